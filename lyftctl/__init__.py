@@ -1,0 +1,3 @@
+"""Plan, apply, verify and destroy event pipelines."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Arguments, approval and exit codes."""

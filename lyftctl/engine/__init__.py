@@ -1,0 +1,1 @@
+"""Moves events. Knows a job spec, never the state."""

@@ -1,0 +1,1 @@
+"""Inputs, actions, dispatches, transports and outputs: options, docs and behaviour."""

@@ -1,0 +1,152 @@
+"""What each kind of component declares and does.
+
+A component is a pydantic model of its options. Its docstring and `example` are its reference page.
+"""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from lyftctl.engine.components.options import Options
+from lyftctl.engine.pipeline.batch import Transform
+from lyftctl.engine.scripting import expressions
+from lyftctl.engine.scripting.expressions import Expression
+from lyftctl.engine.storage.endpoints import Backlog, Holding, JobContext, Sink, Site, Source
+from lyftctl.model.manifest import Owned
+
+OptionPath = tuple[str | int, ...]
+"""Where an option is, below its component, as the workflow spells it."""
+
+
+@dataclass(frozen=True)
+class FileRef:
+    """A file whose text becomes part of the plan."""
+
+    option: OptionPath
+    path: str
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class OptionProblem:
+    option: OptionPath
+    message: str
+    line: int | None = None
+    """Counted from 1, within the option's own text, or within `file`."""
+    file: str | None = None
+
+
+@dataclass
+class StepContext:
+    """What a component may use while it processes events."""
+
+    step: str = "step"
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The text of each FileRef, by path."""
+    state: dict[str, Any] = field(default_factory=dict)
+    """JSON data, shared by the step's components and committed with the checkpoint."""
+    notes: Counter[str] = field(default_factory=Counter)
+    """Whatever a component wants counted, by a label that status shows."""
+    waiting: Callable[[str | None], None] = lambda cause: None
+    """Tells status why the step is waiting, or with None that it no longer is."""
+
+
+class Component(Options):
+    example: ClassVar[str]
+    """The component as a workflow would write it, in YAML."""
+
+    def keeps_state(self) -> bool:
+        return False
+
+    def has_side_effects(self) -> bool:
+        """Whether a worker reaches outside its process for this component."""
+        return False
+
+    def file_refs(self) -> Iterable[FileRef]:
+        return ()
+
+    def check(self, files: Mapping[str, str]) -> Iterable[OptionProblem]:
+        """Faults that the options' types cannot show. Runs at validate, and looks at nothing else."""
+        return ()
+
+    def owns(self, step: str) -> Iterable[Owned]:
+        return ()
+
+
+class Input(Component):
+    def endless(self) -> bool:
+        return False
+
+    def pattern(self) -> str | None:
+        """The local path or glob that it reads."""
+        return None
+
+    def would_read(self, base: Path, path: Path) -> bool:
+        """Whether a file at this absolute path, existing or not, would be input."""
+        return False
+
+    @abstractmethod
+    def backlog(self, site: Site, step: str) -> Backlog:
+        """What is left to read. Changes nothing."""
+
+    @abstractmethod
+    def open(self, context: JobContext, step: str) -> Source: ...
+
+
+class Action(Component):
+    description: str | None = None
+    """A note for readers."""
+    condition: Expression | None = None
+    """The action is skipped for an event on which this is false."""
+
+    def keeps_state(self) -> bool:
+        return self.condition is not None and expressions.keeps_state(self.condition)
+
+    @abstractmethod
+    def build(self, context: StepContext) -> Transform:
+        """The transform gives an Outcome for each event, and never changes an event in place."""
+
+
+class Dispatch(Component):
+    @abstractmethod
+    def port_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def build(self, context: StepContext) -> Transform | None:
+        """The transform gives each event's port. None sends a copy to every port."""
+
+
+class Transport(Component):
+    """A durable way for events to reach a step."""
+
+    @abstractmethod
+    def writer(self, context: JobContext, step: str) -> Sink: ...
+
+    @abstractmethod
+    def reader(self, context: JobContext, step: str) -> Source: ...
+
+    @abstractmethod
+    def stored(self, site: Site, step: str) -> int:
+        """How many events really wait in it."""
+
+
+class Output(Component):
+    retain: bool | None = None
+    """Destroy leaves what it holds. By default true where an endless input feeds it, else false."""
+
+    drops: ClassVar[bool] = False
+    """The ledger counts its events as dropped on purpose, not as delivered."""
+
+    def build(self, context: StepContext) -> Transform | None:
+        """The transform gives each event's line as bytes. None writes events as JSON."""
+        return None
+
+    @abstractmethod
+    def open(self, context: JobContext, step: str) -> Sink: ...
+
+    def holding(self, site: Site, step: str) -> Holding | None:
+        """Look at what it really holds. None if it keeps nothing to look at."""
+        return None

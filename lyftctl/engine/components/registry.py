@@ -1,0 +1,81 @@
+"""Every component by the name that workflows use. Each is imported only when a workflow needs it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Generic, TypeVar
+
+from lyftctl.engine.components.base import Action, Component, Dispatch, Input, Output, Transport
+from lyftctl.model.manifest import ComponentSpec, StepSpec
+
+Kind = TypeVar("Kind", bound=Component, covariant=True)
+
+
+@dataclass(frozen=True)
+class Registry(Generic[Kind]):
+    role: str
+    paths: dict[str, str]
+
+    def model(self, kind: str) -> type[Kind]:
+        module, name = self.paths[kind].split(":")
+        model: type[Kind] = getattr(import_module(f"{__package__}.{module}"), name)
+        return model
+
+    def load(self, spec: ComponentSpec) -> Kind:
+        return self.model(spec.kind).model_validate(spec.options)
+
+
+INPUTS = Registry[Input](
+    "input",
+    {
+        "echo": "inputs.echo:Echo",
+        "files": "inputs.files:Files",
+    },
+)
+ACTIONS = Registry[Action](
+    "action",
+    {
+        "add": "actions.add:Add",
+        "filter": "actions.filter:Filter",
+        "remove": "actions.remove:Remove",
+        "rename": "actions.rename:Rename",
+    },
+)
+DISPATCHES = Registry[Dispatch](
+    "dispatch",
+    {
+        "clone": "dispatches:Clone",
+        "conditional": "dispatches:Conditional",
+    },
+)
+TRANSPORTS = Registry[Transport](
+    "transport",
+    {
+        "file-store": "transports.file_store:FileStoreEdge",
+    },
+)
+OUTPUTS = Registry[Output](
+    "output",
+    {
+        "discard": "outputs.discard:Discard",
+        "file": "outputs.file:File",
+        "file-store": "outputs.file_store:FileStore",
+        "print": "outputs.print:Print",
+    },
+)
+
+
+def to_spec(kind: str, component: Component) -> ComponentSpec:
+    return ComponentSpec(kind, component.model_dump(mode="json", by_alias=True, exclude_defaults=True))
+
+
+def components_of(step: StepSpec) -> Iterator[Component]:
+    if step.input:
+        yield INPUTS.load(step.input)
+    if step.transport:
+        yield TRANSPORTS.load(step.transport)
+    yield from map(ACTIONS.load, step.actions)
+    if step.dispatch:
+        yield DISPATCHES.load(step.dispatch)
+    if step.output:
+        yield OUTPUTS.load(step.output)

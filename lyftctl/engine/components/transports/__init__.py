@@ -1,0 +1,1 @@
+"""Durable ways for events to reach a step."""

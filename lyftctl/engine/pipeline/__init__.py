@@ -1,0 +1,1 @@
+"""Takes a chunk of records through a job's steps."""

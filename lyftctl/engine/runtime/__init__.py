@@ -1,0 +1,1 @@
+"""A job's processes: the supervisor, the committer and the workers."""

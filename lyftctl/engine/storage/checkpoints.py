@@ -1,0 +1,206 @@
+"""A deployment's progress: positions, counters and dead letters, saved together or not at all.
+
+Everything is keyed by step and never by job, so that steps can move between jobs.
+"""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from lyftctl.model.errors import JobBlocked, LyftError
+from lyftctl.model.ledger import DeadLetter, Failed
+from lyftctl.model.text import now
+
+FORMAT = 1
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE marks (step TEXT, key TEXT, value BLOB NOT NULL, PRIMARY KEY (step, key)) WITHOUT ROWID;
+CREATE TABLE counts (step TEXT, name TEXT, value INTEGER NOT NULL, PRIMARY KEY (step, name)) WITHOUT ROWID;
+CREATE TABLE dead_letters (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, time TEXT NOT NULL, step TEXT NOT NULL, record BLOB NOT NULL
+);
+CREATE INDEX dead_letters_by_step ON dead_letters (step, id);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+DEPLOYMENT = ""
+"""Stands for the step in marks that belong to none."""
+
+Mark = TypeVar("Mark")
+
+
+@dataclass
+class Commit:
+    """Changes that are saved as one."""
+
+    marks: dict[tuple[str, str], Any] = field(default_factory=dict)
+    """By step and key. None removes a mark."""
+    counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Added to the counters, by step and name."""
+    dead: list[Failed] = field(default_factory=list)
+    resolved: list[int] = field(default_factory=list)
+    """Dead letters to remove."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """Steps to rename, before all else."""
+
+    def __bool__(self) -> bool:
+        return bool(self.marks or self.counts or self.dead or self.resolved or self.renamed)
+
+    def absorb(self, later: "Commit") -> None:
+        self.marks.update(later.marks)
+        self.counts.update(later.counts)
+        self.dead += later.dead
+        self.resolved += later.resolved
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The checkpoint at one moment."""
+
+    saved: dict[str, dict[str, bytes]] = field(default_factory=dict)
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    dead_letters: int = 0
+
+    def mark(self, step: str, key: str, shape: type[Mark]) -> Mark | None:
+        value = self.saved.get(step, {}).get(key)
+        return None if value is None else msgspec.json.decode(value, type=shape)
+
+    def marks(self, step: str, prefix: str, shape: type[Mark]) -> dict[str, Mark]:
+        """A step's marks whose keys start with the prefix, by the rest of the key."""
+        return {
+            key.removeprefix(prefix): msgspec.json.decode(value, type=shape)
+            for key, value in self.saved.get(step, {}).items()
+            if key.startswith(prefix)
+        }
+
+    def count(self, step: str, name: str) -> int:
+        return self.counts.get(step, {}).get(name, 0)
+
+
+class Checkpoints:
+    """One SQLite file, shared by a deployment's jobs.
+
+    It uses a rollback journal, not WAL, so that looking at it leaves nothing on disk.
+    """
+
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self._connection = connection
+        self._path = path
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        if not path.exists():
+            raise LyftError(f"the checkpoints at {path} are missing", RESTORE)
+        checkpoints = cls(sqlite3.connect(path, isolation_level=None, timeout=60), path)
+        with checkpoints._transaction("DEFERRED") as db:
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise LyftError(f"{path} was written by a newer lyftctl", "Upgrade lyftctl.")
+        if version < FORMAT:
+            raise LyftError(f"the checkpoints at {path} are damaged: the file is blank", RESTORE)
+        # The journal's removal is the commit, and only EXTRA syncs that.
+        checkpoints._connection.execute("PRAGMA synchronous = EXTRA")
+        return checkpoints
+
+    @classmethod
+    def in_memory(cls) -> Self:
+        connection = sqlite3.connect(":memory:", isolation_level=None)
+        connection.executescript(SCHEMA)
+        return cls(connection, Path(":memory:"))
+
+    @classmethod
+    def blank(cls) -> bytes:
+        """The content of a new file."""
+        with cls.in_memory() as checkpoints:
+            return checkpoints._connection.serialize()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+
+    def read(self) -> Progress:
+        saved: dict[str, dict[str, bytes]] = {}
+        counts: dict[str, dict[str, int]] = {}
+        with self._transaction("DEFERRED") as db:
+            for step, key, value in db.execute("SELECT step, key, value FROM marks"):
+                saved.setdefault(step, {})[key] = value
+            for step, name, value in db.execute("SELECT step, name, value FROM counts"):
+                counts.setdefault(step, {})[name] = value
+            (dead_letters,) = db.execute("SELECT count(*) FROM dead_letters").fetchone()
+        return Progress(saved, counts, dead_letters)
+
+    def mark(self, step: str, key: str, shape: type[Mark]) -> Mark | None:
+        with self._transaction("DEFERRED") as db:
+            row = db.execute("SELECT value FROM marks WHERE step = ? AND key = ?", (step, key)).fetchone()
+        return None if row is None else msgspec.json.decode(row[0], type=shape)
+
+    def commit(self, commit: Commit) -> None:
+        if not commit:
+            return
+        encode, time = msgspec.json.encode, now()
+        with self._transaction("IMMEDIATE") as db:
+            for old, new in commit.renamed.items():
+                _rename(db, old, new)
+            db.executemany(
+                "DELETE FROM marks WHERE step = ? AND key = ?",
+                [where for where, value in commit.marks.items() if value is None],
+            )
+            db.executemany(
+                "REPLACE INTO marks VALUES (?, ?, ?)",
+                [(*where, encode(value)) for where, value in commit.marks.items() if value is not None],
+            )
+            _add_counts(db, [(*where, value) for where, value in commit.counts.items() if value])
+            db.executemany(
+                "INSERT INTO dead_letters (time, step, record) VALUES (?, ?, ?)",
+                [(time, record.step, encode(record)) for record in commit.dead],
+            )
+            db.executemany("DELETE FROM dead_letters WHERE id = ?", [(id,) for id in commit.resolved])
+
+    def dead_letters(self, step: str | None = None) -> Iterator[DeadLetter]:
+        """Oldest first. Reads a page at a time, so that a slow caller never holds up a job."""
+        query = "SELECT id, time, step, record FROM dead_letters WHERE id > ?1 AND (?2 IS NULL OR step = ?2)"
+        last = 0
+        while True:
+            with self._transaction("DEFERRED") as db:
+                page = db.execute(f"{query} ORDER BY id LIMIT 500", (last, step)).fetchall()
+            if not page:
+                return
+            for id, time, owner, record in page:
+                failed = msgspec.json.decode(record, type=Failed)
+                yield DeadLetter(id, time, msgspec.structs.replace(failed, step=owner))
+            last = page[-1][0]
+
+    @contextmanager
+    def _transaction(self, mode: str) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._connection as db:
+                db.execute(f"BEGIN {mode}")
+                yield db
+        except sqlite3.OperationalError as error:
+            raise JobBlocked(f"cannot use the checkpoints at {self._path}: {error}") from error
+        except sqlite3.DatabaseError as error:
+            raise LyftError(f"the checkpoints at {self._path} are damaged: {error}", RESTORE) from error
+
+
+RESTORE = "Restore the state folder from a backup: without them, progress and ownership are unknown."
+
+
+def _add_counts(db: sqlite3.Connection, rows: Iterable[tuple[str, str, int]]) -> None:
+    db.executemany(
+        "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value", rows
+    )
+
+
+def _rename(db: sqlite3.Connection, old: str, new: str) -> None:
+    _add_counts(db, db.execute("SELECT ?, name, value FROM counts WHERE step = ?", (new, old)).fetchall())
+    db.execute("DELETE FROM counts WHERE step = ?", (old,))
+    db.execute("UPDATE OR REPLACE marks SET step = ? WHERE step = ?", (new, old))
+    db.execute("UPDATE dead_letters SET step = ? WHERE step = ?", (new, old))

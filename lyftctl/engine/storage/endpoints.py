@@ -1,0 +1,111 @@
+"""The two ends of a job, as its committer sees them: sources of chunks and sinks for parcels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lyftctl.engine.pipeline.batch import Chunk, Parcel
+from lyftctl.engine.storage.checkpoints import Checkpoints, Commit, Progress
+from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model.manifest import JobSpec
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a deployment lives, and how far it had got when this was made."""
+
+    base: Path
+    run: RunFolder
+    run_id: str
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class JobContext(Site):
+    job: JobSpec
+    checkpoints: Checkpoints
+    log: Callable[[str, str], None]
+    """Takes a level and a text."""
+
+
+@dataclass
+class Backlog:
+    unread: dict[str, int] = field(default_factory=dict)
+    """Bytes by file, for every file that the input covers."""
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Holding:
+    """What a look at an output found."""
+
+    events: int
+    lines: Callable[[], Iterator[bytes]] | None
+    """Reads its events as JSON. None if it does not hold JSON."""
+    faults: list[str] = field(default_factory=list)
+    exact: bool = True
+    """False where delivery is at least once, or others write too: extra lines are then no fault."""
+
+
+@dataclass
+class Taken:
+    """A chunk, and what becomes true once its results are written."""
+
+    chunk: Chunk | None
+    changes: Commit = field(default_factory=Commit)
+
+
+class Source(ABC):
+    """Reads ahead of the checkpoint. A restart opens a new one from what was committed."""
+
+    steady = True
+    """It never has to wait for more, so reading it to the end first gives a stable order."""
+
+    @abstractmethod
+    def take(self, budget: int) -> Taken | None:
+        """About `budget` bytes of whole records, or None if there are none now. Never waits."""
+
+    @abstractmethod
+    def exhausted(self) -> bool:
+        """Asked after `take` gave None: whether it will never give more."""
+
+    def committed(self, commit: Commit) -> None:
+        """Told of each commit once it is durable."""
+
+    def unread_bytes(self) -> int:
+        return 0
+
+    def notes(self) -> list[str]:
+        """What status should say about it."""
+        return []
+
+    def faults(self) -> list[str]:
+        """Input that could not be read. A finite job delivers the rest, then fails with these."""
+        return []
+
+    def close(self) -> None: ...
+
+
+class Sink(ABC):
+    """Opening one recovers it: whatever was written after the last commit is undone."""
+
+    def obstacle(self) -> str | None:
+        """Why the job should take no more input for now."""
+        return None
+
+    @abstractmethod
+    def write(self, parcel: Parcel) -> None: ...
+
+    def sync(self, commit: Commit) -> None:
+        """Make what was written durable, and note how much that is in the commit."""
+
+    def committed(self) -> None:
+        """Told of each commit once it is durable."""
+
+    def idle(self) -> None:
+        """Called about once a second while everything written is committed."""
+
+    def close(self, commit: Commit) -> None:
+        """Called only when everything written is committed. The commit is the job's last."""

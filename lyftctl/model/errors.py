@@ -1,0 +1,45 @@
+"""Every failure that lyftctl reports on purpose.
+
+LyftError       a command cannot go on; holds one or more problems
+  JobFailed     a job must stop, and a restart would not help
+  JobBlocked    a job cannot go on until something outside it changes
+EventError      one event cannot be processed; it goes to the step's `errors` port
+"""
+
+from msgspec import Struct
+
+
+class Problem(Struct, frozen=True, omit_defaults=True):
+    """What went wrong, where, and what to do about it."""
+
+    message: str
+    file: str | None = None
+    line: int | None = None
+    hint: str | None = None
+
+
+class LyftError(Exception):
+    def __init__(self, cause: str | list[Problem], hint: str | None = None) -> None:
+        self.problems = [Problem(cause, hint=hint)] if isinstance(cause, str) else cause
+        super().__init__("; ".join(problem.message for problem in self.problems))
+
+
+class JobFailed(LyftError):
+    pass
+
+
+class JobBlocked(LyftError):
+    pass
+
+
+class EventError(Exception):
+    pass
+
+
+def describe(error: BaseException) -> str:
+    """One line for a person, with no traceback and no errno."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, LyftError | EventError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"

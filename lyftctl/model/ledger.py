@@ -1,0 +1,96 @@
+"""The count of every event, and the record of one that failed."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, Self
+
+from msgspec import Struct
+
+Event = dict[str, Any]
+Counts = Mapping[str, Mapping[str, int]]
+"""Lifetime counters by step, then by name."""
+
+ENTERED = "entered"  # reached the step
+READ = "read"  # taken from an input
+MADE = "made"  # extra copies, from a clone, several readers or a fan-out
+DELIVERED = "delivered"
+DROPPED = "dropped"  # by an action
+DISCARDED = "discarded"  # by a `discard` output
+DEAD = "dead"  # became dead letters, whatever happened to them since
+REPLAYED = "replayed"  # dead letters sent again
+WRITTEN_OFF = "written_off"  # dead letters discarded by an operator
+QUEUED = "queued"  # written to the step's durable edge
+DEQUEUED = "dequeued"
+ABANDONED = "abandoned"  # left in an edge that was removed, with approval
+ROTATED_AWAY = "rotated_away"  # delivered to a file that something else has since renamed or emptied
+VANISHED = "vanished"  # delivered to a file that is gone
+PORT = "port:"  # followed by a port's name: left the step by that port
+NOTE = "note:"  # followed by a label: something that a component counts, outside the balance
+
+
+def pending(counts: Mapping[str, int]) -> int:
+    return counts.get(QUEUED, 0) - counts.get(DEQUEUED, 0) - counts.get(ABANDONED, 0)
+
+
+class Ledger(Struct, frozen=True):
+    read: int = 0
+    made: int = 0
+    delivered: int = 0
+    dropped: int = 0
+    """On purpose: by an action, a `discard` output or an operator."""
+    dead_letters: int = 0
+    """Unresolved ones."""
+    pending: int = 0
+
+    @classmethod
+    def of(cls, counts: Counts) -> Self:
+        total: Counter[str] = Counter()
+        for step in counts.values():
+            total.update(step)
+        return cls(
+            read=total[READ],
+            made=total[MADE],
+            delivered=total[DELIVERED],
+            dropped=total[DROPPED] + total[DISCARDED] + total[WRITTEN_OFF] + total[ABANDONED],
+            dead_letters=total[DEAD] - total[REPLAYED] - total[WRITTEN_OFF],
+            pending=pending(total),
+        )
+
+    @property
+    def unexplained(self) -> int:
+        return self.read + self.made - self.delivered - self.dropped - self.dead_letters - self.pending
+
+
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """Where an event came from."""
+
+    input: str
+    path: str
+    generation: str
+    """Tells apart the files that have stood at one path."""
+    line: int = 0
+    child: str = ""
+    """Tells apart the events that were made from one line."""
+    offset: int | None = None
+    length: int | None = None
+
+
+class Failed(Struct, frozen=True, omit_defaults=True):
+    """What a step's `errors` port carries, and what a dead letter holds."""
+
+    step: str
+    reason: str
+    origin: Origin
+    event: Event | None = None
+    """As it entered the step. None for a line that did not parse."""
+    raw: str | None = None
+    raw_base64: str | None = None
+    """In place of `raw`, for bytes that are not text."""
+    made_by: tuple[int, str] | None = None
+    """The position and kind of the action that made `event`, if it was made inside the step."""
+
+
+class DeadLetter(Struct, frozen=True):
+    id: int
+    time: str
+    record: Failed

@@ -1,0 +1,11 @@
+"""The stated limits. docs/guarantees.md lists them for users."""
+
+MIB = 1024 * 1024
+
+DEFAULT_LINE_BYTES = 16 * MIB
+MAX_LINE_BYTES = 64 * MIB
+MAX_NESTING = 256
+MAX_FAN_OUT = 100_000
+MAX_STEPS = 10_000
+MAX_WORKFLOW_BYTES = 8 * MIB
+MAX_REFERRED_FILE_BYTES = 64 * MIB

@@ -1,0 +1,118 @@
+"""What a workflow compiles to: jobs, the things they own, and what verify should find.
+
+Paths stay as the workflow wrote them, relative to its folder, so that nothing here depends on where
+the checkout is.
+"""
+
+import hashlib
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+ERRORS_PORT = "errors"
+OUT_PORT = "out"
+"""The one port of a step that has neither an output nor a dispatch."""
+
+
+def digest(value: Any) -> str:
+    """A hash that ignores the order of keys. Maps whose order matters are stored as lists."""
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
+
+
+class ComponentSpec(Struct, frozen=True, omit_defaults=True):
+    """A component with its options in their one canonical spelling, defaults left out."""
+
+    kind: str
+    options: dict[str, Any] = {}
+
+
+class Link(Struct, frozen=True, omit_defaults=True):
+    """A port that a step reads."""
+
+    step: str
+    port: str = OUT_PORT
+    rejoins: bool = False
+    """One input feeds this link and another of the same reader, so its copies need keys of their own."""
+
+    def __str__(self) -> str:
+        return self.step if self.port == OUT_PORT else f"{self.step}.{self.port}"
+
+
+class StepSpec(Struct, frozen=True, omit_defaults=True):
+    name: str
+    input: ComponentSpec | None = None
+    links: list[Link] = []
+    """Sorted by step and port."""
+    transport: ComponentSpec | None = None
+    """None for a channel."""
+    actions: list[ComponentSpec] = []
+    dispatch: ComponentSpec | None = None
+    output: ComponentSpec | None = None
+
+
+class EdgeSpec(Struct, frozen=True):
+    """A durable edge as one of its writers sees it."""
+
+    step: str
+    """The step, in another job, that reads it."""
+    links: list[Link]
+    """Those of that step's links that start in the writing job."""
+    transport: ComponentSpec
+
+
+class JobSpec(Struct, frozen=True, omit_defaults=True):
+    """Everything that a job needs to run. A change to it restarts the job."""
+
+    name: str
+    """The name of its first step."""
+    steps: list[StepSpec]
+    """Each after the steps that it reads; ties go by name."""
+    edges: list[EdgeSpec] = []
+    upstream: list[str] = []
+    """The jobs that write to this job's durable edges."""
+    endless: bool = False
+    """An endless input feeds it, directly or through edges."""
+    workers: int | None = None
+    """None: one for each core. 1 where a step keeps state or has side effects."""
+    files: dict[str, str] = {}
+    """The text of each script, lookup table and schema that its steps refer to, by path."""
+    id_field: str | None = None
+    """`expect.id`, if the job has an output: it then keeps a receipt for each event it delivers."""
+
+
+class Owned(Struct, frozen=True, omit_defaults=True):
+    """Something that a deployment makes, and destroy removes."""
+
+    kind: str
+    """A key of control.resources.KINDS: file, store, edge or folder."""
+    address: str
+    step: str = ""
+    retain: bool = False
+    shareable: bool = False
+    """If it is there already, it is used and never owned."""
+
+
+class ExpectedOutput(Struct, frozen=True, omit_defaults=True):
+    count: int | None = None
+    ids: list[str] | None = None
+    """Sorted. An id that is not a string is held as its JSON text."""
+
+
+class Expect(Struct, frozen=True, omit_defaults=True):
+    id: str | None = None
+    inputs: int | None = None
+    outputs: dict[str, ExpectedOutput] = {}
+    partition: list[str] = []
+    dead_letters: int = 0
+
+
+class Manifest(Struct, frozen=True, omit_defaults=True):
+    workflow: str
+    jobs: list[JobSpec]
+    """Writers before their readers."""
+    owned: list[Owned] = []
+    expect: Expect = Expect()
+
+    def steps(self) -> dict[str, StepSpec]:
+        return {step.name: step for job in self.jobs for step in job.steps}

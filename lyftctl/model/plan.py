@@ -1,0 +1,124 @@
+"""A plan, and the record of a deployment that it is compared with."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from lyftctl.model.manifest import Manifest, Owned
+
+PLAN_FORMAT = 1
+
+Verb = Literal["create", "update", "delete"]
+
+
+class Source(Struct, frozen=True, omit_defaults=True):
+    """Where a deployment's workflow came from."""
+
+    base: str
+    """The workflow's folder, relative to the state folder."""
+    file: str
+    digest: str = ""
+    prefix: str = ""
+    variables: list[str] = []
+    """The names given by --var and --var-file."""
+
+
+class Deployment(Struct, frozen=True, omit_defaults=True):
+    """What the state holds. After destroy it stays as a tombstone, so that audit can look again."""
+
+    name: str
+    run_id: str
+    serial: int
+    source: Source
+    manifest: Manifest
+    owned: list[Owned] = []
+    """All that it made and has not removed, also what the manifest no longer mentions."""
+    moves: dict[str, str] = {}
+    """Steps renamed at this serial: old name to new."""
+    phase: Literal["running", "paused", "destroying", "destroyed"] = "running"
+    left: list[str] = []
+    """Folders that destroy left because they held other files."""
+
+
+class FieldChange(Struct, frozen=True):
+    verb: Verb
+    path: str
+    """Such as `actions[0].filter.how.expression`."""
+    before: Any = None
+    after: Any = None
+
+
+class Change(Struct, frozen=True, omit_defaults=True):
+    verb: Verb
+    kind: str
+    """job, step, expect, script (a file that the plan carries) or the kind of an owned thing."""
+    name: str
+    reason: str
+    fields: list[FieldChange] = []
+
+
+class Unread(Struct, frozen=True):
+    step: str
+    bytes: int
+    files: int
+
+
+class Consent(Struct, frozen=True):
+    """Something that apply does only when a flag allows it."""
+
+    flag: Literal["--allow-reprocess", "--discard-undelivered"]
+    step: str
+    amount: int
+    """Bytes re-read or skipped, or events discarded."""
+    message: str
+    hint: str
+
+
+class Access(Struct, frozen=True):
+    """A path that a step uses. Plan has checked that the permission is there."""
+
+    step: str
+    mode: Literal["read", "write"]
+    path: str
+
+
+class DeploymentPlan(Struct, frozen=True, omit_defaults=True):
+    name: str
+    action: Literal["create", "update", "none", "destroy"]
+    run_id: str
+    lineage: str | None
+    """The run that the state held under this name when the plan was made."""
+    serial: int
+    source: Source
+    manifest: Manifest
+    """What will run; for a destroy, what ran."""
+    changes: list[Change] = []
+    moves: dict[str, str] = {}
+    unread: list[Unread] = []
+    consents: list[Consent] = []
+    warnings: list[str] = []
+    access: list[Access] = []
+    teardown: list[Owned] = []
+    """What a later destroy would remove, or keep where `retain` is set."""
+    folder: str | None = None
+    """The workflow's folder relative to the working folder, if the state lies outside that."""
+
+
+class Plan(Struct, frozen=True, omit_defaults=True):
+    format: int
+    id: str
+    created: str
+    deployments: list[DeploymentPlan]
+    allowed: list[str] = []
+    """The consent flags that were given when it was made."""
+    orphans: list[str] = []
+    """Deployments whose workflow file is gone, and that only --prune would remove."""
+    digest: str = ""
+
+    @property
+    def has_changes(self) -> bool:
+        return any(deployment.action != "none" for deployment in self.deployments)
+
+    def missing_consents(self, flags: list[str]) -> list[Consent]:
+        given = {*self.allowed, *flags}
+        return [c for deployment in self.deployments for c in deployment.consents if c.flag not in given]

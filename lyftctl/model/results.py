@@ -1,0 +1,134 @@
+"""What commands return. The JSON views print these as they are."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from lyftctl.model.ledger import Ledger
+from lyftctl.model.plan import Plan
+
+JobState = Literal["starting", "running", "blocked", "finished", "stopped", "failed"]
+
+
+class JobStatus(Struct, frozen=True):
+    name: str
+    state: JobState
+    pid: int = 0
+    """The job's top process; 0 when it has none."""
+    cause: str | None = None
+    """Why it is blocked or failed."""
+    restarts: int = 0
+    unread_bytes: int = 0
+    notes: list[str] = []
+
+
+class DeploymentStatus(Struct, frozen=True):
+    name: str
+    run_id: str
+    serial: int
+    phase: str
+    healthy: bool
+    """What `status --check` tests."""
+    dead_letters: int
+    jobs: list[JobStatus]
+    ledger: Ledger
+    steps: dict[str, dict[str, int]]
+    """Each step's counters, by the names in model.ledger."""
+    interrupted: str | None = None
+    """Describes an apply or destroy that did not finish."""
+
+
+class Activity(Struct, frozen=True):
+    """News from long work, for a progress display."""
+
+    deployment: str
+    done: str | None = None
+    """An effect that has just been completed, such as `started job archive`."""
+    printed: str | None = None
+    """Lines from a `print` output."""
+    status: DeploymentStatus | None = None
+
+
+class Check(Struct, frozen=True):
+    name: str
+    outcome: Literal["passed", "failed", "unchecked"]
+    detail: str
+
+
+class Verification(Struct, frozen=True):
+    name: str
+    ok: bool
+    ledger: Ledger
+    outputs: dict[str, int]
+    """Lifetime events by output step."""
+    checks: list[Check]
+
+
+class Finding(Struct, frozen=True):
+    kind: str
+    address: str
+    state: Literal["gone", "in use", "kept", "residue", "unknown"]
+    """`unknown` is a surface that could not be listed, and fails the audit as residue does."""
+    detail: str = ""
+
+
+class Audit(Struct, frozen=True):
+    name: str
+    destroyed: bool
+    ok: bool
+    findings: list[Finding]
+
+
+class Outcome(Struct, frozen=True):
+    """What applying a plan did to one deployment."""
+
+    name: str
+    action: str
+    ok: bool
+    status: DeploymentStatus | None = None
+    verification: Verification | None = None
+    """None if it was destroyed or detached, or has endless jobs only."""
+    audit: Audit | None = None
+
+
+class Applied(Struct, frozen=True):
+    outcomes: list[Outcome]
+
+
+class Shown(Struct, frozen=True):
+    plan: Plan
+    stale: list[str]
+    """Why it could not be applied now; empty if it could."""
+    warnings: list[str] = []
+
+
+class JournalEntry(Struct, frozen=True):
+    time: str
+    intent: str
+    done: bool
+
+
+class Operation(Struct, frozen=True):
+    id: int
+    deployment: str
+    command: str
+    plan_digest: str
+    started: str
+    finished: str | None
+    outcome: Literal["running", "done", "failed", "interrupted"]
+    detail: str
+    entries: list[JournalEntry]
+
+
+class LogEntry(Struct, frozen=True):
+    time: str
+    job: str
+    level: Literal["info", "warning", "error", "print"]
+    text: str
+
+
+class Validated(Struct, frozen=True):
+    workflow: str
+    file: str
+    steps: int
+    jobs: int

@@ -1,0 +1,1 @@
+"""Results as text or JSON: the only code that prints."""
