@@ -1,0 +1,55 @@
+"""Lua expressions over an event. Common ones run as Python, and real Lua runs the rest.
+
+Every command imports this module, so the parser and Lua are loaded only when an expression is met.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
+
+from lyftctl.model.ledger import Event
+
+
+def _spell_boolean(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _checked(text: str) -> str:
+    from lyftctl.engine.scripting.syntax import parse
+
+    return parse(text.strip()).text
+
+
+Expression = Annotated[
+    str,
+    BeforeValidator(_spell_boolean),
+    AfterValidator(_checked),
+    WithJsonSchema({"type": ["string", "boolean"], "title": "expression"}),
+]
+
+
+def keeps_state(text: str) -> bool:
+    from lyftctl.engine.scripting.syntax import parse
+
+    return "count" in parse(text).calls
+
+
+def predicate(text: str, state: dict[str, Any]) -> Callable[[Event], bool]:
+    """Whether the expression gives anything but nil or false. A failure raises EventError."""
+    return _build(text, state, as_test=True)
+
+
+def evaluator(text: str, state: dict[str, Any]) -> Callable[[Event], Any]:
+    """The expression's value as JSON data, with None for nil. A failure raises EventError."""
+    return _build(text, state, as_test=False)
+
+
+def _build(text: str, state: dict[str, Any], as_test: bool) -> Callable[[Event], Any]:
+    from lyftctl.engine.scripting.lua_expression import LuaExpression
+    from lyftctl.engine.scripting.syntax import parse
+    from lyftctl.engine.scripting.translate import translate
+
+    parsed = parse(text)
+    in_lua = LuaExpression(parsed, state, as_test)
+    return translate(parsed, in_lua, as_test) or in_lua

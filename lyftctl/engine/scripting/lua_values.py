@@ -1,0 +1,130 @@
+"""JSON data to Lua values and back.
+
+Lua has no null, no key order, one kind of empty table and only 64-bit integers. So each table remembers
+what it was made from, and whatever Lua did not change comes back as it was.
+"""
+
+import math
+from typing import Any
+
+from lupa.lua54 import lua_type
+
+from lyftctl.model.errors import EventError
+from lyftctl.model.limits import MAX_NESTING
+
+INTEGERS = range(-(2**63), 2**63)
+MAX_NEW_HOLES = 16
+
+
+class Converter:
+    def __init__(self, lua: Any, origins: Any, mark_nulls: Any) -> None:
+        self._table_from = lua.table_from
+        self._origins = origins
+        self._mark_nulls = mark_nulls
+        self._big: dict[float, set[int]] = {}
+
+    def start_event(self) -> None:
+        """Forget the big integers of the event before."""
+        self._big.clear()
+
+    def to_lua(self, value: Any) -> Any:
+        """Null becomes nil, and an integer beyond 64 bits the nearest float, as in Lua source."""
+        kind = type(value)
+        if kind is str:
+            return value.encode()
+        if kind is dict:
+            table = self._table_from({key.encode(): self.to_lua(item) for key, item in value.items()})
+            if None in value.values():
+                self._mark_nulls(table, 0, 0)
+        elif kind is list:
+            table = self._table_from(list(map(self.to_lua, value)))
+            if None in value:
+                self._mark_nulls(table, _last_value(value), len(value))
+        elif kind is int and value not in INTEGERS:
+            self._big.setdefault(_nearest_float(value), set()).add(value)
+            return _nearest_float(value)
+        else:
+            return value
+        self._origins[table] = value
+        return table
+
+    def from_lua(self, value: Any, finite: bool = True) -> Any:
+        """Raises EventError for what JSON cannot hold. A new empty table is an object."""
+        return self._value(value, None, finite, 0)
+
+    def _value(self, value: Any, before: Any, finite: bool, depth: int) -> Any:
+        if value is None or type(value) in (bool, int):
+            return value
+        if type(value) is bytes:
+            return _text(value)
+        if type(value) is float:
+            return self._number(value, before, finite)
+        if lua_type(value) != "table":
+            raise EventError(f"a Lua {lua_type(value)} cannot be a value in an event")
+        if depth > MAX_NESTING:
+            raise EventError(f"a table holds itself, or is nested more than {MAX_NESTING} deep")
+        return self._table(value, finite, depth + 1)
+
+    def _number(self, value: float, before: Any, finite: bool) -> float | int:
+        if type(before) is float and before == value:
+            return value
+        if type(before) is int and before not in INTEGERS and _nearest_float(before) == value:
+            return before
+        if exact := self._big.get(value):
+            if len(exact) > 1:
+                raise EventError("Lua cannot tell apart two of this event's integers beyond 64 bits")
+            return next(iter(exact))
+        if finite and not math.isfinite(value):
+            raise EventError("the result is infinite or not a number, which JSON cannot hold")
+        return value
+
+    def _table(self, table: Any, finite: bool, depth: int) -> Any:
+        items, origin = dict(table.items()), self._origins[table]
+        length = _array_length(items, origin)
+        if length is not None:
+            before = dict(enumerate(origin, 1)) if type(origin) is list else {}
+            return [self._value(items.get(n), before.get(n), finite, depth) for n in range(1, length + 1)]
+        named = {_key(key): item for key, item in items.items()}
+        if len(named) < len(items):
+            raise EventError("a table has the same key as a number and as text")
+        known = origin if type(origin) is dict else {}
+        # Lua's own order differs from run to run, so new keys are sorted.
+        keys = [key for key, item in known.items() if key in named or item is None]
+        keys += sorted(named.keys() - known.keys())
+        return {key: self._value(named.get(key), known.get(key), finite, depth) for key in keys}
+
+
+def _array_length(items: dict[Any, Any], origin: Any) -> int | None:
+    """None if the table is an object."""
+    if type(origin) is dict or not all(type(key) is int and key > 0 for key in items):
+        return None
+    last = max(items, default=0)
+    if origin is None:
+        return last if 0 < last <= len(items) + MAX_NEW_HOLES else None
+    if last == _last_value(origin):
+        return len(origin)
+    return last if last <= len(origin) + len(items) + MAX_NEW_HOLES else None
+
+
+def _last_value(array: list[Any]) -> int:
+    return next((n for n in range(len(array), 0, -1) if array[n - 1] is not None), 0)
+
+
+def _nearest_float(integer: int) -> float:
+    try:
+        return float(integer)
+    except OverflowError:
+        return math.inf if integer > 0 else -math.inf
+
+
+def _key(key: Any) -> str:
+    if type(key) not in (bytes, int):
+        raise EventError("a table's keys must be text or integers")
+    return _text(key) if type(key) is bytes else str(key)
+
+
+def _text(value: bytes) -> str:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        raise EventError("a string is not UTF-8: `sub` counts bytes, so it can split a character") from None
