@@ -1,0 +1,28 @@
+"""Commands that look at what really exists, and exit 3 if it is wrong."""
+
+import typer
+
+from lyftctl.cli import options
+from lyftctl.cli.session import Session
+
+
+def verify(ctx: typer.Context, name: options.NameOrOnly = None) -> None:
+    """Check the outputs against the ledger and `expect`."""
+    from msgspec.structs import asdict
+
+    from lyftctl.control.lifecycle import verify as verifying
+    from lyftctl.views import evidence
+
+    session = Session.of(ctx)
+    found = verifying.verify(session.state, name)
+    session.finish(asdict(found), evidence.verification(found), ok=found.ok)
+
+
+def audit(ctx: typer.Context, name: options.NameOrAll = None) -> None:
+    """Look afresh for residue, also after destroy."""
+    from lyftctl.control.lifecycle import audit as auditing
+    from lyftctl.views import evidence
+
+    session = Session.of(ctx)
+    found = auditing.audit(session.state, name)
+    session.finish({"audits": found}, evidence.audits(found), ok=all(each.ok for each in found))

@@ -1,0 +1,76 @@
+"""Commands for the events that failed."""
+
+from typing import Annotated
+
+import typer
+
+from lyftctl.cli import options
+from lyftctl.cli.session import Session
+
+LISTED = 50
+PREVIEWED = 5
+
+app = typer.Typer(help="Inspect or write off the events that failed.", no_args_is_help=True)
+
+Step = Annotated[str | None, typer.Option("--step", metavar="STEP", help="Only those that failed here.")]
+
+
+@app.command("list")
+def list_(
+    ctx: typer.Context,
+    name: options.NameOrOnly = None,
+    step: Step = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help=f"At most N. Default: {LISTED}, or all with --json."),
+    ] = None,
+) -> None:
+    """Show each event, where it came from and why it failed."""
+    from lyftctl.control.lifecycle import dead_letters
+    from lyftctl.views import dead_letters as view
+
+    session = Session.of(ctx)
+    limit = limit or (None if session.output.json else LISTED)
+    letters, total = dead_letters.list_dead_letters(session.state, name, step, limit)
+    session.finish({"total": total, "dead_letters": letters}, view.listing(letters, total))
+
+
+@app.command()
+def discard(
+    ctx: typer.Context,
+    name: options.NameOrOnly = None,
+    step: Step = None,
+    ids: Annotated[
+        list[int] | None, typer.Option("--id", metavar="ID", help="Only this one. May be repeated.")
+    ] = None,
+    auto_approve: options.AutoApprove = False,
+) -> None:
+    """Write dead letters off in the ledger, as dropped."""
+    from lyftctl.control.lifecycle import dead_letters
+    from lyftctl.views import dead_letters as view
+
+    session = Session.of(ctx)
+    chosen = ids or []
+    if not auto_approve:
+        chosen = _approved_ids(session, name, step, chosen)
+    count = dead_letters.discard(session.state, name, step, chosen) if auto_approve or chosen else 0
+    session.finish({"discarded": count}, view.discarded(count))
+
+
+def _approved_ids(session: Session, name: str | None, step: str | None, ids: list[int]) -> list[int]:
+    """By id, so that one which arrives while the question waits is not written off unseen."""
+    from lyftctl.control.lifecycle import dead_letters
+    from lyftctl.model.errors import LyftError
+    from lyftctl.model.text import plural, some
+    from lyftctl.views import dead_letters as view
+
+    letters, _ = dead_letters.list_dead_letters(session.state, name, step)
+    if wanted := set(ids):
+        letters = [letter for letter in letters if letter.id in wanted]
+        if unknown := wanted - {letter.id for letter in letters}:
+            hint = "`lyftctl dead-letters list` shows the ids."
+            raise LyftError(f"no such dead letter: {some(map(str, unknown))}", hint)
+    if letters:
+        session.output.say(view.listing(letters[:PREVIEWED], len(letters)))
+        session.approve(f"Discard {plural(len(letters), 'dead letter')}? It cannot be undone.")
+    return [letter.id for letter in letters]

@@ -1,0 +1,47 @@
+"""Turns any exception into problems that a person can act on."""
+
+import os
+import traceback
+
+import typer
+
+from lyftctl.model.errors import LyftError, Problem, describe
+from lyftctl.views import errors
+from lyftctl.views.lines import Line
+from lyftctl.views.output import Output
+
+FAULT_HINT = "This is a fault in lyftctl. Run again with LYFTCTL_DEBUG=1 to see where it is."
+
+
+def report(output: Output, error: BaseException) -> None:
+    if os.environ.get("LYFTCTL_DEBUG") == "1":
+        output.note(_verbatim("".join(traceback.format_exception(error))))
+    problems = _problems(error)
+    lines = list(errors.problems(problems))
+    if help_text := _help_in_place_of(error):
+        problems, lines = [Problem("a command is needed")], _verbatim(help_text)
+    output.failure({"ok": False, "errors": problems}, lines)
+
+
+def _problems(error: BaseException) -> list[Problem]:
+    if isinstance(error, LyftError):
+        return error.problems
+    if isinstance(error, typer.TyperException):
+        ctx = getattr(error, "ctx", None)
+        return [
+            Problem(error.format_message(), hint=f"See `{ctx.command_path if ctx else 'lyftctl'} --help`.")
+        ]
+    if isinstance(error, KeyboardInterrupt):
+        return [Problem("interrupted")]
+    if isinstance(error, OSError):
+        return [Problem(describe(error))]
+    return [Problem(describe(error), hint=FAULT_HINT)]
+
+
+def _help_in_place_of(error: BaseException) -> str | None:
+    """Typer answers a missing command with an error whose message is the whole help page."""
+    return str(error) if type(error).__name__ == "NoArgsIsHelpError" else None
+
+
+def _verbatim(text: str) -> list[Line]:
+    return [Line(row, wrap=False) for row in text.splitlines()]

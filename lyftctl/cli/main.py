@@ -1,0 +1,132 @@
+"""The `lyftctl` command: its table of commands, and the one place where failures become exit codes.
+
+Commands import what they call inside their bodies, so that `--help` and completion start at once.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer.core import TyperGroup
+
+from lyftctl import __version__
+from lyftctl.cli import authoring, changing, checking, dead_letters, operating
+from lyftctl.cli.session import ExitCode, Session
+from lyftctl.views.lines import Line
+
+SHARED_OPTIONS = ("state", "json")
+TYPER_INTERRUPTED = 130
+"""What Typer returns in place of raising KeyboardInterrupt."""
+
+app = typer.Typer(
+    rich_markup_mode=None,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["--help", "-h"]},
+    epilog="Exit codes: 0 done, 1 error, 2 changes (with --detailed-exitcode), 3 a check failed.",
+)
+for command in (
+    authoring.init,
+    authoring.validate,
+    changing.plan,
+    changing.show,
+    changing.apply,
+    operating.start,
+    operating.stop,
+    operating.status,
+    operating.journal,
+    operating.logs,
+    checking.verify,
+    changing.destroy,
+    checking.audit,
+):
+    app.command()(command)
+app.add_typer(dead_letters.app, name="dead-letters")
+
+
+def _use_state(ctx: typer.Context, folder: str | None) -> None:
+    if folder == "":
+        raise typer.BadParameter("expected a folder")
+    if folder:
+        Session.of(ctx).state = Path(folder)
+
+
+def _use_json(ctx: typer.Context, wanted: bool) -> None:
+    Session.of(ctx).output.json |= bool(wanted)
+
+
+def _show_version(ctx: typer.Context, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
+        Session.of(ctx).finish({"lyftctl": __version__}, [Line(f"lyftctl {__version__}")])
+
+
+@app.callback()
+def _root(
+    state: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            help="The state folder. Default: $LYFTCTL_STATE, else ./state.",
+            callback=_use_state,
+            expose_value=False,
+        ),
+    ] = None,
+    json: Annotated[
+        bool,
+        typer.Option(
+            "--json",
+            help="Print one JSON document; all else goes to stderr.",
+            callback=_use_json,
+            expose_value=False,
+            is_eager=True,
+        ),
+    ] = False,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    """Plan, apply, verify and destroy event pipelines."""
+
+
+def _share_options(group: TyperGroup) -> None:
+    """Let the root's options stand after any command's name, as well as before it."""
+    for child in group.commands.values():
+        child.params += [option for option in group.params if option.name in SHARED_OPTIONS]
+        if isinstance(child, TyperGroup):
+            _share_options(child)
+
+
+def build() -> TyperGroup:
+    group = typer.main.get_command(app)
+    assert isinstance(group, TyperGroup)
+    _share_options(group)
+    return group
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    _replace_closed_streams()
+    session = Session()
+    try:
+        code = build().main(arguments, "lyftctl", standalone_mode=False, obj=session)
+        if code == TYPER_INTERRUPTED:
+            raise KeyboardInterrupt
+        return int(code or ExitCode.DONE)
+    except (Exception, KeyboardInterrupt) as error:
+        # A usage error can come before --json is parsed.
+        session.output.json |= "--json" in arguments
+        with suppress(OSError, KeyboardInterrupt):
+            from lyftctl.cli.failure import report
+
+            report(session.output, error)
+        return ExitCode.ERROR
+
+
+def _replace_closed_streams() -> None:
+    """Python leaves None for a stream that was closed at start, as by `>&-`."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115

@@ -1,0 +1,60 @@
+"""Arguments and options that several commands take."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from lyftctl.control.workflow import Inputs
+
+WorkflowPath = Annotated[
+    Path, typer.Argument(metavar="PATH", help="A workflow file, or a folder of *.lyft.yaml files.")
+]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The deployment.")]
+NameOrOnly = Annotated[
+    str | None, typer.Argument(metavar="NAME", help="The deployment. May be left out if there is only one.")
+]
+NameOrAll = Annotated[str | None, typer.Argument(metavar="NAME", help="The deployment. Default: all.")]
+Prefix = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Put this in front of each deployment's name.")
+]
+Vars = Annotated[
+    list[str] | None, typer.Option("--var", metavar="NAME=VALUE", help="Set a variable. May be repeated.")
+]
+VarFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--var-file", metavar="FILE", help="Read variables from YAML or JSON. May be repeated."),
+]
+Prune = Annotated[bool, typer.Option("--prune", help="Destroy deployments whose workflow file is gone.")]
+AutoApprove = Annotated[bool, typer.Option("--auto-approve", help="Go ahead without asking.")]
+AllowReprocess = Annotated[
+    bool, typer.Option("--allow-reprocess", help="Allow a change that re-reads or skips events.")
+]
+DiscardUndelivered = Annotated[
+    bool, typer.Option("--discard-undelivered", help="Allow the loss of events that were not delivered.")
+]
+
+
+def inputs(prefix: str | None, var_files: list[Path] | None, assignments: list[str] | None) -> "Inputs":
+    from lyftctl.control.workflow import Inputs, read_variables
+
+    return Inputs(prefix or "", read_variables(var_files or [], assignments or []))
+
+
+def consents(allow_reprocess: bool, discard_undelivered: bool) -> list[str]:
+    flags = {"--allow-reprocess": allow_reprocess, "--discard-undelivered": discard_undelivered}
+    return [flag for flag, given in flags.items() if given]
+
+
+def seconds(text: str) -> float:
+    from lyftctl.engine.components.options import parse_duration
+
+    try:
+        duration = parse_duration(f"{text}s" if re.fullmatch(r"[\d.]+", text) else text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
+    if not duration:
+        raise typer.BadParameter("expected more than zero; leave it out to wait without a limit")
+    return duration

@@ -1,0 +1,53 @@
+"""What every command has: the state folder, somewhere to answer, approval and an exit code."""
+
+import os
+import sys
+from collections.abc import Mapping
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, NoReturn
+
+import typer
+
+from lyftctl.views.lines import Line, Lines, bold
+from lyftctl.views.output import Output
+
+
+class ExitCode(IntEnum):
+    DONE = 0
+    ERROR = 1
+    CHANGES = 2
+    CHECK_FAILED = 3
+
+
+def default_state() -> Path:
+    return Path(os.environ.get("LYFTCTL_STATE") or "state")
+
+
+class Session:
+    def __init__(self) -> None:
+        self.state = default_state()
+        self.output = Output()
+
+    @staticmethod
+    def of(ctx: typer.Context) -> "Session":
+        return ctx.ensure_object(Session)
+
+    def finish(
+        self, document: Mapping[str, Any], lines: Lines, *, ok: bool = True, code: ExitCode = ExitCode.DONE
+    ) -> NoReturn:
+        """Give the result as JSON or as text, and exit. `ok` is false when a check failed."""
+        self.output.result({"ok": ok, **document}, lines)
+        raise typer.Exit(code if ok else ExitCode.CHECK_FAILED)
+
+    def approve(self, question: str) -> None:
+        """Returns only if a person at a terminal says yes."""
+        from lyftctl.model.errors import LyftError
+
+        if not sys.stdin.isatty():
+            raise LyftError(
+                "this needs approval, and there is no terminal to ask on; pass --auto-approve to go ahead"
+            )
+        self.output.note([Line(), Line(bold(question))])
+        if self.output.ask("Only 'yes' approves: ") != "yes":
+            raise LyftError("not approved; nothing was changed")

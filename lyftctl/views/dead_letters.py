@@ -1,0 +1,50 @@
+"""Dead letters: what failed, where it came from and why."""
+
+from collections.abc import Iterator, Sequence
+
+from lyftctl.model.ledger import DeadLetter, Failed, Origin
+from lyftctl.model.text import plural, size
+from lyftctl.views.lines import Line, Lines, Part, bold, dim, indent, literal, paragraphs, table
+
+LONGEST = 400
+"""A line may be many megabytes long."""
+
+
+def listing(letters: Sequence[DeadLetter], total: int) -> Lines:
+    if not total:
+        return [Line("No dead letters.")]
+    shown = f"; the first {len(letters):,} shown" if len(letters) < total else ""
+    return paragraphs([*map(_letter, letters), [Line(bold(plural(total, "dead letter")), f"{shown}.")]])
+
+
+def discarded(count: int) -> Lines:
+    return [Line(f"Discarded {plural(count, 'dead letter')}." if count else "No dead letters to discard.")]
+
+
+def _letter(letter: DeadLetter) -> Iterator[Line]:
+    record = letter.record
+    yield Line(bold(f"#{letter.id} at step {record.step}"), dim(f" ({letter.time})"))
+    rows: list[tuple[Part, Part]] = [(dim("reason"), record.reason), (dim("from"), _origin(record.origin))]
+    yield from indent(table([*rows, *((dim(label), _clipped(text)) for label, text in _content(record))]))
+
+
+def _origin(origin: Origin) -> str:
+    place = f"{origin.path}:{origin.line}" if origin.line else origin.path
+    offset = "" if origin.offset is None else f", offset {origin.offset}"
+    length = "" if origin.length is None else f", {size(origin.length)}"
+    return f"{place} (input {origin.input}{offset}{length})"
+
+
+def _content(record: Failed) -> Iterator[tuple[str, str]]:
+    if record.event is not None:
+        yield "event", literal(record.event)
+    if record.raw is not None:
+        yield "line", record.raw
+    if record.raw_base64 is not None:
+        yield "base64", record.raw_base64
+
+
+def _clipped(text: str) -> str:
+    if len(text) <= LONGEST:
+        return text
+    return f"{text[:LONGEST]}... ({plural(len(text) - LONGEST, 'more character')}; --json has them)"

@@ -1,0 +1,23 @@
+"""Problems, each with its place and what to do about it."""
+
+from collections.abc import Iterator, Sequence
+
+from lyftctl.model.errors import Problem
+from lyftctl.model.text import plural
+from lyftctl.views.lines import Line, Span, bold, dim
+
+
+def problems(found: Sequence[Problem]) -> Iterator[Line]:
+    for problem in found:
+        yield Line(bold(_place(problem)), problem.message, lead=[Span("Error: ", "red")])
+        if problem.hint:
+            yield Line(problem.hint, lead=[dim(" Hint: ")])
+    if len(found) > 1:
+        yield Line()
+        yield Line(bold(f"{plural(len(found), 'error')}."))
+
+
+def _place(problem: Problem) -> str:
+    if not problem.file:
+        return ""
+    return f"{problem.file}:{problem.line}: " if problem.line else f"{problem.file}: "

@@ -1,0 +1,88 @@
+"""What verify and audit found, on their own and at the end of an apply."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from lyftctl.model.results import Audit, Outcome, Verification
+from lyftctl.model.text import plural
+from lyftctl.views import status
+from lyftctl.views.lines import Line, Lines, Span, Style, bold, indent, paragraphs, table
+
+STYLES: dict[str, Style] = {
+    "passed": "green",
+    "gone": "green",
+    "unchecked": "yellow",
+    "kept": "yellow",
+    "failed": "red",
+    "residue": "red",
+    "unknown": "red",
+}
+
+
+def verification(found: Verification) -> Iterator[Line]:
+    yield Line(bold(f"Verification of {found.name}"))
+    yield from indent(table((_marked(check.outcome), check.name, check.detail) for check in found.checks))
+    yield Line()
+    outputs = "".join(f", {count:,} to {step}" for step, count in found.outputs.items())
+    yield Line(_verdict(found), f" {found.ledger.read:,} read{outputs}.")
+
+
+def audits(found: Sequence[Audit]) -> Lines:
+    return paragraphs(map(_audit, found)) if found else [Line("Nothing was ever deployed here.")]
+
+
+def outcomes(found: Sequence[Outcome]) -> Lines:
+    if not found:
+        return []
+    failed = ", ".join(outcome.name for outcome in found if not outcome.ok)
+    work = "Destroy" if all(outcome.audit for outcome in found) else "Apply"
+    verdict = (
+        Span(f"{work} ran, but checks failed for {failed}.", "red")
+        if failed
+        else Span(f"{work} complete.", "green")
+    )
+    return [Line(), *paragraphs([*map(_outcome, found), [Line(verdict)]])]
+
+
+def _outcome(outcome: Outcome) -> Lines:
+    if outcome.audit:
+        return _audit(outcome.audit)
+    jobs = status.brief(outcome.status) if outcome.status else []
+    return paragraphs([jobs, verification(outcome.verification) if outcome.verification else []])
+
+
+def _marked(word: str) -> Span:
+    return Span(word, STYLES.get(word, "plain"))
+
+
+def _verdict(found: Verification) -> Span:
+    counts = Counter(check.outcome for check in found.checks)
+    if not found.ok:
+        return Span(
+            f"Not verified: {counts['failed']:,} of {plural(len(found.checks), 'check')} failed.", "red"
+        )
+    if counts["unchecked"]:
+        return Span(f"Verified, with {counts['unchecked']:,} unchecked:", "yellow")
+    return Span("Verified:", "green")
+
+
+def _audit(audit: Audit) -> Iterator[Line]:
+    yield Line(bold(f"Audit of {audit.name}"))
+    rows = (
+        (_marked(f.state), f.kind, f.address + (f" ({f.detail})" if f.detail else "")) for f in audit.findings
+    )
+    yield from indent(table(rows))
+    yield Line()
+    yield Line(f"{audit.name} is {'destroyed' if audit.destroyed else 'still deployed'}. ", *_residue(audit))
+
+
+def _residue(audit: Audit) -> Iterator[Span]:
+    states = Counter(finding.state for finding in audit.findings)
+    if states["residue"]:
+        yield Span(f"Residue: {plural(states['residue'], 'item')}. ", "red")
+    if states["unknown"]:
+        yield Span(f"{plural(states['unknown'], 'surface')} could not be listed. ", "red")
+    if audit.ok and audit.destroyed:
+        yield Span("No residue. ", "green")
+    if states["kept"]:
+        yield Span(f"{plural(states['kept'], 'item')} kept.")

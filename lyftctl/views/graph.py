@@ -1,0 +1,88 @@
+"""A manifest as a tree: jobs, their steps, and where each port leads."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, ComponentSpec, JobSpec, Manifest, StepSpec
+from lyftctl.model.text import plural
+from lyftctl.views.lines import Line, Node, Span, bold, dim, literal, tree
+
+Readers = Mapping[str, list[str]]
+"""The steps that read each port of one step."""
+
+
+def graph(manifest: Manifest, jobs: Sequence[JobSpec]) -> Iterator[Line]:
+    readers: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for step in manifest.steps().values():
+        for link in step.links:
+            readers[link.step][link.port].append(step.name)
+    for job in jobs:
+        yield from tree(Node(_job(job), [_step(step, readers[step.name]) for step in job.steps]))
+
+
+def _job(job: JobSpec) -> Line:
+    workers = plural(job.workers, "worker") if job.workers else "a worker for each core"
+    return Line(
+        bold(f"job {job.name}"), dim(f" ({'endless' if job.endless else 'finite'}, local, {workers})")
+    )
+
+
+def _step(step: StepSpec, readers: Readers) -> Node:
+    parts = [_component("input ", step.input)] if step.input else []
+    if step.transport:
+        parts.append(_component("transport ", step.transport))
+    parts += [_component("", action) for action in step.actions]
+    if step.dispatch:
+        parts.append(_dispatch(step.dispatch, readers))
+    elif step.output:
+        parts.append(_component("output ", step.output))
+    else:
+        parts.append(_port(OUT_PORT, readers))
+    if ERRORS_PORT in readers:
+        parts.append(_port(ERRORS_PORT, readers))
+    return Node(Line(bold(step.name), dim(_arrival(step))), parts)
+
+
+def _arrival(step: StepSpec) -> str:
+    if not step.links:
+        return ""
+    return f" from {', '.join(map(str, step.links))} by {'durable edge' if step.transport else 'channel'}"
+
+
+def _component(role: str, spec: ComponentSpec) -> Node:
+    return Node(Line(Span(role + spec.kind, "cyan"), f" {_pairs(spec.options)}"))
+
+
+def _dispatch(spec: ComponentSpec, readers: Readers) -> Node:
+    """Ports in the order that they are tried, which is not the order of their readers."""
+    rules: dict[str, str] = {}
+    for port in spec.options.get("ports", []):
+        rules |= {port: ""} if isinstance(port, str) else {name: f"when {how}" for name, how in port.items()}
+    if unmatched := spec.options.get("unmatched"):
+        rules[unmatched] = f"{rules[unmatched]}, and when none holds" if unmatched in rules else "otherwise"
+    ports = [_port(name, readers, rule) for name, rule in rules.items()]
+    return Node(Line(Span(f"dispatch {spec.kind}", "cyan")), ports)
+
+
+def _port(name: str, readers: Readers, rule: str = "") -> Node:
+    label = "" if name == OUT_PORT and not rule else f"{name} "
+    return Node(Line(f"{label}-> {', '.join(readers.get(name, []))}", dim(f"  {rule}" if rule else "")))
+
+
+def _pairs(options: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}: {_value(value)}" for key, value in options.items())
+
+
+def _value(value: Any) -> str:
+    """Close to how a workflow spells it."""
+    if isinstance(value, dict):
+        return f"{{{_pairs(value)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    if isinstance(value, str) and "\n" in value.strip():
+        return f"({plural(len(value.splitlines()), 'line')})"
+    if isinstance(value, str) and not re.fullmatch(r"|true|false|null|[-\d.]+|\s.*|.*\s", value):
+        return value
+    return literal(value)

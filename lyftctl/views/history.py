@@ -1,0 +1,43 @@
+"""What happened: the journal and the jobs' logs."""
+
+from collections.abc import Iterator, Sequence
+
+from lyftctl.model.results import LogEntry, Operation
+from lyftctl.views.lines import Line, Lines, Span, Style, bold, dim, indent, paragraphs, table
+
+STYLES: dict[str, Style] = {
+    "done": "green",
+    "interrupted": "yellow",
+    "warning": "yellow",
+    "failed": "red",
+    "error": "red",
+}
+
+
+def journal(operations: Sequence[Operation]) -> Lines:
+    return paragraphs(map(_operation, operations)) if operations else [Line("The journal is empty.")]
+
+
+def logs(entries: Sequence[LogEntry]) -> Iterator[Line]:
+    """One line an entry, with no heading, for grep and tail."""
+    width = max((len(entry.job) for entry in entries), default=0)
+    for entry in entries:
+        level = Span(entry.level.ljust(7), STYLES.get(entry.level, "plain"))
+        for text in entry.text.removesuffix("\n").split("\n"):
+            yield Line(dim(entry.time), f" {entry.job.ljust(width)} ", level, f" {text}", wrap=False)
+
+
+def _operation(operation: Operation) -> Iterator[Line]:
+    outcome = Span(operation.outcome, STYLES.get(operation.outcome, "plain"))
+    detail = f" ({operation.detail})" if operation.detail else ""
+    yield Line(bold(f"#{operation.id} {operation.command} {operation.deployment}"), ": ", outcome, detail)
+    rows = [
+        (
+            dim(operation.started),
+            "began" + (f" plan {operation.plan_digest[:12]}" if operation.plan_digest else ""),
+        )
+    ]
+    rows += [(dim(e.time), e.intent if e.done else f"{e.intent} (not completed)") for e in operation.entries]
+    if operation.finished:
+        rows.append((dim(operation.finished), "ended"))
+    yield from indent(table(rows))

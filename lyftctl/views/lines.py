@@ -1,0 +1,100 @@
+"""What a view returns: lines of styled text. Text is never markup, so it needs no quoting."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+Style = Literal["plain", "bold", "dim", "red", "green", "yellow", "cyan"]
+
+
+class Span(NamedTuple):
+    text: str
+    style: Style = "plain"
+
+
+Part = str | Span
+
+
+def visible(text: str) -> str:
+    """Spell out what could steer a terminal or forge a line. JSON's escapes keep JSON text valid."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
+
+
+def _span(part: Part) -> Span:
+    return Span(visible(part)) if isinstance(part, str) else Span(visible(part.text), part.style)
+
+
+class Line:
+    """On a terminal the body wraps, and goes on below itself, clear of the lead."""
+
+    def __init__(self, *body: Part, lead: Sequence[Part] = (), wrap: bool = True) -> None:
+        self.lead = [_span(part) for part in lead]
+        self.body = [_span(part) for part in body]
+        self.wrap = wrap
+
+    def after(self, *lead: Part) -> "Line":
+        return Line(*self.body, lead=[*lead, *self.lead], wrap=self.wrap)
+
+    def __str__(self) -> str:
+        return "".join(span.text for span in self.lead + self.body).rstrip(" ")
+
+
+Lines = Iterable[Line]
+
+
+class Node(NamedTuple):
+    line: Line
+    children: Sequence["Node"] = ()
+
+
+def bold(text: str) -> Span:
+    return Span(text, "bold")
+
+
+def dim(text: str) -> Span:
+    return Span(text, "dim")
+
+
+def literal(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def warning(text: str) -> Line:
+    return Line(text, lead=[Span("Warning: ", "yellow")])
+
+
+def indent(lines: Lines, by: int = 2) -> Iterator[Line]:
+    return (line.after(" " * by) for line in lines)
+
+
+def paragraphs(blocks: Iterable[Lines]) -> Iterator[Line]:
+    """The blocks that are not empty, a blank line between each and the next."""
+    for position, block in enumerate(filter(None, map(list, blocks))):
+        if position:
+            yield Line()
+        yield from block
+
+
+def section(title: str, lines: Lines) -> list[Line]:
+    """Nothing at all if there are no lines."""
+    body = list(indent(lines))
+    return [Line(bold(title)), *body] if body else []
+
+
+def table(rows: Iterable[Sequence[Part]]) -> Iterator[Line]:
+    """Aligned columns. Nothing is cut short, and only the last column wraps."""
+    cells = [[_span(part) for part in row] for row in rows]
+    widths = [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
+    for *first, last in cells:
+        padded = [Span(c.text.ljust(width + 2), c.style) for c, width in zip(first, widths, strict=False)]
+        yield Line(last, lead=padded)
+
+
+def tree(node: Node) -> Iterator[Line]:
+    yield node.line
+    for position, child in enumerate(node.children, 1):
+        branch, below = ("└─ ", "   ") if position == len(node.children) else ("├─ ", "│  ")
+        for row, line in enumerate(tree(child)):
+            yield line.after(dim(below if row else branch))

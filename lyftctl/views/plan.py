@@ -1,0 +1,103 @@
+"""A plan, as it is reviewed."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from lyftctl.model.plan import DeploymentPlan, Plan
+from lyftctl.model.results import Shown
+from lyftctl.model.text import plural, size, some
+from lyftctl.views.changes import SIGNS, changes
+from lyftctl.views.graph import graph
+from lyftctl.views.lines import Line, Lines, Span, bold, dim, paragraphs, section, table, warning
+
+HEADINGS = {
+    "create": (SIGNS["create"], "will be created"),
+    "update": (SIGNS["update"], "will be updated"),
+    "destroy": (SIGNS["delete"], "will be destroyed"),
+    "none": (Span(""), "has no changes"),
+}
+
+
+def document(plan: Plan) -> dict[str, Any]:
+    return {"has_changes": plan.has_changes, "summary": _counts(plan), "plan": plan}
+
+
+def review(plan: Plan, flags: list[str], *, whole: bool = False) -> Lines:
+    """`whole` also describes what does not change."""
+    blocks = [block for deployment in plan.deployments for block in _deployment(deployment, whole)]
+    consents = section("Needs consent", _consents(plan, flags))
+    return paragraphs([*blocks, _orphans(plan), consents, [_summary(plan)]])
+
+
+def shown(found: Shown) -> Lines:
+    plan = found.plan
+    identity = [Line(bold(f"Plan {plan.id}"), f", made {plan.created}"), Line(dim(f"digest {plan.digest}"))]
+    stale = [warning(f"this plan cannot be applied: {reason}") for reason in found.stale]
+    return paragraphs([identity, review(plan, [], whole=True), [*stale, *map(warning, found.warnings)]])
+
+
+def saved(command: str) -> Lines:
+    return [Line(), Line("The plan is saved. To apply exactly this:"), Line(f"  {command}", wrap=False)]
+
+
+def _deployment(plan: DeploymentPlan, whole: bool) -> Iterator[Lines]:
+    sign, fate = HEADINGS[plan.action]
+    identity = dim(f" ({plan.source.file}, run {plan.run_id})")
+    yield [Line(bold(f"Deployment {plan.name} {fate}"), identity, lead=[sign])]
+    yield section("Changes", changes(plan.changes))
+    if plan.action != "destroy" and (whole or plan.action != "none"):
+        yield section("Graph", _graph(plan, whole))
+        yield section("Path access", table((a.mode, a.step, a.path) for a in plan.access))
+        yield section("Teardown scope", _teardown(plan))
+    elif plan.action == "destroy":
+        yield section("Retained", table((o.kind, o.address) for o in plan.teardown if o.retain))
+    unread = (
+        (u.step, size(u.bytes) + (f" in {plural(u.files, 'file')}" if u.files else "")) for u in plan.unread
+    )
+    yield section("Unread input (not a change; apply reads it)", table(unread))
+    yield map(warning, plan.warnings)
+
+
+def _graph(plan: DeploymentPlan, whole: bool) -> Iterator[Line]:
+    changed = {change.name for change in plan.changes if change.kind == "job"}
+    jobs = [j for j in plan.manifest.jobs if whole or plan.action == "create" or j.name in changed]
+    yield from graph(plan.manifest, jobs)
+    if jobs and (hidden := len(plan.manifest.jobs) - len(jobs)):
+        yield Line(dim(f"({plural(hidden, 'unchanged job')} hidden)"))
+
+
+def _teardown(plan: DeploymentPlan) -> Lines:
+    jobs = f"{some(job.name for job in plan.manifest.jobs)} (processes, checkpoints and logs)"
+    owned = [("keep" if o.retain else "remove", o.kind, o.address) for o in plan.teardown]
+    return table([("remove", "jobs", jobs), *owned])
+
+
+def _orphans(plan: Plan) -> Iterator[Line]:
+    for name in plan.orphans:
+        yield warning(f"the workflow file of {name} is gone. It stays deployed; --prune removes it.")
+
+
+def _consents(plan: Plan, flags: list[str]) -> Iterator[Line]:
+    missing = plan.missing_consents(flags)
+    for deployment in plan.deployments:
+        for consent in deployment.consents:
+            needed = consent in missing
+            flag = Span(f"{consent.flag} ({'needed' if needed else 'given'})", "red" if needed else "yellow")
+            yield Line(flag, f" {deployment.name}: {consent.message}")
+            if needed:
+                yield Line(consent.hint, lead=[dim("  Hint: ")])
+
+
+def _counts(plan: Plan) -> dict[str, int]:
+    verbs = Counter(change.verb for deployment in plan.deployments for change in deployment.changes)
+    return {"add": verbs["create"], "change": verbs["update"], "destroy": verbs["delete"]}
+
+
+def _summary(plan: Plan) -> Line:
+    if plan.has_changes:
+        return Line(bold("Plan: "), ", ".join(f"{n:,} to {verb}" for verb, n in _counts(plan).items()), ".")
+    unread = sum(found.bytes for deployment in plan.deployments for found in deployment.unread)
+    return Line(
+        Span("No changes.", "green"), f" Apply would read {size(unread)} of new input." if unread else ""
+    )

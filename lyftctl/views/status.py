@@ -1,0 +1,88 @@
+"""Deployments as they are now: jobs, steps and the ledger."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from lyftctl.model import ledger as counters
+from lyftctl.model.ledger import Ledger
+from lyftctl.model.manifest import OUT_PORT
+from lyftctl.model.results import DeploymentStatus, JobStatus
+from lyftctl.model.text import plural, size
+from lyftctl.views.lines import Line, Lines, Span, Style, bold, dim, indent, paragraphs, table, warning
+
+STATES: dict[str, Style] = {"running": "green", "finished": "green", "blocked": "yellow", "failed": "red"}
+SHOWN = {
+    counters.READ: "read",
+    counters.ENTERED: "entered",
+    counters.MADE: "made",
+    counters.DELIVERED: "delivered",
+    counters.DROPPED: "dropped",
+    counters.DISCARDED: "discarded",
+    counters.DEAD: "dead-lettered",
+    counters.REPLAYED: "replayed",
+    counters.WRITTEN_OFF: "written off",
+    counters.ABANDONED: "abandoned",
+    counters.ROTATED_AWAY: "rotated away",
+    counters.VANISHED: "vanished",
+}
+
+
+def statuses(found: Sequence[DeploymentStatus]) -> Lines:
+    return paragraphs(map(_detailed, found)) if found else [Line("Nothing is deployed.")]
+
+
+def brief(status: DeploymentStatus) -> Iterator[Line]:
+    health = Span("healthy", "green") if status.healthy else Span("unhealthy", "red")
+    identity = dim(f" ({status.phase}, run {status.run_id}, serial {status.serial})")
+    yield Line(bold(status.name), ": ", health, identity)
+    if status.interrupted:
+        yield from indent([warning(status.interrupted)])
+    if status.jobs:
+        yield from indent(table([list(map(dim, ("JOB", "STATE", "PID", ""))), *map(_job, status.jobs)]))
+
+
+def balance(ledger: Ledger) -> Line:
+    return Line(
+        f"{ledger.read:,} read + {ledger.made:,} made ",
+        Span("!=", "red") if ledger.unexplained else "=",
+        f" {ledger.delivered:,} delivered + {ledger.dropped:,} dropped + ",
+        Span(f"{ledger.dead_letters:,} dead-lettered", "red" if ledger.dead_letters else "plain"),
+        f" + {ledger.pending:,} pending",
+        Span(f" ({ledger.unexplained:,} unexplained)" if ledger.unexplained else "", "red"),
+    )
+
+
+def _detailed(status: DeploymentStatus) -> Lines:
+    steps = [(step, _counts(counts)) for step, counts in status.steps.items()]
+    totals = [balance(status.ledger)]
+    if status.dead_letters:
+        totals.append(Line(f"`lyftctl dead-letters list {status.name}` shows what failed, and why."))
+    return paragraphs(
+        [
+            brief(status),
+            indent(table([(dim("STEP"), dim("EVENTS")), *steps] if steps else [])),
+            indent(totals),
+        ]
+    )
+
+
+def _job(job: JobStatus) -> list[Span]:
+    unread = job.unread_bytes and f"{size(job.unread_bytes)} unread"
+    remarks = [job.cause, unread, job.restarts and plural(job.restarts, "restart"), *job.notes]
+    return [
+        Span(job.name),
+        Span(job.state, STATES.get(job.state, "plain")),
+        Span(str(job.pid or "-")),
+        Span("; ".join(str(remark) for remark in remarks if remark)),
+    ]
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    parts = [f"{counts[name]:,} {label}" for name, label in SHOWN.items() if counts.get(name)]
+    if waiting := counters.pending(counts):
+        parts.append(f"{waiting:,} pending")
+    for name, count in counts.items():
+        if name.startswith(counters.PORT) and name != counters.PORT + OUT_PORT:
+            parts.append(f"{count:,} to {name.removeprefix(counters.PORT)}")
+        elif name.startswith(counters.NOTE):
+            parts.append(f"{name.removeprefix(counters.NOTE)}: {count:,}")
+    return ", ".join(parts) or "none"

@@ -1,0 +1,75 @@
+"""Writes lines to a stream: wrapped and coloured on a terminal, whole and plain anywhere else.
+
+Rich is not used here, because importing it would take longer than most commands do.
+"""
+
+import os
+import re
+import textwrap
+from collections.abc import Iterator
+from itertools import islice
+from typing import TextIO
+
+from lyftctl.views.lines import Line, Lines, Span
+
+SGR = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+ASCII = str.maketrans({"│": "|", "├": "|", "└": "`", "─": "-"})
+NARROWEST = 20
+"""With less room than this beside its lead, a body is left for the terminal to wrap."""
+
+
+def is_capable(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def write(stream: TextIO, text: str) -> None:
+    """A reader that has gone, as `head` does, must neither cut an apply short nor change its exit code."""
+    try:
+        stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+        stream.flush()
+    except OSError as error:
+        # Python would otherwise try the unwritten text again at exit, and complain.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
+def show(stream: TextIO, lines: Lines) -> None:
+    width = (os.get_terminal_size(stream.fileno()).columns or 80) if stream.isatty() else None
+    colour = is_capable(stream) and not os.environ.get("NO_COLOR")
+    rows = render(lines, width=width, colour=colour, unicode=stream.encoding.lower().startswith("utf"))
+    while text := "".join(islice(rows, 1000)):
+        write(stream, text)
+
+
+def render(lines: Lines, *, width: int | None, colour: bool, unicode: bool = True) -> Iterator[str]:
+    for line in lines:
+        for lead, body in _rows(line, width):
+            guides = lead if unicode else [Span(text.translate(ASCII), style) for text, style in lead]
+            yield "".join(_paint(span) if colour else span.text for span in guides + body).rstrip(" ") + "\n"
+
+
+def _paint(span: Span) -> str:
+    return f"\x1b[{SGR[span.style]}m{span.text}\x1b[0m" if span.text and span.style in SGR else span.text
+
+
+def _rows(line: Line, width: int | None) -> Iterator[tuple[list[Span], list[Span]]]:
+    lead, body = ("".join(span.text for span in spans) for spans in (line.lead, line.body))
+    room = (width or 0) - len(lead)
+    if not line.wrap or room < NARROWEST or len(body.rstrip()) <= room:
+        yield line.lead, line.body
+        return
+    below = [Span(re.sub("[^│]", " ", lead.replace("├", "│")), "dim")]
+    end = 0
+    # Only spaces break, so that a path or an id can always be copied whole.
+    for row in textwrap.wrap(body, room, break_long_words=False, break_on_hyphens=False):
+        start = body.index(row, end)
+        yield (below if end else line.lead), list(_cut(line.body, start, start + len(row)))
+        end = start + len(row)
+
+
+def _cut(spans: list[Span], start: int, end: int) -> Iterator[Span]:
+    for text, style in spans:
+        yield Span(text[max(start, 0) : max(end, 0)], style)
+        start, end = start - len(text), end - len(text)

@@ -1,0 +1,96 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from lyftctl import __version__
+from lyftctl.cli.main import build, main
+
+
+def command_names(group, path=()):
+    for name, command in group.commands.items():
+        yield from command_names(command, (*path, name)) if hasattr(command, "commands") else [(*path, name)]
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("LYFTCTL_DEBUG", raising=False)
+    monkeypatch.delenv("LYFTCTL_STATE", raising=False)
+
+
+@pytest.mark.parametrize("command", list(command_names(build())), ids=" ".join)
+def test_every_command_has_help_with_the_shared_options(command, capsys):
+    assert main([*command, "--help"]) == 0
+    page = capsys.readouterr().out
+    assert (page.count("  --state DIR"), page.count("  --json  ")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["plna"], "Did you mean 'plan'"),
+        (["plan", "--detailed-exitcod"], "--detailed-exitcode"),
+        (["start"], "Missing argument"),
+        (["apply", "--timeout", "soon"], "expected a duration"),
+        (["apply", "--timeout", "0"], "more than zero"),
+        (["logs", "--tail", "-1"], "--tail"),
+        (["status", "--state", ""], "expected a folder"),
+        (["destroy", "a", "--all"], "only one of"),
+        (["destroy", "--prefix", ""], "cannot be empty"),
+    ],
+)
+def test_a_usage_error_exits_1_as_text_and_as_json(arguments, message, capsys):
+    assert main(arguments) == 1
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert message in err
+    assert main([*arguments, "--json"]) == 1
+    assert message in json.loads(capsys.readouterr().out)["errors"][0]["message"]
+
+
+@pytest.mark.parametrize("arguments", [[], ["dead-letters"]])
+def test_a_missing_command_lists_the_commands(arguments, capsys):
+    assert main(arguments) == 1
+    assert "\nCommands:\n" in capsys.readouterr().err
+
+
+def test_the_version_is_shown(capsys):
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == f"lyftctl {__version__}\n"
+    assert main(["--version", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["lyftctl"] == __version__
+
+
+@pytest.mark.parametrize("debug", ["", "1"])
+def test_a_fault_shows_its_traceback_only_on_request(debug, monkeypatch, capsys):
+    monkeypatch.setattr("lyftctl.control.scaffold.scaffold", lambda folder: 1 / 0)
+    monkeypatch.setenv("LYFTCTL_DEBUG", debug)
+    assert main(["init"]) == 1
+    err = capsys.readouterr().err
+    assert "Error: ZeroDivisionError" in err
+    assert ("Traceback" in err) == bool(debug)
+
+
+def test_init_overwrites_nothing_and_then_writes_nothing(tmp_path, capsys):
+    mine = tmp_path / "hello-events.jsonl"
+    mine.write_text("mine")
+    assert main(["init"]) == 1
+    assert "would overwrite hello-events.jsonl" in capsys.readouterr().err
+    assert (list(tmp_path.iterdir()), mine.read_text()) == ([mine], "mine")
+
+
+def test_the_shell_completes_commands(shell):
+    shell.env |= {"_LYFTCTL_COMPLETE": "complete_bash", "COMP_WORDS": "lyftctl de", "COMP_CWORD": "1"}
+    assert shell.run().stdout.split() == ["destroy", "dead-letters"]
+
+
+@pytest.mark.parametrize(
+    ("argument", "unwanted"),
+    [("--help", {"rich", "pydantic", "msgspec", "lyftctl.control"}), ("plan", {"rich"})],
+)
+def test_start_up_imports_only_what_it_needs(hello, argument, unwanted):
+    script = "import sys; from lyftctl.cli.main import main; assert main() == 0; print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", script, argument], text=True)
+    assert not unwanted & set(output.splitlines()[-1].split())
