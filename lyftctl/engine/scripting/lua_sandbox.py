@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from lupa.lua54 import LuaError, LuaRuntime
+from lupa.lua54 import LuaError, LuaRuntime  # type: ignore[import-untyped]
 
 from lyftctl.engine.scripting import helpers
 from lyftctl.engine.scripting.lua_values import Converter

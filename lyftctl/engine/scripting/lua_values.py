@@ -7,7 +7,7 @@ what it was made from, and whatever Lua did not change comes back as it was.
 import math
 from typing import Any
 
-from lupa.lua54 import lua_type
+from lupa.lua54 import lua_type  # type: ignore[import-untyped]
 
 from lyftctl.model.errors import EventError
 from lyftctl.model.limits import MAX_NESTING

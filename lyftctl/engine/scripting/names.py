@@ -13,6 +13,7 @@ WHOLE_EVENT = "_E"
 LIBRARY = "_lyft_library"
 ONLY_TABLE = "_lyft_only_table"
 CONSTANTS = {"math.pi", "math.huge", "math.maxinteger", "math.mininteger", "utf8.charpattern"}
+IDENTIFIERS = ("identifier", "global")  # the parser also knows Lua 5.5, where `global` is a keyword
 INDEXING = ("dot_index_expression", "bracket_index_expression")
 
 Scope = frozenset[str]
@@ -28,7 +29,9 @@ def child(node: Node, name: str) -> Node:
 
 
 def operands(node: Node) -> list[Node]:
-    return [part for part in node.named_children if part.type != "comment"]
+    return [
+        part for part in node.children if part.type in IDENTIFIERS or (part.is_named and not part.is_extra)
+    ]
 
 
 def dotted_name(node: Node) -> str | None:
@@ -37,7 +40,7 @@ def dotted_name(node: Node) -> str | None:
     while node.type == "dot_index_expression":
         parts.append(text_of(child(node, "field")))
         node = child(node, "table")
-    if node.type != "identifier" or (parts and text_of(node) == WHOLE_EVENT):
+    if node.type not in IDENTIFIERS or (parts and text_of(node) == WHOLE_EVENT):
         return None
     return ".".join([text_of(node), *reversed(parts)])
 

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 import tree_sitter_lua
-from lupa.lua54 import lua_type
+from lupa.lua54 import lua_type  # type: ignore[import-untyped]
 from tree_sitter import Language, Node, Parser
 
 from lyftctl.engine.scripting.helpers import HELPERS
@@ -31,8 +31,7 @@ HABITS = {
 @dataclass(frozen=True)
 class Parsed:
     text: str
-    root: Node | None
-    """None if only Lua itself can read it."""
+    root: Node
     lua: bytes
     """Rewritten as `names` describes."""
     fields: frozenset[str]
@@ -45,11 +44,13 @@ def parse(text: str) -> Parsed:
     _check_grammar(text)
     source = HEAD + text.encode() + TAIL
     chunk = Parser(LUA).parse(source).root_node
+    if chunk.has_error:  # its fields would be a guess
+        raise ValueError("this is valid Lua, but lyftctl cannot read it; try writing it another way")
     names = resolve(chunk)
     _check_names(names)
     lua = names.rewrite(source)[len(HEAD) : -len(TAIL)]
     _sandbox().compile(HEAD + lua + TAIL)  # rewriting nests deeper, and Lua limits nesting
-    root = None if chunk.has_error else operands(operands(chunk)[0])[0].named_children[0]
+    root = operands(operands(operands(chunk)[0])[0])[0]  # inside the `return` and its list
     return Parsed(text, root, lua, frozenset(names.fields), frozenset(name for name, _ in names.calls))
 
 

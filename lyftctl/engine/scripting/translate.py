@@ -35,8 +35,6 @@ class Uncommon(Exception):
 
 def translate(parsed: Parsed, in_lua: Callable[[Event], Any], as_test: bool) -> Callable[[Event], Any] | None:
     """None if the expression needs real Lua. The function hands unusual events to `in_lua`."""
-    if parsed.root is None:
-        return None
     writer = Writer()
     namespace = writer.namespace
     try:

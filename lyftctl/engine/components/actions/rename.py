@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from lyftctl.engine.components.base import Action, StepContext
 from lyftctl.engine.components.options import FieldName
@@ -33,6 +33,17 @@ rename:
     """Each field and its new name."""
     overwrite: bool = False
     """Replace what a new name already holds."""
+
+    @field_validator("fields")
+    @classmethod
+    def _keeps_numbering(cls, fields: dict[str, str]) -> dict[str, str]:
+        """Taking an element out of an array renumbers the rest, so a target there would be ambiguous."""
+        arrays = {parts[:-1] for parts in map(parts_of, fields) if parts[1:] and parts[-1].isdigit()}
+        for new in fields.values():
+            parts = parts_of(new)
+            if any(parts[:n] in arrays and parts[n].isdigit() for n in range(len(parts))):
+                raise ValueError(f"`{new}` is in an array that this action also takes an element from")
+        return fields
 
     def build(self, context: StepContext) -> Transform:
         names = {old: new for old, new in self.fields.items() if old != new}

@@ -1,0 +1,71 @@
+from copy import deepcopy
+
+import pytest
+
+from lyftctl.model.errors import EventError
+from lyftctl.model.fields import MISSING, getter, remover, same, setter
+
+EVENT = {
+    "a": {"b": 1, "null": None, "x/y~": 2},
+    "list": [5, {"c": 6}],
+    "log.level": "flat",
+    "log": {"level": 0},
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("a.b", 1),
+        ("/a/b", 1),
+        ("a.null", None),
+        ("/a/x~1y~0", 2),
+        ("list.0", 5),
+        ("/list/1/c", 6),
+        ("log.level", "flat"),
+        ("/log/level", 0),
+        ("nothing", MISSING),
+        ("a.b.c", MISSING),
+        ("a.null.c", MISSING),
+        ("list.2", MISSING),
+        ("list.-1", MISSING),
+    ],
+)
+def test_a_name_finds_its_field(name, value):
+    assert getter(name)(EVENT) == value
+
+
+@pytest.mark.parametrize("name", ["new", "a", "a.b", "a.null.c", "/x/y/z", "list.1.c", "log.level", "a..b"])
+def test_setting_leaves_the_original_alone(name):
+    event = deepcopy(EVENT)
+    assert getter(name)(setter(name)(event, "set")) == "set"
+    assert event == EVENT
+
+
+def test_setting_prefers_a_top_level_key_and_otherwise_nests():
+    assert setter("a.b")({"a.b": 1}, 2) == {"a.b": 2}
+    assert setter("a.b")({}, 2) == {"a": {"b": 2}}
+
+
+@pytest.mark.parametrize("name", ["a.b.c", "list.name", "list.2"])
+def test_setting_never_replaces_a_parent(name):
+    with pytest.raises(EventError, match="cannot set"):
+        setter(name)(EVENT, 1)
+
+
+@pytest.mark.parametrize("name", ["a", "a.null", "/list/1/c", "list.1"])
+def test_removing_leaves_the_original_alone(name):
+    event = deepcopy(EVENT)
+    assert getter(name)(remover(name)(event)) is MISSING
+    assert event == EVENT
+
+
+@pytest.mark.parametrize("name", ["nothing", "a.b.c", "list.9"])
+def test_removing_an_absent_field_gives_the_same_event(name):
+    assert remover(name)(EVENT) is EVENT
+
+
+def test_values_that_are_written_differently_are_not_the_same():
+    assert same({"a": [1]}, {"a": [1]})
+    assert not same([1], [True])
+    assert not same(2, 2.0)
