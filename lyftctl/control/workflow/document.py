@@ -1,0 +1,113 @@
+"""A parsed file, and the problems found in it so far."""
+
+import json
+from collections.abc import Collection
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from lyftctl.control.workflow.reading import Reader, fetch
+from lyftctl.control.workflow.tree import Tree, Where, quoted
+from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.limits import MAX_WORKFLOW_BYTES
+from lyftctl.model.text import some
+
+MAX_SUGGESTIONS = 50
+"""Each one looks through every name, so a file full of mistakes would take quadratic time."""
+
+
+def closest(word: str, choices: Collection[str]) -> str | None:
+    return next(iter(get_close_matches(word[:100].lower(), choices, n=1)), None)
+
+
+def suggestion(match: str | None, choices: Collection[str] = ()) -> str | None:
+    if match:
+        return f"did you mean `{match}`?"
+    return f"expected one of: {some(choices, 20)}" if choices else None
+
+
+def chain(names: list[str]) -> str:
+    """A cycle for a message, without the middle of a long one."""
+    return " -> ".join(names if len(names) <= 12 else [*names[:6], "...", *names[-5:]])
+
+
+def _spell(where: Where) -> str:
+    parts = (f"[{part}]" if isinstance(part, int) else "." + quoted(part).strip("`") for part in where)
+    return "".join(parts).removeprefix(".")
+
+
+class Document:
+    def __init__(self, file: str, raw: bytes, data: Any, tree: Tree | None = None) -> None:
+        self.file = file
+        self.data = data
+        self.problems = list(tree.problems) if tree else []
+        self.templated: set[Where] = set()
+        """The values that were written as one whole template."""
+        self.raw, self._tree = raw, tree
+
+    @classmethod
+    def from_yaml(cls, file: Path, read: Reader) -> Self:
+        try:
+            raw = fetch(read, file, MAX_WORKFLOW_BYTES)
+        except LyftError as error:
+            raise LyftError([Problem(f"cannot read {file}: {error}", str(file))]) from None
+        tree = Tree(str(file), raw)
+        return cls(str(file), raw, tree.data, tree)
+
+    @classmethod
+    def from_json(cls, file: str, raw: bytes) -> Self:
+        """Much faster on a long list of ids. Lines are worked out only if there is a problem."""
+        repeated: list[bool] = []
+
+        def as_map(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            repeated.append(len(dict(pairs)) < len(pairs))
+            return dict(pairs)
+
+        try:
+            data = json.loads(raw, object_pairs_hook=as_map)
+            msgspec.json.encode(data)  # refuses half a surrogate pair, which no plan could hold
+        except json.JSONDecodeError as error:
+            raise LyftError([Problem(f"not valid JSON: {error.msg}", file, error.lineno)]) from None
+        except (ValueError, RecursionError):
+            raise LyftError([Problem("not valid JSON, or nested too deeply", file, 1)]) from None
+        return cls(file, raw, data, Tree(file, raw) if any(repeated) else None)
+
+    def line(self, where: Where, within: int | None = None) -> int:
+        if self._tree is None:
+            try:
+                self._tree = Tree(self.file, self.raw)
+            except LyftError:  # the rare JSON that is not YAML too
+                self._tree = Tree(self.file, b"")
+        return self._tree.line(where, within)
+
+    def report(
+        self,
+        where: Where,
+        message: str,
+        hint: str | None = None,
+        *,
+        key: str | int | None = None,
+        within: int | None = None,
+    ) -> None:
+        """Record a fault of the value at `where`, on the line of its `key` or of a line `within` its text."""
+        line = self.line(where if key is None else (*where, key), within)
+        self.problems.append(
+            Problem(f"{_spell(where)}: {message}" if where else message, self.file, line, hint)
+        )
+
+    def report_unknown(
+        self, where: Where, noun: str, word: str, choices: Collection[str], key: str | int | None = None
+    ) -> str | None:
+        """Returns the choice that it suggested."""
+        match = self.closest(word, choices)
+        hint = suggestion(match, choices) if self._suggests() else None
+        self.report(where, f"unknown {noun} {quoted(word)}", hint, key=key)
+        return match
+
+    def closest(self, word: str, choices: Collection[str]) -> str | None:
+        return closest(word, choices) if self._suggests() else None
+
+    def _suggests(self) -> bool:
+        return len(self.problems) < MAX_SUGGESTIONS

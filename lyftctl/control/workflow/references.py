@@ -1,0 +1,70 @@
+"""Reads the files that a workflow refers to, and lets each component check itself against them."""
+
+import json
+import os
+from pathlib import Path
+
+from lyftctl.control.workflow.document import Document
+from lyftctl.control.workflow.reading import Reader, fetch
+from lyftctl.control.workflow.tree import Where
+from lyftctl.control.workflow.typed import Step
+from lyftctl.engine.components.base import FileRef, OptionProblem
+from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.limits import MAX_REFERRED_FILE_BYTES
+
+
+class References:
+    def __init__(self, document: Document, base: Path, read: Reader) -> None:
+        self._document, self._base, self._read = document, base, read
+        self._texts: dict[str, tuple[str | None, str]] = {}
+
+    def shown(self, path: str) -> str:
+        """A path from the workflow, as seen from where the command was run."""
+        return os.path.normpath(Path(self._document.file).parent / path)
+
+    def fetch(self, path: str, where: Where) -> bytes | None:
+        try:
+            return fetch(self._read, self._base / path, MAX_REFERRED_FILE_BYTES)
+        except LyftError as error:
+            hint = error.problems[0].hint or "paths are relative to the workflow's file"
+            self._document.report(where, f"cannot read {path}: {error}", hint)
+            return None
+
+    def check(self, step: Step) -> None:
+        """Sets the step's files."""
+        for part in step.parts():
+            texts = {ref.path: self._text(ref, part.where + ref.option) for ref in part.component.file_refs()}
+            files = {path: text for path, text in texts.items() if text is not None}
+            step.files |= files
+            if len(files) == len(texts):
+                for problem in part.component.check(files):
+                    self._report(problem, part.where + problem.option)
+
+    def _report(self, problem: OptionProblem, where: Where) -> None:
+        if problem.file is None:
+            self._document.report(where, problem.message, within=problem.line)
+        else:
+            hint = f"{self._document.file} refers to it on line {self._document.line(where)}"
+            self._document.problems.append(
+                Problem(problem.message, self.shown(problem.file), problem.line, hint)
+            )
+
+    def _text(self, ref: FileRef, where: Where) -> str | None:
+        if ref.path in self._texts and self._texts[ref.path][0] == ref.encoding:
+            return self._texts[ref.path][1]
+        if (raw := self.fetch(ref.path, where)) is None:
+            return None
+        encoding = ref.encoding or json.detect_encoding(raw)
+        try:
+            text = raw.decode(encoding)
+        except LookupError:
+            self._document.report(where, "unknown encoding", "use a name such as utf-8, utf-16 or latin-1")
+            return None
+        except UnicodeError:
+            hint = "save it as UTF-8, or set `encoding` if there is such an option"
+            self._document.report(where, f"{ref.path} is not valid {encoding}", hint)
+            return None
+        if self._texts.setdefault(ref.path, (ref.encoding, text))[1] != text:
+            self._document.report(where, f"{ref.path} is read elsewhere with another encoding")
+            return None
+        return text

@@ -1,0 +1,126 @@
+"""The structure of a workflow file. Components describe their own options.
+
+Parts marked SkipValidation are validated one by one, so that a fault in one hides none in another.
+"""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, SkipValidation, WithJsonSchema
+
+from lyftctl.engine.components.options import FieldName, LocalPath, Name, Options, Positive, Whole
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _as_map(value: Any) -> Any:
+    return {"count": value} if isinstance(value, int | float | str) else value
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise ValueError("a name is repeated")
+    return names
+
+
+Count = Annotated[Whole, Field(ge=0), WithJsonSchema({"type": "integer", "minimum": 0})]
+Choice = SkipValidation[dict[str, Any] | str]
+"""A component: a map from its one name to its options, or the bare name if it needs none."""
+Sources = Annotated[
+    list[str], Field(min_length=1), BeforeValidator(_as_list, json_schema_input_type=str | list[str])
+]
+
+
+class Channel(Options):
+    """Events reach the step in memory, inside one job. This is the default transport."""
+
+
+class StepOptions(Options):
+    """A step has `input` or `from`, then any `actions`, then `output`, `dispatch` or neither."""
+
+    unsupported: ClassVar[tuple[str, ...]] = ("group", "replicas")
+
+    description: str | None = None
+    """A note for readers."""
+    input: Choice | None = None
+    """Where its events come from."""
+    from_: Sources | None = None
+    """The ports that it reads, each as `step` or `step.port`. Every step also has an `errors` port."""
+    transport: Choice | None = None
+    """How events reach it: `channel` (in memory, the default) or `file-store` (durable)."""
+    actions: list[Choice] | None = None
+    """What is done to each event, in order."""
+    dispatch: Choice | None = None
+    """Sends events to named ports, each of which some step must read."""
+    output: Choice | None = None
+    """Where its events go."""
+    moved_from: Name | None = None
+    """The step's former name, so that a renamed step keeps its progress."""
+
+
+class OutputExpectation(Options):
+    """What one output should have received. A bare number is its count."""
+
+    count: Count | None = None
+    """How many events."""
+    ids: list[Any] | None = None
+    """Exactly which events, in any order."""
+
+
+class ExpectOptions(Options):
+    """What verify should find. Counts are lifetime totals."""
+
+    file: LocalPath | None = None
+    """A JSON file that holds the other keys, in their place."""
+    id: FieldName | None = None
+    """The field that identifies an event. `ids` and `partition` need it."""
+    inputs: Count | None = None
+    """How many events the inputs read."""
+    outputs: dict[
+        str,
+        Annotated[
+            OutputExpectation, BeforeValidator(_as_map, json_schema_input_type=int | OutputExpectation)
+        ],
+    ] = {}
+    """What each output should have received, by its step's name."""
+    partition: Annotated[list[str], AfterValidator(_distinct)] = []
+    """Outputs that share no id, and together hold every event that was read."""
+    dead_letters: Count = 0
+    """How many unresolved dead letters are acceptable."""
+
+
+class Named(Options):
+    name: Name
+    """Names the deployment, after any `--prefix`."""
+
+
+class Heading(Named):
+    unsupported: ClassVar[tuple[str, ...]] = StepOptions.unsupported
+
+    description: str | None = None
+    """A note for readers."""
+    context: dict[str, Any] | None = None
+    """Values for `{{ name }}`. They may refer to each other; `--var-file` and `--var` override them."""
+    workers: Positive | None = None
+    """Worker processes for each job: by default one a core. A job that keeps state or calls out has one."""
+    expect: SkipValidation[ExpectOptions] | None = None
+    """What verify should find."""
+
+
+class WorkflowFile(Heading):
+    """A graph of steps."""
+
+    steps: Annotated[dict[Name, SkipValidation[StepOptions]], Field(min_length=1)]
+    """The steps by name, in any order."""
+
+
+class JobFile(Heading):
+    """A LyftData job: a workflow of one step, which takes the workflow's name."""
+
+    input: Choice
+    """Where its events come from."""
+    actions: list[Choice] | None = None
+    """What is done to each event, in order."""
+    output: Choice
+    """Where its events go."""

@@ -1,0 +1,122 @@
+"""Reads one step and its components."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lyftctl.control.workflow.document import Document
+from lyftctl.control.workflow.schema import Channel, StepOptions
+from lyftctl.control.workflow.tree import FAULTY, Where, quoted
+from lyftctl.control.workflow.typed import Part, Step
+from lyftctl.control.workflow.validation import salvage, validate
+from lyftctl.engine.components.registry import (
+    ACTIONS,
+    DISPATCHES,
+    INPUTS,
+    OUTPUTS,
+    TRANSPORTS,
+    Kind,
+    Registry,
+)
+from lyftctl.model.manifest import OUT_PORT
+
+CHANNEL = "channel"
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A step before it is joined to the others. None is for what a fault in it leaves unknown."""
+
+    step: Step
+    sources: list[str] | None
+    ports: list[str] | None
+    """Those that must be read, so not `errors`."""
+    has_output: bool | None
+    moved_from: str | None
+
+
+def read_step(document: Document, name: str, data: Any, where: Where) -> Draft:
+    options, sound = salvage(document, StepOptions, {} if data is None else data, where)
+    step = Step(name, where)
+    step.input = _part(document, INPUTS, options.input, (*where, "input"))
+    step.dispatch = _part(document, DISPATCHES, options.dispatch, (*where, "dispatch"))
+    step.output = _part(document, OUTPUTS, options.output, (*where, "output"))
+    for index, action in enumerate(options.actions or []):
+        if part := _part(document, ACTIONS, {} if action is None else action, (*where, "actions", index)):
+            step.actions.append(part)
+    _read_transport(document, step, options)
+    _check_shape(document, options, sound, where)
+    has_output = options.output is not None
+    return Draft(
+        step,
+        sources=options.from_ or ([] if options.input is not None else None),
+        ports=_ports(step, options, sound),
+        has_output=has_output if has_output or sound else None,
+        moved_from=options.moved_from,
+    )
+
+
+def _check_shape(document: Document, options: StepOptions, sound: bool, where: Where) -> None:
+    if options.input is not None and options.from_:
+        hint = "give the input a step of its own, and list that in `from`"
+        document.report(where, "a step has `input` or `from`, not both", hint, key="from")
+    if options.input is None and not options.from_ and sound:
+        document.report(where, "a step needs `input` or `from`")
+    if options.output is not None and options.dispatch is not None:
+        hint = "move the output to a step that reads one of the ports"
+        document.report(where, "a step has `output` or `dispatch`, not both", hint, key="dispatch")
+
+
+def _ports(step: Step, options: StepOptions, sound: bool) -> list[str] | None:
+    if options.dispatch is not None:
+        return step.dispatch.component.port_names() if step.dispatch else None
+    if options.output is not None:
+        return []
+    return [OUT_PORT] if sound else None
+
+
+def _read_transport(document: Document, step: Step, options: StepOptions) -> None:
+    where = (*step.where, "transport")
+    if not (choice := _choice(document, "transport", [CHANNEL, *TRANSPORTS.paths], options.transport, where)):
+        return
+    kind, settings = choice
+    if kind == CHANNEL:
+        validate(document, Channel, settings, (*where, kind))
+        return
+    step.durable = True
+    step.transport = _part(document, TRANSPORTS, options.transport, where)
+    if options.input is not None:
+        hint = "move it to the step that reads this one"
+        document.report(where, "a step with an `input` takes no transport, as no events are sent to it", hint)
+
+
+def _part(document: Document, registry: Registry[Kind], data: Any, where: Where) -> Part[Kind] | None:
+    if not (choice := _choice(document, registry.role, list(registry.paths), data, where)):
+        return None
+    kind, settings = choice
+    component = validate(document, registry.model(kind), settings, (*where, kind))
+    return None if component is None else Part(kind, component, (*where, kind))
+
+
+def _choice(
+    document: Document, role: str, kinds: list[str], data: Any, where: Where
+) -> tuple[str, Any] | None:
+    """The name of the one component that `data` holds, and its options."""
+    if data is None or data is FAULTY:
+        return None
+    if isinstance(data, str):
+        data = {data: None}
+    if not isinstance(data, dict) or not data:
+        document.report(where, f"expected one {role} and its options", f"one of: {', '.join(kinds)}")
+        return None
+    kind = next((key for key in data if key in kinds), next(iter(data)))
+    if kind not in kinds:
+        document.report_unknown(where, role, kind, kinds, key=kind)
+        return None
+    for extra in data:
+        if extra != kind:
+            apart = "give each its own `-`" if role == "action" else "use a step for each"
+            hint = apart if extra in kinds else f"if it is an option, indent it under `{kind}`"
+            document.report(where, f"expected one {role}, but {quoted(extra)} is beside it", hint, key=extra)
+    if data[kind] is None and len(data) > 1:
+        return None
+    return kind, {} if data[kind] is None else data[kind]
