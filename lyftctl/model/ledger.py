@@ -88,6 +88,8 @@ class Failed(Struct, frozen=True, omit_defaults=True):
     """In place of `raw`, for bytes that are not text."""
     made_by: tuple[int, str] | None = None
     """The position and kind of the action that made `event`, if it was made inside the step."""
+    replayable: bool = True
+    """False where the record does not hold the event whole."""
 
 
 class DeadLetter(Struct, frozen=True):

@@ -27,7 +27,7 @@ class ComponentSpec(Struct, frozen=True, omit_defaults=True):
     options: dict[str, Any] = {}
 
 
-class Link(Struct, frozen=True, omit_defaults=True):
+class Link(Struct, frozen=True):
     """A port that a step reads."""
 
     step: str
@@ -90,7 +90,7 @@ class Owned(Struct, frozen=True, omit_defaults=True):
     step: str = ""
     retain: bool = False
     shareable: bool = False
-    """If it is there already, it is used and never owned."""
+    """In a manifest: if it is there already, use it. In the state: it was, so destroy leaves it."""
 
 
 class ExpectedOutput(Struct, frozen=True, omit_defaults=True):

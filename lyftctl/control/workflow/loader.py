@@ -111,6 +111,7 @@ class _Loader:
             base=base,
             digest=hashlib.sha256(document.raw).hexdigest(),
             variables=sorted(scope.wanted & self.given.keys()),
+            declared=frozenset(scope.wanted),
             moves=moves,
             steps=steps,
             expect=expect,

@@ -57,6 +57,8 @@ class Workflow:
     """Of the file's bytes."""
     variables: list[str]
     """The given names that it declares or uses."""
+    declared: frozenset[str]
+    """Every variable that it declares or uses."""
     moves: dict[str, str]
     """Renamed steps: old name to new."""
     steps: dict[str, Step]

@@ -14,7 +14,8 @@ from lyftctl.engine.components.options import Options
 from lyftctl.engine.pipeline.batch import Transform
 from lyftctl.engine.scripting import expressions
 from lyftctl.engine.scripting.expressions import Expression
-from lyftctl.engine.storage.endpoints import Backlog, Holding, JobContext, Sink, Site, Source
+from lyftctl.engine.storage.endpoints import Backlog, JobContext, Sink, Site, Source
+from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.model.manifest import Owned
 
 OptionPath = tuple[str | int, ...]
@@ -47,7 +48,7 @@ class StepContext:
     files: Mapping[str, str] = field(default_factory=dict)
     """The text of each FileRef, by path."""
     state: dict[str, Any] = field(default_factory=dict)
-    """JSON data, shared by the step's components and committed with the checkpoint."""
+    """JSON data of this component's own, committed with the checkpoint."""
     notes: Counter[str] = field(default_factory=Counter)
     """Whatever a component wants counted, by a label that status shows."""
     waiting: Callable[[str | None], None] = lambda cause: None
@@ -80,13 +81,9 @@ class Input(Component):
     def endless(self) -> bool:
         return False
 
-    def pattern(self) -> str | None:
-        """The local path or glob that it reads."""
+    def selection(self, base: Path) -> Selection | None:
+        """The local files that it reads."""
         return None
-
-    def would_read(self, base: Path, path: Path) -> bool:
-        """Whether a file at this absolute path, existing or not, would be input."""
-        return False
 
     @abstractmethod
     def backlog(self, site: Site, step: str) -> Backlog:
@@ -146,7 +143,3 @@ class Output(Component):
 
     @abstractmethod
     def open(self, context: JobContext, step: str) -> Sink: ...
-
-    def holding(self, site: Site, step: str) -> Holding | None:
-        """Look at what it really holds. None if it keeps nothing to look at."""
-        return None

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from lyftctl.model.errors import EventError, describe
 from lyftctl.model.ledger import READ, Event, Failed, Origin
+from lyftctl.model.limits import MAX_LINE_BYTES
 
 
 class Chunk(Struct):
@@ -22,6 +23,10 @@ class Chunk(Struct):
     """`line` and `offset` are those of the first record."""
     data: bytes = b""
     form: Literal["json", "text"] = "json"
+    limit: int = MAX_LINE_BYTES
+    """A longer line is rejected."""
+    add: dict[str, str] = {}
+    """Fields that the input sets on each event."""
     counter: str = READ
     """The ledger counter that its records add to."""
     lines: list[int] | None = None

@@ -82,6 +82,14 @@ class Progress:
     def count(self, step: str, name: str) -> int:
         return self.counts.get(step, {}).get(name, 0)
 
+    def renamed(self, moves: Mapping[str, str]) -> "Progress":
+        """As it will be once these steps have their new names."""
+        saved, counts = dict(self.saved), dict(self.counts)
+        for old, new in moves.items():
+            saved[new] = saved.get(new, {}) | saved.pop(old, {})
+            counts[new] = dict(Counter(counts.get(new)) + Counter(counts.pop(old, None)))
+        return Progress(saved, counts, self.dead_letters)
+
 
 class Checkpoints:
     """One SQLite file, shared by a deployment's jobs.

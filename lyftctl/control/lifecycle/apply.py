@@ -1,0 +1,170 @@
+"""Carries out a plan."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lyftctl.control import observation, ownership, planner
+from lyftctl.control.deployments import alive, base_of, site_of
+from lyftctl.control.lifecycle.consent import back_out_if_unapproved
+from lyftctl.control.lifecycle.converge import converge, settle
+from lyftctl.control.lifecycle.destroy import destroy
+from lyftctl.control.lifecycle.jobs import start_jobs, stop_jobs, with_work
+from lyftctl.control.lifecycle.journal import Journal, Notify, journalled
+from lyftctl.control.lifecycle.observe import status_of
+from lyftctl.control.lifecycle.plan import why_stale
+from lyftctl.control.lifecycle.verify import verification_of
+from lyftctl.control.lifecycle.waiting import Waiter
+from lyftctl.control.observation import Observation
+from lyftctl.control.ownership import Claims
+from lyftctl.control.resources import process
+from lyftctl.control.statedb import State
+from lyftctl.engine.storage.checkpoints import Progress
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.plan import Deployment, DeploymentPlan, Plan, Source
+from lyftctl.model.results import Applied, Outcome
+
+
+def check(folder: Path, plan: Plan, flags: Sequence[str]) -> None:
+    """Refuse early what apply would refuse, so that no one is asked to approve it."""
+    state = State(folder)
+    for part in plan.deployments:
+        state.refuse_if_locked(part.name)
+    _check(state, plan, flags)
+
+
+def _check(state: State, plan: Plan, flags: Sequence[str]) -> None:
+    if stale := why_stale(state, plan):
+        raise LyftError([Problem(reason, hint="Make a new plan.") for reason in stale])
+    if unmet := plan.missing_consents(list(flags)):
+        raise LyftError([Problem(it.message, hint=f"{it.hint} Or allow it with {it.flag}.") for it in unmet])
+
+
+def apply(
+    folder: Path,
+    plan: Plan,
+    *,
+    flags: Sequence[str] = (),
+    detach: bool = False,
+    timeout: float | None = None,
+    notify: Notify = lambda activity: None,
+) -> Applied:
+    state = State(folder)
+    deadline = None if timeout is None else time.monotonic() + timeout
+    with ExitStack() as held:
+        commands = {
+            part.name: "destroy" if _is_teardown(state, part) else "apply" for part in plan.deployments
+        }
+        for name, command in sorted(commands.items()):
+            held.enter_context(state.lock(name, command))
+        _check(state, plan, flags)
+        teardowns = [part for part in plan.deployments if commands[part.name] == "destroy"]
+        outcomes = _destroy_all(state, plan, teardowns, flags, notify)
+        runs = []
+        for part in (part for part in plan.deployments if commands[part.name] == "apply"):
+            journal = held.enter_context(journalled(state, part.name, "apply", plan.digest, notify))
+            runs.append(_Run(journal, part, [*plan.allowed, *flags]))
+        if runs:
+            state.keep_plan(plan)
+        return Applied(outcomes + [run.finish(detach, deadline) for run in runs])
+
+
+def _is_teardown(state: State, part: DeploymentPlan) -> bool:
+    return part.action == "destroy" or (part.action == "none" and not alive(state.deployment(part.name)))
+
+
+def _destroy_all(
+    state: State, plan: Plan, parts: list[DeploymentPlan], flags: Sequence[str], notify: Notify
+) -> list[Outcome]:
+    """One that fails does not keep the others standing."""
+    outcomes, problems = [], []
+    for part in parts:
+        try:
+            with journalled(state, part.name, "destroy", plan.digest, notify) as journal:
+                outcomes.append(destroy(journal, part, plan.allowed, flags))
+        except LyftError as error:
+            problems += error.problems
+    if any(part.action == "destroy" for part in parts):
+        state.keep_plan(plan)
+    if problems:
+        raise LyftError(problems)
+    return outcomes
+
+
+class _Run:
+    """One deployment's apply. Making it starts the jobs, so that several deployments work at once."""
+
+    def __init__(self, journal: Journal, part: DeploymentPlan, allowed: Sequence[str]) -> None:
+        self._journal, self._part, self._state = journal, part, journal.state
+        self._record = self._switch(allowed)
+        run = self._state.run_folder(part.name, part.run_id)
+        jobs = self._record.manifest.jobs
+        self._was_busy = any(not job.endless and process.is_alive(run, job.name) for job in jobs)
+        self._waiter = Waiter(self._state, self._record, journal.notify)
+        self._record = converge(journal, self._record)
+
+    def finish(self, detach: bool, deadline: float | None) -> Outcome:
+        state, record, verification = self._state, self._record, None
+        if not detach:
+            self._waiter.wait(self._journal, record, deadline)
+            if self._was_busy:  # a job that was already at work has not seen the files that came since
+                start_jobs(self._journal, record, with_work(site_of(state, record), record))
+                self._waiter.wait(self._journal, record, deadline)
+            if not any(job.endless for job in record.manifest.jobs):
+                verification = verification_of(state, record)
+        ok = verification is None or verification.ok
+        return Outcome(record.name, self._part.action, ok, status_of(state, record), verification)
+
+    def _switch(self, allowed: Sequence[str]) -> Deployment:
+        """Stop what must stop, then record the new manifest. From then on, only forward."""
+        state, part, journal = self._state, self._part, self._journal
+        prior = state.deployment(part.name)
+        record = alive(prior)
+        source = _rebased(state, part, record)
+        if record:
+            record = settle(journal, replace(record, source=replace(record.source, base=source.base)))
+            seen = self._observe(record, source)
+            affected = planner.affected_jobs(record.manifest, part.manifest)
+            edges = {edge.step for edge in ownership.retired_edges(seen.held, part.manifest)}
+            drain = [name for name in record.manifest.steps() if part.moves.get(name, name) in edges]
+            if affected:
+                stopped = stop_jobs(journal, record, affected, drain)
+                recount = self._observe(record, source).consents
+                back_out_if_unapproved(journal, record, stopped, recount, part.consents, allowed)
+            for job in affected:
+                process.mark_stopped(state.run_folder(part.name, part.run_id), job.name)
+        with state.claiming():
+            owned = self._observe(record, source).owned
+            serial = (prior.serial if prior else 0) + (part.action != "none")
+            after = Deployment(part.name, part.run_id, serial, source, part.manifest, owned, part.moves)
+            if after != prior:
+                with journal.effect("record", "serial", str(serial)):
+                    state.save(after)
+        return after
+
+    def _observe(self, record: Deployment | None, source: Source) -> Observation:
+        """The disk may have changed since the plan was made, or be another disk."""
+        state, part = self._state, self._part
+        run = state.run_folder(part.name, part.run_id)
+        site = (
+            site_of(state, record) if record else Site(base_of(state, source), run, part.run_id, Progress())
+        )
+        claims = Claims.of(state, (it for it in state.deployments().values() if it.name != part.name))
+        seen = observation.observe(site, record, part.manifest, part.moves, claims)
+        if seen.faults:
+            raise LyftError([Problem(f"step {step}: {why}") for step, why in seen.faults])
+        return seen
+
+
+def _rebased(state: State, part: DeploymentPlan, record: Deployment | None) -> Source:
+    """The workflow's folder goes with the state, unless the state is kept outside the checkout."""
+    if record and base_of(state, record.source).exists():
+        return replace(part.source, base=record.source.base)
+    if part.folder is not None and Path(part.folder, part.source.file).is_file():
+        return replace(part.source, base=os.path.relpath(Path(part.folder).resolve(), state.folder))
+    return part.source

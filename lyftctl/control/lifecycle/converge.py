@@ -1,0 +1,77 @@
+"""Makes the system match a recorded deployment. Each part looks first, so it can be run again."""
+
+import shutil
+
+from msgspec.structs import replace
+
+from lyftctl.control.deployments import site_of
+from lyftctl.control.lifecycle.jobs import commit, start_jobs, with_work
+from lyftctl.control.lifecycle.journal import Journal
+from lyftctl.control.ownership import key, retired_edges
+from lyftctl.control.resources import KINDS, process
+from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
+from lyftctl.engine.storage.disk import sync_folder, write_atomically
+from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model.ledger import ABANDONED, pending
+from lyftctl.model.plan import Deployment
+
+
+def converge(journal: Journal, record: Deployment) -> Deployment:
+    record = settle(journal, record)
+    needed = _create_missing(journal, record)
+    site = site_of(journal.state, record)
+    for job in process.known_jobs(site.run) - {job.name for job in record.manifest.jobs}:
+        process.stop(site, [job])
+        process.forget(site.run, job)
+    users = {job.name for job in record.manifest.jobs if needed.intersection(step.name for step in job.steps)}
+    start_jobs(journal, record, with_work(site, record) | users)
+    return record
+
+
+def settle(journal: Journal, record: Deployment) -> Deployment:
+    """Finish what recording a new manifest leaves to do: its folder, its renames and its old edges."""
+    run = journal.state.run_folder(record.name, record.run_id)
+    if not run.path.exists():
+        with journal.effect("create", "checkpoints", f"in {run.path.relative_to(journal.state.folder)}"):
+            _create_run_folder(run)
+    commit(site_of(journal.state, record), Commit(renamed=record.moves))
+    for edge in retired_edges(record.owned, record.manifest):
+        with journal.effect("remove", edge.kind, edge.address):
+            site, changes = site_of(journal.state, record), Commit()
+            KINDS[edge.kind].remove(site, edge)
+            changes.counts[edge.step, ABANDONED] = pending(site.progress.counts.get(edge.step, {}))
+            commit(site, changes)
+            record = replace(record, owned=[thing for thing in record.owned if thing != edge])
+            journal.state.save(record)
+    return record
+
+
+def staging_folder(run: RunFolder) -> RunFolder:
+    return RunFolder(run.path.with_name(f".{run.path.name}"))
+
+
+def _create_run_folder(run: RunFolder) -> None:
+    """Whole or not at all, so that a folder without checkpoints always means damage."""
+    staged = staging_folder(run)
+    shutil.rmtree(staged.path, ignore_errors=True)
+    staged.path.mkdir(mode=0o700, parents=True)  # dead letters and logs hold events
+    staged.jobs.mkdir()
+    staged.receipts.mkdir()
+    write_atomically(staged.checkpoints, Checkpoints.blank())
+    staged.path.rename(run.path)
+    sync_folder(run.path.parent)
+
+
+def _create_missing(journal: Journal, record: Deployment) -> set[str]:
+    """Returns the steps that they were for."""
+    site, wanted = site_of(journal.state, record), set(map(key, record.manifest.owned))
+    folders = sorted((thing for thing in record.owned if thing.kind == "folder"), key=lambda it: it.address)
+    things = [thing for thing in record.owned if key(thing) in wanted]
+    steps = {thing.step for thing in things if KINDS[thing.kind].is_missing(site, thing)}
+    for thing in folders + things:
+        if KINDS[thing.kind].is_missing(site, thing):
+            with journal.effect("create", thing.kind, thing.address):
+                changes = Commit()
+                KINDS[thing.kind].create(site, thing, changes)
+                commit(site, changes)
+    return steps

@@ -1,0 +1,72 @@
+"""Removes exactly what a deployment made, working from the state alone."""
+
+import shutil
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from lyftctl.control.deployments import site_of
+from lyftctl.control.lifecycle.audit import audit_of
+from lyftctl.control.lifecycle.consent import DISCARD, back_out_if_unapproved
+from lyftctl.control.lifecycle.converge import staging_folder
+from lyftctl.control.lifecycle.jobs import stop_jobs
+from lyftctl.control.lifecycle.journal import Journal
+from lyftctl.control.lifecycle.plan import losses
+from lyftctl.control.ownership import Claims, real_path
+from lyftctl.control.resources import KINDS, process
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.errors import LyftError, Problem, describe
+from lyftctl.model.manifest import Owned
+from lyftctl.model.plan import Deployment, DeploymentPlan
+from lyftctl.model.results import Outcome
+
+
+def destroy(journal: Journal, part: DeploymentPlan, planned: Sequence[str], flags: Sequence[str]) -> Outcome:
+    """A discard flag given now covers whatever there is. One saved in a plan covers what the plan showed."""
+    state = journal.state
+    record = state.deployment(part.name)
+    assert record
+    if record.phase in ("running", "paused"):
+        edges = [thing.step for thing in record.owned if thing.kind == "edge"]
+        stopped = stop_jobs(journal, record, record.manifest.jobs, drain=edges)
+        if DISCARD not in flags:
+            needed, _ = losses(site_of(state, record), record)
+            back_out_if_unapproved(journal, record, stopped, needed, part.consents, planned)
+        record = replace(record, phase="destroying", serial=record.serial + 1)
+        state.save(record)
+    site = site_of(state, record)
+    process.stop(site, process.known_jobs(site.run), strays_too=True)
+    if record.phase == "destroying":
+        _remove(journal, site, record, record.owned)
+        with journal.effect("remove", "checkpoints", f"in {site.run.path.relative_to(state.folder)}"):
+            for folder in (site.run.path, staging_folder(site.run).path):
+                if folder.exists():
+                    shutil.rmtree(folder)
+        folders = (thing for thing in record.owned if thing.kind == "folder")
+        left = [thing.address for thing in folders if KINDS[thing.kind].observe(site, thing)]
+        record = replace(record, phase="destroyed", left=left)
+        state.save(record)
+    else:  # they may have been emptied since
+        _remove(journal, site, record, [thing for thing in record.owned if thing.address in record.left])
+    audit = audit_of(state, record)
+    return Outcome(record.name, part.action, audit.ok, audit=audit)
+
+
+def _remove(journal: Journal, site: Site, record: Deployment, things: list[Owned]) -> None:
+    """Does all that it can, then reports what it could not."""
+    others = (it for it in journal.state.deployments().values() if it.name != record.name)
+    shared, order, problems = Claims.of(journal.state, others).folders, list(KINDS), []
+    for thing in sorted(things, key=lambda it: (order.index(it.kind), -len(it.address))):
+        if thing.retain or thing.shareable or real_path(site, thing) in shared:
+            continue
+        try:
+            if KINDS[thing.kind].is_removable(site, thing):
+                with journal.effect("remove", thing.kind, thing.address):
+                    KINDS[thing.kind].remove(site, thing)
+        except (OSError, LyftError) as error:
+            hint = f"The rest is removed. Mend this, and run `lyftctl destroy {record.name}` again."
+            problems.append(
+                Problem(f"cannot remove the {thing.kind} {thing.address}: {describe(error)}", hint=hint)
+            )
+    if problems:
+        raise LyftError(problems)

@@ -1,0 +1,98 @@
+"""Stopping and starting a recorded deployment's jobs, in an order that loses nothing."""
+
+import time
+from collections.abc import Collection, Iterable
+
+from lyftctl.control.deployments import site_of
+from lyftctl.control.lifecycle.journal import Journal
+from lyftctl.control.observation import backlog_of, job_statuses
+from lyftctl.control.resources import process
+from lyftctl.engine.runtime.job_files import job_context
+from lyftctl.engine.runtime.outlets import recover
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Checkpoints, Commit
+from lyftctl.engine.storage.edge import FINISHED
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.ledger import pending
+from lyftctl.model.manifest import JobSpec
+from lyftctl.model.plan import Deployment
+from lyftctl.model.text import some
+
+DRAIN_PATIENCE_SECONDS = 5
+"""How long a drain may go without progress."""
+
+
+def commit(site: Site, changes: Commit) -> None:
+    if changes:
+        with Checkpoints.open(site.run.checkpoints) as checkpoints:
+            checkpoints.commit(changes)
+
+
+def stop_jobs(
+    journal: Journal, record: Deployment, jobs: Iterable[JobSpec], drain: Collection[str] = ()
+) -> list[str]:
+    """Stop and recover them, writers first, emptying the edges to the `drain` steps on the way.
+
+    Returns the ones that were running.
+    """
+    site, stopped = site_of(journal.state, record), []
+    group: list[JobSpec] = []
+    for job in jobs:
+        if steps := [step.name for step in job.steps if step.name in drain]:
+            stopped += _stop_together(journal, site, group)
+            group = []
+            _drain(journal, record, job, steps)
+        group.append(job)
+    return stopped + _stop_together(journal, site, group)
+
+
+def _stop_together(journal: Journal, site: Site, jobs: list[JobSpec]) -> list[str]:
+    active = [job.name for job in jobs if process.is_alive(site.run, job.name)]
+    if active:
+        with journal.effect("stop", "job", some(active)):
+            process.stop(site, active)
+    for job in jobs if site.run.checkpoints.exists() else ():
+        with job_context(site.run, process.orders_for(site, job)) as context:
+            recover(context)
+    return active
+
+
+def _drain(journal: Journal, record: Deployment, job: JobSpec, steps: list[str]) -> None:
+    least, deadline = None, 0.0
+    while True:
+        site = site_of(journal.state, record)
+        waiting = sum(pending(site.progress.counts.get(step, {})) for step in steps)
+        if least is None or waiting < least:
+            least, deadline = waiting, time.monotonic() + DRAIN_PATIENCE_SECONDS
+        if not waiting or time.monotonic() > deadline or not process.is_alive(site.run, job.name):
+            return
+        time.sleep(0.05)
+
+
+def with_work(site: Site, record: Deployment) -> set[str]:
+    """The jobs that are not running, and either never finished or have more to do since."""
+
+    def has_work(job: JobSpec) -> bool:
+        return any(
+            pending(site.progress.counts.get(step.name, {})) or any(backlog_of(site, step).unread.values())
+            for step in job.steps
+        )
+
+    statuses = job_statuses(site, record.manifest)
+    idle = (job for job in record.manifest.jobs if not process.is_active(statuses[job.name]))
+    return {job.name for job in idle if statuses[job.name].state != "finished" or has_work(job)}
+
+
+def start_jobs(journal: Journal, record: Deployment, names: Collection[str]) -> None:
+    """Finite readers of these jobs start afresh too, since they may be about to take them for finished."""
+    site, starting = site_of(journal.state, record), set(names)
+    for job in record.manifest.jobs:
+        if not job.endless and starting.intersection(job.upstream):
+            starting.add(job.name)
+    jobs = [job for job in record.manifest.jobs if job.name in starting]
+    _stop_together(journal, site, [job for job in jobs if process.is_alive(site.run, job.name)])
+    for job in jobs:
+        process.mark_stopped(site.run, job.name)  # if we are cut off here, the next plan sees that it is due
+    commit(site, Commit({(DEPLOYMENT, FINISHED + job.name): None for job in jobs}))
+    for job in jobs:
+        with journal.effect("start", "job", job.name):
+            process.launch(site, job)

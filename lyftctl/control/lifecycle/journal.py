@@ -1,0 +1,47 @@
+"""Writes down each effect before it happens, so that an interruption can be seen and settled."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from lyftctl.control.statedb import State
+from lyftctl.engine.storage.crash_points import crash_points
+from lyftctl.model.errors import LyftError, describe
+from lyftctl.model.results import Activity
+
+Notify = Callable[[Activity], None]
+
+PAST = {"create": "created", "remove": "removed", "start": "started", "stop": "stopped"}
+PAST |= {"drain": "drained", "record": "recorded", "recover": "recovered"}
+
+
+@dataclass(frozen=True)
+class Journal:
+    state: State
+    deployment: str
+    operation: int
+    notify: Notify
+
+    @contextmanager
+    def effect(self, verb: str, kind: str, name: str) -> Iterator[None]:
+        entry = self.state.intend(self.operation, f"{verb} {kind} {name}")
+        with crash_points(f"{verb}-{kind}"):
+            yield
+        self.state.confirm(entry)
+        self.notify(Activity(self.deployment, done=f"{PAST[verb]} {kind} {name}"))
+
+
+@contextmanager
+def journalled(state: State, deployment: str, command: str, digest: str, notify: Notify) -> Iterator[Journal]:
+    """The caller holds the deployment's lock."""
+    operation = state.begin(deployment, command, digest)
+    try:
+        yield Journal(state, deployment, operation, notify)
+    except BaseException as error:
+        with suppress(LyftError):  # the state may be what failed
+            if isinstance(error, Exception):
+                state.finish(operation, "failed", describe(error))
+            else:
+                state.finish(operation, "interrupted")
+        raise
+    state.finish(operation, "done")

@@ -1,0 +1,259 @@
+"""validate, plan and show. None of them changes anything."""
+
+import os
+import secrets
+from collections.abc import Container, Sequence
+from functools import cache
+from pathlib import Path
+
+from lyftctl.control import observation, ownership, plan_file, planner
+from lyftctl.control.compiler import compile_workflow
+from lyftctl.control.deployments import alive, base_of, find, interruption, recorded, site_of
+from lyftctl.control.ownership import Claims
+from lyftctl.control.statedb import State
+from lyftctl.control.workflow import Inputs, Workflow, load
+from lyftctl.engine.storage.checkpoints import Progress
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.plan import PLAN_FORMAT, Consent, Deployment, DeploymentPlan, Plan, Source
+from lyftctl.model.results import Shown, Validated
+from lyftctl.model.text import now, plural, some
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(8)
+
+
+def validate(path: Path, inputs: Inputs) -> list[Validated]:
+    compiled = [(it, compile_workflow(it)) for it in load(path, inputs, lambda _: new_run_id())]
+    return [
+        Validated(workflow.name, os.path.relpath(workflow.file), len(manifest.steps()), len(manifest.jobs))
+        for workflow, manifest in compiled
+    ]
+
+
+def plan(
+    folder: Path,
+    path: Path,
+    inputs: Inputs,
+    *,
+    destroy: bool = False,
+    prune: bool = False,
+    allowed: Sequence[str] = (),
+) -> Plan:
+    state = State(folder)
+    records = state.deployments()
+
+    @cache
+    def run_id_for(name: str) -> str:
+        record = alive(records.get(name))
+        return record.run_id if record else new_run_id()
+
+    workflows = load(path, inputs, run_id_for)
+    orphans = _orphans(state, records, workflows, inputs.prefix, whole_folder=path.is_dir())
+    doomed = orphans if prune else []
+    if destroy:
+        doomed += [records[it.deployment] for it in workflows if alive(records.get(it.deployment))]
+    plans = [_plan_destroy(state, record) for record in doomed]
+    if not destroy:
+        staying = {name: record for name, record in records.items() if record not in doomed}
+        plans += plan_workflows(state, staying, [(it, run_id_for(it.deployment)) for it in workflows], inputs)
+    return sealed(plans, allowed, [] if prune else [record.name for record in orphans])
+
+
+def plan_destroy(
+    folder: Path,
+    name: str | None,
+    *,
+    prefix: str | None = None,
+    everything: bool = False,
+    if_exists: bool = False,
+    allowed: Sequence[str] = (),
+) -> Plan:
+    state = State(folder)
+    records = state.deployments() if if_exists else recorded(state)
+    if prefix is not None:
+        chosen = [record for record in records.values() if record.source.prefix == prefix]
+        if not chosen and not if_exists:
+            raise LyftError(f"no deployment has the prefix {prefix}", f"The state holds: {some(records)}.")
+    elif everything:
+        chosen = list(records.values())
+    elif if_exists and (not records or (name is not None and name not in records)):
+        chosen = []
+    elif name is None and records and not any(map(alive, records.values())):
+        chosen = list(records.values())
+    else:
+        chosen = [find(state, name, destroyed_too=True)]
+    return sealed([_plan_destroy(state, record) for record in chosen], allowed)
+
+
+def show(folder: Path, file: Path | None) -> Shown:
+    state = State(folder)
+    if file is None:
+        recorded(state)
+    shown = plan_file.read(file) if file else state.last_plan()
+    if shown is None:
+        raise LyftError("no plan has been applied here", "Name a plan file, or run `lyftctl apply`.")
+    warnings = ["Unread input is as it was when the plan was made; jobs may have moved on since."]
+    return Shown(
+        shown, why_stale(state, shown), warnings if any(it.unread for it in shown.deployments) else []
+    )
+
+
+def why_stale(state: State, made: Plan) -> list[str]:
+    reasons = []
+    for part in made.deployments:
+        record, operations = state.deployment(part.name), state.operations(part.name)
+        tries = [operation for operation in operations if operation.plan_digest == made.digest]
+        if done := next((operation for operation in tries if operation.outcome == "done"), None):
+            reasons.append(f"this plan is stale: it was already applied to {part.name} at {done.started}")
+        elif tries and tries[-1] == operations[-1] and tries[-1].outcome == "interrupted":
+            continue  # nothing has happened since, so it can be taken up again
+        elif record is None and part.lineage:
+            reasons.append(f"this plan is stale: it updates {part.name}, which this state does not hold")
+        elif record and (record.run_id, record.serial) != (part.lineage, part.serial):
+            what = "changed" if alive(record) else "destroyed"
+            reasons.append(f"this plan is stale: {part.name} has been {what} since it was made")
+    return reasons
+
+
+def sealed(plans: list[DeploymentPlan], allowed: Sequence[str], orphans: Sequence[str] = ()) -> Plan:
+    return plan_file.seal(Plan(PLAN_FORMAT, secrets.token_hex(8), now(), plans, list(allowed), list(orphans)))
+
+
+def plan_workflows(
+    state: State, records: dict[str, Deployment], workflows: list[tuple[Workflow, str]], inputs: Inputs
+) -> list[DeploymentPlan]:
+    plans, problems = [], []
+    earlier: list[tuple[Site, DeploymentPlan]] = []
+    for workflow, run_id in workflows:
+        claims = Claims.of(state, (it for it in records.values() if it.name != workflow.deployment))
+        for site, other in earlier:
+            claims.add(other.name, site, other.teardown)
+        try:
+            earlier.append(
+                _plan_one(state, records.get(workflow.deployment), workflow, run_id, inputs, claims)
+            )
+            plans.append(earlier[-1][1])
+        except LyftError as error:
+            problems += error.problems
+    if problems:
+        raise LyftError(problems)
+    return plans
+
+
+def _plan_one(
+    state: State, prior: Deployment | None, workflow: Workflow, run_id: str, inputs: Inputs, claims: Claims
+) -> tuple[Site, DeploymentPlan]:
+    name, record, manifest = workflow.deployment, alive(prior), compile_workflow(workflow)
+    if record:
+        _check_same_deployment(state, record, workflow)
+    before = record.manifest if record else planner.NOTHING
+    known = before.steps()
+    moves = {old: new for old, new in workflow.moves.items() if old in known}
+    progress = site_of(state, record).progress if record else Progress()
+    site = Site(workflow.base, state.run_folder(name, run_id), run_id, progress)
+    seen = observation.observe(site, record, manifest, moves, claims)
+    faults = seen.faults + [
+        (new, f"cannot take over from {old}: both are deployed") for old, new in moves.items() if new in known
+    ]
+    if faults:
+        raise LyftError([_located(workflow, manifest.steps(), step, why) for step, why in faults])
+    changes = planner.changes(before, manifest, moves, seen)
+    base, here = os.path.relpath(workflow.base.resolve(), state.folder), Path.cwd()
+    portable = workflow.base.is_relative_to(here) and not state.folder.is_relative_to(here)
+    retired = ownership.retired_edges(seen.owned, manifest)
+    return site, DeploymentPlan(
+        name=name,
+        action="create" if record is None else "update" if changes else "none",
+        run_id=run_id,
+        lineage=prior.run_id if prior else None,
+        serial=prior.serial if prior else 0,
+        source=Source(base, workflow.file.name, workflow.digest, inputs.prefix, workflow.variables),
+        manifest=manifest,
+        changes=changes,
+        moves=moves,
+        unread=seen.unread,
+        consents=seen.consents,
+        warnings=[*filter(None, [interruption(state, name)]), *seen.warnings],
+        access=seen.access,
+        teardown=[thing for thing in seen.owned if thing not in retired],
+        folder=str(workflow.base.relative_to(here)) if portable else None,
+    )
+
+
+def _located(workflow: Workflow, steps: Container[str], step: str, why: str) -> Problem:
+    message = f"step {step}: {why}"
+    return (
+        workflow.problem(step, message) if step in steps else Problem(message, os.path.relpath(workflow.file))
+    )
+
+
+def _check_same_deployment(state: State, record: Deployment, workflow: Workflow) -> None:
+    if record.phase == "destroying":
+        raise LyftError(
+            f"{record.name} is partly destroyed", f"Finish that with `lyftctl destroy {record.name}`."
+        )
+    base = base_of(state, record.source)
+    if base.exists() and not base.samefile(workflow.base):
+        raise LyftError(
+            f"{record.name} was applied from {base}, and its outputs are there",
+            "Plan from that folder, or give this one its own name with --prefix.",
+        )
+    left_out = sorted(workflow.declared.intersection(record.source.variables) - set(workflow.variables))
+    if left_out:
+        raise LyftError(
+            f"the last apply of {record.name} was given {some(left_out)}, and this plan was not",
+            f"Give it again, as in --var {left_out[0]}=VALUE. To go back to the default, give that value.",
+        )
+
+
+def _orphans(
+    state: State, records: dict[str, Deployment], workflows: list[Workflow], prefix: str, whole_folder: bool
+) -> list[Deployment]:
+    """From the same folder and prefix, with a file that is gone or now names another workflow."""
+    named, files = {it.deployment for it in workflows}, {it.file.name for it in workflows}
+    folder = workflows[0].base.resolve()
+    return [
+        record
+        for record in records.values()
+        if alive(record)
+        and record.name not in named
+        and (record.source.prefix, base_of(state, record.source)) == (prefix, folder)
+        and (record.source.file in files or (whole_folder and not (folder / record.source.file).exists()))
+    ]
+
+
+def _plan_destroy(state: State, record: Deployment) -> DeploymentPlan:
+    name, manifest = record.name, record.manifest
+    if not alive(record):
+        return DeploymentPlan(
+            name, "none", record.run_id, record.run_id, record.serial, record.source, manifest
+        )
+    site = site_of(state, record)
+    consents, draining = losses(site, record) if record.phase != "destroying" else ([], [])
+    return DeploymentPlan(
+        name=name,
+        action="destroy",
+        run_id=record.run_id,
+        lineage=record.run_id,
+        serial=record.serial,
+        source=record.source,
+        manifest=manifest,
+        changes=planner.teardown(manifest, record.owned, str(site.run.path.relative_to(state.folder))),
+        consents=consents,
+        warnings=[*filter(None, [interruption(state, name)]), *draining],
+        teardown=record.owned,
+    )
+
+
+def losses(site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
+    """The undelivered events that destroying it would lose, and a note of those that can still drain."""
+    jobs = observation.job_statuses(site, record.manifest)
+    edges = ownership.retired_edges(record.owned, None)
+    consents, draining = observation.undelivered(site.progress, record.manifest, edges, jobs)
+    if count := site.progress.dead_letters:
+        message = f"{plural(count, 'undelivered dead letter')} would be lost"
+        hint = f"See them with `lyftctl dead-letters list {record.name}`."
+        consents.append(Consent("--discard-undelivered", "", count, message, hint))
+    return consents, draining

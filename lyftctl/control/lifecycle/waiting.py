@@ -1,0 +1,83 @@
+"""Waits for finite jobs to finish and for endless ones to run."""
+
+import time
+
+from lyftctl.control.lifecycle.jobs import start_jobs
+from lyftctl.control.lifecycle.journal import Journal, Notify
+from lyftctl.control.lifecycle.observe import status_of
+from lyftctl.control.resources import process
+from lyftctl.control.statedb import State
+from lyftctl.engine.runtime.job_files import JobLog
+from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.plan import Deployment
+from lyftctl.model.results import Activity, DeploymentStatus, JobStatus
+from lyftctl.model.text import plural
+
+POLL_SECONDS, NEWS_SECONDS = 0.02, 0.25
+MOST_FAILED_LAUNCHES = 20
+
+
+class Waiter:
+    """Made before the jobs start, so that it relays only what they print from then on."""
+
+    def __init__(self, state: State, record: Deployment, notify: Notify) -> None:
+        self._state, self._notify = state, notify
+        self._run = state.run_folder(record.name, record.run_id)
+        outputs = ((job, step.output) for job in record.manifest.jobs for step in job.steps)
+        printing = {job.name for job, output in outputs if output and output.kind == "print"}
+        self._logs = [JobLog(self._run.log(job)) for job in sorted(printing)]
+        for log in self._logs:
+            log.skip_to_end()
+        self._failed_launches = 0
+
+    def wait(
+        self, journal: Journal, record: Deployment, deadline: float | None, only_up: bool = False
+    ) -> None:
+        """Until finite jobs have finished and endless ones run; with `only_up`, until none is starting."""
+        up = ("running", "blocked", "finished")
+        goals = {
+            it.name: up if only_up else ("running",) if it.endless else ("finished",)
+            for it in record.manifest.jobs
+        }
+        told = time.monotonic()
+        while behind := [job for job in self._statuses(record) if job.state not in goals[job.name]]:
+            if time.monotonic() - told > NEWS_SECONDS:
+                self.tell(record)
+                told = time.monotonic()
+            if not all(map(process.is_active, behind)):
+                self.revive(journal, record)
+            if deadline is not None and time.monotonic() > deadline:
+                raise LyftError(_timed_out(record.name, behind))
+            time.sleep(POLL_SECONDS)
+        self.tell(record)
+
+    def tell(self, record: Deployment) -> DeploymentStatus:
+        status = status_of(self._state, record)
+        for entry in (entry for log in self._logs for entry in log.read_new() if entry.level == "print"):
+            self._notify(Activity(record.name, printed=entry.text))
+        self._notify(Activity(record.name, status=status))
+        return status
+
+    def revive(self, journal: Journal, record: Deployment) -> None:
+        """Nothing else watches a supervisor, so while we wait, we do. A job that failed is an error."""
+        down = [job for job in self._statuses(record) if job.state in ("failed", "stopped")]
+        never_ran = any(process.died_at_launch(self._run, job.name) for job in down)
+        self._failed_launches = self._failed_launches + 1 if never_ran else 0
+        hopeless = self._failed_launches > MOST_FAILED_LAUNCHES
+        if lost := [job for job in down if hopeless or job.cause not in (None, process.DIED)]:
+            self.tell(record)
+            hint = f"See `lyftctl logs {record.name}`, mend the cause, and apply again."
+            raise LyftError([Problem(f"job {job.name} failed: {job.cause}", hint=hint) for job in lost])
+        start_jobs(journal, record, [job.name for job in down])
+
+    def _statuses(self, record: Deployment) -> list[JobStatus]:
+        return [process.status(self._run, job.name) for job in record.manifest.jobs]
+
+
+def _timed_out(name: str, behind: list[JobStatus]) -> list[Problem]:
+    hint = f"The jobs are still up. Watch them with `lyftctl status {name}`."
+    blocked = [
+        Problem(f"timed out: job {it.name} is blocked: {it.cause}", hint=hint) for it in behind if it.cause
+    ]
+    busy = f"timed out with {plural(len(behind), 'job')} still at work: {', '.join(it.name for it in behind)}"
+    return blocked or [Problem(busy, hint=hint)]

@@ -1,0 +1,155 @@
+"""Looks at the system for the planner, and changes nothing."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from lyftctl.control import ownership
+from lyftctl.control.ownership import Claims, Fault
+from lyftctl.control.resources import KINDS, process
+from lyftctl.engine.components.registry import INPUTS
+from lyftctl.engine.storage.checkpoints import Progress
+from lyftctl.engine.storage.endpoints import Backlog, Site
+from lyftctl.model.ledger import pending
+from lyftctl.model.manifest import Manifest, Owned, StepSpec
+from lyftctl.model.plan import Access, Consent, Deployment, Unread
+from lyftctl.model.results import JobStatus
+from lyftctl.model.text import plural, size, some
+
+
+@dataclass(frozen=True)
+class Observation:
+    jobs: dict[str, JobStatus]
+    """The recorded manifest's."""
+    held: list[Owned]
+    """What is owned now, under the steps' new names."""
+    owned: list[Owned]
+    """What would be owned after apply."""
+    missing: list[Owned]
+    unread: list[Unread]
+    consents: list[Consent]
+    access: list[Access]
+    warnings: list[str]
+    faults: list[Fault]
+
+
+def observe(
+    site: Site, record: Deployment | None, manifest: Manifest, moves: Mapping[str, str], claims: Claims
+) -> Observation:
+    after = replace(site, progress=site.progress.renamed(moves))
+    inputs = {name: INPUTS.load(step.input) for name, step in manifest.steps().items() if step.input}
+    backlogs = {name: it.backlog(after, name) for name, it in inputs.items()}
+    selections = {name: found for name, it in inputs.items() if (found := it.selection(site.base))}
+    held = ownership.carried_over(record, moves)
+    owned = ownership.merged(after, held, manifest, claims)
+    faults = [(step, problem) for step, backlog in backlogs.items() for problem in backlog.problems]
+    faults += ownership.faults(after, held, owned, manifest, claims, selections)
+    warnings = [f"step {step}: {text}" for step, backlog in backlogs.items() for text in backlog.warnings]
+    jobs: dict[str, JobStatus] = {}
+    consents: list[Consent] = []
+    if record:
+        jobs = job_statuses(site, record.manifest)
+        retired = ownership.retired_edges(held, manifest)
+        consents, draining = undelivered(after.progress, record.manifest, retired, jobs)
+        consents += _reprocessing(site, record.manifest, manifest, moves, backlogs)
+        warnings += draining
+    wanted = set(map(ownership.key, manifest.owned))
+    return Observation(
+        jobs=jobs,
+        held=held,
+        owned=owned,
+        missing=[it for it in held if ownership.key(it) in wanted and KINDS[it.kind].is_missing(after, it)],
+        unread=[unread for step, backlog in backlogs.items() if (unread := _unread(step, backlog)).bytes],
+        consents=consents,
+        access=[Access(step, "read", it.pattern) for step, it in selections.items()]
+        + [Access(it.step, "write", it.address) for it in manifest.owned],
+        warnings=warnings,
+        faults=faults,
+    )
+
+
+def job_statuses(site: Site, manifest: Manifest) -> dict[str, JobStatus]:
+    return {job.name: process.status(site.run, job.name) for job in manifest.jobs}
+
+
+def backlog_of(site: Site, step: StepSpec) -> Backlog:
+    return INPUTS.load(step.input).backlog(site, step.name) if step.input else Backlog()
+
+
+def _unread(step: str, backlog: Backlog) -> Unread:
+    return Unread(step, sum(backlog.unread.values()), sum(map(bool, backlog.unread.values())))
+
+
+def undelivered(
+    progress: Progress, manifest: Manifest, edges: list[Owned], jobs: Mapping[str, JobStatus]
+) -> tuple[list[Consent], list[str]]:
+    """For edges that are to go: the events that would be lost, and a note of those that can drain."""
+    running = {
+        step.name
+        for job in manifest.jobs
+        for step in job.steps
+        if job.name in jobs and jobs[job.name].state == "running"
+    }
+    consents, draining = [], []
+    for edge in edges:
+        if not (count := pending(progress.counts.get(edge.step, {}))):
+            continue
+        message = f"{plural(count, 'undelivered event')} in the edge to step {edge.step} ({edge.address})"
+        if edge.step in running:
+            draining.append(f"{message} will be delivered first; if that fails, nothing is changed")
+        else:
+            hint = (
+                "Deliver them with `lyftctl start`, or keep them with `moved-from` if the step was renamed."
+            )
+            consents.append(
+                Consent("--discard-undelivered", edge.step, count, f"{message} would be lost", hint)
+            )
+    return consents, draining
+
+
+def _reprocessing(
+    site: Site, before: Manifest, after: Manifest, moves: Mapping[str, str], backlogs: Mapping[str, Backlog]
+) -> Iterator[Consent]:
+    old_steps, new_steps = before.steps(), after.steps()
+    changed = [
+        step
+        for name, step in old_steps.items()
+        if step.input and getattr(new_steps.get(moves.get(name, name)), "input", None) != step.input
+    ]
+    covered = {file for backlog in backlogs.values() for file in backlog.unread}
+    for old in changed:
+        left = {
+            name: count
+            for name, count in backlog_of(site, old).unread.items()
+            if count and name not in covered
+        }
+        if left:
+            message = (
+                f"step {old.name} would skip {size(sum(left.values()))} of unread input in {some(left, 3)}"
+            )
+            hint = "To read it first, run `lyftctl start` before this change."
+            yield Consent("--allow-reprocess", old.name, sum(left.values()), message, hint)
+        for name in _successors(old, new_steps, old_steps, moves):
+            resumed = replace(site, progress=site.progress.renamed({old.name: name}))
+            again = sum(backlogs[name].unread.values()) - sum(
+                backlog_of(resumed, new_steps[name]).unread.values()
+            )
+            if again > 0:
+                message = f"step {name} would re-read {size(again)} that step {old.name} has already read"
+                hint = f"If the step was renamed, give it `moved-from: {old.name}` to keep its progress."
+                yield Consent("--allow-reprocess", name, again, message, hint)
+
+
+def _successors(
+    old: StepSpec,
+    new_steps: Mapping[str, StepSpec],
+    old_steps: Mapping[str, StepSpec],
+    moves: Mapping[str, str],
+) -> list[str]:
+    """The other steps whose input is new or changed, and so may be what `old` used to read."""
+    return [
+        name
+        for name, step in new_steps.items()
+        if step.input
+        and name != moves.get(old.name, old.name)
+        and getattr(old_steps.get(name), "input", None) != step.input
+    ]

@@ -1,0 +1,147 @@
+"""What a deployment would own under a manifest, and why it could not."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lyftctl.control.deployments import alive, base_of
+from lyftctl.control.resources import KINDS
+from lyftctl.control.resources.folder import why_unwritable
+from lyftctl.control.statedb import State
+from lyftctl.engine.storage.checkpoints import Progress
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.engine.storage.file_selection import Selection
+from lyftctl.model.manifest import Manifest, Owned
+from lyftctl.model.plan import Deployment
+
+Fault = tuple[str, str]
+"""A step and what is wrong with it."""
+
+
+def key(thing: Owned) -> tuple[str, str, str]:
+    """An output may pass from one step to another. An edge holds events for its own step alone."""
+    return thing.kind, thing.address, thing.step if thing.kind == "edge" else ""
+
+
+def real_path(site: Site, thing: Owned) -> Path | None:
+    path = KINDS[thing.kind].path(site, thing)
+    return path and path.resolve()
+
+
+class Claims:
+    """The paths that other deployments hold."""
+
+    def __init__(self) -> None:
+        self.things: dict[Path, str] = {}
+        self.folders: dict[Path, str] = {}
+
+    @classmethod
+    def of(cls, state: State, records: Iterable[Deployment], kept_too: bool = False) -> "Claims":
+        """`kept_too` adds what destroyed deployments left on purpose."""
+        claims = cls()
+        for record in records:
+            run = state.run_folder(record.name, record.run_id)
+            site = Site(base_of(state, record.source), run, record.run_id, Progress())
+            kept = [it for it in record.owned if kept_too and (it.retain or it.address in record.left)]
+            claims.add(record.name, site, record.owned if alive(record) else kept)
+        return claims
+
+    def add(self, name: str, site: Site, owned: Iterable[Owned]) -> None:
+        for thing in owned:
+            if path := real_path(site, thing):
+                (self.folders if thing.kind == "folder" else self.things)[path] = name
+
+    def holder(self, path: Path) -> str | None:
+        return self.things.get(path) or self.folders.get(path)
+
+
+def carried_over(record: Deployment | None, moves: Mapping[str, str]) -> list[Owned]:
+    return [replace(it, step=moves.get(it.step, it.step)) for it in (record.owned if record else ())]
+
+
+def retired_edges(owned: Iterable[Owned], manifest: Manifest | None) -> list[Owned]:
+    wanted = set(map(key, manifest.owned)) if manifest else set()
+    return [thing for thing in owned if thing.kind == "edge" and key(thing) not in wanted]
+
+
+def merged(site: Site, held: list[Owned], manifest: Manifest, claims: Claims) -> list[Owned]:
+    """What is held now, what the manifest adds, and the folders that those need."""
+    owned = {key(thing): thing for thing in held}
+    for thing in manifest.owned:
+        if earlier := owned.get(key(thing)):
+            shareable = earlier.shareable
+        else:
+            shareable = thing.shareable and bool(KINDS[thing.kind].observe(site, thing))
+        owned[key(thing)] = replace(thing, shareable=shareable)
+    for folder in sorted(_folders_needed(site, manifest)):
+        for made in _folders_to_own(site, folder, claims):
+            owned.setdefault(key(made), made)
+    return list(owned.values())
+
+
+def _folders_needed(site: Site, manifest: Manifest) -> dict[Path, str]:
+    folders = ((KINDS[thing.kind].folder(site, thing), thing.step) for thing in manifest.owned)
+    return {folder: step for folder, step in folders if folder}
+
+
+def _folders_to_own(site: Site, folder: Path, claims: Claims) -> Iterator[Owned]:
+    """Those that are missing, and those that another deployment made: whichever goes last removes them."""
+    for path in reversed((folder, *folder.parents)):
+        if path.name != ".." and (not os.path.lexists(path) or path.resolve() in claims.folders):
+            yield Owned(
+                "folder", str(path.relative_to(site.base) if path.is_relative_to(site.base) else path)
+            )
+
+
+def faults(
+    site: Site,
+    held: list[Owned],
+    owned: list[Owned],
+    manifest: Manifest,
+    claims: Claims,
+    selections: Mapping[str, Selection],
+) -> Iterator[Fault]:
+    for folder, step in _folders_needed(site, manifest).items():
+        if why := why_unwritable(folder, site.base):
+            yield step, f"cannot write its output: {why}"
+    ours, wanted = set(map(key, held)), set(map(key, manifest.owned))
+    retired = set(map(key, retired_edges(owned, manifest)))
+    readers = defaultdict(list)
+    for step, selection in selections.items():
+        readers[selection.root].append((step, selection))
+    writers: dict[Path, Owned] = {}
+    for thing in owned:
+        path = None if thing.kind == "folder" or key(thing) in retired else real_path(site, thing)
+        why = None
+        if path:
+            why = _is_read(thing, path, readers) or _is_taken(site, thing, path, claims, writers)
+        if not why and key(thing) in wanted:
+            why = KINDS[thing.kind].conflict(site, thing, key(thing) in ours)
+        if why:
+            yield thing.step, why
+
+
+def _is_read(thing: Owned, path: Path, readers: Mapping[Path, list[tuple[str, Selection]]]) -> str | None:
+    written = {"store": path / "segment.jsonl", "edge": path / "segment.seg"}.get(thing.kind, path)
+    for root in (written, *written.parents):
+        for step, selection in readers.get(root, ()):
+            if selection.covers(written):
+                return f"{thing.address} is an output, and also an input of step {step} ({selection.pattern})"
+    return None
+
+
+def _is_taken(site: Site, thing: Owned, path: Path, claims: Claims, writers: dict[Path, Owned]) -> str | None:
+    if path.is_relative_to(site.run.path.parent):
+        return f"{thing.address} is inside the state's own folder"
+    if holder := next(filter(None, map(claims.things.get, (path, *path.parents))), None):
+        return (
+            f"{thing.address} belongs to the deployment {holder}; "
+            "give each its own path, for example with `{{ deployment }}`"
+        )
+    other = writers.setdefault(path, thing)
+    if other is not thing:
+        return f"{thing.address} is the same place as the {other.kind} {other.address} of step {other.step}"
+    return None

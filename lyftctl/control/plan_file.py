@@ -1,0 +1,47 @@
+"""A plan on disk: JSON that a person can read, sealed with a digest of itself."""
+
+from pathlib import Path
+
+import msgspec
+
+from lyftctl.engine.storage.disk import write_atomically
+from lyftctl.model.errors import LyftError
+from lyftctl.model.manifest import digest
+from lyftctl.model.plan import PLAN_FORMAT, Plan
+
+AGAIN = "Make a new one with `lyftctl plan --out FILE`."
+
+
+def seal(plan: Plan) -> Plan:
+    return msgspec.structs.replace(plan, digest=_digest(msgspec.json.decode(msgspec.json.encode(plan))))
+
+
+def save(plan: Plan, path: Path) -> None:
+    if path.is_file() and path.stat().st_size and not is_plan(path):
+        raise LyftError(f"{path} exists and is not a plan, so it was not overwritten", "Choose another name.")
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(plan)) + b"\n")
+
+
+def is_plan(path: Path) -> bool:
+    """Also true of a plan that has been damaged, so that it is refused as one."""
+    if not path.is_file() or path.suffix in (".yaml", ".yml"):
+        return False
+    text = path.read_bytes()
+    return b'"deployments"' in text and b'"format"' in text
+
+
+def read(path: Path) -> Plan:
+    try:
+        document = msgspec.json.decode(path.read_bytes(), type=dict)
+        if isinstance(document.get("format"), int) and document["format"] > PLAN_FORMAT:
+            raise LyftError(f"{path} was written by a newer lyftctl", "Upgrade lyftctl.")
+        plan = msgspec.convert(document, Plan)
+    except ValueError as error:
+        raise LyftError(f"{path} is not a plan, or has been edited or damaged: {error}", AGAIN) from None
+    if plan.digest != _digest(document):
+        raise LyftError(f"{path} has been edited since it was made: its digest does not match", AGAIN)
+    return plan
+
+
+def _digest(document: dict[str, object]) -> str:
+    return digest({key: value for key, value in document.items() if key != "digest"})

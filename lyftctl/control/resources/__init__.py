@@ -1,0 +1,9 @@
+"""The kinds of thing that a deployment owns. Each can be observed, created and removed."""
+
+from lyftctl.control.resources.base import Resource
+from lyftctl.control.resources.file import File
+from lyftctl.control.resources.folder import Folder
+from lyftctl.control.resources.store import Edge, Store
+
+KINDS: dict[str, Resource] = {"file": File(), "store": Store(), "edge": Edge(), "folder": Folder()}
+"""In the order of their removal."""

@@ -1,0 +1,74 @@
+"""An output file."""
+
+import os
+from pathlib import Path
+
+from lyftctl.control.resources.base import Resource
+from lyftctl.engine.storage import output_file
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
+from lyftctl.engine.storage.endpoints import Holding, Site
+from lyftctl.engine.storage.output_file import FILE, FileMark
+from lyftctl.model.errors import LyftError
+from lyftctl.model.manifest import Owned
+
+
+def mark_of(site: Site, thing: Owned) -> FileMark | None:
+    return site.progress.mark(DEPLOYMENT, FILE + thing.address, FileMark)
+
+
+class File(Resource):
+    def path(self, site: Site, thing: Owned) -> Path:
+        return site.base / thing.address
+
+    def folder(self, site: Site, thing: Owned) -> Path:
+        return self.path(site, thing).parent
+
+    def conflict(self, site: Site, thing: Owned, ours: bool) -> str | None:
+        path = self.path(site, thing)
+        if not os.path.lexists(path):
+            return None
+        if not path.is_file():
+            return f"{thing.address} exists and is not a regular file"
+        if not os.access(path, os.R_OK | os.W_OK):
+            return f"{thing.address} is not writable"
+        if not ours and not thing.shareable:
+            return (f"{thing.address} exists, and this deployment did not create it; "
+"move it, or set `existing: append`")
+        if ours and not thing.shareable and not self._is_ours(site, thing):
+            return f"{thing.address} is no longer the file that this deployment made; move it away"
+        return None
+
+    def is_missing(self, site: Site, thing: Owned) -> bool:
+        unmade = mark_of(site, thing) is None and not thing.shareable
+        return unmade or not os.path.lexists(self.path(site, thing))
+
+    def create(self, site: Site, thing: Owned, commit: Commit) -> None:
+        # Where a file went missing, the job makes the next one, and accounts for the loss.
+        if mark_of(site, thing) is None and not thing.shareable:
+            commit.marks[DEPLOYMENT, FILE + thing.address] = output_file.create(self.path(site, thing))
+
+    def observe(self, site: Site, thing: Owned) -> list[str]:
+        try:
+            self.path(site, thing).lstat()
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return [thing.address]
+
+    def remove(self, site: Site, thing: Owned) -> None:
+        if self.observe(site, thing):
+            if not self._is_ours(site, thing):
+                raise LyftError(
+                    f"{thing.address} is no longer the file that this deployment made; move it away"
+                )
+            self.path(site, thing).unlink()
+
+    def examine(self, site: Site, thing: Owned) -> Holding | None:
+        mark = mark_of(site, thing)
+        return output_file.examine(site.base, thing.address, mark) if mark else None
+
+    def _is_ours(self, site: Site, thing: Owned) -> bool:
+        """An empty file counts: a crash may have come before its mark, or logrotate may have made it."""
+        path, mark = self.path(site, thing), mark_of(site, thing)
+        if path.is_symlink() or not path.is_file():
+            return False
+        return path.stat().st_size == 0 or (mark is not None and output_file.locate(path, mark) == path)

@@ -1,0 +1,166 @@
+"""Jobs as processes on this machine."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from lyftctl.engine.runtime.job_files import Orders, Report, read_report, write_report
+from lyftctl.engine.storage.disk import is_locked, try_lock, write_atomically
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model.errors import LyftError
+from lyftctl.model.manifest import JobSpec
+from lyftctl.model.results import JobStatus
+from lyftctl.model.text import some
+
+RUN_ID, RUN_FOLDER, JOB = "LYFTCTL_RUN_ID", "LYFTCTL_RUN_FOLDER", "LYFTCTL_JOB"
+"""The environment that marks every process of a job, since a pid alone identifies nothing."""
+GRACE_SECONDS = 5
+KILL_SECONDS = 15
+DIED = "its processes are gone, though it was not stopped"
+
+
+@dataclass(frozen=True)
+class Marked:
+    pid: int
+    job: str | None
+    name: str
+    session: int
+
+
+def status(run: RunFolder, job: str) -> JobStatus:
+    """The lock says whether the job is alive. Its report says only how it is doing."""
+    was_alive = is_locked(run.lock(job))
+    report = read_report(run.status(job))
+    state, cause, pid = report.state, report.cause, 0
+    if was_alive or is_locked(run.lock(job)):
+        state, pid = state if state in ("starting", "blocked", "failed") else "running", report.pid
+    elif state in ("starting", "running", "blocked"):
+        state, cause = "failed", DIED
+    return JobStatus(job, state, pid, cause, report.restarts, report.unread_bytes, report.notes)
+
+
+def is_active(job: JobStatus) -> bool:
+    return job.state in ("starting", "running", "blocked")
+
+
+def is_alive(run: RunFolder, job: str) -> bool:
+    return is_locked(run.lock(job))
+
+
+def died_at_launch(run: RunFolder, job: str) -> bool:
+    return read_report(run.status(job)).pid == 0
+
+
+def sessions(run: RunFolder, jobs: list[JobSpec]) -> dict[int, str]:
+    """The live jobs by their session, which every process of a job shares."""
+    found = {}
+    for job in jobs:
+        deadline = time.monotonic() + GRACE_SECONDS
+        while (
+            (seen := status(run, job.name)).state == "starting"
+            and not seen.pid
+            and time.monotonic() < deadline
+        ):
+            time.sleep(0.02)
+        with suppress(ProcessLookupError):
+            if seen.pid:
+                found[os.getsid(seen.pid)] = job.name
+    return found
+
+
+def orders_for(site: Site, job: JobSpec) -> Orders:
+    return Orders(site.run_id, str(site.base), job)
+
+
+def launch(site: Site, job: JobSpec) -> None:
+    """Takes the job's lock and hands it over, so there is no moment at which it lives unseen."""
+    import subprocess
+
+    run = site.run
+    lock = try_lock(run.lock(job.name))
+    if lock is None:
+        return
+    try:
+        write_atomically(run.spec(job.name), msgspec.json.encode(orders_for(site, job)))
+        write_report(run.status(job.name), Report("starting"))
+        arguments = [str(run.path), job.name, str(lock), f"{RUN_ID}={site.run_id}"]
+        with run.log(job.name).open("ab") as log:
+            subprocess.run(
+                [sys.executable, "-P", "-m", "lyftctl.engine.runtime", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=log,
+                cwd="/",
+                env=os.environ | {RUN_ID: site.run_id, RUN_FOLDER: str(run.path), JOB: job.name},
+                pass_fds=[lock],
+                start_new_session=True,
+                check=False,
+            )
+    finally:
+        os.close(lock)
+
+
+def marked(site: Site) -> list[Marked]:
+    """Every process on the machine that carries the run's mark, whatever the state says."""
+    import psutil
+
+    found = []
+    for process in psutil.process_iter(["environ", "cmdline", "name"]):
+        environment, words = process.info["environ"] or {}, process.info["cmdline"] or []
+        if environment.get(RUN_ID) != site.run_id and f"{RUN_ID}={site.run_id}" not in words:
+            continue
+        folder = environment.get(RUN_FOLDER, str(site.run.path))
+        in_a_copy = folder != str(site.run.path) and os.path.isdir(folder)  # of this state, with its own jobs
+        if not in_a_copy and process.pid != os.getpid():
+            with suppress(ProcessLookupError):
+                name, session = process.info["name"] or "", os.getsid(process.pid)
+                found.append(Marked(process.pid, environment.get(JOB), name, session))
+    return found
+
+
+def stop(site: Site, jobs: Collection[str], strays_too: bool = False) -> None:
+    """Returns once the jobs' locks are free. Work that outlasts the grace period is abandoned."""
+    started, asked = time.monotonic(), set()
+    while True:
+        locked = [job for job in jobs if is_locked(site.run.lock(job))]
+        processes = (
+            [it for it in marked(site) if strays_too or it.job in locked] if locked or strays_too else []
+        )
+        waited = time.monotonic() - started
+        if not locked and not processes:
+            break
+        if waited > KILL_SECONDS:
+            left = some([*locked, *(f"pid {it.pid}" for it in processes)])
+            raise LyftError(
+                f"could not stop {left}", "It may belong to another user, or wait on a dead disk."
+            )
+        for process in processes:
+            if waited > GRACE_SECONDS or process.pid not in asked:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(process.pid, signal.SIGKILL if waited > GRACE_SECONDS else signal.SIGTERM)
+                asked.add(process.pid)
+        time.sleep(0.03)
+    for job in jobs:
+        if status(site.run, job).cause == DIED:
+            mark_stopped(site.run, job)
+
+
+def mark_stopped(run: RunFolder, job: str) -> None:
+    write_report(run.status(job), Report("stopped"))
+
+
+def forget(run: RunFolder, job: str) -> None:
+    for path in run.jobs.glob(f"{job}.*"):
+        path.unlink()
+
+
+def known_jobs(run: RunFolder) -> set[str]:
+    """Every job that has been launched here and not forgotten."""
+    return {path.stem for path in run.jobs.glob("*.lock")}

@@ -1,0 +1,248 @@
+"""The SQLite state: what is deployed, and the journal of how it came to be. All of its SQL is here."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from lyftctl.engine.storage.crash_points import crash_points
+from lyftctl.engine.storage.disk import identity, is_locked, sync_folder, try_lock
+from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model.errors import LyftError
+from lyftctl.model.plan import Deployment, Plan
+from lyftctl.model.results import JournalEntry, Operation
+from lyftctl.model.text import now
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+MIGRATIONS = [
+    [
+        "CREATE TABLE deployments (name TEXT PRIMARY KEY, record BLOB NOT NULL)",
+        """CREATE TABLE operations (
+            id INTEGER PRIMARY KEY AUTOINCREMENT, deployment TEXT NOT NULL, command TEXT NOT NULL,
+            plan_digest TEXT NOT NULL, started TEXT NOT NULL, finished TEXT,
+            outcome TEXT NOT NULL DEFAULT 'running', detail TEXT NOT NULL DEFAULT '')""",
+        "CREATE INDEX operations_by_deployment ON operations (deployment, id)",
+        """CREATE TABLE journal (
+            id INTEGER PRIMARY KEY, operation INTEGER NOT NULL, time TEXT NOT NULL, intent TEXT NOT NULL,
+            done INTEGER NOT NULL DEFAULT 0)""",
+        "CREATE INDEX journal_by_operation ON journal (operation)",
+        "CREATE TABLE last_plan (id INTEGER PRIMARY KEY, plan BLOB NOT NULL)",
+    ],
+]
+"""The statements that lead to each format version. Released ones never change: add another."""
+KEPT_OPERATIONS = 200
+"""For each deployment."""
+RESTORE = "Restore the state folder from a backup. Starting afresh would forget what is deployed."
+
+
+class State:
+    """A state folder. Reading it creates nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        self._path = self.folder / "state.db"
+
+    def exists(self) -> bool:
+        if not self._path.exists() and any((self.folder / "runs").glob("*")):
+            raise LyftError(f"the state at {self.folder} is damaged: it has runs but no state.db", RESTORE)
+        return self._path.exists()
+
+    def run_folder(self, name: str, run_id: str) -> RunFolder:
+        return RunFolder(self.folder / "runs" / f"{name}-{run_id}")
+
+    def deployments(self) -> dict[str, Deployment]:
+        """Tombstones too."""
+        rows = self._query("SELECT name, record FROM deployments ORDER BY name")
+        return {name: msgspec.json.decode(record, type=Deployment) for name, record in rows}
+
+    def deployment(self, name: str) -> Deployment | None:
+        rows = self._query("SELECT record FROM deployments WHERE name = ?", name)
+        return msgspec.json.decode(rows[0][0], type=Deployment) if rows else None
+
+    def save(self, record: Deployment) -> None:
+        with crash_points("record"), self._write() as db:
+            db.table("deployments").upsert(
+                {"name": record.name, "record": msgspec.json.encode(record)}, pk="name"
+            )
+
+    def last_plan(self) -> Plan | None:
+        rows = self._query("SELECT plan FROM last_plan")
+        return msgspec.json.decode(rows[0][0], type=Plan) if rows else None
+
+    def keep_plan(self, plan: Plan) -> None:
+        with self._write() as db:
+            db.table("last_plan").upsert({"id": 1, "plan": msgspec.json.encode(plan)}, pk="id")
+
+    def begin(self, deployment: str, command: str, plan_digest: str) -> int:
+        """Start an operation. The caller holds the lock, so any that still seems to run was cut off."""
+        with self._write() as db:
+            db.execute(
+                "UPDATE operations SET outcome = 'interrupted' WHERE deployment = ? AND outcome = 'running'",
+                [deployment],
+            )
+            old = "SELECT id FROM operations WHERE deployment = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
+            db.execute(f"DELETE FROM journal WHERE operation IN ({old})", [deployment, KEPT_OPERATIONS - 1])
+            db.execute(f"DELETE FROM operations WHERE id IN ({old})", [deployment, KEPT_OPERATIONS - 1])
+            row = {"deployment": deployment, "command": command, "plan_digest": plan_digest, "started": now()}
+            return _insert(db, "operations", row)
+
+    def finish(self, operation: int, outcome: str, detail: str = "") -> None:
+        with self._write() as db:
+            db.table("operations").update(
+                operation, {"finished": now(), "outcome": outcome, "detail": detail}
+            )
+
+    def intend(self, operation: int, intent: str) -> int:
+        with self._write() as db:
+            return _insert(db, "journal", {"operation": operation, "time": now(), "intent": intent})
+
+    def confirm(self, entry: int) -> None:
+        with self._write() as db:
+            db.table("journal").update(entry, {"done": 1})
+
+    def journalled(self) -> list[str]:
+        """Also those whose first apply failed before it recorded them."""
+        return [name for (name,) in self._query("SELECT DISTINCT deployment FROM operations")]
+
+    def operations(self, deployment: str, last: int = KEPT_OPERATIONS) -> list[Operation]:
+        """Oldest first."""
+        held = self.is_locked(deployment)
+        chosen = "FROM operations WHERE deployment = ? ORDER BY id DESC LIMIT ?"
+        entries: dict[int, list[JournalEntry]] = {}
+        query = f"SELECT operation, time, intent, done FROM journal WHERE operation IN (SELECT id {chosen})"
+        for operation, when, intent, done in self._query(f"{query} ORDER BY id", deployment, last):
+            entries.setdefault(operation, []).append(JournalEntry(when, intent, bool(done)))
+        columns = "id, command, plan_digest, started, finished, outcome, detail"
+        operations = []
+        for id, command, digest, started, finished, outcome, detail in reversed(
+            self._query(f"SELECT {columns} {chosen}", deployment, last)
+        ):
+            if outcome == "running" and not held and not self.is_locked(deployment):
+                outcome = "interrupted"
+            steps = entries.get(id, [])
+            operations.append(
+                Operation(id, deployment, command, digest, started, finished, outcome, detail, steps)
+            )
+        return operations
+
+    @contextmanager
+    def lock(self, deployment: str, command: str) -> Iterator[None]:
+        """The kernel's lock, so it dies with its holder. Other deployments are not held up."""
+        path = self._lock_path(deployment)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        while (descriptor := try_lock(path)) is None or identity(descriptor) != identity(path):
+            if descriptor is not None:  # its last holder removed the file just as we opened it
+                os.close(descriptor)
+            self.refuse_if_locked(deployment)
+        try:
+            os.ftruncate(descriptor, 0)
+            with suppress(OSError):  # destroy must work on a full disk
+                holder = f"`{command}` (pid {os.getpid()} on {os.uname().nodename}, since {now()})"
+                os.write(descriptor, holder.encode())
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+            os.close(descriptor)
+
+    def is_locked(self, deployment: str) -> bool:
+        return is_locked(self._lock_path(deployment))
+
+    def refuse_if_locked(self, deployment: str) -> None:
+        path = self._lock_path(deployment)
+        if is_locked(path):
+            time.sleep(0.05)  # let a new holder write its name
+            with suppress(FileNotFoundError):
+                holder = path.read_text() or "another command"
+                raise LyftError(
+                    f"{deployment} is locked by {holder}", "Wait for it to finish, or interrupt it."
+                )
+
+    @contextmanager
+    def claiming(self) -> Iterator[None]:
+        """Held while a deployment checks and records its paths, so that two cannot take the same one."""
+        while (descriptor := try_lock(self.folder / "locks" / ".claims")) is None:
+            time.sleep(0.01)
+        try:
+            yield
+        finally:
+            os.close(descriptor)
+
+    def _lock_path(self, deployment: str) -> Path:
+        return self.folder / "locks" / deployment
+
+    def _query(self, sql: str, *values: object) -> list[Any]:
+        if not self.exists():
+            return []
+        with self._connect() as connection:
+            return connection.execute(sql, values).fetchall()
+
+    @contextmanager
+    def _write(self) -> Iterator["Database"]:
+        if not self.exists():
+            self._create()
+        with self._connect() as connection, _transaction(connection) as db:
+            yield db
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self._path, isolation_level=None, timeout=60)) as connection:
+                version = _version(connection)
+                if version > len(MIGRATIONS):
+                    raise LyftError(
+                        f"the state at {self.folder} was written by a newer lyftctl", "Upgrade it."
+                    )
+                if version == 0:
+                    raise LyftError(f"the state at {self.folder} is damaged: state.db is blank", RESTORE)
+                if version < len(MIGRATIONS):
+                    _migrate(connection)
+                yield connection
+        except sqlite3.OperationalError as error:
+            raise LyftError(f"cannot use the state at {self.folder}: {error}") from error
+        except sqlite3.DatabaseError as error:
+            raise LyftError(f"the state at {self.folder} is damaged: {error}", RESTORE) from error
+
+    def _create(self) -> None:
+        """Whole or not at all, so that a blank file always means damage."""
+        staged = self.folder / f".state.db.{os.getpid()}"
+        staged.unlink(missing_ok=True)
+        with closing(sqlite3.connect(staged, isolation_level=None)) as connection:
+            _migrate(connection)
+        with suppress(FileExistsError):
+            os.link(staged, self._path)
+        staged.unlink()
+        sync_folder(self.folder)
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+@contextmanager
+def _transaction(connection: sqlite3.Connection) -> Iterator["Database"]:
+    from sqlite_utils import Database  # slow to import, and only writers need it
+
+    db = Database(connection, execute_plugins=False)
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        with db.atomic():
+            yield db
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    with _transaction(connection) as db:
+        for statements in MIGRATIONS[_version(connection) :]:
+            for statement in statements:
+                db.execute(statement)
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _insert(db: "Database", table: str, row: dict[str, Any]) -> int:
+    return int(db.table(table).insert(row).last_rowid or 0)

@@ -1,0 +1,115 @@
+import codecs
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from lyftctl.engine.components.base import Input
+from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Size
+from lyftctl.engine.storage.content import Content
+from lyftctl.engine.storage.endpoints import Backlog, JobContext, Site, Source
+from lyftctl.engine.storage.file_selection import Selection
+from lyftctl.engine.storage.file_source import FileSource, ReadOptions, positions
+from lyftctl.engine.storage.survey import Found, survey
+from lyftctl.model.errors import describe
+from lyftctl.model.limits import DEFAULT_LINE_BYTES, MAX_LINE_BYTES
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "\n".encode(name)
+    except LookupError:
+        raise ValueError("expected a text encoding such as utf-8, utf-16 or latin-1") from None
+    return codecs.lookup(name).name
+
+
+Encoding = Annotated[str, AfterValidator(_text_encoding)]
+
+
+class Files(Input):
+    """Reads files, plain or gzip, an event a line. Blank lines are skipped.
+
+    A file is known by its inode and its bytes, not by its name, so nothing is read again after a
+    rename, or when an archive replaces it. A file that is rewritten is read from its start.
+    """
+
+    example = """
+    files:
+      path: logs/*.jsonl
+      json: true
+    """
+
+    path: LocalPath
+    """A file or a glob. `**` stands for any number of folders."""
+    exclude: list[str] = []
+    """Globs for the paths or file names to leave out."""
+    json_: bool = False
+    """Each line is a JSON object. Otherwise a line arrives as the field `_raw`."""
+    encoding: Encoding | None = None
+    """By default UTF-8, or UTF-16 or UTF-32 if the file starts that way."""
+    start_at: Literal["beginning", "end"] = "beginning"
+    """`end` skips what the files hold when the step first runs. Later files are read whole."""
+    min_age: Duration = 0
+    """Leave a file until it has gone unchanged for this long."""
+    allow_empty: bool = False
+    """It is no error when no file matches."""
+    max_line_bytes: Annotated[Size, Field(le=MAX_LINE_BYTES)] = DEFAULT_LINE_BYTES
+    """A longer line goes to `errors`, by its path, offset and length. At most 64 MiB."""
+    file_path_field: FieldName | None = None
+    """Add the file's path to each event, under this name."""
+
+    def selection(self, base: Path) -> Selection:
+        return Selection(base, self.path, self.exclude)
+
+    def open(self, context: JobContext, step: str) -> Source:
+        return FileSource(context, step, self._selection(context), self._read_options())
+
+    def backlog(self, site: Site, step: str) -> Backlog:
+        backlog, options = Backlog(), self._read_options()
+        try:
+            found = survey(self._selection(site), positions(site.progress, step))
+            for file in found.files:
+                skipped = options.skips_existing(site.progress, step) or not options.is_old_enough(file)
+                backlog.unread[file.name] = 0 if skipped else _unread(site.base, file)
+        except OSError as error:
+            return Backlog(problems=[f"cannot read {describe(error)}"])
+        if not found.files and not self.allow_empty:
+            backlog.problems.append(self._why_no_file(site.base))
+        replaced = {position.path for position in found.gone.values() if position.offset}
+        backlog.warnings += [
+            f"{file.name} no longer starts with what was read from it, so it will be read from its start"
+            for file in found.files
+            if file.generation is None and file.name in replaced
+        ]
+        return backlog
+
+    def _why_no_file(self, base: Path) -> str:
+        if (base / self.path).is_dir():
+            return f"{self.path} is a folder; to read its files, write {self.path}/*"
+        if os.path.exists(base / self.path):
+            return f"{self.path} is excluded, or is not a regular file"
+        return f"no file matches {self.path}; set `allow-empty: true` if that is fine"
+
+    def _selection(self, site: Site) -> Selection:
+        return Selection(site.base, self.path, self.exclude, private=site.run.path.parent)
+
+    def _read_options(self) -> ReadOptions:
+        return ReadOptions(
+            form="json" if self.json_ else "text",
+            encoding=self.encoding,
+            max_line_bytes=self.max_line_bytes,
+            start_at_end=self.start_at == "end",
+            min_age=self.min_age,
+            path_field=self.file_path_field,
+        )
+
+
+def _unread(base: Path, file: Found) -> int:
+    if file.finished:
+        return 0
+    with Content(base / file.name) as content:
+        if content.compressed:  # its full size is not known without reading all of it
+            more = content.read(file.position.offset, 1) or content.fault
+            return file.stat.st_size if more else 0
+        return max(0, file.stat.st_size - file.position.offset)

@@ -1,0 +1,35 @@
+from collections.abc import Iterable
+
+from lyftctl.engine.components.base import Transport
+from lyftctl.engine.components.options import LocalPath, Size
+from lyftctl.engine.storage.edge import EdgeSink, EdgeSource, waiting_events
+from lyftctl.engine.storage.endpoints import JobContext, Sink, Site, Source
+from lyftctl.model.manifest import Owned
+
+
+class FileStoreEdge(Transport):
+    """A queue on disk. The step runs in a job of its own, so it can lag or be down without holding
+    up the steps before it. Events are deleted from the queue once the step has committed them.
+    """
+
+    example = """
+    file-store:
+      path: out/spool
+    """
+
+    path: LocalPath
+    """A folder for this edge alone."""
+    max_bytes: Size = 1 << 30
+    """Writers wait while the queue holds this much."""
+
+    def owns(self, step: str) -> Iterable[Owned]:
+        return [Owned("edge", self.path, step)]
+
+    def writer(self, context: JobContext, step: str) -> Sink:
+        return EdgeSink(context, step, self.path, self.max_bytes)
+
+    def reader(self, context: JobContext, step: str) -> Source:
+        return EdgeSource(context, step, self.path)
+
+    def stored(self, site: Site, step: str) -> int:
+        return waiting_events(site.base / self.path, site.run_id, site.progress, step)

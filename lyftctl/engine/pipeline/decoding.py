@@ -1,0 +1,120 @@
+"""A chunk's lines as events, and the records for those that are not."""
+
+import base64
+import codecs
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from lyftctl.engine.pipeline.batch import Batch, Chunk, Rows
+from lyftctl.model import fields
+from lyftctl.model.errors import EventError
+from lyftctl.model.ledger import Event, Failed, Origin
+from lyftctl.model.limits import MAX_NESTING
+
+_decode_object = msgspec.json.Decoder(dict).decode
+TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+
+
+def too_long(step: str, origin: Origin, limit: int) -> Failed:
+    reason = f"the line has {origin.length:,} bytes, and `max-line-bytes` is {limit:,}"
+    return Failed(step, reason, origin, replayable=False)
+
+
+def undecodable(step: str, origin: Origin, line: bytes, codec: str) -> Failed:
+    reason = f"the line is not valid {codec}; set `encoding` to the one that the file is written in"
+    return Failed(step, reason, origin, raw_base64=base64.b64encode(line).decode())
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        nested = [it for it in level if isinstance(it, dict | list)]
+        if not nested:
+            return False
+        level = [item for it in nested for item in (it.values() if isinstance(it, dict) else it)]
+    return True
+
+
+def decode(chunk: Chunk, run_id: str) -> tuple[Batch, list[Failed]]:
+    data = chunk.data.replace(b"\r\n", b"\n") if b"\r" in chunk.data else chunk.data
+    lines = data.split(b"\n")
+    if not lines[-1]:
+        lines.pop()
+    first = chunk.origin.line
+    numbers = list(range(first, first + len(lines))) if chunk.lines is None else chunk.lines[: len(lines)]
+    table = Rows(run_id, chunk.origin, lines, [], numbers, dict(chunk.children))
+    events = _all_at_once(chunk, lines)
+    if events is None:
+        batch, failures = _one_by_one(chunk, table)
+    else:
+        batch, failures = Batch(events, list(range(len(lines))), table), []
+        table.parsed = list(events) if chunk.form == "json" else [None] * len(lines)
+    return batch, chunk.rejects + failures
+
+
+def _all_at_once(chunk: Chunk, lines: list[bytes]) -> list[Event] | None:
+    """The usual case, in which every line is sound. None if any needs a closer look."""
+    longest = max(map(len, lines), default=0)
+    if longest > chunk.limit or chunk.add:
+        return None
+    try:
+        if chunk.form == "text":
+            if not all(map(bytes.strip, lines)) or codecs.BOM_UTF8 in chunk.data:
+                return None
+            return [{"_raw": text} for text in map(bytes.decode, lines)]
+        events: list[Event] = list(map(_decode_object, lines))
+    except (ValueError, RecursionError):
+        return None
+    if longest > 2 * MAX_NESTING and any(map(_nests_too_deep, lines, events)):
+        return None
+    return events
+
+
+def _nests_too_deep(line: bytes, event: Event) -> bool:
+    could_be = len(line) > 2 * MAX_NESTING and line.count(b"{") + line.count(b"[") > MAX_NESTING
+    return could_be and is_too_deep(event)
+
+
+def _one_by_one(chunk: Chunk, table: Rows) -> tuple[Batch, list[Failed]]:
+    batch, failures = Batch([], [], table), []
+    table.parsed = [None] * len(table.raw)
+    starts = [0, *accumulate(len(line) + 1 for line in chunk.data.split(b"\n"))]
+    additions = [(fields.setter(name), value) for name, value in chunk.add.items()]
+
+    def place(row: int) -> Origin:
+        offset = None if chunk.origin.offset is None else chunk.origin.offset + starts[row]
+        return replace(table.origin(row), offset=offset, length=len(table.raw[row]))
+
+    for row, line in enumerate(table.raw):
+        line = table.raw[row] = line.removeprefix(codecs.BOM_UTF8)
+        if len(line) > chunk.limit:
+            failures.append(too_long(chunk.step, place(row), chunk.limit))
+        elif line.strip():
+            try:
+                event = {"_raw": line.decode()} if chunk.form == "text" else _parse(line)
+                table.parsed[row] = event if chunk.form == "json" else None
+                for put, value in additions:
+                    event = put(event, value)
+            except UnicodeDecodeError:
+                failures.append(undecodable(chunk.step, place(row), line, "utf-8"))
+            except EventError as error:
+                failures.append(Failed(chunk.step, str(error), place(row), raw=line.decode()))
+            else:
+                batch.events.append(event)
+                batch.rows.append(row)
+    return batch, failures
+
+
+def _parse(line: bytes) -> Event:
+    try:
+        event: Event = _decode_object(line.decode())
+    except msgspec.DecodeError as error:
+        raise EventError(f"the line is not a JSON object: {error}") from None
+    except RecursionError:
+        raise EventError(f"the line is {TOO_DEEP}") from None
+    if _nests_too_deep(line, event):
+        raise EventError(f"the line is {TOO_DEEP}")
+    return event

@@ -1,0 +1,211 @@
+"""One chunk on its way through a job's steps, with every event counted."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from lyftctl.engine.components.base import StepContext
+from lyftctl.engine.pipeline import parcels
+from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Result
+from lyftctl.engine.pipeline.decoding import decode
+from lyftctl.engine.pipeline.stages import Stage, Step, build_step
+from lyftctl.model.ledger import (
+    DEAD,
+    DELIVERED,
+    DISCARDED,
+    DROPPED,
+    ENTERED,
+    MADE,
+    NOTE,
+    PORT,
+    QUEUED,
+    Event,
+    Failed,
+)
+from lyftctl.model.limits import MAX_FAN_OUT
+from lyftctl.model.manifest import ERRORS_PORT, JobSpec, Link
+
+Runner = Callable[[str, Stage, Batch], list[Any]]
+"""Applies a step's stage to a batch. Callers put their own in to watch, or to isolate a crash."""
+
+
+def run_stage(step: str, stage: Stage, batch: Batch) -> list[Any]:
+    return stage.transform(batch)
+
+
+class Pipeline:
+    def __init__(self, job: JobSpec, run_id: str, context_for: Callable[[str], StepContext]) -> None:
+        self.job, self.run_id = job, run_id
+        self.steps = {spec.name: build_step(spec, context_for(spec.name)) for spec in job.steps}
+        self.readers: dict[tuple[str, str], list[tuple[str, Link]]] = defaultdict(list)
+        """By step and port: the steps, here or behind an edge, that read it."""
+        local = [(spec.name, spec.links) for spec in job.steps if spec.transport is None]
+        for reader, links in local + [(edge.step, edge.links) for edge in job.edges]:
+            for link in links:
+                self.readers[link.step, link.port].append((reader, link))
+
+    def process(self, chunk: Chunk, runner: Runner = run_stage) -> Result:
+        return _Flow(self, runner).run(chunk)
+
+
+@dataclass
+class _Visit:
+    """One batch inside one step."""
+
+    step: Step
+    entered: Batch
+    counts: Counter[str]
+    failed: list[tuple[int, str]] = field(default_factory=list)
+    born: dict[int, tuple[Event, Stage]] = field(default_factory=dict)
+
+    def records(self) -> list[tuple[int, Failed]]:
+        """A record holds the event as it entered the step, or as it was made if that was in the step."""
+        entered = dict(zip(self.entered.rows, self.entered.events, strict=True)) if self.failed else {}
+        records = []
+        for row, reason in self.failed:
+            event, stage = self.born[row] if row in self.born else (entered[row], None)
+            made_by = (stage.position, stage.kind) if stage else None
+            origin = self.entered.table.origin(row)
+            records.append((row, Failed(self.step.spec.name, reason, origin, event, made_by=made_by)))
+        return records
+
+
+class _Flow:
+    def __init__(self, pipeline: Pipeline, runner: Runner) -> None:
+        self._pipeline, self._runner = pipeline, runner
+        self._arriving: dict[str, list[Batch]] = defaultdict(list)
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._result = Result()
+
+    def run(self, chunk: Chunk) -> Result:
+        batch, unparsed = decode(chunk, self._pipeline.run_id)
+        self._table = batch.table
+        self._counts[chunk.step][chunk.counter] += len(batch) + len(unparsed)
+        self._arriving[chunk.step].append(batch)
+        rejects = [(self._table.add(it.origin.line, it.origin.child), it) for it in unparsed]
+        for name, step in self._pipeline.steps.items():
+            if name in self._arriving:
+                self._visit(step, _merge(self._arriving.pop(name)), rejects if name == chunk.step else [])
+        for name, batches in self._arriving.items():  # those that are left are behind edges
+            parcel = self._result.edges[name] = parcels.with_trail(_merge(batches))
+            self._counts[name][QUEUED] += parcel.count
+        self._result.counts = {step: dict(+counts) for step, counts in self._counts.items()}
+        return self._result
+
+    def _visit(self, step: Step, batch: Batch, rejects: list[tuple[int, Failed]]) -> None:
+        name = step.spec.name
+        visit = _Visit(step, batch, self._counts[name])
+        visit.counts[ENTERED] += len(batch)
+        for stage in step.actions:
+            if batch:
+                batch = self._act(visit, stage, batch)
+        if batch and step.output:
+            self._deliver(visit, batch)
+        elif batch:
+            self._dispatch(visit, batch)
+        self._fail(name, rejects + visit.records())
+        visit.counts.update({NOTE + label: count for label, count in step.context.notes.items()})
+        step.context.notes.clear()
+        if step.keeps_state:
+            self._result.state[name] = msgspec.json.encode(step.context.state)
+
+    def _act(self, visit: _Visit, stage: Stage, batch: Batch) -> Batch:
+        outcomes = self._runner(visit.step.spec.name, stage, batch)
+        kinds = set(map(type, outcomes))
+        if kinds == {dict}:
+            return Batch(outcomes, batch.rows, batch.table)
+        if kinds <= {dict, type(None)}:
+            kept = Batch(outcomes, batch.rows, batch.table).select([it is not None for it in outcomes])
+            visit.counts[DROPPED] += len(batch) - len(kept)
+            return kept
+        return self._sort_out(visit, stage, batch, outcomes)
+
+    def _sort_out(self, visit: _Visit, stage: Stage, batch: Batch, outcomes: list[Any]) -> Batch:
+        kept = Batch([], [], batch.table)
+        for row, outcome in zip(batch.rows, outcomes, strict=True):
+            if isinstance(outcome, dict):
+                kept.events.append(outcome)
+                kept.rows.append(row)
+            elif isinstance(outcome, Failure):
+                visit.failed.append((row, f"{stage.kind}: {outcome.reason}"))
+            elif not outcome:
+                visit.counts[DROPPED] += 1
+            elif len(outcome) > MAX_FAN_OUT:
+                reason = f"made {len(outcome):,} events from one; the limit is {MAX_FAN_OUT:,}"
+                visit.failed.append((row, f"{stage.kind}: {reason}"))
+            else:
+                visit.counts[MADE] += len(outcome) - 1
+                for index, event in enumerate(outcome):
+                    kept.events.append(event)
+                    kept.rows.append(batch.table.child(row, index))
+                    visit.born[kept.rows[-1]] = (event, stage)
+        return kept
+
+    def _answers(self, visit: _Visit, stage: Stage, batch: Batch) -> list[Any]:
+        """From a dispatch or an output, with the failures among them noted."""
+        answers = self._runner(visit.step.spec.name, stage, batch)
+        if Failure in set(map(type, answers)):
+            pairs = zip(batch.rows, answers, strict=True)
+            visit.failed += [(row, f"{stage.kind}: {it.reason}") for row, it in pairs if type(it) is Failure]
+        return answers
+
+    def _dispatch(self, visit: _Visit, batch: Batch) -> None:
+        step = visit.step
+        if step.last is None:
+            visit.counts[MADE] += len(batch) * (len(step.ports) - 1)
+            for port in step.ports:
+                self._send(step.spec.name, port, batch)
+        else:
+            chosen = self._answers(visit, step.last, batch)
+            for port in step.ports:
+                self._send(step.spec.name, port, batch.select([it == port for it in chosen]))
+
+    def _deliver(self, visit: _Visit, batch: Batch) -> None:
+        step, id_field = visit.step, self._pipeline.job.id_field
+        if step.output and step.output.drops:
+            visit.counts[DISCARDED] += len(batch)
+            return
+        if step.last:
+            parcel = parcels.plain([it for it in self._answers(visit, step.last, batch) if type(it) is bytes])
+        elif id_field:
+            parcel = parcels.with_receipts(batch, id_field)
+        else:
+            parcel = parcels.plain(parcels.json_lines(batch))
+        if parcel.count:
+            self._result.outputs[step.spec.name] = parcel
+            visit.counts[DELIVERED] += parcel.count
+
+    def _fail(self, step: str, failures: list[tuple[int, Failed]]) -> None:
+        failures.sort(key=lambda failure: failure[1].origin.line)
+        if self._pipeline.readers.get((step, ERRORS_PORT)):
+            events = [msgspec.to_builtins(record) for _, record in failures]
+            self._send(step, ERRORS_PORT, Batch(events, [row for row, _ in failures], self._table))
+        else:
+            self._result.dead += [record for _, record in failures]
+            self._counts[step][DEAD] += len(failures)
+
+    def _send(self, step: str, port: str, batch: Batch) -> None:
+        if not batch:
+            return
+        readers = self._pipeline.readers[step, port]
+        self._counts[step].update({PORT + port: len(batch), MADE: len(batch) * (len(readers) - 1)})
+        for reader, link in readers:
+            rows = (
+                [batch.table.child(row, f"{link}>{reader}") for row in batch.rows]
+                if link.rejoins
+                else batch.rows
+            )
+            self._arriving[reader].append(Batch(batch.events, rows, batch.table))
+
+
+def _merge(batches: list[Batch]) -> Batch:
+    """In the order of the input's lines, so that the order does not depend on where chunks were cut."""
+    if len(batches) == 1:
+        return batches[0]
+    table = batches[0].table
+    pairs = [pair for batch in batches for pair in zip(batch.events, batch.rows, strict=True)]
+    pairs.sort(key=lambda pair: table.lines[pair[1]])
+    return Batch([event for event, _ in pairs], [row for _, row in pairs], table)

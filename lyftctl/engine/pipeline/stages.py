@@ -1,0 +1,85 @@
+"""A step, built: its actions, its dispatch and its output as functions over batches."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import compress
+
+from lyftctl.engine.components.base import Action, Component, Output, StepContext
+from lyftctl.engine.components.registry import ACTIONS, DISPATCHES, OUTPUTS
+from lyftctl.engine.pipeline.batch import Batch, Failure, Outcome, Transform, attempt
+from lyftctl.engine.scripting import expressions
+from lyftctl.model.ledger import Event
+from lyftctl.model.manifest import OUT_PORT, StepSpec
+
+
+@dataclass(frozen=True)
+class Stage:
+    position: int
+    """Among the step's actions. A dispatch or an output comes after the last."""
+    kind: str
+    transform: Transform
+
+
+@dataclass(frozen=True)
+class Step:
+    spec: StepSpec
+    context: StepContext
+    actions: list[Stage]
+    last: Stage | None
+    """Chooses each event's port, or renders its line."""
+    ports: list[str]
+    output: Output | None
+    keeps_state: bool
+
+
+def build_step(spec: StepSpec, context: StepContext) -> Step:
+    keepers: Counter[str] = Counter()
+
+    def context_for(kind: str, component: Component) -> StepContext:
+        """State goes by kind and turn, not by position, so that adding a plain action moves none."""
+        if not component.keeps_state():
+            return replace(context, state={})
+        keepers[kind] += 1
+        return replace(context, state=context.state.setdefault(f"{kind}#{keepers[kind]}", {}))
+
+    actions = []
+    for position, written in enumerate(spec.actions):
+        action = ACTIONS.load(written)
+        actions.append(
+            Stage(position, written.kind, _build_action(action, context_for(written.kind, action)))
+        )
+    ports, output, transform, kind = [OUT_PORT], None, None, ""
+    if spec.dispatch:
+        dispatch, kind = DISPATCHES.load(spec.dispatch), spec.dispatch.kind
+        ports, transform = dispatch.port_names(), dispatch.build(context_for(kind, dispatch))
+    elif spec.output:
+        output, kind = OUTPUTS.load(spec.output), spec.output.kind
+        ports, transform = [], output.build(context_for(kind, output))
+    last = Stage(len(actions), kind, transform) if transform else None
+    return Step(spec, context, actions, last, ports, output, bool(keepers))
+
+
+def _build_action(action: Action, context: StepContext) -> Transform:
+    transform = action.build(context)
+    if action.condition is None:
+        return transform
+    return _only_where(expressions.predicate(action.condition, context.state), transform)
+
+
+def _only_where(holds: Callable[[Event], bool], transform: Transform) -> Transform:
+    def conditional(batch: Batch) -> list[Outcome]:
+        verdicts = attempt(holds, batch.events)
+        outcomes: list[Outcome] = [
+            verdict if isinstance(verdict, Failure) else event
+            for event, verdict in zip(batch.events, verdicts, strict=True)
+        ]
+        mask = [verdict is True for verdict in verdicts]
+        if any(mask):
+            for index, outcome in zip(
+                compress(range(len(mask)), mask), transform(batch.select(mask)), strict=True
+            ):
+                outcomes[index] = outcome
+        return outcomes
+
+    return conditional

@@ -1,0 +1,26 @@
+"""A job's entry point: RUN_FOLDER JOB LOCK_DESCRIPTOR, then a marker that only `ps` and audit read."""
+
+import os
+import sys
+
+LOCK_DESCRIPTOR = 3
+
+
+def main() -> None:
+    folder, job, lock = sys.argv[1], sys.argv[2], int(sys.argv[3])
+    if os.fork():  # leave the launcher no child to reap, and do so before the slow imports
+        os._exit(0)
+    if lock != LOCK_DESCRIPTOR:
+        os.dup2(lock, LOCK_DESCRIPTOR)
+        os.close(lock)
+
+    from pathlib import Path
+
+    from lyftctl.engine.runtime.supervisor import Supervisor
+    from lyftctl.engine.storage.run_folder import RunFolder
+
+    Supervisor(RunFolder(Path(folder)), job).run()
+    os._exit(0)  # free the lock now, not after the interpreter has tidied up
+
+
+main()

@@ -1,0 +1,169 @@
+"""The committer: hands chunks to workers, writes their results in order, and commits."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from lyftctl.engine.runtime.intake import Intake
+from lyftctl.engine.runtime.job_files import Report
+from lyftctl.engine.runtime.outlets import Outlets
+from lyftctl.engine.runtime.pool import Pool, Ticket
+from lyftctl.engine.runtime.worker import Reply, Task
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
+from lyftctl.engine.storage.edge import FINISHED
+from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.model.errors import JobBlocked, JobFailed
+from lyftctl.model.limits import MIB
+
+STATE = "state"
+COMMIT_BYTES = 32 * MIB
+COMMIT_SECONDS = 0.5
+IDLE_COMMIT_SECONDS = 0.1
+"""With nothing in flight, commit at once, but no more often than this."""
+STOP_GRACE_SECONDS = 2
+REPORT_SECONDS = 0.25
+SHORTEST_NAP, LONGEST_NAP = 0.005, 0.2
+
+
+@dataclass
+class Signals:
+    stop: bool = False
+
+
+@dataclass
+class _Flight:
+    changes: Commit
+    ticket: Ticket | None
+
+
+class Committer:
+    def __init__(
+        self, context: JobContext, signals: Signals, report: Callable[[Report], None], held_by: str | None
+    ) -> None:
+        """`held_by` is what stopped the last committer. Status goes on saying so until work gets through."""
+        self._context, self._signals, self._report, self._held_by = context, signals, report, held_by
+        self._outlets = Outlets(context)
+        self._intake = Intake(context)
+        saved = {
+            step.name: context.progress.saved.get(step.name, {}).get(STATE) for step in context.job.steps
+        }
+        state = {step: value for step, value in saved.items() if value}
+        self._pool = Pool(context.job, context.run_id, state, context.log)
+        self._flights: deque[_Flight] = deque()
+        self._pending, self._pending_bytes = Commit(), 0
+        self._obstacle: str | None = None
+        self._committed_at = self._reported_at = self._idled_at = 0.0
+        # Small commits first, so that a disk with little room still takes what fits.
+        self._commit_bytes = 1 if held_by else COMMIT_BYTES
+
+    def run(self) -> bool:
+        """Returns whether the job has finished, as opposed to being stopped."""
+        try:
+            finished = self._work()
+            self._drain()
+        finally:
+            self._pool.close()
+        faults = [fault for source in self._intake.sources for fault in source.faults()]
+        last = Commit({(DEPLOYMENT, FINISHED + self._context.job.name): True} if finished else {})
+        self._outlets.close(last)
+        if finished and faults:
+            raise JobFailed("; ".join(faults))
+        return finished
+
+    def notes(self) -> list[str]:
+        return [note for source in self._intake.sources for note in source.notes() + source.faults()]
+
+    def _work(self) -> bool:
+        nap = SHORTEST_NAP
+        while not self._signals.stop:
+            fed = self._feed()
+            self._write_ready()
+            if self._commit_is_due():
+                self._commit()
+            elif not (fed or self._flights or self._pending or self._obstacle):
+                if self._intake.exhausted():
+                    return True
+                self._idle()
+            self._tell_status()
+            nap = SHORTEST_NAP if fed or self._pending else min(nap * 1.5, LONGEST_NAP)
+            if len(self._flights) >= self._pool.capacity or not fed:
+                self._pool.wait(nap)
+            else:
+                self._pool.wait(0)
+        return False
+
+    def _drain(self) -> None:
+        """Keep what finishes within the grace period. The rest is read again by the next start."""
+        deadline = time.monotonic() + STOP_GRACE_SECONDS
+        self._write_ready()
+        while self._flights and time.monotonic() < deadline:
+            self._pool.wait(0.05)
+            self._write_ready()
+        self._commit()
+
+    def _feed(self) -> bool:
+        """Returns whether it took anything."""
+        if len(self._flights) >= self._pool.capacity:
+            return False
+        self._obstacle = self._outlets.obstacle()
+        taken = None if self._obstacle else self._intake.take()
+        if taken is None:
+            return False
+        ticket = Ticket(Task(taken.chunk)) if taken.chunk else None
+        if ticket:
+            self._pool.submit(ticket)
+        self._flights.append(_Flight(taken.changes, ticket))
+        return True
+
+    def _write_ready(self) -> None:
+        while self._flights and ((ticket := self._flights[0].ticket) is None or ticket.reply):
+            if ticket and ticket.reply:
+                self._write(ticket.reply, len(ticket.task.chunk.data))
+            self._pending.absorb(self._flights.popleft().changes)
+
+    def _write(self, reply: Reply, size: int) -> None:
+        if reply.failed or reply.blocked:
+            self._commit()
+            self._outlets.close(Commit())
+            raise JobFailed(reply.failed) if reply.failed else JobBlocked(str(reply.blocked))
+        result = reply.result
+        self._outlets.write(result)
+        self._pending.dead += result.dead
+        for step, counts in result.counts.items():
+            self._pending.counts.update({(step, name): count for name, count in counts.items()})
+        for step, state in result.state.items():
+            self._pending.marks[step, STATE] = msgspec.Raw(state)
+        self._pending_bytes += size
+        self._intake.learn(size, reply.seconds)
+
+    def _commit_is_due(self) -> bool:
+        patience = COMMIT_SECONDS if self._flights else IDLE_COMMIT_SECONDS
+        waited = time.monotonic() - self._committed_at
+        return bool(self._pending) and (self._pending_bytes >= self._commit_bytes or waited >= patience)
+
+    def _commit(self) -> None:
+        commit, self._pending = self._pending, Commit()
+        self._outlets.commit(commit)
+        for source in self._intake.sources:
+            source.committed(commit)
+        if self._pending_bytes:
+            self._held_by = None
+            self._commit_bytes = min(2 * max(self._commit_bytes, self._pending_bytes), COMMIT_BYTES)
+        self._pending_bytes, self._committed_at = 0, time.monotonic()
+
+    def _idle(self) -> None:
+        self._held_by = None
+        if time.monotonic() - self._idled_at >= 1:
+            self._outlets.idle()
+            self._idled_at = time.monotonic()
+
+    def _tell_status(self) -> None:
+        if time.monotonic() - self._reported_at < REPORT_SECONDS:
+            return
+        self._reported_at = time.monotonic()
+        cause = self._pool.obstacle() or self._obstacle or self._held_by
+        unread = sum(source.unread_bytes() for source in self._intake.sources)
+        self._report(Report("blocked" if cause else "running", 0, cause, 0, unread, self.notes()))

@@ -1,0 +1,82 @@
+"""All of a job's sinks, written and committed as one."""
+
+from contextlib import suppress
+
+from lyftctl.engine.components.registry import OUTPUTS, TRANSPORTS
+from lyftctl.engine.pipeline.batch import Result
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
+from lyftctl.engine.storage.crash_points import crash_points
+from lyftctl.engine.storage.endpoints import JobContext, Sink
+from lyftctl.engine.storage.receipts import ReceiptSink
+from lyftctl.model.errors import JobBlocked
+from lyftctl.model.manifest import EdgeSpec, StepSpec
+
+OPEN = "open:"
+"""Followed by a job's name: it has not closed its sinks, so they may hold uncommitted work."""
+
+
+def _open_edge(context: JobContext, edge: EdgeSpec) -> Sink:
+    return TRANSPORTS.load(edge.transport).writer(context, edge.step)
+
+
+def _open_output(context: JobContext, step: StepSpec) -> Sink:
+    assert step.output
+    return OUTPUTS.load(step.output).open(context, step.name)
+
+
+def recover(context: JobContext) -> None:
+    """Bring a stopped job's sinks in line with its checkpoint, without running it."""
+    job = context.job
+    if not context.progress.mark(DEPLOYMENT, OPEN + job.name, bool):
+        return
+    commit = Commit({(DEPLOYMENT, OPEN + job.name): None})
+    for edge in job.edges:
+        _open_edge(context, edge).close(commit)
+    for step in job.steps:
+        # A file that someone else broke must not stand in the way of the apply or destroy that mends it.
+        with suppress(JobBlocked, FileNotFoundError, FileExistsError):
+            if step.output:
+                _open_output(context, step).close(commit)
+    context.checkpoints.commit(commit)
+
+
+class Outlets:
+    """Opening them recovers them."""
+
+    def __init__(self, context: JobContext) -> None:
+        self._context, job = context, context.job
+        context.checkpoints.commit(Commit({(DEPLOYMENT, OPEN + job.name): True}))
+        self._edges = {edge.step: _open_edge(context, edge) for edge in job.edges}
+        self._outputs = {step.name: _open_output(context, step) for step in job.steps if step.output}
+        self._receipts = {step: ReceiptSink(context, step) for step in self._outputs if job.id_field}
+        self._all = [*self._edges.values(), *self._outputs.values(), *self._receipts.values()]
+
+    def obstacle(self) -> str | None:
+        return next(filter(None, (sink.obstacle() for sink in self._all)), None)
+
+    def write(self, result: Result) -> None:
+        for step, parcel in result.edges.items():
+            self._edges[step].write(parcel)
+        for step, parcel in result.outputs.items():
+            self._outputs[step].write(parcel)
+            if parcel.receipts:
+                self._receipts[step].write(parcel)
+
+    def commit(self, commit: Commit) -> None:
+        for sink in self._all:
+            sink.sync(commit)
+        with crash_points("commit"):
+            self._context.checkpoints.commit(commit)
+        for sink in self._all:
+            sink.committed()
+
+    def idle(self) -> None:
+        for sink in self._all:
+            sink.idle()
+
+    def close(self, commit: Commit) -> None:
+        for sink in self._all:
+            sink.close(commit)
+        commit.marks[DEPLOYMENT, OPEN + self._context.job.name] = None
+        with crash_points("last-commit"):
+            self._context.checkpoints.commit(commit)

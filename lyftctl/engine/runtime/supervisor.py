@@ -1,0 +1,122 @@
+"""The supervisor: a job's top process, which restarts its committer with back-off."""
+
+import os
+import signal
+import time
+import traceback
+from contextlib import suppress
+from enum import IntEnum
+
+import msgspec
+from msgspec.structs import replace
+
+from lyftctl.engine.components.registry import components_of
+from lyftctl.engine.runtime import children
+from lyftctl.engine.runtime.committer import Committer, Signals
+from lyftctl.engine.runtime.job_files import JobLog, Orders, Report, job_context, read_report, write_report
+from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model.errors import JobBlocked, LyftError, describe
+
+FIRST_BACKOFF, LONGEST_BACKOFF, LONGEST_BLOCKED_BACKOFF = 0.05, 30.0, 2.0
+HEALTHY_SECONDS = 30
+CRASH_LOOP = 3
+GIVE_UP = 6
+"""A finite job fails after this many errors in a row. An endless one keeps trying."""
+
+
+class Exit(IntEnum):
+    ENDED = 0
+    BLOCKED = 10
+    ERROR = 11
+
+
+class Supervisor:
+    def __init__(self, run: RunFolder, name: str) -> None:
+        self._run, self._status = run, run.status(name)
+        self._orders = msgspec.json.decode(run.spec(name).read_bytes(), type=Orders)
+        self._log = JobLog(run.log(name)).write
+        self._signals, self._pid = Signals(), os.getpid()
+        self._committer, self._restarts = 0, 0
+        self._last: Report | None = None
+
+    def run(self) -> None:
+        signal.signal(signal.SIGTERM, self._on_stop)
+        self._report(Report("starting"))
+        for step in self._orders.job.steps:  # import once, here, and every child shares the memory
+            list(components_of(step))
+        self._log("info", "started")
+        self._supervise()
+        report = read_report(self._status)
+        if report.state not in ("finished", "failed"):
+            self._report(report := Report("stopped", notes=report.notes))
+        self._log("error" if report.cause else "info", ": ".join(filter(None, (report.state, report.cause))))
+
+    def _on_stop(self, *_: object) -> None:
+        self._signals.stop = True
+        if self._committer:
+            with suppress(ProcessLookupError):
+                os.kill(self._committer, signal.SIGTERM)
+
+    def _supervise(self) -> None:
+        failures, errors, held_by, logged = 0, 0, None, None
+        while not self._signals.stop:
+            started = time.monotonic()
+            code = self._run_committer(held_by)
+            if code == Exit.ENDED:
+                return
+            if time.monotonic() - started > HEALTHY_SECONDS:
+                failures, errors, logged = 0, 0, None
+            failures, errors = failures + 1, errors + (code == Exit.ERROR)
+            told = read_report(self._status).cause if code in (Exit.BLOCKED, Exit.ERROR) else None
+            cause = told or f"the committer {children.ending(code)}"
+            if cause != logged:
+                self._log("error", logged := cause)
+            if errors >= GIVE_UP and not self._orders.job.endless:
+                self._report(Report("failed", cause=f"crash loop: {cause}"))
+                return
+            held_by = cause
+            if code != Exit.BLOCKED:
+                self._restarts += 1
+                held_by = f"crash loop: {cause}" if failures >= CRASH_LOOP else None
+            self._report(Report("blocked" if held_by else "starting", cause=held_by))
+            longest = LONGEST_BACKOFF if code == Exit.ERROR else LONGEST_BLOCKED_BACKOFF
+            self._pause(min(FIRST_BACKOFF * 2 ** min(failures - 1, 16), longest))
+
+    def _pause(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not self._signals.stop and time.monotonic() < deadline:
+            time.sleep(FIRST_BACKOFF)
+
+    def _run_committer(self, held_by: str | None) -> int:
+        self._last = None
+        self._committer = children.fork(lambda: self._commit(held_by))
+        if self._signals.stop:  # it came between the fork and the line above
+            self._on_stop()
+        code = children.wait(self._committer)
+        self._committer, self._last = 0, None
+        return code
+
+    def _commit(self, held_by: str | None) -> Exit:
+        """The committer's process. Any fault ends it, and the next one recovers from the checkpoint."""
+        try:
+            with job_context(self._run, self._orders) as context:
+                committer = Committer(context, self._signals, self._report, held_by)
+                finished = committer.run()
+            self._report(Report("finished" if finished else "stopped", notes=committer.notes()))
+        except (JobBlocked, OSError) as error:
+            self._report(Report("blocked", cause=describe(error)))
+            return Exit.BLOCKED
+        except LyftError as error:
+            self._report(Report("failed", cause=describe(error)))
+        except Exception as error:
+            self._log("error", traceback.format_exc())
+            self._report(Report("blocked", cause=describe(error)))
+            return Exit.ERROR
+        return Exit.ENDED
+
+    def _report(self, report: Report) -> None:
+        report = replace(report, pid=self._pid, restarts=self._restarts)
+        if report != self._last:
+            with suppress(OSError):
+                write_report(self._status, report)
+                self._last = report

@@ -1,0 +1,150 @@
+"""A worker: a process that runs chunks through the pipeline, and touches no file of the job's."""
+
+import gc
+import mmap
+import os
+import signal
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lyftctl.engine.components.base import StepContext
+from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Result
+from lyftctl.engine.pipeline.flow import Pipeline
+from lyftctl.engine.pipeline.stages import Stage
+from lyftctl.model.errors import JobBlocked, JobFailed
+from lyftctl.model.limits import MIB
+from lyftctl.model.manifest import JobSpec
+
+SLOT_BYTES = 1024 * MIB
+"""Address space only: a page takes memory once it is written."""
+RESIDENT_BYTES = 4 * MIB
+MAP_NORESERVE = 0x4000
+CHUNKS_BETWEEN_COLLECTIONS = 50
+
+Message = TypeVar("Message")
+Suspect = tuple[str, int, int]
+"""A step, a stage's position and an event's row."""
+
+
+class Task(Struct):
+    chunk: Chunk
+    careful: bool = False
+    """Go an event at a time, saying which, so that a crash can be traced to one."""
+    blamed: list[tuple[Suspect, str]] = []
+    """Events to fail without trying them again, and why."""
+
+
+class Reply(Struct):
+    result: Result = msgspec.field(default_factory=Result)
+    seconds: float = 0
+    failed: str | None = None
+    blocked: str | None = None
+
+
+class Pulse(Struct):
+    """What a worker is doing. It outlives the worker."""
+
+    time: float = 0
+    step: str | None = None
+    kind: str = ""
+    position: int = 0
+    row: int | None = None
+    waiting: str | None = None
+
+
+class Slot:
+    """Memory that the committer shares with one worker. Through a pipe, big messages could deadlock."""
+
+    def __init__(self, size: int = SLOT_BYTES) -> None:
+        self._memory = mmap.mmap(-1, size, flags=mmap.MAP_SHARED | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
+
+    def put(self, message: Struct) -> None:
+        data = msgspec.msgpack.encode(message)
+        self._memory[8 : 8 + len(data)] = data
+        self._memory[:8] = len(data).to_bytes(8)
+
+    def get(self, shape: type[Message]) -> Message:
+        size = int.from_bytes(self._memory[:8])
+        message = msgspec.msgpack.decode(memoryview(self._memory)[8 : 8 + size], type=shape)
+        if size > RESIDENT_BYTES:
+            self._memory.madvise(mmap.MADV_REMOVE, RESIDENT_BYTES)
+        return message
+
+
+class Worker:
+    def __init__(self, job: JobSpec, run_id: str, state: Mapping[str, bytes], pulse: Slot) -> None:
+        self._job, self._run_id, self._state, self._pulse = job, run_id, state, pulse
+        self._pipeline: Pipeline | None = None
+        self._doing = Pulse()
+
+    def serve(self, channel: int, slots: list[Slot]) -> int:
+        """Each byte on the channel names a slot that holds a task. The same byte says that it is done."""
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the committer decides when to give up on a chunk
+        # Events hold no cycles, and the collector would walk every one of them, many times a chunk.
+        gc.freeze()
+        gc.disable()
+        done = 0
+        while index := os.read(channel, 1):
+            slot = slots[index[0]]
+            slot.put(self._run(slot.get(Task)))
+            os.write(channel, index)
+            if (done := done + 1) % CHUNKS_BETWEEN_COLLECTIONS == 0:
+                gc.collect()
+        return 0
+
+    def _run(self, task: Task) -> Reply:
+        self._task, self._blamed = task, dict(task.blamed)
+        self._say(Pulse())
+        try:
+            self._pipeline = self._pipeline or Pipeline(self._job, self._run_id, self._context)
+            started = time.monotonic()
+            result = self._pipeline.process(task.chunk, self._run_stage)
+            return Reply(result, time.monotonic() - started)
+        except JobFailed as error:
+            return Reply(failed=self._in_step(error))
+        except JobBlocked as error:
+            return Reply(blocked=self._in_step(error))
+
+    def _in_step(self, error: Exception) -> str:
+        return f"step {self._doing.step}: {error}" if self._doing.step else str(error)
+
+    def _context(self, step: str) -> StepContext:
+        return StepContext(
+            step,
+            self._job.files,
+            msgspec.json.decode(self._state.get(step, b"{}")),
+            waiting=lambda cause: self._say(replace(self._doing, waiting=cause and cause[:500])),
+        )
+
+    def _run_stage(self, step: str, stage: Stage, batch: Batch) -> list[Any]:
+        where = Pulse(step=step, kind=stage.kind, position=stage.position)
+        if self._task.careful:
+            pairs = zip(batch.events, batch.rows, strict=True)
+            answers = [self._run_alone(where, stage, Batch([it], [row], batch.table)) for it, row in pairs]
+        else:
+            self._say(where)
+            answers = stage.transform(batch)
+        self._say(Pulse())
+        return answers
+
+    def _run_alone(self, where: Pulse, stage: Stage, batch: Batch) -> Any:
+        if reason := self._blamed.get((str(where.step), where.position, batch.rows[0])):
+            return Failure(reason)
+        self._say(replace(where, row=batch.rows[0]))
+        return stage.transform(batch)[0]
+
+    def _say(self, pulse: Pulse) -> None:
+        pulse.time, self._doing = time.monotonic(), pulse
+        self._pulse.put(pulse)
+
+
+def read_pulse(slot: Slot) -> Pulse:
+    with suppress(ValueError):  # not written yet, or caught in the middle of a write
+        return slot.get(Pulse)
+    return Pulse(time.monotonic())

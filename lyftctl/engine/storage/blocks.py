@@ -1,0 +1,58 @@
+"""The format of an edge's segments: a block for each parcel, with enough to find and bound damage."""
+
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+from xxhash import xxh3_64_intdigest, xxh32_intdigest
+
+from lyftctl.engine.pipeline.batch import Parcel, Trail
+
+MAGIC = b"\xffLYFT\x00\x01\xfe"
+"""Not valid UTF-8, so no event holds it."""
+HEADER = struct.Struct("<8sIIQQ")
+"""The magic, then the lengths and the hashes of the trail and of the events."""
+LARGEST = 1 << 30
+
+
+@dataclass
+class Block:
+    trail: Trail
+    data: bytes
+    intact: bool
+    end: int
+
+    def lines(self) -> tuple[list[bytes | None], list[bytes]]:
+        """Each event's line, None where it is damaged; and the bytes that stand in place of those."""
+        found = self.data.removesuffix(b"\n").split(b"\n")
+        if self.intact:
+            return list(found), []
+        by_hash, wanted = {xxh32_intdigest(line): line for line in found}, set(self.trail.hashes)
+        strays = [line for line in found if xxh32_intdigest(line) not in wanted]
+        return [by_hash.get(expected) for expected in self.trail.hashes], strays
+
+
+def header(parcel: Parcel) -> bytes:
+    """What goes before the parcel's data."""
+    hashes = xxh3_64_intdigest(parcel.trail), xxh3_64_intdigest(parcel.data)
+    return HEADER.pack(MAGIC, len(parcel.trail), len(parcel.data), *hashes) + parcel.trail
+
+
+def read_block(read: Callable[[int, int], bytes], offset: int) -> Block | None:
+    """None where no block starts, or its trail is damaged. `read` takes an offset and a size."""
+    fixed = read(offset, HEADER.size)
+    if len(fixed) < HEADER.size:
+        return None
+    magic, trail_size, data_size, trail_hash, data_hash = HEADER.unpack(fixed)
+    if magic != MAGIC or trail_size + data_size > LARGEST:
+        return None
+    trail = read(offset + HEADER.size, trail_size)
+    if xxh3_64_intdigest(trail) != trail_hash:
+        return None
+    start = offset + HEADER.size + trail_size
+    data = read(start, data_size)
+    intact = xxh3_64_intdigest(data) == data_hash
+    if not intact:  # the length may be what is damaged
+        data = data.partition(MAGIC)[0]
+    return Block(msgspec.msgpack.decode(trail, type=Trail), data, intact, start + len(data))

@@ -1,0 +1,98 @@
+"""Durable writes, file identity and kernel locks."""
+
+import ctypes
+import fcntl
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+LIBC = ctypes.CDLL(None, use_errno=True)
+
+Identity = tuple[int, int]
+"""An inode and its birth time, since a file system gives a freed inode to the very next file."""
+
+_AT_FDCWD, _AT_EMPTY_PATH, _STATX_INO_BTIME = -100, 0x1000, 0x900
+_WHOLE_FILE = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+
+
+def identity(file: int | Path) -> Identity | None:
+    """Of an open descriptor or a path. None if there is no such file."""
+    found = ctypes.create_string_buffer(256)
+    where = (file, b"", _AT_EMPTY_PATH) if isinstance(file, int) else (_AT_FDCWD, os.fsencode(file), 0)
+    if LIBC.statx(*where, _STATX_INO_BTIME, found) != 0:
+        error = OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(file))
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            return None
+        raise error
+    (inode,) = struct.unpack_from("Q", found, 32)
+    seconds, nanoseconds = struct.unpack_from("qI", found, 80)
+    return inode, seconds * 10**9 + nanoseconds
+
+
+def names_by_inode(folder: Path) -> dict[int, str]:
+    """The files in a folder, for finding one that was renamed."""
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        return {entry.inode(): entry.name for entry in entries if entry.is_file(follow_symlinks=False)}
+    return {}
+
+
+@contextmanager
+def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
+    descriptor = os.open(path, flags, 0o666)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Errors on a descriptor do not say which file it is."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def sync_folder(folder: Path) -> None:
+    with opened(folder) as descriptor:
+        os.fsync(descriptor)
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+    staged = path.with_name(f".{path.name}.new")
+    staged.unlink(missing_ok=True)
+    with naming(path), open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    staged.replace(path)
+    sync_folder(path.parent)
+
+
+def try_lock(path: Path) -> int | None:
+    """A descriptor that holds the lock until its last copy is closed, or None if another holds it."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, _WHOLE_FILE)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def is_locked(path: Path) -> bool:
+    """Asks without taking the lock, so that looking never makes anyone lose it."""
+    with suppress(FileNotFoundError), opened(path) as descriptor:
+        (kind,) = struct.unpack_from("h", fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _WHOLE_FILE))
+        return bool(kind != fcntl.F_UNLCK)
+    return False

@@ -1,0 +1,173 @@
+"""The two sides of a durable edge on a file system."""
+
+import base64
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from lyftctl.engine.pipeline.batch import Chunk, Parcel
+from lyftctl.engine.storage import blocks
+from lyftctl.engine.storage.blocks import Block
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit, Progress
+from lyftctl.engine.storage.content import Content
+from lyftctl.engine.storage.crash_points import crash_points
+from lyftctl.engine.storage.disk import sync_folder
+from lyftctl.engine.storage.endpoints import JobContext, Source, Taken
+from lyftctl.engine.storage.segments import Segment, SegmentSink, own_files, published
+from lyftctl.model.ledger import DEAD, DEQUEUED, Failed, Origin
+from lyftctl.model.text import size
+
+SEGMENT = "segment:"
+FINISHED = "finished:"
+"""Followed by a job's name: it has published all that it will."""
+RECOUNT_SECONDS = 5
+
+
+class Cursor(Struct, frozen=True):
+    """How much of a segment has been taken."""
+
+    offset: int = 0
+    """Of the block to go on with."""
+    row: int = 0
+    """Within that block."""
+    events: int = 0
+
+
+def waiting_events(folder: Path, run_id: str, progress: Progress, step: str) -> int:
+    cursors = progress.marks(step, SEGMENT, Cursor)
+    segments = published(folder, run_id, progress)
+    return sum(it.events - cursors.get(it.path.name, Cursor()).events for it in segments)
+
+
+class EdgeSink(SegmentSink):
+    def __init__(self, context: JobContext, step: str, name: str, cap: int) -> None:
+        super().__init__(context, step, name, ".seg")
+        self._cap, self._bytes, self._counted = cap, 0, 0.0
+
+    def obstacle(self) -> str | None:
+        if self._bytes >= self._cap or time.monotonic() - self._counted > RECOUNT_SECONDS:
+            self._bytes, self._counted = 0, time.monotonic()
+            for path in own_files(self.folder, self.run_id):
+                with suppress(FileNotFoundError):
+                    self._bytes += path.stat().st_size
+        if self._bytes >= self._cap:
+            return f"the edge to step {self.step} is full: {self.name} is at its cap of {size(self._cap)}"
+        return super().obstacle()
+
+    def write(self, parcel: Parcel) -> None:
+        self.append(blocks.header(parcel), 0)
+        self.append(parcel.data, parcel.count)
+        self._bytes += len(parcel.trail) + len(parcel.data)
+
+
+class EdgeSource(Source):
+    """Reads segments in order, and deletes each once its last event is committed."""
+
+    steady = False
+
+    def __init__(self, context: JobContext, step: str, name: str) -> None:
+        self._context, self._step, self._name = context, step, name
+        self._folder = context.base / name
+        self._cursors = context.progress.marks(step, SEGMENT, Cursor)
+        self._queue: deque[Segment] = deque()
+        self._content: Content | None = None
+        self._block: Block | None = None
+        self._spent: dict[str, Segment] = {}
+        there = {segment.path.name for segment in published(self._folder, context.run_id)}
+        self._changes = Commit({(step, SEGMENT + name): None for name in self._cursors.keys() - there})
+
+    def take(self, budget: int) -> Taken | None:
+        chunk = None
+        if self._queue or self._list():
+            chunk = self._read(self._queue[0], budget)
+        changes, self._changes = self._changes, Commit()
+        return Taken(chunk, changes) if chunk or changes else None
+
+    def exhausted(self) -> bool:
+        if self._context.job.endless or self._spent:
+            return False
+        writers = self._context.job.upstream
+        flags = (self._context.checkpoints.mark(DEPLOYMENT, FINISHED + job, bool) for job in writers)
+        return all(flags) and not self._list()
+
+    def committed(self, commit: Commit) -> None:
+        for name, segment in list(self._spent.items()):
+            cursor = commit.marks.get((self._step, SEGMENT + name))
+            if cursor and cursor.events >= segment.events:
+                with crash_points("segment-reclaim"):
+                    segment.path.unlink(missing_ok=True)
+                sync_folder(self._folder)
+                del self._spent[name], self._cursors[name]
+                self._changes.marks[self._step, SEGMENT + name] = None
+
+    def close(self) -> None:
+        if self._content:
+            self._content.file.close()
+        self._content = self._block = None
+
+    def _list(self) -> bool:
+        segments = published(self._folder, self._context.run_id)
+        self._queue = deque(segment for segment in segments if segment.path.name not in self._spent)
+        return bool(self._queue)
+
+    def _read(self, segment: Segment, budget: int) -> Chunk | None:
+        name, chunk = segment.path.name, None
+        cursor = self._cursors.get(name, Cursor())
+        if cursor.events < segment.events:
+            content = self._content = self._content or Content(segment.path)
+            self._block = self._block or blocks.read_block(content.read, cursor.offset)
+            if self._block:
+                chunk, cursor = self._slice(self._block, cursor, budget, name)
+            else:
+                cursor = self._pass_damage(content, segment, cursor)
+        self._changes.marks[self._step, SEGMENT + name] = self._cursors[name] = cursor
+        if cursor.events >= segment.events:
+            self._spent[name] = self._queue.popleft()
+            self.close()
+        return chunk
+
+    def _slice(self, block: Block, cursor: Cursor, budget: int, name: str) -> tuple[Chunk, Cursor]:
+        trail, total = block.trail, len(block.trail.lines)
+        chunk = Chunk(self._step, trail.origin, counter=DEQUEUED, lines=trail.lines, children=trail.children)
+        end = min(total, cursor.row + max(1, total * 2 * budget // max(1, len(block.data))))
+        if block.intact and end - cursor.row == total:
+            chunk.data = block.data
+        else:
+            lines, strays = block.lines()
+            chunk.data = b"\n".join(line or b"" for line in lines[cursor.row : end])
+            chunk.lines = trail.lines[cursor.row : end]
+            chunk.children = {row - cursor.row: child for row, child in trail.children.items()}
+            for row in (row for row in range(cursor.row, end) if lines[row] is None):
+                origin = Origin(
+                    trail.origin.input, trail.origin.path, trail.origin.generation, trail.lines[row]
+                )
+                self._set_aside(name, origin, b"\n".join(strays))
+        taken = cursor.events + end - cursor.row
+        if end < total:
+            return chunk, Cursor(cursor.offset, end, taken)
+        self._block = None
+        return chunk, Cursor(block.end, 0, taken)
+
+    def _pass_damage(self, content: Content, segment: Segment, cursor: Cursor) -> Cursor:
+        """Go on at the next sound block. The segment's name tells how many events lay between."""
+        rest = content.read(cursor.offset, content.stat().st_size)
+        sound, start = [], 0
+        while (start := rest.find(blocks.MAGIC, start + 1)) > 0:
+            if block := blocks.read_block(content.read, cursor.offset + start):
+                sound.append((start, len(block.trail.lines)))
+        skipped = sound[0][0] if sound else len(rest)
+        lost = segment.events - cursor.events - sum(events for _, events in sound)
+        origin = Origin(self._step, f"{self._name}/{segment.path.name}", "", offset=cursor.offset)
+        for index in range(lost):
+            self._set_aside(segment.path.name, origin, b"" if index else rest[:skipped])
+        return Cursor(cursor.offset + skipped, 0, cursor.events + lost)
+
+    def _set_aside(self, name: str, origin: Origin, remains: bytes) -> None:
+        """Always as a dead letter, never through `errors`, so that verify fails until someone looks."""
+        reason = f"damaged while it waited in {self._name}/{name}"
+        raw = base64.b64encode(remains).decode() or None
+        self._changes.dead.append(Failed(self._step, reason, origin, raw_base64=raw, replayable=False))
+        self._changes.counts.update([(self._step, DEQUEUED), (self._step, DEAD)])

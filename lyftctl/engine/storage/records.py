@@ -1,0 +1,147 @@
+"""Cuts an input file into chunks of whole lines."""
+
+import codecs
+import json
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.pipeline.decoding import too_long, undecodable
+from lyftctl.engine.storage.content import Content
+from lyftctl.engine.storage.positions import WINDOW, Position, fingerprint, stamp
+from lyftctl.model.ledger import Failed, Origin
+from lyftctl.model.limits import MIB
+
+
+class Rewritten(Exception):
+    """The bytes before the position are no longer the ones that were read."""
+
+
+def codec_for(head: bytes, declared: str | None) -> str:
+    """A codec that can start at any line. The ones that look for a byte-order mark cannot."""
+    name = codecs.lookup(declared or json.detect_encoding(head)).name.removesuffix("-sig")
+    if name in ("utf-16", "utf-32"):
+        return f"{name}-be" if head.startswith("\ufeff".encode(f"{name}-be")) else f"{name}-le"
+    return name
+
+
+@dataclass
+class RecordReader:
+    content: Content
+    position: Position
+    template: Chunk
+    """Says what every chunk has in common."""
+    encoding: str | None
+
+    def __post_init__(self) -> None:
+        self._codec = codec_for(self.content.read(0, 4), self.encoding)
+        self._newline = "\n".encode(self._codec)
+
+    def read(self, budget: int, complete: bool) -> Chunk | None:
+        """The next lines, moving the position past them.
+
+        `complete` says that the file will not grow, so that a last line needs no newline.
+        """
+        start, seen = self.position.offset, stamp(self.content.stat())
+        overlap, size = min(start, WINDOW), max(budget, len(self._newline))
+        while True:
+            # One read gives the new bytes with those before them, so a rewrite cannot slip between.
+            data = self.content.read(start - overlap, overlap + size)
+            if fingerprint(data[:overlap]) != self.position.tail:
+                raise Rewritten
+            at_end = len(data) < overlap + size
+            end = self._after_last_newline(data, overlap)
+            if at_end and complete and not self.content.fault:
+                end = len(data)
+            if end > overlap or at_end:
+                break
+            if size > self._longest_line():
+                return self._skip_line(complete)
+            size = min(size * 4, self._longest_line() + 1)
+        chunk = self._chunk(data[overlap:end]) if end > overlap else None
+        if chunk:
+            self._advance(start + end - overlap, data[max(0, end - WINDOW) : end], data[:WINDOW])
+        if at_end and end == len(data) and not self.content.fault:
+            self.position = replace(self.position, finished=seen)
+        return chunk
+
+    def _longest_line(self) -> int:
+        return (self.template.limit + 2) * len(self._newline)
+
+    def _after_last_newline(self, data: bytes, start: int) -> int:
+        width, before = len(self._newline), len(data)
+        while (found := data.rfind(self._newline, start, before)) >= 0:
+            if (found - start) % width == 0:
+                return found + width
+            before = found + width - 1
+        return start
+
+    def _split(self, data: bytes) -> list[bytes]:
+        """At newlines that start a code unit: in UTF-16 the same bytes occur across two characters."""
+        pieces: list[list[bytes]] = [[]]
+        offset = 0
+        for piece in data.split(self._newline):
+            pieces[-1].append(piece)
+            offset += len(piece)
+            if offset % len(self._newline) == 0:
+                pieces.append([])
+        return [self._newline.join(line) for line in pieces if line]
+
+    def _origin(self) -> Origin:
+        # What follows an unterminated line is a line of its own, unless it is that line's newline.
+        return replace(self.template.origin, line=self.position.lines + 1, offset=self.position.offset)
+
+    def _chunk(self, data: bytes) -> Chunk:
+        origin = self._origin()
+        rejects: list[Failed] = []
+        if self._codec != "utf-8":
+            data, origin = self._transcode(data, origin, rejects), replace(origin, offset=None)
+        if self.position.unterminated and data.startswith((b"\n", b"\r\n")):
+            origin = replace(origin, line=origin.line - 1)
+        lines = origin.line - 1 + data.count(b"\n") + (not data.endswith(b"\n"))
+        self.position = replace(self.position, lines=lines)
+        return replace(self.template, origin=origin, data=data, rejects=rejects)
+
+    def _transcode(self, data: bytes, origin: Origin, rejects: list[Failed]) -> bytes:
+        """To UTF-8. A line that does not decode is rejected and left blank, to keep the numbering."""
+        lines = []
+        for index, line in enumerate(self._split(data)):
+            try:
+                lines.append(line.decode(self._codec).encode())
+            except UnicodeError:
+                place = replace(origin, line=origin.line + index, offset=None, length=len(line))
+                rejects.append(undecodable(self.template.step, place, line, self._codec))
+                lines.append(b"")
+        return b"\n".join(lines)
+
+    def _skip_line(self, complete: bool) -> Chunk | None:
+        """Pass over a line that is too long, without ever holding all of it."""
+        origin, end = self._origin(), self.position.offset
+        while True:
+            data = self.content.read(end, MIB)
+            first, *rest = self._split(data)
+            end += len(first)
+            if rest or len(data) < MIB:
+                break
+        if not rest and (not complete or self.content.fault):
+            return None
+        place = replace(origin, length=end - self.position.offset)
+        end += len(self._newline) if rest else 0
+        head, tail = self.content.read(0, WINDOW), self.content.read(max(0, end - WINDOW), min(end, WINDOW))
+        self.position = replace(self.position, lines=origin.line)
+        self._advance(end, tail, head)
+        reject = too_long(self.template.step, place, self.template.limit)
+        return replace(self.template, origin=origin, rejects=[reject])
+
+    def _advance(self, offset: int, tail: bytes, head: bytes) -> None:
+        """`head` is the start of the file whenever the old position lay within the window."""
+        old = self.position
+        self.position = replace(
+            old,
+            offset=offset,
+            head=fingerprint(head[:offset]) if old.offset < WINDOW else old.head,
+            tail=fingerprint(tail),
+            unterminated=not tail.endswith(self._newline),
+            finished=None,
+        )
