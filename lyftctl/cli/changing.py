@@ -90,6 +90,7 @@ def apply(
     """
     from lyftctl.control import plan_file
     from lyftctl.control.lifecycle import plan as planning
+    from lyftctl.views import plan as view
 
     session = Session.of(ctx)
     flags = options.consents(allow_reprocess, discard_undelivered)
@@ -101,6 +102,7 @@ def apply(
     else:
         inputs = options.inputs(prefix, var_file, var)
         made = planning.plan(session.state, path, inputs, prune=prune, allowed=flags)
+    session.output.say((view.recap if saved else view.review)(made, flags))
     question = None if saved or auto_approve else "Apply these changes?"
     _carry_out(session, made, flags, question, detach=detach, timeout=timeout)
 
@@ -120,6 +122,7 @@ def destroy(
 ) -> None:
     """Remove what a deployment made, then audit."""
     from lyftctl.control.lifecycle import plan as planning
+    from lyftctl.views import plan as view
 
     if (name is not None) + (prefix is not None) + everything > 1:
         ctx.fail("Give only one of NAME, --prefix and --all.")
@@ -131,6 +134,7 @@ def destroy(
     made = planning.plan_destroy(
         session.state, name, prefix=prefix, everything=everything, if_exists=if_exists, allowed=flags
     )
+    session.output.say(view.review(made, flags))
     _carry_out(session, made, flags, None if auto_approve else "Destroy all of this? It cannot be undone.")
 
 
@@ -152,7 +156,6 @@ def _carry_out(
     from lyftctl.views import evidence
     from lyftctl.views import plan as view
 
-    session.output.say(view.review(made, flags))
     outcomes = []
     if made.deployments:
         # Nobody should be asked to approve what would then be refused.

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from lyftctl.model.plan import Change, FieldChange
 from lyftctl.views.lines import Line, Span, Style, dim, indent, literal
@@ -11,15 +12,50 @@ SIGNS = {"create": Span("+ ", "green"), "update": Span("~ ", "yellow"), "delete"
 DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "dim"}
 WIDEST_NAME = 44
 """One long path should not push every reason off the screen."""
+WIDEST_VALUE = 60
+MOST_ITEMS = 20
+"""A list of expected ids may hold millions."""
 
 
-def changes(found: Sequence[Change]) -> Iterator[Line]:
-    names = [f"{change.kind} {change.name}" for change in found]
+def changes(found: Sequence[Change], *, graphed: bool) -> Iterator[Line]:
+    """`graphed` leaves out what the graph below will say about each step: all but text of several lines."""
+    names = [c.kind if c.kind == c.name == "expect" else f"{c.kind} {c.name}" for c in found]
     width = max((len(name) for name in names if len(name) <= WIDEST_NAME), default=0)
     for name, change in zip(names, found, strict=True):
-        yield Line(name.ljust(width), dim(f"  # {change.reason}"), lead=[SIGNS[change.verb]])
-        for field in change.fields:
-            yield from indent(_field(field), 4)
+        if len(name) <= width:
+            yield Line(dim(change.reason), lead=[SIGNS[change.verb], name.ljust(width), dim("  # ")])
+        else:
+            yield Line(name, dim(f"  # {change.reason}"), lead=[SIGNS[change.verb]])
+        for field in (part for whole in change.fields for part in _parts(whole)):
+            if not (graphed and change.kind == "step") or _is_long_text(field.after):
+                yield from indent(_field(field), 4)
+
+
+def _parts(field: FieldChange) -> Iterator[FieldChange]:
+    """A large value that comes or goes whole, as one field for each thing in it."""
+    value = field.after if field.verb == "create" else field.before
+    nested = isinstance(value, dict) or (isinstance(value, list) and any(isinstance(v, dict) for v in value))
+    if (
+        field.verb == "update"
+        or not nested
+        or (len(text := _value(value)) <= WIDEST_VALUE and "\\n" not in text)
+    ):
+        yield field
+        return
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        path = f"{field.path}[{key}]" if isinstance(key, int) else f"{field.path}.{key}"
+        sides = (None, item) if field.verb == "create" else (item, None)
+        yield from _parts(FieldChange(field.verb, path, *sides))
+
+
+def _is_long_text(value: Any) -> bool:
+    return isinstance(value, str) and "\n" in value
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list) and len(value) > MOST_ITEMS:
+        return f"{literal(value[:MOST_ITEMS])[:-1]}, ... {len(value) - MOST_ITEMS:,} more]"
+    return literal(value)
 
 
 def _field(field: FieldChange) -> Iterator[Line]:
@@ -30,10 +66,10 @@ def _field(field: FieldChange) -> Iterator[Line]:
         yield from indent(_text_diff(before, after), 4)
     elif field.verb == "update":
         arrow = Span(" -> ", "yellow")
-        yield Line(f"{field.path}: {literal(field.before)}", arrow, literal(field.after), lead=[sign])
+        yield Line(f"{field.path}: {_value(field.before)}", arrow, _value(field.after), lead=[sign])
     else:
         value = field.after if field.verb == "create" else field.before
-        yield Line(f"{field.path}: {literal(value)}", lead=[sign])
+        yield Line(f"{field.path}: {_value(value)}", lead=[sign])
 
 
 def _text_diff(before: str, after: str) -> Iterator[Line]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import DeploymentPlan, Plan
 from lyftctl.model.results import Shown
 from lyftctl.model.text import plural, size, some
@@ -26,8 +27,15 @@ def document(plan: Plan) -> dict[str, Any]:
 def review(plan: Plan, flags: list[str], *, whole: bool = False) -> Lines:
     """`whole` also describes what does not change."""
     blocks = [block for deployment in plan.deployments for block in _deployment(deployment, whole)]
-    consents = section("Needs consent", _consents(plan, flags))
+    consents = section("Consent", _consents(plan, flags))
     return paragraphs([*blocks, _orphans(plan), consents, [_summary(plan)]])
+
+
+def recap(plan: Plan, flags: list[str]) -> Lines:
+    """For a saved plan, which has been reviewed already."""
+    warnings = [warning(text) for deployment in plan.deployments for text in deployment.warnings]
+    consents = section("Consent", _consents(plan, flags))
+    return paragraphs([*map(_heading, plan.deployments), warnings, consents, [_summary(plan)]])
 
 
 def shown(found: Shown) -> Lines:
@@ -41,17 +49,21 @@ def saved(command: str) -> Lines:
     return [Line(), Line("The plan is saved. To apply exactly this:"), Line(f"  {command}", wrap=False)]
 
 
-def _deployment(plan: DeploymentPlan, whole: bool) -> Iterator[Lines]:
+def _heading(plan: DeploymentPlan) -> Iterator[Line]:
     sign, fate = HEADINGS[plan.action]
-    identity = dim(f" ({plan.source.file}, run {plan.run_id})")
-    yield [Line(bold(f"Deployment {plan.name} {fate}"), identity, lead=[sign])]
-    yield section("Changes", changes(plan.changes))
+    yield Line(bold(f"Deployment {plan.name} {fate}"), lead=[sign])
+    yield Line(dim(f"from {plan.source.file}, run {plan.run_id}"), lead=["  "])
+
+
+def _deployment(plan: DeploymentPlan, whole: bool) -> Iterator[Lines]:
+    yield _heading(plan)
+    yield section("Changes", changes(plan.changes, graphed=plan.action == "create"))
     if plan.action != "destroy" and (whole or plan.action != "none"):
         yield section("Graph", _graph(plan, whole))
         yield section("Path access", table((a.mode, a.step, a.path) for a in plan.access))
         yield section("Teardown scope", _teardown(plan))
     elif plan.action == "destroy":
-        yield section("Retained", table((o.kind, o.address) for o in plan.teardown if o.retain))
+        yield section("Kept", table((o.kind, o.address) for o in plan.teardown if _kept(o)))
     unread = (
         (u.step, size(u.bytes) + (f" in {plural(u.files, 'file')}" if u.files else "")) for u in plan.unread
     )
@@ -69,8 +81,13 @@ def _graph(plan: DeploymentPlan, whole: bool) -> Iterator[Line]:
 
 def _teardown(plan: DeploymentPlan) -> Lines:
     jobs = f"{some(job.name for job in plan.manifest.jobs)} (processes, checkpoints and logs)"
-    owned = [("keep" if o.retain else "remove", o.kind, o.address) for o in plan.teardown]
+    owned = [("keep" if _kept(o) else "remove", o.kind, o.address) for o in plan.teardown]
     return table([("remove", "jobs", jobs), *owned])
+
+
+def _kept(thing: Owned) -> bool:
+    """In a plan's teardown, `shareable` marks what was there before the deployment."""
+    return thing.retain or thing.shareable
 
 
 def _orphans(plan: Plan) -> Iterator[Line]:

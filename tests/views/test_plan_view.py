@@ -44,7 +44,8 @@ def test_a_new_deployment_shows_all_that_a_reviewer_needs():
         warnings=["look out"],
     )
     expected = """\
-+ Deployment demo will be created (demo.lyft.yaml, run r1)
++ Deployment demo will be created
+  from demo.lyft.yaml, run r1
 
 Changes
   + job route       # new
@@ -110,6 +111,23 @@ def test_an_edited_script_shows_as_a_diff_of_its_lines():
     assert "line 0" not in rows
 
 
+def test_a_new_step_repeats_only_what_the_graph_leaves_out():
+    fields = [FieldChange("create", "actions", after=[{"lua": {"name": "tidy", "code": "a = 1\nb = 2"}}])]
+    shown = text(view.review(plan_of("create", changes=[Change("create", "step", "s", "new", fields)]), []))
+    assert "+ actions[0].lua.code:" in shown
+    assert "+b = 2\n" in shown
+    assert "tidy" not in shown
+
+
+def test_a_long_list_of_expected_ids_is_counted_not_printed():
+    fields = [FieldChange("create", "outputs", after={"keep": {"ids": [f"e{n}" for n in range(5000)]}})]
+    shown = text(
+        view.review(plan_of("create", changes=[Change("create", "expect", "expect", "new", fields)]), [])
+    )
+    assert '+ expect  # new\n      + outputs.keep.ids: ["e0", ' in shown
+    assert '"e19", ... 4,980 more]' in shown
+
+
 def test_unread_input_is_not_a_change():
     shown = text(view.review(plan_of("none", unread=[Unread("route", 12, 1)]), []))
     assert shown.endswith("No changes. Apply would read 12 bytes of new input.\n")
@@ -121,6 +139,12 @@ def test_a_consent_is_needed_until_its_flag_is_given():
     plan = plan_of("destroy", consents=[consent])
     assert "(needed) demo: 3 undelivered events\n    Hint: drain it first" in text(view.review(plan, []))
     assert "--discard-undelivered (given)" in text(view.review(plan, [consent.flag]))
+
+
+def test_applying_a_saved_plan_repeats_its_warnings_but_not_its_graph():
+    shown = text(view.recap(plan_of("create", warnings=["look out"]), []))
+    assert "Warning: look out" in shown
+    assert "Graph" not in shown
 
 
 def test_an_orphan_names_the_flag_that_removes_it():
