@@ -29,15 +29,15 @@ def affected_jobs(before: Manifest, after: Manifest) -> list[JobSpec]:
 
 
 def teardown(manifest: Manifest, owned: list[Owned], run_folder: str) -> list[Change]:
-    reason = "the deployment is being destroyed"
+    reasons = {"folder": "if it is empty"}
     removed = [thing for thing in owned if not (thing.retain or thing.shareable)]
     return [
-        *(Change("delete", "job", job.name, reason) for job in manifest.jobs),
+        *(Change("delete", "job", job.name, "stopped first") for job in manifest.jobs),
         *(
-            Change("delete", it.kind, it.address, "if it is empty" if it.kind == "folder" else reason)
+            Change("delete", it.kind, it.address, reasons.get(it.kind, f"made for step {it.step}"))
             for it in removed
         ),
-        Change("delete", "folder", run_folder, "its checkpoints, dead letters and logs, in the state"),
+        Change("delete", "checkpoints", run_folder, "in the state, with dead letters and logs"),
     ]
 
 

@@ -107,7 +107,7 @@ def why_stale(state: State, made: Plan) -> list[str]:
         tries = [operation for operation in operations if operation.plan_digest == made.digest]
         if done := next((operation for operation in tries if operation.outcome == "done"), None):
             reasons.append(f"this plan is stale: it was already applied to {part.name} at {done.started}")
-        elif tries and tries[-1] == operations[-1] and tries[-1].outcome == "interrupted":
+        elif tries and tries[-1] == operations[-1] and tries[-1].outcome in ("interrupted", "running"):
             continue  # nothing has happened since, so it can be taken up again
         elif record is None and part.lineage:
             reasons.append(f"this plan is stale: it updates {part.name}, which this state does not hold")

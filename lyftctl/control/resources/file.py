@@ -32,8 +32,10 @@ class File(Resource):
         if not os.access(path, os.R_OK | os.W_OK):
             return f"{thing.address} is not writable"
         if not ours and not thing.shareable:
-            return (f"{thing.address} exists, and this deployment did not create it; "
-"move it, or set `existing: append`")
+            return (
+                f"{thing.address} exists, and this deployment did not create it; "
+                "move it, or set `existing: append`"
+            )
         if ours and not thing.shareable and not self._is_ours(site, thing):
             return f"{thing.address} is no longer the file that this deployment made; move it away"
         return None

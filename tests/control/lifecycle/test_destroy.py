@@ -1,0 +1,104 @@
+import os
+import shutil
+import signal
+import subprocess
+
+from tests.support.project import eventually, kill, lines, numbered, to_file
+
+
+def test_files_that_it_did_not_make_survive(router):
+    router.apply()
+    router.write("out/log-router/mine.txt", "mine")
+    preview = router.run("plan", "--destroy").text
+    assert "out/log-router/archive.jsonl" in preview and "mine.txt" not in preview
+    router.destroy()
+    assert os.listdir(router / "out/log-router") == ["mine.txt"]
+    assert len(router.events("fixtures/gateway.jsonl")) == 12
+    router.destroy()
+
+
+def test_it_does_the_rest_and_keeps_the_record_when_one_file_cannot_go(router):
+    router.apply()
+    (router / "out/log-router/critical.jsonl").unlink()
+    archive = router / "out/log-router/archive.jsonl"
+    archive.unlink()
+    archive.write_text("someone else's\n")
+    assert "archive.jsonl is no longer the file" in router.destroy(code=1).text
+    assert os.listdir(router / "out/log-router") == ["archive.jsonl"]
+    assert "archive.jsonl" in router.run("audit", code=3).text
+    archive.rename(router / "theirs.txt")
+    router.destroy()
+    assert not (router / "out").exists()
+
+
+def test_it_works_from_the_state_alone(router):
+    router.apply()
+    (router / "log-router.lyft.yaml").unlink()
+    shutil.rmtree(router / "fixtures")
+    router.destroy()
+    assert not (router / "out").exists()
+
+
+def test_audit_names_a_planted_file(router):
+    router.apply()
+    router.destroy()
+    for name in ("out/log-router/archive.jsonl", "out/log-router/spool/leftover"):
+        router.write(name, "x")
+        assert name in router.run("audit", code=3).text
+        shutil.rmtree(router / "out")
+    router.run("audit")
+
+
+def test_audit_names_a_planted_process(router):
+    router.apply()
+    mark = {"LYFTCTL_RUN_ID": router.status().run_id}
+    router.destroy()
+    with subprocess.Popen(["sleep", "100"], env=os.environ | mark) as planted:
+        try:
+            assert f"pid {planted.pid}" in router.run("audit", code=3).text
+        finally:
+            planted.kill()
+    router.run("audit")
+
+
+def test_a_writer_that_will_not_stop_is_dead_before_its_files_go(project):
+    project.write("in.jsonl", lines(*numbered(50_000)))
+    project.copy_flow(actions=[{"filter": {"how": {"expression": "#string.rep(id, 9999):reverse() > 0"}}}])
+    project.apply("--detach")
+    eventually(project.events)
+    frozen = project.processes()
+    assert len(frozen) >= 3
+    for process in frozen:
+        kill(process.pid, signal.SIGSTOP)
+    project.destroy()
+    assert not project.processes() and not (project / "out").exists()
+    project.run("audit")
+
+
+def test_retained_and_borrowed_files_are_kept(project):
+    project.write("in.jsonl", lines("e1"))
+    project.write("theirs.jsonl", lines("e0").strip())
+    steps = {
+        "read": {"input": {"files": {"path": "in.jsonl", "json": True}}},
+        "kept": {"from": "read", "output": to_file("out/kept.jsonl", retain=True)},
+        "borrowed": {"from": "read", "output": to_file("theirs.jsonl", existing="append")},
+        "made": {"from": "read", "output": to_file("out/made.jsonl", existing="append")},
+    }
+    project.workflow(steps)
+    project.apply()
+    project.destroy()
+    assert os.listdir(project / "out") == ["kept.jsonl"]
+    assert project.ids("theirs.jsonl") == ["e0", "e1"]
+    assert "retained" in project.run("audit").text
+
+
+def test_a_file_that_is_no_longer_written_stays_until_destroy(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow(expect={"outputs": {"copy": 1}})
+    project.apply()
+    project.append("in.jsonl", lines("e2"))
+    project.copy_flow(output=to_file("new/events.jsonl"), expect={"outputs": {"copy": 2}})
+    project.apply()
+    assert (project.ids(), project.ids("new/events.jsonl")) == (["e1"], ["e2"])
+    project.destroy()
+    assert not (project / "out").exists() and not (project / "new").exists()

@@ -1,0 +1,216 @@
+import json
+import shutil
+
+import pytest
+import yaml
+
+from tests.support.project import Project, edge, files, lines, to_file
+
+
+def test_a_plan_applies_once_and_only_to_the_state_it_saw(router):
+    router.run("plan", "--out", "p1")
+    router.run("plan", "--out", "p2")
+    router.run("apply", "p1")
+    assert "already applied" in router.run("apply", "p1", code=1).text
+    assert "stale" in router.run("apply", "p2", code=1).text
+    router.destroy()
+    assert "stale" in router.run("apply", "p2", code=1).text
+    assert "archive" in router.run("show", "p2").text
+    assert not (router / "out").exists()
+
+
+def test_an_edited_plan_is_refused(router):
+    router.run("plan", "--out", "p")
+    saved = (router / "p").read_text()
+    for edited in (saved.replace("critical.jsonl", "other.jsonl"), saved[: len(saved) // 2]):
+        router.write("p", edited)
+        assert "edited" in router.run("apply", "p", code=1).text
+    assert not (router / "out").exists()
+
+
+@pytest.mark.parametrize("state_outside", [False, True])
+def test_a_plan_applies_in_a_copy_of_the_checkout(router, tmp_path, state_outside):
+    state = ["--state", tmp_path / "elsewhere"] if state_outside else []
+    router.run("plan", "--out", "p", *state)
+    copy = Project(shutil.copytree(router.root, tmp_path / "deeper/copy"))
+    copy.run("apply", "p", *state)
+    assert len(copy.events("out/log-router/archive.jsonl")) == 19
+    assert not (router / "out").exists()
+    copy.run("plan", "--detailed-exitcode", *state)
+
+
+def test_a_deployed_checkout_can_be_copied_and_carried_on(project, tmp_path):
+    project.write("in.jsonl", lines("e1"))
+    project.edge_flow()
+    project.apply()
+    copy = Project(shutil.copytree(project.root, tmp_path / "copy"))
+    copy.run("plan", "--detailed-exitcode")
+    copy.append("in.jsonl", lines("e2"))
+    copy.apply()
+    assert (project.ids(), copy.ids()) == (["e1"], ["e1", "e2"])
+    copy.destroy()
+    project.run("verify")
+
+
+def test_progress_does_not_make_a_plan_stale(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow()
+    project.apply()
+    project.append("in.jsonl", lines("e2"))
+    project.copy_flow(actions=[{"add": {"output-fields": {"new": True}}}])
+    project.run("plan", "--out", "p")
+    project.run("start", "flow", "--foreground")
+    project.run("status")
+    project.run("plan")
+    project.append("in.jsonl", lines("e3"))
+    project.run("apply", "p")
+    assert project.events() == [{"id": "e1"}, {"id": "e2"}, {"id": "e3", "new": True}]
+    assert "already applied" in project.run("show", "p").text
+
+
+def test_appended_lines_are_unread_input_and_not_a_change(project):
+    project.write("in.jsonl", lines("e1", "e2"))
+    project.edge_flow()
+    project.apply()
+    project.append("in.jsonl", lines("e3"))
+    assert "12 bytes" in project.run("plan", "--detailed-exitcode", code=0).text
+    project.apply()
+    assert project.ids() == ["e1", "e2", "e3"]
+
+
+def reverse_keys(value):
+    if isinstance(value, dict):
+        return {key: reverse_keys(value[key]) for key in reversed(value)}
+    return [reverse_keys(item) for item in value] if isinstance(value, list) else value
+
+
+def test_spelling_is_no_change(router):
+    path = router / "log-router.lyft.yaml"
+    workflow = yaml.safe_load(path.read_text())
+    options = workflow["steps"]["gateway"]["input"]["files"]
+    options |= {"min-age": "60s", "allow-empty": True}
+    del workflow["expect"]
+    path.write_text(yaml.safe_dump(workflow))
+    router.apply()
+    options |= {"min-age": "1m", "start-at": "beginning", "max-line-bytes": "16MiB"}
+    workflow["steps"]["split"]["transport"] = "channel"
+    path.write_text("# a comment\n" + yaml.safe_dump(reverse_keys(workflow), sort_keys=False))
+    router.run("plan", "..", "--state", "../state", "--detailed-exitcode", cwd=router / "fixtures", code=0)
+
+
+def test_plan_changes_nothing_on_disk(router):
+    for _ in ("before apply", "after it"):
+        before = router.tree()
+        router.run("plan")
+        router.run("plan", "--destroy")
+        assert router.tree() == before
+        router.apply()
+
+
+def test_detailed_exit_codes(router):
+    router.run("plan", "--detailed-exitcode", "--destroy", code=0)
+    router.run("plan", "--detailed-exitcode", code=2)
+    router.run("plan", "--detailed-exitcode", "--prefx", "a", code=1)
+    router.write("log-router.lyft.yaml", "name: [")
+    router.run("plan", "--detailed-exitcode", code=1)
+
+
+@pytest.mark.parametrize(
+    ("input", "output", "said"),
+    [
+        (files("nope.jsonl"), to_file(), "no file matches nope.jsonl"),
+        (files("."), to_file(), "is a folder"),
+        (files(), to_file("in.jsonl/x.jsonl"), "in.jsonl is not a folder"),
+        (files(), to_file("/proc/x/y.jsonl"), "not writable"),
+        (files(), to_file("in.jsonl", existing="append"), "also an input"),
+        (files(), to_file("link.jsonl", existing="append"), "also an input"),
+        (files("**/*.jsonl"), to_file(), "also an input"),
+        (files("**/*.jsonl"), edge("store"), "also an input"),
+        (files(), to_file("flow.lyft.yaml"), "this deployment did not create it"),
+    ],
+)
+def test_what_the_disk_rules_out_fails_at_plan(project, input, output, said):
+    project.write("in.jsonl", lines("e1"))
+    (project / "link.jsonl").symlink_to("in.jsonl")
+    project.copy_flow(input=input, output=output)
+    text = project.run("plan", code=1).text
+    assert said in text and "flow.lyft.yaml:" in text
+
+
+def test_two_deployments_cannot_share_an_output(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow()
+    project.run("plan", "--prefix", "b-", "--out", "p")
+    project.apply()
+    assert "belongs to the deployment flow" in project.run("plan", "--prefix", "b-", code=1).text
+    assert "belongs to the deployment flow" in project.run("apply", "p", code=1).text
+
+
+def test_a_renamed_input_needs_consent_or_moved_from(project):
+    project.write("in.jsonl", lines("e1", "e2"))
+    project.copy_flow()
+    project.apply()
+    project.copy_flow(input=files(**{"max-line-bytes": 999}), actions=[{"remove": {"fields": ["x"]}}])
+    project.apply()
+    step = {"input": files(), "output": to_file()}
+    project.workflow({"renamed": step})
+    text = project.run("plan").text
+    assert "re-read 24 bytes" in text and "moved-from: copy" in text
+    assert "--allow-reprocess" in project.apply(code=1).text
+    project.workflow({"renamed": step | {"moved-from": "copy"}})
+    project.apply()
+    assert project.ids() == ["e1", "e2"]
+    project.run("plan", "--detailed-exitcode")
+    project.workflow({"again": step})
+    project.apply("--allow-reprocess")
+    assert project.ids() == ["e1", "e2", "e1", "e2"]
+
+
+def test_dropping_unread_input_needs_consent(project):
+    project.write("in.jsonl", lines("e1"))
+    project.write("other.jsonl", lines("o1"))
+    project.copy_flow()
+    project.apply()
+    project.append("in.jsonl", lines("e2"))
+    project.copy_flow(input=files("other.jsonl"))
+    assert "would skip 12 bytes" in project.apply(code=1).text
+
+
+def test_a_variable_of_the_last_apply_cannot_be_left_out(router):
+    router.apply("--var", "out=elsewhere")
+    assert "--var out=" in router.run("plan", code=1).text
+
+
+def test_a_workflow_whose_file_is_gone_is_removed_only_with_prune(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow()
+    project.copy_flow(name="other", output=to_file("out/other.jsonl")).rename(project / "x.lyft.yaml")
+    project.apply()
+    (project / "x.lyft.yaml").unlink()
+    assert "--prune" in project.apply().text
+    assert project.ids("out/other.jsonl") == ["e1"]
+    project.apply("--prune")
+    assert not (project / "out/other.jsonl").exists() and project.ids() == ["e1"]
+
+
+def test_a_missing_output_is_drift(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow()
+    project.apply()
+    shutil.rmtree(project / "out")
+    assert "it is missing" in project.run("plan", "--detailed-exitcode", code=2).text
+    assert "files that are gone" in project.apply().text
+    project.run("plan", "--detailed-exitcode", code=0)
+
+
+def test_an_inserted_action_is_one_difference(project):
+    project.write("in.jsonl", lines("e1"))
+    actions = [{"remove": {"fields": [name]}} for name in "abc"]
+    project.copy_flow(actions=actions)
+    project.apply()
+    project.copy_flow(actions=[{"remove": {"fields": ["new"]}}, *actions])
+    project.run("plan", "--out", "p")
+    step = json.loads((project / "p").read_text())["deployments"][0]["changes"][0]
+    assert [(it["verb"], it["path"], it["after"]) for it in step["fields"]] == [
+        ("create", "actions[0]", {"remove": {"fields": ["new"]}})
+    ]

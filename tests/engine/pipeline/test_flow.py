@@ -1,0 +1,77 @@
+import json
+
+from lyftctl.control.compiler import compile_workflow
+from lyftctl.control.workflow import Inputs, load
+from lyftctl.engine.components.base import StepContext
+from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.pipeline.flow import Pipeline
+from lyftctl.model.ledger import Ledger, Origin
+from tests.support.project import files, to_file
+
+
+def process(project, steps, text, runner=None):
+    """The lines at each output, and the whole result."""
+    (workflow,) = load(project.workflow(steps), Inputs(), lambda name: "run")
+    (job,) = compile_workflow(workflow).jobs
+    chunk = Chunk("read", Origin("read", "in.jsonl", "g", 1, offset=0), text.encode())
+    result = Pipeline(job, "run", StepContext).process(chunk, *([runner] if runner else []))
+    assert Ledger.of(result.counts).unexplained == 0
+    return {step: parcel.data.decode().splitlines() for step, parcel in result.outputs.items()}, result
+
+
+def sink(name, source, *actions):
+    return {name: {"from": source, "actions": list(actions), "output": to_file(f"{name}.jsonl")}}
+
+
+def test_odd_null_and_missing_values_take_the_unmatched_port(project):
+    route = {"conditional": {"ports": {"high": 'sev == "high"'}, "unmatched": "rest"}}
+    steps = (
+        {"read": {"input": files(), "dispatch": route}}
+        | sink("high", "read.high")
+        | sink("rest", "read.rest")
+    )
+    outputs, _ = process(project, steps, '{"sev":"high"}\n{"sev":"odd"}\n{"sev":null}\n{}\n')
+    assert outputs == {"high": ['{"sev":"high"}'], "rest": ['{"sev":"odd"}', '{"sev":null}', "{}"]}
+
+
+def test_a_change_on_one_branch_leaves_the_others_bytes_alone(project):
+    line = '{ "n": {"big": 18446744073709551616, "f": 2.0, "a": [], "z": null} }'
+    steps = {"read": {"input": files()}} | sink("same", "read")
+    steps |= sink("changed", "read", {"add": {"output-fields": {"n.new": 1}}})
+    outputs, _ = process(project, steps, line)
+    assert outputs["same"] == [line]
+    assert outputs["changed"] == ['{"n":{"big":18446744073709551616,"f":2.0,"a":[],"z":null,"new":1}}']
+
+
+def test_the_errors_port_holds_the_event_as_it_entered_and_where_it_came_from(project):
+    actions = [{"remove": {"fields": ["card"]}}, {"filter": {"how": {"expression": "n + 1 > 0"}}}]
+    steps = {"read": {"input": files(), "actions": actions}} | sink("ok", "read") | sink("bad", "read.errors")
+    deep = '{"a":' * 300 + "1" + "}" * 300
+    outputs, result = process(project, steps, f'{{"n":1}}\n\n{{"n":{{}},"card":4}}\n[1]\n{deep}\n')
+    failed, array, nested = map(json.loads, outputs["bad"])
+    assert outputs["ok"] == ['{"n":1}'] and not result.dead
+    assert (failed["event"], failed["step"], failed["origin"]["line"]) == ({"n": {}, "card": 4}, "read", 3)
+    assert (array["raw"], array["origin"]["offset"]) == ("[1]", 27)
+    assert "nested more than 256" in nested["reason"]
+
+
+def test_copies_that_meet_again_keep_the_input_order_and_have_their_own_keys(project):
+    steps = {"read": {"input": files(), "dispatch": {"clone": ["a", "b"]}}}
+    steps |= sink("both", ["read.a", "read.b"], {"remove": {"fields": ["x"]}})
+    keys = []
+
+    def watch(step, stage, batch):
+        keys.extend(batch.key(index, step) for index in range(len(batch)))
+        return stage.transform(batch)
+
+    outputs, _ = process(project, steps, '{"n":1}\n{"n":2}\n', watch)
+    assert outputs["both"] == ['{"n":1}', '{"n":1}', '{"n":2}', '{"n":2}']
+    assert len(set(keys)) == 4
+
+
+def test_a_condition_decides_only_whether_the_action_runs(project):
+    action = {"filter": {"condition": "n > 1", "how": {"expression": "n == 3"}}}
+    outputs, _ = process(
+        project, {"read": {"input": files()}} | sink("out", "read", action), '{"n":1}\n{"n":2}\n{"n":3}'
+    )
+    assert outputs["out"] == ['{"n":1}', '{"n":3}']

@@ -1,0 +1,134 @@
+import base64
+import codecs
+import gzip
+import json
+import os
+
+import pytest
+
+from tests.support.project import files, lines, numbered
+
+
+def read(project, content, code=0, **options):
+    project.write("in.jsonl", content)
+    project.copy_flow(input=files(**options))
+    return project.apply(code=code)
+
+
+def test_files_that_start_alike_and_byte_copies_are_all_read(project):
+    banner = json.dumps({"id": "x" * 2048}) + "\n"
+    project.write("a.log", banner + lines("e1"))
+    project.write("b.log", banner + lines("e2"))
+    project.copy_flow(input=files("*.log"))
+    project.apply()
+    project.write("c.log", banner + lines("e1"))
+    project.apply()
+    assert [id[:2] for id in project.ids()] == ["xx", "e1", "xx", "e2", "xx", "e1"]
+
+
+def test_a_last_line_needs_no_newline(project):
+    project.write("a.log", lines("e1", "e2").strip())
+    project.write("b.log", lines("e3").strip())
+    project.copy_flow(input=files("*.log"))
+    project.apply()
+    project.append("b.log", "\n" + lines("e4") + "bad\n")
+    project.apply(code=3)
+    assert project.ids() == ["e1", "e2", "e3", "e4"]
+    assert project.dead_letters()[0].origin.line == 3
+
+
+def test_a_byte_order_mark_and_crlf_do_not_reach_the_output(project):
+    read(project, codecs.BOM_UTF8 + lines("e1", "e2").replace("\n", "\r\n").encode())
+    assert (project / "out/events.jsonl").read_text() == lines("e1", "e2")
+
+
+def test_text_lines_lose_their_ends_and_blank_ones_are_skipped(project):
+    read(project, "red\r\n\r\nblue\r\n", json=False)
+    assert project.events() == [{"_raw": "red"}, {"_raw": "blue"}]
+
+
+@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])
+def test_utf16_is_cut_only_at_real_newlines(project, codec):
+    read(project, "\ufeffone\nĊ\u0a00\u0100\u0a00\n".encode(codec), json=False)
+    project.append("in.jsonl", "three\n".encode(codec))
+    project.apply()
+    assert project.ids(field="_raw") == ["one", "Ċ\u0a00\u0100\u0a00", "three"]
+
+
+def test_an_undecodable_line_is_a_dead_letter_with_its_bytes(project):
+    read(project, b"caf\xe9 open\nnext\n", code=3, json=False)
+    (letter,) = project.dead_letters()
+    assert "`encoding`" in letter.reason and base64.b64decode(letter.raw_base64) == b"caf\xe9 open"
+    assert project.events() == [{"_raw": "next"}]
+
+
+def test_a_line_past_the_limit_is_one_dead_letter_with_its_place(project):
+    big, huge = lines("b" * 200 * 1024), lines("h" * 2 * 1024 * 1024)
+    read(project, lines("e1") + big + huge + lines("e4"), code=3, **{"max-line-bytes": "1MiB"})
+    project.append("in.jsonl", lines("e5"))
+    project.apply(code=3)
+    assert [id[:2] for id in project.ids()] == ["e1", "bb", "e4", "e5"]
+    (origin,) = (letter.origin for letter in project.dead_letters())
+    assert (origin.path, origin.line, origin.offset, origin.length) == (
+        "in.jsonl",
+        3,
+        12 + len(big),
+        len(huge) - 1,
+    )
+
+
+def test_a_file_overwritten_in_place_is_read_whole(project):
+    read(project, lines("e1", "e2", "e3"))
+    project.write("in.jsonl", lines("n1", "n2", "n3", "n4", "n5"))
+    assert "read from its start" in project.apply().text
+    assert project.ids() == ["e1", "e2", "e3", "n1", "n2", "n3", "n4", "n5"]
+
+
+@pytest.mark.parametrize("pattern", ["app.log*", "app.log"])
+def test_a_file_rotated_while_stopped_is_finished_first(project, pattern):
+    project.write("app.log", lines("e1"))
+    project.copy_flow(input=files(pattern))
+    project.apply()
+    project.append("app.log", lines("e2"))
+    (project / "app.log").rename(project / "app.log.1")
+    project.write("app.log", lines("e3"))
+    project.apply()
+    assert project.ids() == ["e1", "e2", "e3"]
+
+
+def test_an_archive_inherits_the_position_of_its_original(project):
+    project.write("app.log", lines("e1", "e2"))
+    project.copy_flow(input=files("app.log*"))
+    project.apply()
+    project.write("app.log.1.gz", gzip.compress(lines("e1", "e2", "e3").encode()))
+    (project / "app.log").unlink()
+    project.apply()
+    assert project.ids() == ["e1", "e2", "e3"]
+
+
+def test_an_archive_is_resumed_after_a_kill(project):
+    project.arm("after-commit", "after-file-write")
+    read(project, gzip.compress(lines(*numbered(10_000)).encode()))
+    assert project.ids() == numbered(10_000)
+
+
+def test_an_archive_cut_short_fails_the_job_and_is_finished_once_whole(project):
+    whole = gzip.compress(lines(*numbered(10_000)).encode())
+    assert "in.jsonl is a damaged archive" in read(project, whole[: len(whole) // 2], code=1).text
+    assert 0 < len(project.ids()) < 10_000 and not project.dead_letters()
+    read(project, whole)
+    assert project.ids() == numbered(10_000)
+
+
+def test_the_options_that_choose_files(project):
+    for name in ("old", "skip", "young"):
+        project.write(f"logs/{name}.log", lines(f"{name}1"))
+    options = {"exclude": ["skip*"], "start-at": "end", "min-age": "1h", "file-path-field": "from"}
+    project.copy_flow(input=files("logs/*", **options))
+    project.apply()
+    for name in ("old", "skip", "young"):
+        project.append(f"logs/{name}.log", lines(f"{name}2"))
+    for name in ("old", "skip"):
+        os.utime(project / f"logs/{name}.log", (0, 0))
+    project.apply()
+    assert project.events() == [{"id": "old2", "from": "logs/old.log"}]

@@ -1,0 +1,65 @@
+"""Runs commands in real processes that are forked from one that has done the imports.
+
+Importing takes most of a short command's time, and the suite runs thousands of them.
+"""
+
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+
+SLOW_IMPORTS = ["deepdiff", "psutil", "sqlite_utils", "lyftctl.control.lifecycle.apply", "lyftctl.views.plan"]
+
+
+@cache
+def _server():
+    return subprocess.Popen(
+        [sys.executable, "-P", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+
+
+def run(args, cwd, env, input=None):
+    with tempfile.TemporaryDirectory() as folder:
+        streams = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
+        streams[0].write_text(input or "")
+        server = _server()
+        try:
+            print(json.dumps([args, str(cwd), env, list(map(str, streams))]), file=server.stdin, flush=True)
+            code = int(server.stdout.readline())
+        except BaseException:  # such as a test's timeout: its answer must not reach the next test
+            _server.cache_clear()
+            server.kill()
+            raise
+        return subprocess.CompletedProcess(args, code, streams[1].read_text(), streams[2].read_text())
+
+
+def _serve():
+    from lyftctl.cli.main import build, main
+    from lyftctl.engine.runtime import children
+
+    for name in SLOW_IMPORTS:
+        importlib.import_module(name)
+    build()
+
+    def command(args, cwd, env, streams):
+        for descriptor, path in enumerate(streams):
+            os.dup2(os.open(path, os.O_RDWR | os.O_CREAT), descriptor)
+        os.chdir(cwd)
+        os.environ.clear()
+        os.environ.update(env)
+        sys.stdin = open(0)  # noqa: SIM115
+        code = main(args)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        return code
+
+    for line in sys.stdin:
+        print(children.wait(children.fork(lambda: command(*json.loads(line)))), flush=True)  # noqa: B023
+
+
+if __name__ == "__main__":
+    _serve()
