@@ -58,6 +58,10 @@ class StepContext:
 class Component(Options):
     example: ClassVar[str]
     """The component as a workflow would write it, in YAML."""
+    example_files: ClassVar[dict[str, str]] = {}
+    """The text of the files that the example refers to, by path."""
+    example_events: ClassVar[str] = ""
+    """For an action: YAML with the lists `in` and `out`. The reference shows it, and a test runs it."""
 
     def keeps_state(self) -> bool:
         return False
@@ -71,6 +75,10 @@ class Component(Options):
 
     def check(self, files: Mapping[str, str]) -> Iterable[OptionProblem]:
         """Faults that the options' types cannot show. Runs at validate, and looks at nothing else."""
+        return ()
+
+    def secret_uses(self) -> Iterable[tuple[str, str | None]]:
+        """Each secret's name, with what it is handed over to if that is code or a place of the user's."""
         return ()
 
     def owns(self, step: str) -> Iterable[Owned]:

@@ -15,6 +15,8 @@ from pydantic import (
     WrapSerializer,
 )
 
+from lyftctl.model import secrets
+
 SECONDS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
 BYTES = {"": 1, "B": 1, "KB": 10**3, "MB": 10**6, "GB": 10**9}
 BYTES |= {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "KIB": 1 << 10, "MIB": 1 << 20, "GIB": 1 << 30}
@@ -69,6 +71,12 @@ def fixed_text(value: str) -> str:
     return value
 
 
+def _only_secret_references(value: str) -> str:
+    if "${" in secrets.REFERENCE.sub("", value):
+        raise ValueError("the only `${...}` allowed here is `${secret|scope/name}`; event fields are not")
+    return value
+
+
 def _from_pairs(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(pair, dict) and len(pair) == 1 for pair in value):
         merged = {key: item for pair in value for key, item in pair.items()}
@@ -101,6 +109,8 @@ Size = Annotated[
 ]
 """Held in bytes."""
 LocalPath = Annotated[str, Field(min_length=1), AfterValidator(fixed_text), AfterValidator(os.path.normpath)]
+SecretText = Annotated[str, AfterValidator(_only_secret_references)]
+"""May hold `${secret|scope/name}`, which `secrets.fill` replaces at each use."""
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$", max_length=100)]
 """Of a workflow, a step or a port."""
 FieldName = Annotated[str, Field(min_length=1)]

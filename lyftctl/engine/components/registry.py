@@ -35,10 +35,24 @@ INPUTS = Registry[Input](
 ACTIONS = Registry[Action](
     "action",
     {
+        "abort": "actions.abort:Abort",
         "add": "actions.add:Add",
+        "assert": "actions.assert_:Assert",
+        "convert": "actions.convert:Convert",
+        "copy": "actions.copy:Copy",
+        "csv": "actions.csv:Csv",
+        "enrich": "actions.enrich:Enrich",
+        "expand-events": "actions.expand_events:ExpandEvents",
+        "extract": "actions.extract:Extract",
         "filter": "actions.filter:Filter",
+        "flatten": "actions.flatten:Flatten",
+        "java-script": "actions.java_script:JavaScript",
+        "json": "actions.json:Json",
+        "key-value": "actions.key_value:KeyValue",
         "remove": "actions.remove:Remove",
         "rename": "actions.rename:Rename",
+        "script": "actions.script:Script",
+        "time": "actions.time:Time",
     },
 )
 DISPATCHES = Registry[Dispatch](

@@ -27,6 +27,7 @@ from lyftctl.model.ledger import (
 )
 from lyftctl.model.limits import MAX_FAN_OUT
 from lyftctl.model.manifest import ERRORS_PORT, JobSpec, Link
+from lyftctl.model.secrets import scrub
 
 Runner = Callable[[str, Stage, Batch], list[Any]]
 """Applies a step's stage to a batch. Callers put their own in to watch, or to isolate a crash."""
@@ -69,7 +70,7 @@ class _Visit:
             event, stage = self.born[row] if row in self.born else (entered[row], None)
             made_by = (stage.position, stage.kind) if stage else None
             origin = self.entered.table.origin(row)
-            records.append((row, Failed(self.step.spec.name, reason, origin, event, made_by=made_by)))
+            records.append((row, Failed(self.step.spec.name, scrub(reason), origin, event, made_by=made_by)))
         return records
 
 
