@@ -1,0 +1,26 @@
+"""A wall-clock limit on code that nothing inside the process can interrupt."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def deadline(milliseconds: int | None) -> Iterator[None]:
+    """Ends the process with SIGALRM if the block outlasts the limit. None sets no limit.
+
+    A Python handler would never run while native code loops. The pool replaces a worker that ends this
+    way, and fails the one event that it was on.
+    """
+    if milliseconds is None:
+        yield
+        return
+    handler = signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    timer = signal.setitimer(signal.ITIMER_REAL, milliseconds / 1000)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
+        if timer[0]:  # someone else's, such as a test runner's
+            signal.setitimer(signal.ITIMER_REAL, *timer)
