@@ -1,10 +1,13 @@
 """The functions that expressions and scripts may call, in any language. They take and give JSON data."""
 
+import base64
 import hashlib
+import hmac
 import ipaddress
 import math
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
 from typing import Any
@@ -14,6 +17,9 @@ from lyftctl.model.errors import EventError
 
 MAX_DIGITS = 300
 ROUNDING = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
+ALGORITHMS = ("md5", "sha1", "sha256", "sha512")
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MILLISECOND = timedelta(milliseconds=1)
 
 _network = lru_cache(maxsize=1024)(ipaddress.ip_network)
 
@@ -38,6 +44,26 @@ def sec_ms() -> int:
     return time.time_ns() // 10**6
 
 
+def format_time(milliseconds: Any) -> str:
+    """Milliseconds since 1970 as ISO 8601, in UTC."""
+    if type(milliseconds) not in (int, float):
+        raise ValueError("expected a number of milliseconds")
+    try:
+        moment = EPOCH + milliseconds * MILLISECOND
+    except (OverflowError, ValueError):
+        raise ValueError("the time is outside the years 1 to 9999") from None
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def parse_time(text: Any) -> int:
+    """An ISO 8601 time as milliseconds since 1970. One with no zone is in UTC."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        raise ValueError("expected an ISO 8601 time, such as 2024-05-01T12:00:00Z") from None
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // MILLISECOND
+
+
 def cond(test: Any, then: Any, otherwise: Any = None) -> Any:
     """The second argument, or the third if the first is null or false."""
     return otherwise if test is None or test is False else then
@@ -60,24 +86,57 @@ def uuid() -> str:
     return str(uuid4())
 
 
+def base64_encode(text: Any) -> str:
+    """A text or a number in base64."""
+    return base64.b64encode(_bytes(text)).decode()
+
+
+def base64_decode(text: Any) -> str:
+    """The UTF-8 text that is in base64, in either alphabet and with or without padding."""
+    if type(text) is not str:
+        raise ValueError("expected a text")
+    bare = text.rstrip("=")
+    try:
+        return base64.b64decode(bare + "=" * (-len(bare) % 4), "-_", validate=True).decode()
+    except ValueError:
+        raise ValueError("expected UTF-8 text in base64") from None
+
+
+def _bytes(text: Any) -> bytes:
+    if type(text) not in (str, int, float):
+        raise ValueError("expected a text or a number")
+    return str(text).encode()
+
+
 def _digest(algorithm: str) -> Callable[[Any], str]:
     def digest(text: Any) -> str:
         """The hash of a text or a number, in hexadecimal."""
-        if type(text) not in (str, int, float):
-            raise ValueError("expected a text or a number")
-        return hashlib.new(algorithm, str(text).encode(), usedforsecurity=False).hexdigest()
+        return hashlib.new(algorithm, _bytes(text), usedforsecurity=False).hexdigest()
 
     return digest
+
+
+def _signature(algorithm: str) -> Callable[[Any, Any], str]:
+    def sign(key: Any, text: Any) -> str:
+        """The HMAC of a text or a number, in hexadecimal."""
+        return hmac.digest(_bytes(key), _bytes(text), algorithm).hex()
+
+    return sign
 
 
 HELPERS: dict[str, Callable[..., Any]] = {
     "round": round_,
     "sec_s": sec_s,
     "sec_ms": sec_ms,
+    "format_time": format_time,
+    "parse_time": parse_time,
     "cond": cond,
     "cidr": cidr,
     "uuid": uuid,
-    **{algorithm: _digest(algorithm) for algorithm in ("md5", "sha1", "sha256", "sha512")},
+    "base64_encode": base64_encode,
+    "base64_decode": base64_decode,
+    **{algorithm: _digest(algorithm) for algorithm in ALGORITHMS},
+    **{f"hmac_{algorithm}": _signature(algorithm) for algorithm in ALGORITHMS},
 }
 
 
