@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 DEMO := build/demo
 LYFTCTL := $(BIN)/lyftctl --state $(DEMO)/state
 
-.PHONY: demo test lint install
+.PHONY: demo test lint docs install
 
 demo: $(INSTALLED)
 	@mkdir -p $(DEMO)
@@ -27,6 +27,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/python scripts/reference.py
 
 install: $(INSTALLED)
 

@@ -14,7 +14,7 @@ import typer
 from typer.core import TyperGroup
 
 from lyftctl import __version__
-from lyftctl.cli import authoring, changing, checking, dead_letters, operating
+from lyftctl.cli import authoring, changing, checking, dead_letters, operating, secret
 from lyftctl.cli.session import ExitCode, Session
 from lyftctl.views.lines import Line
 
@@ -31,6 +31,9 @@ app = typer.Typer(
 for command in (
     authoring.init,
     authoring.validate,
+    authoring.test,
+    authoring.trace,
+    authoring.schema,
     changing.plan,
     changing.show,
     changing.apply,
@@ -45,6 +48,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(dead_letters.app, name="dead-letters")
+app.add_typer(secret.app, name="secret")
 
 
 def _use_state(ctx: typer.Context, folder: str | None) -> None:

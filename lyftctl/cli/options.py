@@ -28,6 +28,9 @@ VarFiles = Annotated[
     typer.Option("--var-file", metavar="FILE", help="Read variables from YAML or JSON. May be repeated."),
 ]
 Prune = Annotated[bool, typer.Option("--prune", help="Destroy deployments whose workflow file is gone.")]
+LiveCalls = Annotated[
+    bool, typer.Option("--live-calls", help="Make real calls from steps that have no canned replies.")
+]
 AutoApprove = Annotated[bool, typer.Option("--auto-approve", help="Go ahead without asking.")]
 AllowReprocess = Annotated[
     bool, typer.Option("--allow-reprocess", help="Allow a change that re-reads or skips events.")

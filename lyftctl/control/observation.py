@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from lyftctl.control import ownership
+from lyftctl.control.differences import as_written
 from lyftctl.control.ownership import Claims, Fault
 from lyftctl.control.resources import KINDS, process
-from lyftctl.engine.components.registry import INPUTS
+from lyftctl.engine.components.registry import INPUTS, components_of
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Backlog, Site
+from lyftctl.model import secrets
 from lyftctl.model.ledger import pending
 from lyftctl.model.manifest import Manifest, Owned, StepSpec
-from lyftctl.model.plan import Access, Consent, Deployment, Unread
+from lyftctl.model.plan import Access, Consent, Deployment, SecretUse, Unread
 from lyftctl.model.results import JobStatus
 from lyftctl.model.text import plural, size, some
 
@@ -65,6 +67,17 @@ def observe(
         warnings=warnings,
         faults=faults,
     )
+
+
+def secret_uses(manifest: Manifest) -> list[SecretUse]:
+    uses = (
+        (name, *use)
+        for name, step in manifest.steps().items()
+        if any(secrets.references(as_written(step)))  # far cheaper than loading its components
+        for component in components_of(step)
+        for use in component.secret_uses()
+    )
+    return [SecretUse(step, name, secrets.resolves(name), to) for step, name, to in dict.fromkeys(uses)]
 
 
 def job_statuses(site: Site, manifest: Manifest) -> dict[str, JobStatus]:

@@ -39,11 +39,22 @@ EVENTS = """\
 {"id":"e4","level":"warning","status":503,"message":"search is unavailable"}
 {"id":"e5","level":"info","status":200,"message":"signed out"}
 """
-FILES = {"hello.lyft.yaml": WORKFLOW, "hello-events.jsonl": EVENTS}
+TESTS = """\
+# `lyftctl test` runs these, and touches no file.
+cases:
+  - name: a server error is urgent, whatever its level
+    in:
+      - {id: a, level: info, status: 500}
+      - {id: b, level: info, status: 200}
+    out:
+      alerts: [{id: a, level: info, status: 500}]
+      archive: 1
+"""
+FILES = {"hello.lyft.yaml": WORKFLOW, "hello.test.yaml": TESTS, "hello-events.jsonl": EVENTS}
 
 
 def scaffold(folder: Path) -> list[Path]:
-    """Write a workflow and its input. If either is there already, write neither."""
+    """Write a workflow, its tests and its input. If any is there already, write none."""
     paths = {folder / name: text for name, text in FILES.items()}
     if taken := [str(path) for path in paths if os.path.lexists(path)]:
         raise LyftError(

@@ -82,6 +82,14 @@ class Access(Struct, frozen=True):
     path: str
 
 
+class SecretUse(Struct, frozen=True):
+    step: str
+    name: str
+    resolves: bool
+    """Where and when the plan was made."""
+    handed_to: str | None = None
+
+
 class DeploymentPlan(Struct, frozen=True, omit_defaults=True):
     name: str
     action: Literal["create", "update", "none", "destroy"]
@@ -98,6 +106,7 @@ class DeploymentPlan(Struct, frozen=True, omit_defaults=True):
     consents: list[Consent] = []
     warnings: list[str] = []
     access: list[Access] = []
+    secrets: list[SecretUse] = []
     teardown: list[Owned] = []
     """What a later destroy would remove, or keep where `retain` is set."""
     folder: str | None = None

@@ -41,6 +41,10 @@ def references(value: Any) -> Iterator[str]:
             yield from references(item)
 
 
+def how_to_set(name: str) -> str:
+    return f"the secret {name} is not set; run `lyftctl secret set {name}`, or set {variable(name)}"
+
+
 def fetch(name: str) -> str:
     """Afresh each time, so that a rotated file takes effect at once."""
     value = os.environ.get(variable(name))  # CI leaves it empty when the secret is not set
@@ -54,9 +58,7 @@ def fetch(name: str) -> str:
         except UnicodeError:
             raise JobBlocked(f"the secret {name} is not UTF-8 text") from None
     if not value:
-        raise JobBlocked(
-            f"the secret {name} is not set; run `lyftctl secret set {name}`, or set {variable(name)}"
-        )
+        raise JobBlocked(how_to_set(name))
     remember(value)
     return value
 

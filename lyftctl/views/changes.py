@@ -28,7 +28,7 @@ def changes(found: Sequence[Change], *, graphed: bool) -> Iterator[Line]:
             yield Line(name, dim(f"  # {change.reason}"), lead=[SIGNS[change.verb]])
         for field in (part for whole in change.fields for part in _parts(whole)):
             if not (graphed and change.kind == "step") or _is_long_text(field.after):
-                yield from indent(_field(field), 4)
+                yield from indent(field_lines(field), 4)
 
 
 def _parts(field: FieldChange) -> Iterator[FieldChange]:
@@ -58,7 +58,7 @@ def _value(value: Any) -> str:
     return literal(value)
 
 
-def _field(field: FieldChange) -> Iterator[Line]:
+def field_lines(field: FieldChange) -> Iterator[Line]:
     sign = SIGNS[field.verb]
     before, after = ("" if value is None else value for value in (field.before, field.after))
     if isinstance(before, str) and isinstance(after, str) and ("\n" in before or "\n" in after):

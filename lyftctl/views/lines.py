@@ -61,6 +61,11 @@ def literal(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def verbatim(text: str) -> list[Line]:
+    """For text in another format, which must not be wrapped."""
+    return [Line(line, wrap=False) for line in text.split("\n")]
+
+
 def warning(text: str) -> Line:
     return Line(text, lead=[Span("Warning: ", "yellow")])
 

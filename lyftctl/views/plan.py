@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from lyftctl.model.manifest import Owned
-from lyftctl.model.plan import DeploymentPlan, Plan
+from lyftctl.model.plan import DeploymentPlan, Plan, SecretUse
 from lyftctl.model.results import Shown
 from lyftctl.model.text import plural, size, some
 from lyftctl.views.changes import SIGNS, changes
 from lyftctl.views.graph import graph
-from lyftctl.views.lines import Line, Lines, Span, bold, dim, paragraphs, section, table, warning
+from lyftctl.views.lines import Line, Lines, Part, Span, bold, dim, paragraphs, section, table, warning
 
 HEADINGS = {
     "create": (SIGNS["create"], "will be created"),
@@ -61,6 +61,7 @@ def _deployment(plan: DeploymentPlan, whole: bool) -> Iterator[Lines]:
     if plan.action != "destroy" and (whole or plan.action != "none"):
         yield section("Graph", _graph(plan, whole))
         yield section("Path access", table((a.mode, a.step, a.path) for a in plan.access))
+        yield section("Secrets", table(map(_secret, plan.secrets)))
         yield section("Teardown scope", _teardown(plan))
     elif plan.action == "destroy":
         yield section("Kept", table((o.kind, o.address) for o in plan.teardown if _kept(o)))
@@ -77,6 +78,11 @@ def _graph(plan: DeploymentPlan, whole: bool) -> Iterator[Line]:
     yield from graph(plan.manifest, jobs)
     if jobs and (hidden := len(plan.manifest.jobs) - len(jobs)):
         yield Line(dim(f"({plural(hidden, 'unchanged job')} hidden)"))
+
+
+def _secret(use: SecretUse) -> list[Part]:
+    found = Span("resolves", "green") if use.resolves else Span("not set", "red")
+    return [found, use.name, f"step {use.step}" + (f", handed to {use.handed_to}" if use.handed_to else "")]
 
 
 def _teardown(plan: DeploymentPlan) -> Lines:

@@ -1,5 +1,6 @@
 """A folder with workflows and a state, driven through the command line."""
 
+import base64
 import json
 import os
 import shutil
@@ -169,11 +170,20 @@ class Project:
         paths = sorted(self.root.rglob("*"))
         return {str(path.relative_to(self.root)): path.is_file() and path.read_bytes() for path in paths}
 
+    def assert_absent(self, secret, said=""):
+        """From every file, every job's arguments and the given text, raw or in base64."""
+        arguments = [word for process in self.processes() for word in process.info["cmdline"] or ()]
+        everything = self.tree() | {"what was said": " ".join([said, *arguments]).encode()}
+        spellings = [secret.encode(), base64.b64encode(secret.encode()).rstrip(b"=")]
+        assert [
+            name for name, data in everything.items() if data and any(it in data for it in spellings)
+        ] == []
+
     def processes(self):
         """The job processes that were started from this folder."""
         return [
             process
-            for process in psutil.process_iter(["environ"])
+            for process in psutil.process_iter(["environ", "cmdline"])
             if (process.info["environ"] or {}).get("LYFTCTL_RUN_FOLDER", "").startswith(f"{self.root}/")
         ]
 

@@ -28,6 +28,7 @@ from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.plan import Deployment, DeploymentPlan, Plan, Source
 from lyftctl.model.results import Applied, Outcome
+from lyftctl.model.secrets import how_to_set
 
 
 def check(folder: Path, plan: Plan, flags: Sequence[str]) -> None:
@@ -41,6 +42,9 @@ def check(folder: Path, plan: Plan, flags: Sequence[str]) -> None:
 def _check(state: State, plan: Plan, flags: Sequence[str]) -> None:
     if stale := why_stale(state, plan):
         raise LyftError([Problem(reason, hint="Make a new plan.") for reason in stale])
+    running = (part.manifest for part in plan.deployments if not _is_teardown(state, part))
+    if unset := {use.name for it in running for use in observation.secret_uses(it) if not use.resolves}:
+        raise LyftError([Problem(how_to_set(name)) for name in sorted(unset)])
     if unmet := plan.missing_consents(list(flags)):
         raise LyftError([Problem(it.message, hint=f"{it.hint} Or allow it with {it.flag}.") for it in unmet])
 

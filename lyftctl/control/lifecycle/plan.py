@@ -17,6 +17,7 @@ from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.plan import PLAN_FORMAT, Consent, Deployment, DeploymentPlan, Plan, Source
 from lyftctl.model.results import Shown, Validated
+from lyftctl.model.secrets import how_to_set
 from lyftctl.model.text import now, plural, some
 
 
@@ -162,6 +163,8 @@ def _plan_one(
     changes = planner.changes(before, manifest, moves, seen)
     base, here = os.path.relpath(workflow.base.resolve(), state.folder), Path.cwd()
     portable = workflow.base.is_relative_to(here) and not state.folder.is_relative_to(here)
+    uses = observation.secret_uses(manifest)
+    unset = [how_to_set(it) for it in sorted({use.name for use in uses if not use.resolves})]
     retired = ownership.retired_edges(seen.owned, manifest)
     return site, DeploymentPlan(
         name=name,
@@ -175,8 +178,9 @@ def _plan_one(
         moves=moves,
         unread=seen.unread,
         consents=seen.consents,
-        warnings=[*filter(None, [interruption(state, name)]), *seen.warnings],
+        warnings=[*filter(None, [interruption(state, name)]), *seen.warnings, *unset],
         access=seen.access,
+        secrets=uses,
         teardown=[thing for thing in seen.owned if thing not in retired],
         folder=str(workflow.base.relative_to(here)) if portable else None,
     )

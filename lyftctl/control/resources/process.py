@@ -14,6 +14,7 @@ from lyftctl.engine.runtime.job_files import Orders, Report, read_report, write_
 from lyftctl.engine.storage.disk import is_locked, try_lock, write_atomically
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model import secrets
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.results import JobStatus
@@ -90,6 +91,7 @@ def launch(site: Site, job: JobSpec) -> None:
     try:
         write_atomically(run.spec(job.name), msgspec.json.encode(orders_for(site, job)))
         write_report(run.status(job.name), Report("starting"))
+        marks = {RUN_ID: site.run_id, RUN_FOLDER: str(run.path), JOB: job.name}
         arguments = [str(run.path), job.name, str(lock), f"{RUN_ID}={site.run_id}"]
         with run.log(job.name).open("ab") as log:
             subprocess.run(
@@ -98,7 +100,7 @@ def launch(site: Site, job: JobSpec) -> None:
                 stdout=subprocess.DEVNULL,
                 stderr=log,
                 cwd="/",
-                env=os.environ | {RUN_ID: site.run_id, RUN_FOLDER: str(run.path), JOB: job.name},
+                env=os.environ | marks | {secrets.FOLDER_VARIABLE: str(secrets.folder())},
                 pass_fds=[lock],
                 start_new_session=True,
                 check=False,

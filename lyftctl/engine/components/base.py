@@ -17,6 +17,7 @@ from lyftctl.engine.scripting.expressions import Expression
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Sink, Site, Source
 from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.model.manifest import Owned
+from lyftctl.model.rehearsal import CannedReply
 
 OptionPath = tuple[str | int, ...]
 """Where an option is, below its component, as the workflow spells it."""
@@ -53,6 +54,8 @@ class StepContext:
     """Whatever a component wants counted, by a label that status shows."""
     waiting: Callable[[str | None], None] = lambda cause: None
     """Tells status why the step is waiting, or with None that it no longer is."""
+    replies: list[CannedReply] | None = None
+    """Set in a rehearsal: they stand in for every action that has side effects."""
 
 
 class Component(Options):
@@ -89,6 +92,10 @@ class Input(Component):
     def endless(self) -> bool:
         return False
 
+    def reads_json(self) -> bool:
+        """As opposed to text, which arrives as the field `_raw`."""
+        return True
+
     def selection(self, base: Path) -> Selection | None:
         """The local files that it reads."""
         return None
@@ -118,6 +125,10 @@ class Action(Component):
 class Dispatch(Component):
     @abstractmethod
     def port_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def why(self, port: str) -> str:
+        """Why an event took this port."""
 
     @abstractmethod
     def build(self, context: StepContext) -> Transform | None:

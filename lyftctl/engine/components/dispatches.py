@@ -1,6 +1,6 @@
 """The two ways a step can send events to named ports."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -53,6 +53,9 @@ class Conditional(Dispatch):
     def port_names(self) -> list[str]:
         return list(dict.fromkeys([*self.ports, self.unmatched]))
 
+    def why(self, port: str) -> str:
+        return f"because {self.ports[port]}" if port in self.ports else "no expression held"
+
     def build(self, context: StepContext) -> Transform:
         tests = [(port, expressions.predicate(text, context.state)) for port, text in self.ports.items()]
         unmatched = self.unmatched
@@ -70,6 +73,7 @@ class Clone(Dispatch):
     """Sends a copy of each event to every port. A change on one branch never shows on another."""
 
     example = "clone: [archive, alerts]"
+    shorthands: ClassVar = [{"type": "array", "items": {"type": "string"}}]
 
     ports: Annotated[list[PortName], Field(min_length=1)]
     """The ports' names. The list may stand alone, as in the example."""
@@ -88,6 +92,9 @@ class Clone(Dispatch):
 
     def port_names(self) -> list[str]:
         return self.ports
+
+    def why(self, port: str) -> str:
+        return "a copy"
 
     def build(self, context: StepContext) -> None:
         return None

@@ -56,6 +56,11 @@ def spell_duration(seconds: float) -> str:
     return text or "0s"
 
 
+def duration(text: str) -> Any:
+    """The default of a Duration, which the schema and the reference then show as it is written here."""
+    return Field(default=parse_duration(text), json_schema_extra={"default": text})
+
+
 def _parse_size(value: Any) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([A-Z]*)", str(value).upper())
     if not match or match[2] not in BYTES:

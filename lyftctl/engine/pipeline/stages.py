@@ -8,6 +8,7 @@ from itertools import compress
 from lyftctl.engine.components.base import Action, Component, Output, StepContext
 from lyftctl.engine.components.registry import ACTIONS, DISPATCHES, OUTPUTS
 from lyftctl.engine.pipeline.batch import Batch, Failure, Outcome, Transform, attempt
+from lyftctl.engine.pipeline.stand_ins import stand_in
 from lyftctl.engine.scripting import expressions
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import OUT_PORT, StepSpec
@@ -61,7 +62,10 @@ def build_step(spec: StepSpec, context: StepContext) -> Step:
 
 
 def _build_action(action: Action, context: StepContext) -> Transform:
-    transform = action.build(context)
+    if context.replies is not None and action.has_side_effects():
+        transform = stand_in(context.replies)
+    else:
+        transform = action.build(context)
     if action.condition is None:
         return transform
     return _only_where(expressions.predicate(action.condition, context.state), transform)

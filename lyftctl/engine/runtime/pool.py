@@ -6,13 +6,14 @@ import signal
 import socket
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from lyftctl.engine.runtime import children
-from lyftctl.engine.runtime.worker import Pulse, Reply, Slot, Suspect, Task, Worker, read_pulse
+from lyftctl.engine.runtime.worker import Pulse, Reply, Setup, Slot, Suspect, Task, Worker, read_pulse
 from lyftctl.model.manifest import JobSpec
+from lyftctl.model.rehearsal import CannedReply
 
 MOST_WORKERS = 8
 SLOTS_PER_WORKER = 4
@@ -35,7 +36,7 @@ class Ticket:
 
 
 class _Process:
-    def __init__(self, job: JobSpec, run_id: str, state: dict[str, bytes]) -> None:
+    def __init__(self, setup: Setup) -> None:
         self.slots = [Slot() for _ in range(SLOTS_PER_WORKER)]
         self.pulse = Slot(4096)
         self.tickets: deque[tuple[int, Ticket]] = deque()
@@ -46,7 +47,7 @@ class _Process:
             # An inherited descriptor would keep a deleted input, or a listening socket, alive.
             os.closerange(FIRST_PRIVATE_DESCRIPTOR, theirs.fileno())
             os.closerange(theirs.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
-            return Worker(job, run_id, state, self.pulse).serve(theirs.fileno(), self.slots)
+            return Worker(setup, self.pulse).serve(theirs.fileno(), self.slots)
 
         self.pid = children.fork(serve)
         theirs.close()
@@ -69,10 +70,15 @@ class _Process:
 class Pool:
     """Workers start when there is work for them, so a quiet job has one at most."""
 
-    def __init__(self, job: JobSpec, run_id: str, state: dict[str, bytes], log: Callable[[str, str], None]):
-        self._job, self._run_id, self._log = job, run_id, log
-        self._state = state
-        """As of the latest reply. A job that keeps state has one worker, so replies come in order."""
+    def __init__(
+        self,
+        job: JobSpec,
+        run_id: str,
+        state: dict[str, bytes],
+        log: Callable[[str, str], None],
+        replies: Mapping[str, list[CannedReply]] | None = None,
+    ) -> None:
+        self._setup, self._log = Setup(job, run_id, state, replies or {}), log
         self._size = job.workers or min(MOST_WORKERS, len(os.sched_getaffinity(0)))
         self._processes: list[_Process] = []
         self.capacity = self._size * SLOTS_PER_WORKER
@@ -80,7 +86,7 @@ class Pool:
     def submit(self, ticket: Ticket) -> None:
         """The caller keeps no more than `capacity` tickets out."""
         if len(self._processes) < self._size and all(process.tickets for process in self._processes):
-            self._processes.append(_Process(self._job, self._run_id, self._state))
+            self._processes.append(_Process(self._setup))
         min(self._processes, key=lambda process: len(process.tickets)).give(ticket)
 
     def wait(self, seconds: float, also: Iterable[int] = ()) -> None:
@@ -92,14 +98,14 @@ class Pool:
             if descriptor in by_channel:
                 self._receive(by_channel[descriptor])
 
-    def obstacle(self) -> str | None:
+    def obstacle(self, patience: float = STALL_SECONDS) -> str | None:
         for process in self._processes:
             if process.tickets:
                 pulse = read_pulse(process.pulse)
                 quiet = time.monotonic() - max(pulse.time, process.busy_since)
                 if pulse.waiting:
                     return f"step {pulse.step}: {pulse.waiting}"
-                if quiet > STALL_SECONDS:
+                if quiet > patience:
                     who = f"step {pulse.step}: {pulse.kind}" if pulse.step else f"worker {process.pid}"
                     return f"{who} has stalled, with no progress for {quiet:.0f}s"
         return None
@@ -115,7 +121,7 @@ class Pool:
         for _ in done:
             index, ticket = process.tickets.popleft()
             ticket.reply = process.slots[index].get(Reply)
-            self._state.update(ticket.reply.result.state)
+            self._setup.state.update(ticket.reply.result.state)
         if not done:
             self._replace(process)
 

@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
@@ -18,8 +19,11 @@ from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Result
 from lyftctl.engine.pipeline.flow import Pipeline
 from lyftctl.engine.pipeline.stages import Stage
 from lyftctl.model.errors import JobBlocked, JobFailed
+from lyftctl.model.ledger import Event
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
+from lyftctl.model.rehearsal import CannedReply
+from lyftctl.model.secrets import scrub
 
 SLOT_BYTES = 1024 * MIB
 """Address space only: a page takes memory once it is written."""
@@ -38,6 +42,19 @@ class Task(Struct):
     """Go an event at a time, saying which, so that a crash can be traced to one."""
     blamed: list[tuple[Suspect, str]] = []
     """Events to fail without trying them again, and why."""
+    watch: bool = False
+    """Report what each stage does to each event."""
+
+
+class Moment(Struct):
+    """One event at one stage. Events are JSON here, which has room for any integer."""
+
+    step: str
+    position: int
+    kind: str
+    before: bytes
+    after: bytes
+    failure: str | None
 
 
 class Reply(Struct):
@@ -45,6 +62,7 @@ class Reply(Struct):
     seconds: float = 0
     failed: str | None = None
     blocked: str | None = None
+    moments: list[Moment] = []
 
 
 class Pulse(Struct):
@@ -77,9 +95,20 @@ class Slot:
         return message
 
 
+@dataclass(frozen=True)
+class Setup:
+    """What a new worker starts from."""
+
+    job: JobSpec
+    run_id: str
+    state: dict[str, bytes]
+    """By step, as of the latest reply. A job that keeps state has one worker, so replies come in order."""
+    replies: Mapping[str, list[CannedReply]]
+
+
 class Worker:
-    def __init__(self, job: JobSpec, run_id: str, state: Mapping[str, bytes], pulse: Slot) -> None:
-        self._job, self._run_id, self._state, self._pulse = job, run_id, state, pulse
+    def __init__(self, setup: Setup, pulse: Slot) -> None:
+        self._setup, self._pulse = setup, pulse
         self._pipeline: Pipeline | None = None
         self._doing = Pulse()
 
@@ -100,26 +129,28 @@ class Worker:
 
     def _run(self, task: Task) -> Reply:
         self._task, self._blamed = task, dict(task.blamed)
+        self._moments: list[Moment] = []
         self._say(Pulse())
         try:
-            self._pipeline = self._pipeline or Pipeline(self._job, self._run_id, self._context)
+            self._pipeline = self._pipeline or Pipeline(self._setup.job, self._setup.run_id, self._context)
             started = time.monotonic()
             result = self._pipeline.process(task.chunk, self._run_stage)
-            return Reply(result, time.monotonic() - started)
+            return Reply(result, time.monotonic() - started, moments=self._moments)
         except JobFailed as error:
             return Reply(failed=self._in_step(error))
         except JobBlocked as error:
             return Reply(blocked=self._in_step(error))
 
     def _in_step(self, error: Exception) -> str:
-        return f"step {self._doing.step}: {error}" if self._doing.step else str(error)
+        return scrub(f"step {self._doing.step}: {error}" if self._doing.step else str(error))
 
     def _context(self, step: str) -> StepContext:
         return StepContext(
             step,
-            self._job.files,
-            msgspec.json.decode(self._state.get(step, b"{}")),
-            waiting=lambda cause: self._say(replace(self._doing, waiting=cause and cause[:500])),
+            self._setup.job.files,
+            msgspec.json.decode(self._setup.state.get(step, b"{}")),
+            replies=self._setup.replies.get(step),
+            waiting=lambda cause: self._say(replace(self._doing, waiting=cause and scrub(cause)[:500])),
         )
 
     def _run_stage(self, step: str, stage: Stage, batch: Batch) -> list[Any]:
@@ -131,6 +162,8 @@ class Worker:
             self._say(where)
             answers = stage.transform(batch)
         self._say(Pulse())
+        if self._task.watch:
+            self._moments += (_moment(step, stage, *pair) for pair in zip(batch.events, answers, strict=True))
         return answers
 
     def _run_alone(self, where: Pulse, stage: Stage, batch: Batch) -> Any:
@@ -142,6 +175,12 @@ class Worker:
     def _say(self, pulse: Pulse) -> None:
         pulse.time, self._doing = time.monotonic(), pulse
         self._pulse.put(pulse)
+
+
+def _moment(step: str, stage: Stage, event: Event, answer: Any) -> Moment:
+    failure = scrub(answer.reason) if isinstance(answer, Failure) else None
+    before, after = map(msgspec.json.encode, (event, answer))
+    return Moment(step, stage.position, stage.kind, before, after, failure)
 
 
 def read_pulse(slot: Slot) -> Pulse:

@@ -25,6 +25,9 @@ class Echo(Input):
     json_: bool = False
     """Each line is a JSON object. Otherwise a line arrives as the field `_raw`."""
 
+    def reads_json(self) -> bool:
+        return self.json_
+
     def backlog(self, site: Site, step: str) -> Backlog:
         lines, _ = self._unsent(site.progress, step)
         return Backlog({"echo": sum(len(line) + 1 for line in lines.values())})

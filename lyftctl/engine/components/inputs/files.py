@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from lyftctl.engine.components.base import Input
-from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Size
+from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Size, duration
 from lyftctl.engine.storage.content import Content
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Site, Source
 from lyftctl.engine.storage.file_selection import Selection
@@ -50,7 +50,7 @@ class Files(Input):
     """By default UTF-8, or UTF-16 or UTF-32 if the file starts that way."""
     start_at: Literal["beginning", "end"] = "beginning"
     """`end` skips what the files hold when the step first runs. Later files are read whole."""
-    min_age: Duration = 0
+    min_age: Duration = duration("0s")
     """Leave a file until it has gone unchanged for this long."""
     allow_empty: bool = False
     """It is no error when no file matches."""
@@ -58,6 +58,9 @@ class Files(Input):
     """A longer line goes to `errors`, by its path, offset and length. At most 64 MiB."""
     file_path_field: FieldName | None = None
     """Add the file's path to each event, under this name."""
+
+    def reads_json(self) -> bool:
+        return self.json_
 
     def selection(self, base: Path) -> Selection:
         return Selection(base, self.path, self.exclude)

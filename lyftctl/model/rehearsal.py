@@ -1,0 +1,64 @@
+"""What comes of running events through a workflow with no state and no side effects."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from lyftctl.model.ledger import Event, Origin
+from lyftctl.model.plan import FieldChange
+
+
+class CannedReply(Struct, frozen=True):
+    """Stands in for a call."""
+
+    when: str | None = None
+    reply: Event | list[Event] | None = None
+    error: str | None = None
+
+
+class Mismatch(Struct, frozen=True):
+    where: str
+    message: str
+    fields: list[FieldChange] = []
+    """From what was expected to what came."""
+
+
+class CaseResult(Struct, frozen=True):
+    name: str
+    file: str
+    line: int
+    mismatches: list[Mismatch]
+
+
+class Effect(Struct, frozen=True):
+    """What one action did to one event."""
+
+    action: str
+    outcome: Literal["unchanged", "changed", "dropped", "failed", "split"]
+    fields: list[FieldChange] = []
+    events: list[Event] = []
+    """Those that it was split into."""
+    reason: str = ""
+
+
+class Route(Struct, frozen=True):
+    port: str
+    events: int
+    why: str
+    readers: list[str]
+
+
+class Visit(Struct, frozen=True):
+    step: str
+    effects: list[Effect]
+    routes: list[Route]
+    output: str | None
+    delivered: list[Any]
+    dead: list[str]
+    """Why each dead letter would be made."""
+
+
+class Trace(Struct, frozen=True):
+    origin: Origin
+    line: str
+    visits: list[Visit]

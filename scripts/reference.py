@@ -1,0 +1,140 @@
+"""Writes docs/reference from the components and the commands. Run it with `make docs`."""
+
+import inspect
+import json
+import textwrap
+from pathlib import Path
+
+import yaml
+from typer.core import TyperGroup
+
+from lyftctl.cli.main import SHARED_OPTIONS, build
+from lyftctl.control.workflow.cases import CaseFile
+from lyftctl.control.workflow.json_schema import components, definitions
+from lyftctl.control.workflow.schema import WorkflowFile
+
+FOLDER = Path(__file__).parents[1] / "docs" / "reference"
+NOTICE = "<!-- Written by scripts/reference.py: edit the source and run `make docs`. -->"
+PLURALS = {"dispatch": "dispatches"}
+WORDS = {"string": "text", "integer": "whole number", "boolean": "true or false", "object": "map"}
+IN_EVERY_ACTION = ("description", "condition")
+
+
+def type_words(schema, defs):
+    if "$ref" in schema:
+        target = defs[schema["$ref"].rpartition("/")[2]]
+        return "map" if "properties" in target else type_words(target, defs)
+    if "anyOf" in schema:
+        arms = (type_words(arm, defs) for arm in schema["anyOf"] if arm.get("type") != "null")
+        return " or ".join(dict.fromkeys(arms))
+    if "enum" in schema or "const" in schema:
+        return ", ".join(f"`{value}`" for value in schema.get("enum", [schema.get("const")]))
+    if schema.get("title") in ("duration", "size"):
+        return schema["title"]
+    if schema.get("type") == "array":
+        return "list"
+    return WORDS.get(str(schema.get("type")), schema.get("type", "any"))
+
+
+def nested(schema, defs, path):
+    """The maps of options inside a type, each with its path."""
+    if "$ref" in schema:
+        yield path, defs[schema["$ref"].rpartition("/")[2]]
+    inner = [(arm, path) for arm in schema.get("anyOf", [])] + [(schema.get("items"), f"{path}[]")]
+    values = [schema.get("additionalProperties"), *schema.get("patternProperties", {}).values()]
+    for part, where in inner + [(value, f"{path}.NAME") for value in values]:
+        if isinstance(part, dict):
+            yield from nested(part, defs, where)
+
+
+def option_rows(schema, defs, prefix="", skip=()):
+    for name, option in schema.get("properties", {}).items():
+        if name in skip:
+            continue
+        default = option.get("default")
+        shown = "" if default in (None, [], {}) else f"`{json.dumps(default).strip(chr(34))}`"
+        required = name in schema.get("required", ())
+        yield (
+            f"`{prefix}{name}`",
+            type_words(option, defs),
+            "required" if required else shown,
+            option["description"],
+        )
+        for path, inner in nested(option, defs, prefix + name):
+            yield from option_rows(inner, defs, f"{path}.")
+
+
+def table(heads, rows):
+    body = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
+    return "\n".join([f"| {' | '.join(heads)} |", "|---" * len(heads) + "|", *body]) if body else ""
+
+
+def options(model, skip=()):
+    refs, defs = definitions([model])
+    schema = defs[refs[model]["$ref"].rpartition("/")[2]]
+    return table(("Option", "Type", "Default", "Meaning"), option_rows(schema, defs, skip=skip))
+
+
+def fenced(language, text):
+    return f"```{language}\n{textwrap.dedent(text).strip()}\n```"
+
+
+def component(role, kind, model):
+    yield f"## {kind}"
+    yield inspect.getdoc(model)
+    if example := getattr(model, "example", None):
+        yield fenced("yaml", example)
+    for path, text in getattr(model, "example_files", {}).items():
+        yield f"`{path}`:\n\n{fenced('', text)}"
+    if events := getattr(model, "example_events", ""):
+        sides = yaml.safe_load(textwrap.dedent(events))
+        rows = [
+            f"{side:<4}{json.dumps(it, ensure_ascii=False)}" for side in ("in", "out") for it in sides[side]
+        ]
+        yield fenced("", "\n".join(rows))
+    yield options(model, IN_EVERY_ACTION if role == "action" else ())
+
+
+def commands(group, path):
+    for name, command in group.commands.items():
+        if isinstance(command, TyperGroup):
+            yield from commands(command, f"{path} {name}")
+            continue
+        params = [it for it in command.params if it.name not in SHARED_OPTIONS]
+        arguments = [it for it in params if it.param_type_name == "argument"]
+        usage = "".join(f" {it.metavar}" if it.required else f" [{it.metavar}]" for it in arguments)
+        yield f"## {path} {name}{usage}".replace("## lyftctl ", "## ")
+        yield inspect.cleandoc(command.help)
+        spelled = (
+            it.metavar if it in arguments else f"{it.opts[0]} {it.metavar or ''}".strip() for it in params
+        )
+        yield table(
+            ("Argument", "Meaning"),
+            ((f"`{a}`", it.help or "") for a, it in zip(spelled, params, strict=True)),
+        )
+
+
+def pages():
+    """The text of each page, by file name."""
+    found = {}
+    for role, kinds in components().items():
+        title = PLURALS.get(role, f"{role}s")
+        parts = [f"# {title.capitalize()}", " · ".join(f"[{kind}](#{kind})" for kind in kinds)]
+        if role == "action":
+            parts.append(
+                "Every action takes `description`, and `condition`: an expression that, if false, skips it."
+            )
+        found[title] = parts + [
+            part for kind, model in kinds.items() for part in component(role, kind, model)
+        ]
+    found["workflow"] = ["# Workflow file", options(WorkflowFile)]
+    found["tests"] = ["# Test file", inspect.getdoc(CaseFile), options(CaseFile)]
+    group = build()
+    everywhere = "Every command takes `--state DIR` and `--json`."
+    found["commands"] = ["# Commands", f"{everywhere} {group.epilog}", *commands(group, "lyftctl")]
+    return {f"{name}.md": "\n\n".join(filter(None, [NOTICE, *parts])) + "\n" for name, parts in found.items()}
+
+
+if __name__ == "__main__":
+    for name, text in pages().items():
+        (FOLDER / name).write_text(text)

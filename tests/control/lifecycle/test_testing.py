@@ -1,0 +1,51 @@
+import yaml
+
+
+def cases(project, *listed):
+    project.write("flow.test.yaml", yaml.safe_dump({"cases": list(listed)}))
+
+
+def test_a_failure_shows_the_field_and_exits_3_and_nothing_is_written(project):
+    project.edge_flow(actions=[{"add": {"output-fields": {"team": "red", "at": "now"}}}])
+    wrong = {
+        "name": "wrong",
+        "in": [{"id": 1}],
+        "out": {"write": [{"id": 1, "team": "blue"}]},
+        "ignore": ["at"],
+    }
+    cases(
+        project,
+        wrong,
+        {"name": "right", "in": [{"id": 1}, "{"], "out": {"write": 1}, "dead-letters": ["JSON"]},
+    )
+    before = project.tree()
+    text = project.run("test", code=3).text
+    assert '~ team: "blue" -> "red"' in text and "1 passed, 1 failed" in text
+    assert project.tree() == before
+
+
+def test_what_a_case_does_not_list_must_not_happen(project):
+    project.copy_flow()
+    cases(project, {"name": "silent", "in": [{"id": 1}, "oops"]})
+    (case,) = project.json("test", code=3)["cases"]
+    assert [it["where"] for it in case["mismatches"]] == ["dead letters", "copy"]
+
+
+def test_each_case_starts_with_fresh_state(project):
+    project.copy_flow(actions=[{"filter": {"how": {"expression": "count() == 2"}}}])
+    cases(
+        project, *({"name": name, "in": [{"n": 1}, {"n": 2}], "out": {"copy": [{"n": 2}]}} for name in "ab")
+    )
+    project.run("test", "flow.lyft.yaml")
+
+
+def test_a_wrong_step_name_is_located(project):
+    project.copy_flow()
+    project.write("flow.test.yaml", "cases:\n- name: a\n  in: []\n  out:\n    cpy: 1\n")
+    text = project.run("test", code=1).text
+    assert "flow.test.yaml:5" in text and "did you mean `copy`" in text
+
+
+def test_no_cases_is_an_error_and_not_a_pass(project):
+    project.copy_flow()
+    assert "no test cases" in project.run("test", code=1).text

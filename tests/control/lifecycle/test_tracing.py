@@ -1,0 +1,23 @@
+def test_a_picked_event_shows_each_change_and_decision(router):
+    before = router.tree()
+    (trace,) = router.json("trace", "--where", 'event_id == "wk-005"')["traces"]
+    visits = {visit["step"]: visit for visit in trace["visits"]}
+    assert (trace["origin"]["path"], trace["origin"]["line"]) == ("fixtures/worker.jsonl", 5)
+    assert {"verb": "create", "path": "severity", "before": None, "after": "critical"} in (
+        visits["worker"]["effects"][0]["fields"]
+    )
+    assert [route["port"] for route in visits["validate"]["routes"]] == ["valid"]
+    assert [step for step, visit in visits.items() if visit["delivered"]] == ["critical", "archive"]
+    assert router.tree() == before
+
+
+def test_given_events_show_drops_and_failures(router):
+    event = '{"event_id":1,"timestamp":1,"source":1,"severity":"info","message":1}'
+    text = router.run("trace", "--input", "gateway", "--event", event, "--event", "-", input="oops\n").text
+    assert "filter dropped" in text and "because present(" in text and "dead letter the line is not" in text
+
+
+def test_what_cannot_be_traced_says_why(router):
+    assert "--input STEP" in router.run("trace", "--event", "{}", code=1).text
+    assert "no event of the inputs matches" in router.run("trace", "--where", "nope", code=1).text
+    assert "--where: " in router.run("trace", "--where", "a ==", code=1).text

@@ -1,0 +1,80 @@
+import textwrap
+
+import jsonschema
+import pytest
+import yaml
+
+from lyftctl.control.lifecycle.plan import validate
+from lyftctl.control.lifecycle.testing import run_tests
+from lyftctl.control.workflow import Inputs
+from lyftctl.control.workflow.json_schema import components, option_docs, workflow_schema
+from scripts import reference
+from tests.support.project import REPOSITORY, files
+
+COMPONENTS = [
+    pytest.param(role, model, id=f"{role} {kind}")
+    for role, kinds in components().items()
+    for kind, model in kinds.items()
+    if kind != "channel"
+]
+
+
+@pytest.fixture(scope="module")
+def schema():
+    found = workflow_schema()
+    jsonschema.Draft202012Validator.check_schema(found)
+    return jsonschema.Draft202012Validator(found)
+
+
+def test_the_reference_is_not_stale():
+    written = {path.name: path.read_text() for path in reference.FOLDER.iterdir()}
+    assert written == reference.pages(), "run `make docs`"
+
+
+@pytest.mark.parametrize(("role", "model"), COMPONENTS)
+def test_each_example_is_valid_and_does_what_it_shows(project, schema, role, model):
+    assert model.__doc__ and set(model.model_fields) <= set(option_docs(model))
+    example = yaml.safe_load(textwrap.dedent(model.example))
+    steps = {"read": {"input": files()}, "write": {"from": "read", "output": {"print": {}}}}
+    if role == "dispatch":
+        ports = model.model_validate(*example.values()).port_names()
+        steps["write"]["from"] = [f"read.{port}" for port in ports]
+    step = steps["read" if role in ("input", "dispatch") else "write"]
+    step.update({"actions": [example]} if role == "action" else {role: example})
+    for path, text in model.example_files.items():
+        project.write(path, textwrap.dedent(text).lstrip("\n"))
+    schema.validate(yaml.safe_load(project.workflow(steps).read_text()))
+    validate(project.root, Inputs())
+    if model.example_events:
+        events = yaml.safe_load(textwrap.dedent(model.example_events))
+        made_up = {name: "made-up" for name, _ in model.model_validate(*example.values()).secret_uses()}
+        case = {"name": "shown", "in": events["in"], "out": {"write": events["out"]}, "secrets": made_up}
+        project.write("flow.test.yaml", yaml.safe_dump({"cases": [case]}))
+        assert run_tests(project.root, Inputs())[0].mismatches == []
+
+
+@pytest.mark.parametrize(
+    "path", sorted(REPOSITORY.glob("examples/*/*.lyft.yaml")), ids=lambda path: path.name
+)
+def test_the_schema_accepts_each_example(schema, path):
+    schema.validate(yaml.safe_load(path.read_text()))
+
+
+@pytest.mark.parametrize(
+    "path", sorted(REPOSITORY.glob("examples/*/*.test.yaml")), ids=lambda path: path.name
+)
+def test_each_examples_own_cases_pass(path):
+    assert [case.mismatches for case in run_tests(path, Inputs()) if case.mismatches] == []
+
+
+@pytest.mark.parametrize(
+    ("input", "valid"),
+    [
+        (files(json="{{ flag }}"), True),
+        (files(jsn=True), False),
+        (files(json=[]), False),
+        ({"fils": {}}, False),
+    ],
+)
+def test_the_schema_takes_templates_and_refuses_slips(schema, input, valid):
+    assert schema.is_valid({"name": "job", "input": input, "output": "discard"}) == valid
