@@ -49,7 +49,7 @@ def format_time(milliseconds: Any) -> str:
     if type(milliseconds) not in (int, float):
         raise ValueError("expected a number of milliseconds")
     try:
-        moment = EPOCH + milliseconds * MILLISECOND
+        moment: datetime = EPOCH + milliseconds * MILLISECOND
     except (OverflowError, ValueError):
         raise ValueError("the time is outside the years 1 to 9999") from None
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,36 @@
+// Reads and writes an event whose numbers JavaScript would round or respell.
+//
+// An integer beyond 2^53 becomes a BigInt. 2.0 is 2 to a script, but QuickJS holds it as a float wherever
+// it is copied to, and `isFloat` sees that. Every number beyond 32 bits is a float, so those go by name.
+(strict, isFloat) => {
+  delete globalThis.$isFloat;
+  BigInt.prototype.toJSON = function () { return JSON.rawJSON(`${this}`); };
+  let spellings, floats, wide;
+
+  function revive(key, value, { source }) {
+    if (typeof value !== "number") return value;
+    if (/[.e]/.test(source)) {
+      if (value % 1 === 0) {
+        spellings.set(value, source.replace("-", ""));
+        floats.set(this, (floats.get(this) ?? new Set()).add(key));
+      }
+      return value;
+    }
+    if (value === (value | 0)) return value | 0;
+    if (!Number.isSafeInteger(value)) return BigInt(source);
+    wide.add(`${key} ${value}`);
+    return value;
+  }
+
+  function spell(holder, key, value) {
+    if (!spellings.has(value) || !isFloat(value)) return value;
+    if (wide.has(`${key} ${value}`) && !floats.get(holder)?.has(key)) return value;
+    return JSON.rawJSON((1 / value < 0 ? "-" : "") + spellings.get(value));
+  }
+
+  return (step, value) => {
+    if (step === "write") return strict(value, spell);
+    spellings = new Map(), floats = new Map(), wide = new Set();
+    return JSON.parse(value, revive);
+  };
+}

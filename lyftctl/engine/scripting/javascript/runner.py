@@ -1,0 +1,96 @@
+"""A script over batches of events: its runtimes, its time limit and what its results mean."""
+
+import signal
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from lyftctl.engine.pipeline.batch import Batch, Outcome, attempt
+from lyftctl.engine.scripting.deadline import deadline
+from lyftctl.engine.scripting.javascript.host import Host
+from lyftctl.engine.scripting.javascript.runtime import OutOfMemory, Runtime, Script
+from lyftctl.engine.scripting.javascript.store import Store
+from lyftctl.model import secrets
+from lyftctl.model.errors import EventError
+from lyftctl.model.ledger import Event
+from lyftctl.model.limits import MAX_FAN_OUT
+
+Merge = Literal["unless-exists", "overwrite", "error", "replace"]
+KINDS = {str: "a string", int: "a number", float: "a number", bool: "a boolean", list: "an array"}
+
+
+class Runner:
+    def __init__(
+        self,
+        script: Script,
+        *,
+        bindings: Mapping[str, str],
+        store: Store | None,
+        merge: Merge,
+        fresh: bool,
+        timeout_ms: int | None,
+    ) -> None:
+        self._script, self._bindings, self._store = script, bindings, store
+        self._merge, self._fresh, self._timeout_ms = merge, fresh, timeout_ms
+        self._host, self._filled = Host(store), ""
+        self._reused: Runtime | None = None
+
+    def __call__(self, batch: Batch) -> list[Outcome]:
+        filled = msgspec.json.encode({name: secrets.fill(it) for name, it in self._bindings.items()}).decode()
+        if filled != self._filled:  # a secret has been rotated
+            self._filled, self._reused = filled, None
+        with deadline(self._timeout_ms):
+            return attempt(self._run, batch.events)
+
+    def _run(self, event: Event) -> Outcome:
+        if self._timeout_ms:  # winds the batch's deadline again, which is far cheaper than a new one
+            signal.setitimer(signal.ITIMER_REAL, self._timeout_ms / 1000)
+        try:
+            runtime = self._reused or self._start()
+            same, result = runtime.run(event)
+            outcome = result if same and type(result) is dict else _outcome(event, result, self._merge)
+        except (EventError, RecursionError) as error:
+            if isinstance(error, OutOfMemory):  # its globals may be what fills the memory
+                self._reused = None
+            if self._store:
+                self._store.roll_back()
+            raise
+        if self._store:
+            self._store.keep()
+        return outcome
+
+    def _start(self) -> Runtime:
+        runtime = Runtime(self._script, self._host, self._filled)
+        self._reused = None if self._fresh else runtime
+        return runtime
+
+
+def _outcome(event: Event, result: Any, merge: Merge) -> Outcome:
+    if result is None:
+        return None
+    if type(result) is dict:
+        return _merged(event, result, merge)
+    if type(result) is not list:
+        raise EventError(f"the result is {_kind(result)}; return an object, an array of objects, or null")
+    if len(result) > MAX_FAN_OUT:  # the pipeline would refuse it too, but after the store had changed
+        raise EventError(f"the result has {len(result):,} events, and the limit is {MAX_FAN_OUT:,}")
+    for index, item in enumerate(result):
+        if type(item) is not dict:
+            raise EventError(f"item {index} of the result is {_kind(item)}; each must be an object")
+    return result
+
+
+def _merged(event: Event, new: Event, merge: Merge) -> Event:
+    if merge == "replace":
+        return new
+    if merge != "overwrite" and not event.keys().isdisjoint(new):
+        if merge == "error":
+            name = next(name for name in new if name in event)
+            raise EventError(f"the event already has the field `{name}`, and `merge` is `error`")
+        new = {name: value for name, value in new.items() if name not in event}
+    return event | new if new else event
+
+
+def _kind(value: Any) -> str:
+    return KINDS.get(type(value), "null or undefined")
