@@ -3,11 +3,13 @@
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NoReturn
 
 import msgspec
 
-from lyftctl.engine.runtime.intake import Intake
+from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.runtime.intake import Intake, Narrowing
 from lyftctl.engine.runtime.job_files import Report
 from lyftctl.engine.runtime.outlets import Outlets
 from lyftctl.engine.runtime.pool import Pool, Ticket
@@ -46,18 +48,22 @@ class Committer:
         """`held_by` is what stopped the last committer. Status goes on saying so until work gets through."""
         self._context, self._signals, self._report, self._held_by = context, signals, report, held_by
         self._outlets = Outlets(context)
-        self._intake = Intake(context)
+        self._narrowing = Narrowing()
+        self._start_from(context)
+        self._pending, self._pending_bytes = Commit(), 0
+        self._obstacle: str | None = None
+        self._committed_at = self._reported_at = self._idled_at = 0.0
+        # Small commits first, so that a disk with little room still takes what fits.
+        self._commit_bytes = 1 if held_by else COMMIT_BYTES
+
+    def _start_from(self, context: JobContext) -> None:
+        self._intake = Intake(context, self._narrowing.budget)
         saved = {
             step.name: context.progress.saved.get(step.name, {}).get(STATE) for step in context.job.steps
         }
         state = {step: value for step, value in saved.items() if value}
         self._pool = Pool(context.job, context.run_id, state, context.log)
         self._flights: deque[_Flight] = deque()
-        self._pending, self._pending_bytes = Commit(), 0
-        self._obstacle: str | None = None
-        self._committed_at = self._reported_at = self._idled_at = 0.0
-        # Small commits first, so that a disk with little room still takes what fits.
-        self._commit_bytes = 1 if held_by else COMMIT_BYTES
 
     def run(self) -> bool:
         """Returns whether the job has finished, as opposed to being stopped."""
@@ -80,10 +86,13 @@ class Committer:
         nap = SHORTEST_NAP
         while not self._signals.stop:
             fed = self._feed()
-            self._write_ready()
+            if not self._write_ready():
+                continue
             if self._commit_is_due():
                 self._commit()
             elif not (fed or self._flights or self._pending or self._obstacle):
+                if self._narrowing.cause:  # the source could not give the record again
+                    self._give_up(JobFailed(self._narrowing.cause))
                 if self._intake.exhausted():
                     return True
                 self._idle()
@@ -118,17 +127,37 @@ class Committer:
         self._flights.append(_Flight(taken.changes, ticket))
         return True
 
-    def _write_ready(self) -> None:
+    def _write_ready(self) -> bool:
+        """Returns False if it went back to the checkpoint."""
         while self._flights and ((ticket := self._flights[0].ticket) is None or ticket.reply):
             if ticket and ticket.reply:
+                if ticket.reply.failed:
+                    self._narrow(ticket.task.chunk, ticket.reply.failed)
+                    return False
                 self._write(ticket.reply, len(ticket.task.chunk.data))
             self._pending.absorb(self._flights.popleft().changes)
+            if ticket and self._narrowing.passed(ticket.task.chunk):  # it was chance, but it was an abort
+                self._give_up(JobFailed(str(self._narrowing.cause)))
+        return True
+
+    def _narrow(self, chunk: Chunk, cause: str) -> None:
+        if not self._narrowing.halve(chunk, cause):
+            self._give_up(JobFailed(cause))
+        self._pool.close()
+        self._commit()
+        for source in self._intake.sources:
+            source.close()
+        self._start_from(replace(self._context, progress=self._context.checkpoints.read()))
+
+    def _give_up(self, error: JobFailed | JobBlocked) -> NoReturn:
+        self._pool.close()
+        self._commit()
+        self._outlets.close(Commit())
+        raise error
 
     def _write(self, reply: Reply, size: int) -> None:
-        if reply.failed or reply.blocked:
-            self._commit()
-            self._outlets.close(Commit())
-            raise JobFailed(reply.failed) if reply.failed else JobBlocked(str(reply.blocked))
+        if reply.blocked:
+            self._give_up(JobBlocked(reply.blocked))
         result = reply.result
         self._outlets.write(result)
         self._pending.dead += result.dead

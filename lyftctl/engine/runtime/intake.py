@@ -3,6 +3,7 @@
 from collections import deque
 
 from lyftctl.engine.components.registry import INPUTS, TRANSPORTS, components_of
+from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.storage.endpoints import JobContext, Source, Taken
 
 LARGEST_CHUNK = 512 * 1024
@@ -11,8 +12,39 @@ SECONDS_PER_CHUNK = 0.5
 """Slow steps get small chunks, so that they too commit about once a second."""
 
 
+class Narrowing:
+    """Homes in on the record that failed a job, so that the records before it can be delivered.
+
+    A source tells its position only at the end of a chunk, so the chunk is read again in smaller ones.
+    """
+
+    def __init__(self) -> None:
+        self.cause: str | None = None
+        self.budget: int | None = None
+        self._tried: dict[tuple[str, str, int], int] = {}
+        self._stream, self._bytes_left = ("", ""), 0
+
+    def halve(self, chunk: Chunk, cause: str) -> bool:
+        """Returns whether smaller chunks may get further than this one, which failed."""
+        *records, _ = chunk.data.removesuffix(b"\n").split(b"\n")
+        half = sum(len(record) + 1 for record in records[: (len(records) + 1) // 2])
+        self._stream = (chunk.step, chunk.origin.generation)
+        start = (*self._stream, chunk.lines[0] if chunk.lines else chunk.origin.line)
+        tried = self._tried.get(start, half + 1)
+        # A budget is only a guide to a source, so ask for less if the last one made no difference.
+        self.budget = self._tried[start] = half if half < tried else tried // 2
+        self.cause, self._bytes_left = cause, len(chunk.data)
+        return self.budget > 0
+
+    def passed(self, chunk: Chunk) -> bool:
+        """Notes a chunk that went through. Returns whether all that had failed has now done so."""
+        if (chunk.step, chunk.origin.generation) == self._stream:
+            self._bytes_left -= len(chunk.data)
+        return self.cause is not None and self._bytes_left <= 0
+
+
 class Intake:
-    def __init__(self, context: JobContext) -> None:
+    def __init__(self, context: JobContext, fixed_budget: int | None = None) -> None:
         self.sources: list[Source] = []
         for step in context.job.steps:
             if step.input:
@@ -23,7 +55,8 @@ class Intake:
         self._turns = deque(source for source in self.sources if not source.steady)
         self._steady_next = True
         calls_out = any(it.has_side_effects() for step in context.job.steps for it in components_of(step))
-        self._budget = 1 if calls_out else FIRST_CHUNK
+        self._budget = fixed_budget or (1 if calls_out else FIRST_CHUNK)
+        self._learns = fixed_budget is None
 
     def take(self) -> Taken | None:
         """Steady sources go one after the other, and as a group take turns with the rest."""
@@ -51,6 +84,6 @@ class Intake:
 
     def learn(self, size: int, seconds: float) -> None:
         """Size the next chunks by how long one of this size took."""
-        if size:
+        if size and self._learns:
             fitting = int(size * SECONDS_PER_CHUNK / max(seconds, 1e-6))
             self._budget = max(1, min(fitting, LARGEST_CHUNK, max(self._budget, size * 8)))

@@ -1,8 +1,9 @@
-"""A wall-clock limit on code that nothing inside the process can interrupt."""
+"""Time limits on code that nothing inside the process can interrupt."""
 
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -24,3 +25,15 @@ def deadline(milliseconds: int | None) -> Iterator[None]:
         signal.signal(signal.SIGALRM, handler)
         if timer[0]:  # someone else's, such as a test runner's
             signal.setitimer(signal.ITIMER_REAL, *timer)
+
+
+def within_cpu_time(seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Ends the process with SIGVTALRM if the call computes for longer. 0 sets no limit.
+
+    For limits that no one asked for: a busy machine or a paused job must not fail an event.
+    """
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        return function(*arguments)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)

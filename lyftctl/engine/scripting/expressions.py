@@ -21,12 +21,13 @@ def _checked(text: str) -> str:
     return parse(text.strip()).text
 
 
-Expression = Annotated[
+ExpressionText = Annotated[
     str,
     BeforeValidator(_spell_boolean),
-    AfterValidator(_checked),
-    WithJsonSchema({"type": ["string", "boolean"], "title": "expression"}),
+    WithJsonSchema({"type": ["string", "boolean", "number"], "title": "expression"}),
 ]
+"""Not yet checked, for an expression that may call a script's own functions."""
+Expression = Annotated[ExpressionText, AfterValidator(_checked)]
 
 
 def keeps_state(text: str) -> bool:

@@ -1,6 +1,7 @@
-"""Lua 5.4 with no way out: no files, no processes, no Python, and limits on instructions and memory."""
+"""Lua 5.4 with no way out: no files, no processes, no Python, and limits on time and memory."""
 
 import re
+import secrets
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,19 +10,34 @@ from typing import Any, NoReturn
 from lupa.lua54 import LuaError, LuaRuntime  # type: ignore[import-untyped]
 
 from lyftctl.engine.scripting import helpers
+from lyftctl.engine.scripting.deadline import within_cpu_time
 from lyftctl.engine.scripting.lua_values import Converter
 from lyftctl.model.errors import EventError
-from lyftctl.model.limits import MIB
+from lyftctl.model.limits import MAX_LINE_BYTES, MAX_NESTING, MIB
 
 MAX_INSTRUCTIONS = 50_000_000
+MAX_CPU_SECONDS = 2
+"""For what counts as one instruction however long it takes, such as matching a pattern."""
 MAX_MEMORY_BYTES = 256 * MIB
+MAX_MESSAGE_BYTES = 2000
 SETUP = Path(__file__).with_name("sandbox.lua").read_bytes()
+
+
+class SourceError(ValueError):
+    """Lua source that could never run."""
+
+    def __init__(self, reason: str, line: int = 1) -> None:
+        super().__init__(reason if line == 1 else f"line {line}: {reason}")
+        self.reason, self.line = reason, line
 
 
 class Sandbox:
     """A chunk has no globals. Its caller passes it what it may use, such as `library`."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory_bytes: int | None = None, has_deadline: bool = False) -> None:
+        """`has_deadline` says that the caller limits the time, in place of the limits here."""
+        self._memory_bytes = memory_bytes or MAX_MEMORY_BYTES
+        self._cpu_seconds = 0 if has_deadline else MAX_CPU_SECONDS
         self._lua = LuaRuntime(
             encoding=None,
             attribute_filter=_deny,
@@ -30,31 +46,47 @@ class Sandbox:
             unpack_returned_tuples=True,
             max_memory=0,
         )
-        self._host = self._lua.execute(SETUP, MAX_INSTRUCTIONS)
-        self._run = self._host[b"run"]
+        self._host = self._lua.execute(
+            SETUP, MAX_INSTRUCTIONS, MAX_LINE_BYTES, MAX_NESTING, secrets.randbits(63)
+        )
+        self._run = partial(self._host[b"run"], not has_deadline)
         self.library = self._host[b"library"]
         self.only_table = self._host[b"only_table"]
         self.values = Converter(self._lua, self._host[b"origins"], self._host[b"mark_nulls"])
         for name in helpers.HELPERS:
             self.expose(name, partial(helpers.call, name))
+        self._live_bytes = self._lua.get_memory_used()
+
+    def start_event(self) -> None:
+        self.values.start_event()
+        # Garbage from earlier events would add to this one's allowance.
+        if self._lua.get_memory_used() > self._live_bytes + self._memory_bytes // 16:
+            self._host[b"collect"]()
+            self._live_bytes = self._lua.get_memory_used()
+
+    def trusted(self, source: bytes) -> Any:
+        """Runs code of lyftctl's own, with all of Lua at hand."""
+        return self._lua.execute(source)
 
     def expose(self, name: str, function: Callable[..., Any]) -> None:
         """Add to the library a function of JSON data, which may raise EventError."""
         self._host[b"expose"](name.encode(), partial(self._call_back, function))
 
-    def compile(self, source: bytes) -> Any:
-        """Raises ValueError with Lua's own message."""
-        chunk, message = self._host[b"compile"](source)
+    def compile(self, source: bytes, name: str = "lua") -> Any:
+        """Raises SourceError with Lua's own message. `name` says where a failure at run time was."""
+        chunk, message = self._host[b"compile"](source, name.encode())
         if chunk is None:
-            raise ValueError(_readable(message))
+            text = message.decode(errors="replace")
+            found = re.match(r".*?:(\d+): (.*)", text)
+            raise SourceError(found[2], int(found[1])) if found else SourceError(text.partition("\n")[0])
         return chunk
 
     def run(self, chunk: Any, *arguments: Any) -> Any:
         """The chunk's first result. Takes and gives Lua values; see `values`."""
         # Running out of memory outside a protected call aborts the process, so the limit is on only here.
-        self._lua.set_max_memory(self._lua.get_memory_used() + MAX_MEMORY_BYTES)
+        self._lua.set_max_memory(self._lua.get_memory_used() + self._memory_bytes)
         try:
-            ok, value = self._run(chunk, *arguments)
+            ok, value = within_cpu_time(self._cpu_seconds, self._run, chunk, *arguments)
         except LuaError as error:
             raise EventError(str(error).partition("\n")[0] or "not enough memory") from None
         finally:
@@ -81,5 +113,5 @@ def _deny(target: object, name: object, is_setting: bool) -> NoReturn:
 
 
 def _readable(message: bytes) -> str:
-    text = re.sub(r"^lua:1: ", "", message.decode(errors="replace"))
+    text = re.sub(r"^lua:1: ", "", message[:MAX_MESSAGE_BYTES].decode(errors="replace"))
     return re.sub(r"^lua:(\d+): ", r"line \1: ", text).replace("(global '", "(field '")

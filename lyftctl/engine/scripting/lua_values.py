@@ -61,7 +61,7 @@ class Converter:
             return self._number(value, before, finite)
         if lua_type(value) != "table":
             raise EventError(f"a Lua {lua_type(value)} cannot be a value in an event")
-        if depth > MAX_NESTING:
+        if depth >= MAX_NESTING:
             raise EventError(f"a table holds itself, or is nested more than {MAX_NESTING} deep")
         return self._table(value, finite, depth + 1)
 

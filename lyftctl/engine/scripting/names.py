@@ -12,12 +12,19 @@ from tree_sitter import Node
 WHOLE_EVENT = "_E"
 LIBRARY = "_lyft_library"
 ONLY_TABLE = "_lyft_only_table"
+DEFINITIONS = "_lyft_definitions"
 CONSTANTS = {"math.pi", "math.huge", "math.maxinteger", "math.mininteger", "utf8.charpattern"}
 IDENTIFIERS = ("identifier", "global")  # the parser also knows Lua 5.5, where `global` is a keyword
 INDEXING = ("dot_index_expression", "bracket_index_expression")
 
 Scope = frozenset[str]
 Visit = tuple[Node, Scope]
+
+
+def enclosed(statements: bytes) -> bytes:
+    """Rewritten code as a chunk. The inner function keeps `...`, and so the library's tables, from it."""
+    head = f"local _ENV, {LIBRARY}, {ONLY_TABLE}, {DEFINITIONS} = ...; return (function() "
+    return head.encode() + statements + b"\nend)()"
 
 
 def text_of(node: Node) -> str:
@@ -55,6 +62,10 @@ class Names:
     """Fields that are assigned to."""
     edits: list[tuple[int, int, str]] = field(default_factory=list)
 
+    def replace(self, node: Node, text: str) -> None:
+        """Keeps the node's line breaks, so that errors name the line as written."""
+        self.edits.append((node.start_byte, node.end_byte, "\n" * text_of(node).count("\n") + text))
+
     def rewrite(self, source: bytes) -> bytes:
         pieces, done = [], 0
         for start, end, text in sorted(self.edits, key=lambda edit: edit[0]):
@@ -64,7 +75,15 @@ class Names:
 
 
 def resolve(root: Node) -> Names:
-    names = Names()
+    names, used = scan(root)
+    for node, name in used:
+        _note_global(node, name, names)
+    return names
+
+
+def scan(root: Node) -> tuple[Names, list[tuple[Node, str]]]:
+    """Notes the indexing and the methods, and lists each use of a name that is not a local."""
+    names, used = Names(), []
     waiting: list[Visit] = [(root, Scope())]  # not recursive: a chain of `or` can be very long
     while waiting:
         node, scope = waiting.pop()
@@ -73,36 +92,36 @@ def resolve(root: Node) -> Names:
             _note_access(node, names)
             waiting.extend(_inside(node, scope))
         elif name.partition(".")[0] not in scope:
-            _note_global(node, name, names)
-    return names
+            used.append((node, name))
+    return names, sorted(used, key=lambda use: use[0].start_byte)
 
 
 def _note_global(node: Node, name: str, names: Names) -> None:
-    if call := _call_of(node):
+    if call := call_of(node):
         names.calls.append((name, operands(child(call, "arguments"))))
-    elif _is_assigned(node):
+    elif is_assigned(node):
         names.assigned.add(name)
     elif name not in CONSTANTS:
         names.fields.add(name)
-        names.edits.append((node.start_byte, node.end_byte, f'_ENV["{name}"]'))
+        names.replace(node, f'_ENV["{name}"]')
         return
-    names.edits.append((node.start_byte, node.end_byte, f"{LIBRARY}.{name}"))
+    names.replace(node, f"{LIBRARY}.{name}")
 
 
 def _note_access(node: Node, names: Names) -> None:
     if node.type == "method_index_expression":
         names.methods.add(text_of(child(node, "method")))
-    elif node.type in INDEXING and not _is_assigned(node) and not _call_of(node):
+    elif node.type in INDEXING and not is_assigned(node) and not call_of(node):
         table = child(node, "table")
         names.edits.append((table.start_byte, table.start_byte, f"{ONLY_TABLE}("))
         names.edits.append((table.end_byte, table.end_byte, ")"))
 
 
-def _call_of(node: Node) -> Node | None:
+def call_of(node: Node) -> Node | None:
     return node.parent if node.parent and node.parent.type == "function_call" else None
 
 
-def _is_assigned(node: Node) -> bool:
+def is_assigned(node: Node) -> bool:
     return node.parent is not None and node.parent.type in ("variable_list", "function_declaration")
 
 

@@ -1,5 +1,5 @@
 -- Runs once in each sandbox, with all of Lua at hand. User code sees only `library`.
-local max_instructions = ...
+local max_instructions, max_result_bytes, max_nesting, seed = ...
 
 local function absent() return nil end
 local function never() return false end
@@ -7,6 +7,8 @@ local function never() return false end
 -- A missing field can be indexed and ordered, so that one expression suits events of any shape.
 debug.setmetatable(nil, { __index = absent, __lt = never, __le = never })
 string.dump = nil
+math.randomseed(seed)
+math.randomseed = nil -- a seed would outlive its event
 
 local exhausted = false
 
@@ -20,9 +22,56 @@ local function unless_exhausted(...)
   return ...
 end
 
+-- Lua's own order of keys differs from one worker to the next.
+local function precedes(one, other)
+  local kind, other_kind = type(one), type(other)
+  if kind ~= other_kind then return kind < other_kind end
+  if kind == "number" or kind == "string" then return one < other end
+  return tostring(one) < tostring(other)
+end
+
+local function ordered_next(subject, after)
+  local first
+  for key in next, subject do
+    if (after == nil or precedes(after, key)) and (first == nil or precedes(key, first)) then first = key end
+  end
+  if first == nil then return nil end
+  return first, subject[first]
+end
+
+local function ordered_pairs(subject)
+  if type(subject) ~= "table" then error("pairs(): expected a table, got " .. type(subject), 2) end
+  local keys, position = {}, 0
+  for key in next, subject do keys[#keys + 1] = key end
+  table.sort(keys, precedes)
+  return function()
+    repeat position = position + 1 until keys[position] == nil or subject[keys[position]] ~= nil
+    return keys[position], subject[keys[position]]
+  end
+end
+
+-- A table may hold one value many times over, and each would be copied on the way out of Lua.
+local function room_after(value, room, depth)
+  if type(value) == "string" then room = room - #value end
+  if room < 0 then error("the result is larger than " .. max_result_bytes .. " bytes", 0) end
+  if type(value) ~= "table" then return room end
+  if depth > max_nesting then
+    error("a table holds itself, or is nested more than " .. max_nesting .. " deep", 0)
+  end
+  for key, item in next, value do
+    room = room_after(item, room - (type(key) == "string" and #key or 1), depth + 1)
+  end
+  return room
+end
+
+local function bounded(value)
+  room_after(value, max_result_bytes, 0)
+  return value
+end
+
 local library = {
   math = math, string = string, table = table, utf8 = utf8,
-  assert = assert, error = error, ipairs = ipairs, next = next, pairs = pairs,
+  assert = assert, error = error, ipairs = ipairs, next = ordered_next, pairs = ordered_pairs,
   select = select, tonumber = tonumber, tostring = tostring, type = type,
 }
 
@@ -60,23 +109,29 @@ end
 -- The closure keeps the Python object out of user code's reach.
 function host.expose(name, python_function)
   library[name] = function(...)
+    bounded({ ... })
     local ok, value = python_function(...)
     if not ok then error(value, 0) end
     return value
   end
 end
 
-function host.compile(source)
-  local chunk, message = load(source, "=lua", "t", {})
+function host.compile(source, name)
+  local chunk, message = load(source, "=" .. name, "t", {})
   return chunk, message
 end
 
-function host.run(chunk, ...)
+host.collect = collectgarbage
+
+local function call(chunk, ...) return bounded((chunk(...))) end
+
+function host.run(counted, chunk, ...)
   exhausted = false
-  debug.sethook(stop, "", max_instructions)
-  local ok, value = pcall(chunk, ...)
+  if counted then debug.sethook(stop, "", max_instructions) end
+  local ok, value = pcall(call, chunk, ...)
   debug.sethook()
   if ok then return true, value end
+  if type(value) == "table" then return false, tostring(value.message or "error() was given a table") end
   return false, tostring(value)
 end
 

@@ -12,8 +12,8 @@ from lupa.lua54 import lua_type  # type: ignore[import-untyped]
 from tree_sitter import Language, Node, Parser
 
 from lyftctl.engine.scripting.helpers import HELPERS
-from lyftctl.engine.scripting.lua_sandbox import Sandbox
-from lyftctl.engine.scripting.names import Names, operands, resolve, text_of
+from lyftctl.engine.scripting.lua_sandbox import Sandbox, SourceError
+from lyftctl.engine.scripting.names import Names, enclosed, operands, resolve, text_of
 
 LUA = Language(tree_sitter_lua.language())
 HEAD, TAIL = b"return (", b"\n)"
@@ -41,17 +41,22 @@ class Parsed:
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Parsed:
     """Raises ValueError, with a message for the expression's author."""
-    _check_grammar(text)
+    check_expression(text)
     source = HEAD + text.encode() + TAIL
-    chunk = Parser(LUA).parse(source).root_node
-    if chunk.has_error:  # its fields would be a guess
-        raise ValueError("this is valid Lua, but lyftctl cannot read it; try writing it another way")
+    chunk = tree_of(source)
     names = resolve(chunk)
     _check_names(names)
     lua = names.rewrite(source)[len(HEAD) : -len(TAIL)]
-    _sandbox().compile(HEAD + lua + TAIL)  # rewriting nests deeper, and Lua limits nesting
+    check_statements(enclosed(HEAD + lua + TAIL))  # rewriting nests deeper, and Lua limits nesting
     root = operands(operands(operands(chunk)[0])[0])[0]  # inside the `return` and its list
     return Parsed(text, root, lua, frozenset(names.fields), frozenset(name for name, _ in names.calls))
+
+
+def tree_of(source: bytes) -> Node:
+    chunk = Parser(LUA).parse(source).root_node
+    if chunk.has_error:  # its fields would be a guess
+        raise SourceError("this is valid Lua, but lyftctl cannot read it; try writing it another way")
+    return chunk
 
 
 def literal(node: Node) -> Any:
@@ -65,7 +70,7 @@ def _sandbox() -> Sandbox:
 
 
 @cache
-def _functions() -> frozenset[str]:
+def library_functions() -> frozenset[str]:
     found = {"count"}
     for name, value in _sandbox().library.items():
         if lua_type(value) == "table":
@@ -75,29 +80,51 @@ def _functions() -> frozenset[str]:
     return frozenset(found)
 
 
-def _check_grammar(text: str) -> None:
+def check_statements(source: bytes) -> None:
+    try:
+        _sandbox().compile(source)
+    except SourceError as error:
+        lines = source.decode().rstrip().split("\n")
+        line = min(error.line, len(lines))  # the end of the text may lie on a line of its own
+        # In a statement, a lone `=` is no slip.
+        hint = _hint(re.sub(r"(?<!!)=", "", lines[line - 1]))
+        raise SourceError(f"not valid Lua: {error.reason.replace('<eof>', 'the end')}{hint}", line) from None
+
+
+def check_expression(text: str) -> None:
     if not text.strip():
-        raise ValueError("expected a Lua expression, but this is empty")
+        raise SourceError("expected a Lua expression, but this is empty")
     try:
         # The first form refuses `a) or (b`, and the second `a, b`.
         _sandbox().compile(b"return " + text.encode())
         _sandbox().compile(HEAD + text.encode() + TAIL)
-    except ValueError as error:
-        reason = str(error).replace("<eof> expected near", "unexpected").replace("<eof>", "the end")
-        code = re.sub(r"\"[^\"]*\"|'[^']*'", "", text)
-        hint = next((f"; {hint}" for habit, hint in HABITS.items() if re.search(habit, code)), "")
-        raise ValueError(f"not a Lua expression: {reason}{hint}") from None
+    except SourceError as error:
+        reason = error.reason.replace("<eof> expected near", "unexpected").replace("<eof>", "the end")
+        raise SourceError(f"not a Lua expression: {reason}{_hint(text)}", error.line) from None
+
+
+def _hint(text: str) -> str:
+    code = re.sub(r"\"[^\"]*\"|'[^']*'", "", text)
+    return next((f"; {hint}" for habit, hint in HABITS.items() if re.search(habit, code)), "")
 
 
 def _check_names(names: Names) -> None:
     if names.assigned:
         raise ValueError(f"an expression cannot assign to the field `{min(names.assigned)}`; use a local")
     for name, arguments in names.calls:
-        _check_known("function", name, _functions())
-        _check_arguments(name, arguments)
-    methods = frozenset(name.removeprefix("string.") for name in _functions() if name.startswith("string."))
+        check_call(name, arguments)
     for name in sorted(names.methods):
-        _check_known("string method", name, methods)
+        check_method(name)
+
+
+def check_call(name: str, arguments: list[Node], defined: frozenset[str] = frozenset()) -> None:
+    _check_known("function", name, library_functions() | defined)
+    _check_arguments(name, arguments)
+
+
+def check_method(name: str) -> None:
+    methods = (it.removeprefix("string.") for it in library_functions() if it.startswith("string."))
+    _check_known("string method", name, frozenset(methods))
 
 
 def _check_known(kind: str, name: str, known: frozenset[str]) -> None:

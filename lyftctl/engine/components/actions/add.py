@@ -30,6 +30,17 @@ add:
     origin.host: ${host||unknown}
     summary: ${method} ${path} gave ${status}
 """
+    example_events = """\
+in:
+  - {method: GET, path: /, status: 200}
+out:
+  - method: GET
+    path: /
+    status: 200
+    environment: production
+    origin: {host: unknown}
+    summary: GET / gave 200
+"""
 
     output_fields: dict[Annotated[FieldName, AfterValidator(fixed_text)], Interpolated] = Field(min_length=1)
     """Each field and its value. A nested field's parents are made as needed."""

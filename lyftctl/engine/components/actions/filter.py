@@ -62,6 +62,15 @@ class Filter(Action):
 filter:
   how: {expression: status >= 500 or level == "error"}
 """
+    example_events = """\
+in:
+  - {status: 200}
+  - {status: 503}
+  - {level: error}
+out:
+  - {status: 503}
+  - {level: error}
+"""
 
     how: How
     """Which events to keep."""

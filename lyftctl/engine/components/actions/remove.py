@@ -19,6 +19,12 @@ class Remove(Action):
 remove:
   fields: [password, request.headers.cookie]
 """
+    example_events = """\
+in:
+  - {user: ada, password: hunter2, request: {headers: {cookie: s=1, host: example.org}}}
+out:
+  - {user: ada, request: {headers: {host: example.org}}}
+"""
 
     fields: list[FieldName] = Field(min_length=1)
     """The fields to remove."""

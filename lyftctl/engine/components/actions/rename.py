@@ -28,6 +28,12 @@ class Rename(Action):
 rename:
   fields: {component: source, level: severity, text: message}
 """
+    example_events = """\
+in:
+  - {component: billing, level: error, text: card declined}
+out:
+  - {source: billing, severity: error, message: card declined}
+"""
 
     fields: dict[FieldName, FieldName] = Field(min_length=1)
     """Each field and its new name."""

@@ -1,0 +1,169 @@
+"""The `script` action."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple, Self
+
+from pydantic import model_validator
+
+from lyftctl.engine.components.base import Action, FileRef, OptionPath, OptionProblem, StepContext
+from lyftctl.engine.components.options import LocalPath, Ordered, Positive, Size, fixed_text
+from lyftctl.engine.pipeline.batch import Transform, each
+from lyftctl.engine.scripting.deadline import deadline
+from lyftctl.engine.scripting.expressions import ExpressionText
+from lyftctl.engine.scripting.lua_sandbox import Sandbox, SourceError
+from lyftctl.engine.scripting.lua_script import LuaScript, Runner
+from lyftctl.engine.scripting.script_syntax import Namespace, Part
+from lyftctl.model.errors import EventError
+from lyftctl.model.fields import MISSING, getter, remover, same, setter
+from lyftctl.model.ledger import Event
+
+Edit = Callable[[Event], Event]
+
+
+class _Source(NamedTuple):
+    label: str
+    kind: Literal["load", "run", "let"]
+    text: str
+    option: OptionPath
+    file: str | None = None
+
+    def problem(self, error: SourceError) -> OptionProblem:
+        return OptionProblem(self.option, error.reason, error.line, self.file)
+
+
+class Script(Action):
+    """Changes each event with Lua 5.4.
+
+    Fields are bare names, as in any expression, and `_E` is the whole event. In `run`, assigning to a
+    name sets that field and assigning `nil` removes it, so use `local` for anything else. The script's
+    own functions, and what the `load` file sets outside its functions, hide fields of the same name.
+
+    Every event starts afresh: only `count()` remembers anything, and it moves once for each event that
+    calls it. `pairs` goes in order of key. There are no files, processes, modules or network.
+
+    What the script does not change comes out as it went in. Lua sees null as `nil`, so a null field
+    stays unless it is given a value, and it sees an integer beyond 64 bits as the nearest float. A new
+    empty table becomes `{}`.
+
+    An event on which the script fails or passes a limit goes to `errors`, without any of its changes.
+    """
+
+    example = """\
+script:
+  load: levels.lua
+  run: |
+    if user then user.email = nil end
+  let:
+    seconds: round(millis / 1000, 1)
+    slow: seconds > 1
+    level: level_of(status)
+"""
+    example_files = {
+        "levels.lua": """\
+function level_of(status)
+  return status >= 500 and "error" or "info"
+end
+"""
+    }
+    example_events = """\
+in:
+  - {status: 503, millis: 1840, user: {id: 7, email: ada@example.org}}
+out:
+  - {status: 503, millis: 1840, user: {id: 7}, seconds: 1.8, slow: true, level: error}
+"""
+
+    run: str | None = None
+    """Statements, which run first."""
+    let: Ordered[ExpressionText] = {}
+    """Fields and their expressions, in order. Later ones see earlier ones. `nil` leaves a field out."""
+    overwrite: bool = False
+    """Let `let` replace a field that the event already has, even as null. Otherwise it is left as it is."""
+    load: LocalPath | None = None
+    """A file of functions and constants, which is part of the plan. The job then has one worker."""
+    timeout_ms: Positive | None = None
+    """Wall-clock time for an event. It replaces the usual limits: 50 million instructions, 2 s of CPU."""
+    memory_limit_bytes: Size | None = None
+    """What `run`, or one expression, may allocate beyond the event itself. By default 256 MiB."""
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if not (self.let or (self.run and self.run.strip())):
+            raise ValueError("give `run`, `let` or both")
+        if not all(map(fixed_text, self.let)):
+            raise ValueError("a field in `let` has no name")
+        return self
+
+    def file_refs(self) -> Iterable[FileRef]:
+        return [FileRef(("load",), self.load)] if self.load else []
+
+    def keeps_state(self) -> bool:
+        # The file is not at hand here, and any of its functions may call count().
+        if self.load or super().keeps_state():
+            return True
+        return any("count" in Part(source.kind, source.text).calls for source in self._sources({}))
+
+    def check(self, files: Mapping[str, str]) -> Iterator[OptionProblem]:
+        sources, parts = self._sources(files), []
+        for source in sources:
+            try:
+                parts.append(Part(source.kind, source.text))
+            except SourceError as error:
+                yield source.problem(error)
+        if len(parts) < len(sources):  # the names that an unreadable part defines would seem unknown
+            return
+        namespace = Namespace(parts)
+        for source, part in zip(sources, parts, strict=True):
+            try:
+                namespace.rewrite(part)
+            except SourceError as error:
+                yield source.problem(error)
+
+    def build(self, context: StepContext) -> Transform:
+        parts = {source.label: Part(source.kind, source.text) for source in self._sources(context.files)}
+        sandbox = Sandbox(self.memory_limit_bytes, has_deadline=self.timeout_ms is not None)
+        script, timeout = LuaScript(parts, sandbox, context.state), self.timeout_ms
+        edits = [_statements(script.runner("run"))] if self.run else []
+        edits += [_assignment(name, script.runner(f"let {name}"), self.overwrite) for name in self.let]
+
+        def change(event: Event) -> Event:
+            script.start_event()
+            for edit in edits:
+                event = edit(event)
+            return event
+
+        def change_in_time(event: Event) -> Event:
+            with deadline(timeout):
+                return change(event)
+
+        return each(change_in_time if timeout else change)
+
+    def _sources(self, files: Mapping[str, str]) -> list[_Source]:
+        sources = [_Source("load", "load", files[self.load], ("load",), self.load)] if self.load else []
+        sources += [_Source("run", "run", self.run, ("run",))] if self.run else []
+        return sources + [
+            _Source(f"let {name}", "let", text, ("let", name)) for name, text in self.let.items()
+        ]
+
+
+def _statements(run: Runner) -> Edit:
+    def edit(event: Event) -> Event:
+        event, returned = run(event)
+        if returned is not None:
+            raise EventError("`run` returned a value, which would be lost; assign to fields instead")
+        return event
+
+    return edit
+
+
+def _assignment(name: str, evaluate: Runner, overwrite: bool) -> Edit:
+    get, put, remove = getter(name), setter(name), remover(name)
+
+    def edit(event: Event) -> Event:
+        if not overwrite and get(event) is not MISSING:
+            return event
+        event, value = evaluate(event)
+        if same(get(event), value):
+            return event
+        return remove(event) if value is None else put(event, value)
+
+    return edit
