@@ -29,6 +29,7 @@ _WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
 }
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,999})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_PASTED_SPACE = re.compile(r"[ -]*(?:[\w.-]+:)?\xa0")
 _QUOTE_TEMPLATE = 'put a value with a template in quotes: "{{ name }}"'
 
 
@@ -133,7 +134,11 @@ class Tree:
         index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
         cause = ", ".join(filter(None, [error.context, error.problem]))
         hint = None
-        if re.search(r"(?:[:,\[-]\s*|\{[^\"']*)\{\{", lines[index]):
+        if lines[index].lstrip("\ufeff").startswith("```"):
+            hint = "remove the Markdown fence around the workflow"
+        elif pasted := [n + 1 for n, line in enumerate(lines[: index + 1]) if _PASTED_SPACE.match(line)]:
+            hint = f"line {pasted[0]} has a no-break space, as text from a web page may; type a plain one"
+        elif re.search(r"(?:[:,\[-]\s*|\{[^\"']*)\{\{", lines[index]):
             hint = _QUOTE_TEMPLATE
         elif re.search(r"\$\{|[:,\[-]\s*[*@`%]|: [^{\[]*: ", lines[index]):
             hint = "put the value in quotes"

@@ -28,7 +28,8 @@ def searcher(pattern: str) -> Callable[[str], "regex.Match[str] | None"]:
 
     def search(text: str) -> "regex.Match[str] | None":
         try:
-            return find(text, timeout=TIMEOUT_SECONDS)
+            # By position: reading one keyword costs `regex` half as much as matching a log line.
+            return find(text, None, None, False, False, TIMEOUT_SECONDS)
         except (TimeoutError, MemoryError):
             raise EventError(f"the pattern `{pattern}` took too long on this event") from None
 

@@ -97,6 +97,9 @@ class RecordReader:
         rejects: list[Failed] = []
         if self._codec != "utf-8":
             data, origin = self._transcode(data, origin, rejects), replace(origin, offset=None)
+        if self.position.offset == 0 and b"\n" not in data:
+            # A whole file with no LF ends its lines with CR. In any other, a lone CR is part of its line.
+            data = data.replace(b"\r", b"\n")
         if self.position.unterminated and data.startswith((b"\n", b"\r\n")):
             origin = replace(origin, line=origin.line - 1)
         lines = origin.line - 1 + data.count(b"\n") + (not data.endswith(b"\n"))

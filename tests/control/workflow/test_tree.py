@@ -75,3 +75,11 @@ def test_bytes_that_are_not_text_are_located():
 
 def test_tags_are_refused():
     assert [problem.line for problem in Tree("f", b"a: 1\nb: !include x\n").problems] == [2]
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [("```yaml\na: 1\n```\n", "Markdown fence"), ("a:\xa01\nb: 2\n", "line 1 has a no-break")],
+)
+def test_what_pasting_leaves_behind_gets_a_hint(text, hint):
+    assert hint in refusal(text.encode()).hint

@@ -1,5 +1,6 @@
 import gzip
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -42,3 +43,16 @@ def test_lines_come_out_the_same_however_they_are_cut(
         found |= {failure.origin.line: None for failure in failures}
     expected = {at: text if len(text.encode()) <= LIMIT else None for at, text in enumerate(texts, 1) if text}
     assert found == expected
+
+
+@pytest.mark.parametrize("budget", [1, 100])
+@pytest.mark.parametrize(
+    ("data", "texts"), [(b"a\rb\r\rc", ["a", "b", "c"]), (b"a\rb\nc\rd", ["a\rb", "c\rd"])]
+)
+def test_a_lone_cr_ends_lines_only_in_a_file_with_no_lf(tmp_path, budget, data, texts):
+    (tmp_path / "records").write_bytes(data)
+    template = Chunk("step", Origin("step", "records", "g"), form="text")
+    with Content(tmp_path / "records") as content:
+        reader = RecordReader(content, Position("records", 0), template, None)
+        chunks = list(iter(lambda: reader.read(budget, complete=True), None))
+    assert [event["_raw"] for chunk in chunks for event in decode(chunk, "run")[0].events] == texts

@@ -1,0 +1,111 @@
+"""The `extract` action."""
+
+from collections.abc import Iterable, Mapping
+from itertools import compress
+
+import regex
+from pydantic import field_validator
+
+from lyftctl.engine.components.base import Action, OptionProblem, StepContext
+from lyftctl.engine.components.new_fields import merger, require_apart
+from lyftctl.engine.components.options import FieldName
+from lyftctl.engine.components.parsing.log_formats import LOG_FORMATS
+from lyftctl.engine.components.patterns import Pattern, searcher
+from lyftctl.engine.pipeline.batch import Transform, each
+from lyftctl.model.fields import getter
+from lyftctl.model.ledger import Event
+from lyftctl.model.text import plural, some
+
+
+class Extract(Action):
+    """Makes fields from the groups of a regular expression, or from a well-known log format.
+
+    The pattern may match anywhere in the text. Each value is text, or null for a group that took no part
+    in the match. An event that does not match, or has no text in `input-field`, passes on unchanged and is
+    counted in `status`. One on which the pattern takes over a second goes to `errors`.
+
+    | Named pattern | Fields |
+    |---|---|
+    | `apache-common` | `client`, `ident`, `user`, `timestamp`, `method`, `path`, `protocol`, `status`, `bytes`, and `bad_request` for a request line that is not HTTP |
+    | `apache-combined` | those, `referrer` and `user_agent` |
+    | `nginx` | those, and `forwarded_for` if the line ends with it |
+    | `syslog-rfc3164` | `priority`, `timestamp`, `host`, `app`, `pid`, `message`; also reads rsyslog's files |
+    | `syslog-rfc5424` | those, `message_id` and `structured_data` |
+    | `syslog` | either form |
+
+    A named pattern matches the whole line, gives null for a `-`, and leaves escapes as they were logged.
+    """  # noqa: E501
+
+    example = r"""extract:
+  pattern: '^(?<level>[A-Z]+) took (?<millis>\d+)ms'
+  remove: true
+"""
+    example_events = """\
+in:
+  - {_raw: WARN took 950ms}
+  - {_raw: starting}
+out:
+  - {level: WARN, millis: "950"}
+  - {_raw: starting}
+"""
+
+    input_field: FieldName = "_raw"
+    """The text to match."""
+    pattern: Pattern
+    """A regular expression with groups, or the name of a log format. `(?<name>...)` names its own field."""
+    output_fields: list[FieldName] = []
+    """A field for each unnamed group, in order, or else for every group."""
+    remove: bool = False
+    """Remove `input-field` from an event that matches."""
+    drop: bool = False
+    """Drop an event that does not match."""
+    suppress_warnings: bool = False
+    """Do not count non-matches in `status`."""
+    overwrite: bool = False
+    """Replace a field that holds another value. Otherwise such an event goes to `errors`."""
+
+    @field_validator("pattern")
+    @classmethod
+    def _has_groups(cls, pattern: str) -> str:
+        if pattern not in LOG_FORMATS and not regex.compile(pattern).groups:
+            raise ValueError(f"expected a regular expression with groups, or one of: {some(LOG_FORMATS)}")
+        return pattern
+
+    def check(self, files: Mapping[str, str]) -> Iterable[OptionProblem]:
+        try:
+            require_apart(filter(None, self._group_fields()))
+        except ValueError as error:
+            yield OptionProblem(("output-fields" if self.output_fields else "pattern",), str(error))
+
+    def build(self, context: StepContext) -> Transform:
+        get, search, fields = getter(self.input_field), searcher(self._expression()), self._group_fields()
+        names, wants_all = tuple(filter(None, fields)), all(fields)
+        merge = merger(names, overwrite=self.overwrite, remove=self.input_field if self.remove else None)
+
+        def extract(event: Event) -> Event | None:
+            if type(text := get(event)) is str and (match := search(text)):
+                values = match.groups() if wants_all else compress(match.groups(), fields)
+                return merge(event, dict(zip(names, values)))  # noqa: B905 (a keyword makes zip slow)
+            if not self.suppress_warnings:
+                context.notes[f"extract: `{self.input_field}` did not match"] += 1
+            return None if self.drop else event
+
+        return each(extract)
+
+    def _expression(self) -> str:
+        return LOG_FORMATS.get(self.pattern, self.pattern)
+
+    def _group_fields(self) -> list[str | None]:
+        """Each group's field, or None for one that only groups."""
+        compiled = regex.compile(self._expression())
+        named = {number: name for name, number in compiled.groupindex.items()}
+        given, unnamed = len(self.output_fields), compiled.groups - len(named)
+        if given == compiled.groups:
+            return list(self.output_fields)
+        if given != unnamed and (given or not named):
+            raise ValueError(
+                f"the pattern has {plural(unnamed, 'unnamed group')} and `output-fields` names {given};"
+                " write `(?:...)` for a group that gives no field"
+            )
+        rest = iter(self.output_fields)
+        return [named.get(number) or next(rest, None) for number in range(1, compiled.groups + 1)]

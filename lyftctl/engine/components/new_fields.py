@@ -1,0 +1,49 @@
+"""Puts the fields that a parsing action worked out into an event, with one copy and no value lost."""
+
+from collections.abc import Callable, Iterable
+from itertools import permutations
+from typing import Any
+
+from lyftctl.engine.components.merging import merged, placer
+from lyftctl.model.fields import MISSING, getter, is_plain, parts_of, remover
+from lyftctl.model.ledger import Event
+
+Merge = Callable[[Event, dict[str, Any]], Event]
+
+
+def require_apart(names: Iterable[str]) -> None:
+    """Raises ValueError if one name is another, or lies inside it."""
+    for (outer, prefix), (inner, parts) in permutations([(name, parts_of(name)) for name in names], 2):
+        if parts[: len(prefix)] == prefix:
+            raise ValueError(f"`{inner}` is set twice" + ("" if inner == outer else f": also by `{outer}`"))
+
+
+def merger(names: Iterable[str] = (), *, overwrite: bool, remove: str | None = None) -> Merge:
+    """`names` are the workflow's, and may be nested. Any other key came from the data, and is top-level.
+
+    `remove` names a field that the event has. It goes first, so a new field may take its name. A null
+    never replaces a value.
+    """
+    nested = {name: (getter(name), placer(name, overwrite)) for name in names if not is_plain(name)}
+    take_out = remover(remove) if remove else None
+
+    def with_care(event: Event, new: dict[str, Any]) -> Event:
+        result = take_out(event) if take_out else event
+        plain = {k: v for k, v in new.items() if k not in nested and (v is not None or k not in result)}
+        result = merged(result, plain, overwrite)
+        for name, (get, place) in nested.items():
+            if name in new and (new[name] is not None or get(result) is MISSING):
+                result = place(result, new[name])
+        return result
+
+    def at_once(event: Event, new: dict[str, Any]) -> Event:
+        if remove and len(event) == 1:
+            return new
+        result = event | new
+        if len(result) < len(event) + len(new):
+            return with_care(event, new)
+        if remove:
+            del result[remove]
+        return result
+
+    return with_care if nested or (remove and not is_plain(remove)) else at_once

@@ -1,0 +1,1 @@
+"""Text to values, for the actions that parse: numbers, times, logs and lookup tables."""

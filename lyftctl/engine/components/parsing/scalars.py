@@ -1,0 +1,57 @@
+"""Numbers and booleans from text. Python alone would also take `nan`, `1_000` and non-ASCII digits."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from lyftctl.engine.components.interpolation import as_text
+
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]+)?").fullmatch
+_PLAIN_NUMBER = re.compile(r"(?!-0\Z)-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?").fullmatch
+_FLOAT_DIGITS = 15
+_PLAIN_BOOLEANS = dict.fromkeys(["true", "True", "TRUE"], True)
+_PLAIN_BOOLEANS |= dict.fromkeys(["false", "False", "FALSE"], False)
+_BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], True)
+_BOOLEANS |= dict.fromkeys(["false", "no", "off", "0"], False)
+
+
+def to_number(value: Any) -> int | float:
+    if type(value) is str:
+        if value.isdigit() and value.isascii() and len(value) < 100:
+            return int(value)
+        if match := _NUMBER(value):
+            if not math.isfinite(number := float(value)):
+                raise ValueError("is too large a number")
+            return number if match.lastindex else int(value)
+    elif type(value) is int or type(value) is float:
+        return value
+    raise ValueError("is not a number")
+
+
+def to_boolean(value: Any) -> bool:
+    if (answer := _BOOLEANS.get(as_text(value).lower())) is None:
+        raise ValueError("is not true, false, yes, no, on, off, 1 or 0")
+    return answer
+
+
+def guess(value: Any) -> Any:
+    """Only what is plainly a number or a boolean. `007`, `+44` and `12e34` are more likely to be ids."""
+    if type(value) is not str:
+        return value
+    if not (match := _PLAIN_NUMBER(value)):
+        return _PLAIN_BOOLEANS.get(value, value)
+    if not match[1]:
+        return int(value)
+    number = float(value)
+    fits = len(value.lstrip("-").rstrip("0")) <= _FLOAT_DIGITS + 1 or repr(number) == value
+    return number if fits else value
+
+
+CONVERSIONS: dict[str, Callable[[Any], Any]] = {
+    "num": to_number,
+    "str": as_text,
+    "bool": to_boolean,
+    "auto": guess,
+}
+"""Each raises ValueError with the rest of a sentence that starts with the field's name."""

@@ -1,0 +1,73 @@
+import pytest
+
+from tests.support.actions import Bench
+
+
+@pytest.fixture
+def csv(tmp_path):
+    return Bench(tmp_path, "csv")
+
+
+def test_named_columns_are_typed(csv):
+    options = r"{fields: {a: str, b: num, c: bool, d: auto}, delim: '\t', remove: true}"
+    assert csv.run(options, '007\t\tyes\t"1"', 'x\t2.5\t0\t"a\t""b"""').events == [
+        {"a": "007", "b": None, "c": True, "d": 1},
+        {"a": "x", "b": 2.5, "c": False, "d": 'a\t"b"'},
+    ]
+
+
+@pytest.mark.parametrize("cut", [1, 2, 3])
+def test_each_file_keeps_its_own_header_wherever_chunks_are_cut(csv, cut):
+    lines = ["a,b,", "1,2,", "a,b,", "3,4,"]
+    chunks = [("one", 1, lines[:cut]), ("two", 1, ["b,a", "5,6"]), ("one", cut + 1, lines[cut:])]
+    seen = csv.run_chunks("{autoconvert: true, remove: true}", chunks)
+    assert sorted((event["a"], event["b"]) for event in seen.events) == [(1, 2), (3, 4), (6, 5)]
+    assert (seen.errors, seen.notes.total()) == ([], 3)
+
+
+def test_a_row_from_the_middle_of_a_file_is_not_taken_for_its_header(csv):
+    seen = csv.run_chunks("{header: true}", [("file", 50, ["1,2", "3,4"])])
+    assert (seen.events, ["no header was read" in it for it in seen.errors]) == ([], [True, True])
+
+
+def test_fields_find_a_header_below_a_title(csv):
+    seen = csv.run("{header: true, fields: {b: num}, remove: true}", "Report,", ",", "a,b", "1,2")
+    assert (seen.events, len(seen.errors)) == ([{"a": "1", "b": 2}], 1)
+
+
+def test_text_with_several_rows_has_its_own_header(csv):
+    events = {"id": 1, "t": 'a\r\n"x\ny"\r\nz'}, {"id": 2, "t": "b\nw\n"}, {"id": 3, "t": "c\n"}, {"id": 4}
+    assert csv.run("{input-field: t, remove: true}", *events).events == [
+        {"id": 1, "a": "x\ny"},
+        {"id": 1, "a": "z"},
+        {"id": 2, "b": "w"},
+        {"id": 4},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("event", "reason"),
+    [
+        ("x", "1 cell for 2 columns"),
+        ("x,1,2", "3 cells"),
+        ('rest of a cell",1', "stray quote"),
+        ('"x"y,1', "closing quote"),
+        ("x,y", "`b` is not a number"),
+        ({"_raw": "x,1", "a": "old"}, "`a` already holds"),
+    ],
+)
+def test_a_doubtful_row_is_an_error(csv, event, reason):
+    assert reason in csv.run("{fields: {a: str, b: num}}", event).errors[0]
+
+
+@pytest.mark.parametrize(("header", "reason"), [("a,a", "another"), (",a", "no name"), ("a;b", "`delim`")])
+def test_no_row_passes_under_a_doubtful_header(csv, header, reason):
+    seen = csv.run("{}", header, "1,2", "3,4")
+    assert (seen.events, reason in seen.errors[0]) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [("{header: false}", "`fields` must name"), ("{delim: ab}", "one character")]
+)
+def test_validate_refuses(csv, options, message):
+    assert message in csv.refusal(options)

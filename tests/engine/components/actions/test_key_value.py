@@ -1,0 +1,44 @@
+import pytest
+
+from tests.support.actions import Bench
+
+
+@pytest.fixture
+def split(tmp_path):
+    return Bench(tmp_path, "key-value")
+
+
+@pytest.mark.parametrize(
+    ("options", "text", "event"),
+    [
+        ("", " a=1  b= c.d=x=y\te=it's ", {"a": "1", "b": "", "c.d": "x=y", "e": "it's"}),
+        ("", r"""a="x \"y\" b=2" c='C:\dir' d=''""", {"a": 'x "y" b=2', "c": r"C:\dir", "d": ""}),
+        ("autoconvert: true", 'a=1 b="1" c=007 d=true', {"a": 1, "b": "1", "c": "007", "d": True}),
+        ("delim: ',', key-value-delim: ':'", 'a b : 1:2 ,, c: "x,y" ,', {"a b": "1:2", "c": "x,y"}),
+        ("delim: '||', key-value-delim: '=>'", "a=>1|2||b=>3", {"a": "1|2", "b": "3"}),
+        ("multiple: array", "a=1 b=2 a=1", {"a": ["1", "1"], "b": "2"}),
+        ("multiple: first", "a=1 a=2", {"a": "1"}),
+        ("multiple: last", "a=1 a=2", {"a": "2"}),
+        ("", "a=1 a=1", {"a": "1"}),
+    ],
+)
+def test_pairs_become_fields(split, options, text, event):
+    assert repr(split.run(f"{{remove: true, {options}}}", text).events) == repr([event])
+
+
+def test_text_that_is_not_a_pair_is_kept_and_counted(split):
+    seen = split.run("{remove: true}", "msg=disk full", "=1", " ", {})
+    assert seen.events == [{"_raw": "msg=disk full", "msg": "disk"}, {"_raw": "=1"}, {"_raw": " "}, {}]
+    assert seen.notes.total() == 4
+
+
+@pytest.mark.parametrize(
+    ("event", "reason"),
+    [('a="x b=2', "closing quote"), ("a=1 a=2", "several values"), ("_raw=x", "`_raw` already holds")],
+)
+def test_a_doubtful_pair_is_an_error(split, event, reason):
+    assert reason in split.run("{}", event).errors[0]
+
+
+def test_the_two_delimiters_must_differ(split):
+    assert "must not be `delim`" in split.refusal("{delim: '='}")

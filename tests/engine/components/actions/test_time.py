@@ -1,0 +1,122 @@
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support.actions import Bench
+
+
+@pytest.fixture
+def time(tmp_path):
+    return Bench(tmp_path, "time")
+
+
+BERLIN = "input-timezone: Europe/Berlin"
+
+
+def read(time, options, *values):
+    seen = time.run(f"{{input-field: t, {options}}}", *({"t": value} for value in values))
+    return [event["t"] for event in seen.events] + seen.errors
+
+
+@pytest.mark.parametrize(
+    ("options", "value", "utc"),
+    [
+        ("", "2025-03-03T09:15:02.123999999+01:00", "2025-03-03T08:15:02.123"),
+        ("", "2025-03-03 09:15:02,5", "2025-03-03T09:15:02.500"),
+        (BERLIN, "2025-07-01", "2025-06-30T22:00:00.000"),
+        (BERLIN, "2025-07-01t00:00:00z", "2025-07-01T00:00:00.000"),
+        (f"{BERLIN}, ambiguous: later", "2025-10-26T02:30:00", "2025-10-26T01:30:00.000"),
+        (f"{BERLIN}, input-format: '%F %R %Z'", "2025-10-26 02:30 CEST", "2025-10-26T00:30:00.000"),
+        ("input-timezone: '-03:30'", "2025-01-01T00:00", "2025-01-01T03:30:00.000"),
+        ("input-format: epoch_secs", 1700000000.001, "2023-11-14T22:13:20.001"),
+        ("input-format: epoch_msecs", "-1", "1969-12-31T23:59:59.999"),
+        ("input-formats: [epoch_secs, '%D %I:%M %p']", "1/2/25 12:05 am", "2025-01-02T00:05:00.000"),
+        ("input-format: '%b %e %T%.f', input-year: 2024", "Feb  9 01:02:03", "2024-02-09T01:02:03.000"),
+        ("input-format: '%Y%m%d'", 20250303, "2025-03-03T00:00:00.000"),
+    ],
+)
+def test_times_are_read_into_utc(time, options, value, utc):
+    assert read(time, options, value) == [f"{utc}Z"]
+
+
+@pytest.mark.parametrize(
+    "format", ["%d/%b/%Y:%H:%M:%S %z", "%A, %B %d %y %I.%M.%S%p%z", "%Y%m%d%H%M%S%f%z", "%Y-%j %H%% %z"]
+)
+def test_compiled_formats_agree_with_strptime(time, format):
+    seeded, start = random.Random(1), datetime.fromisoformat("1990-01-01T00:00-05:30")
+    texts = [(start + timedelta(seconds=seeded.uniform(0, 2e9))).strftime(format) for _ in range(300)]
+    expected = [datetime.strptime(text, format).astimezone(UTC).strftime("%F %T.%f") for text in texts]
+    assert read(time, f"input-format: '{format}', output-format: '%F %T%.f'", *texts) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "value", "reason"),
+    [
+        ("", "1701011210101", "not a time in the format `default_iso`"),
+        ("", "2025-02-30", "not a time"),
+        ("", "2025-02-03T10.5", "not a time"),
+        ("", "0001-01-01T00:00+01:00", "not a time"),
+        ("input-format: epoch_secs", 1700000000000, "not a time"),
+        ("input-format: epoch_secs", True, "not a time"),
+        ("input-format: '%Y%m%d'", "2024111", "not a time"),
+        ("input-format: '%Y %j'", "2025 366", "not a time"),
+        ("input-format: '%F %R %Z'", "2025-01-01 00:00 CST", "set `input-timezone`"),
+        (BERLIN, "2025-03-30T02:30:00", "never happened"),
+        (BERLIN, "2025-10-26T02:30:00", "happened twice"),
+    ],
+)
+def test_a_doubtful_time_is_an_error(time, options, value, reason):
+    assert reason in read(time, options, value)[0]
+
+
+@pytest.mark.parametrize(
+    ("format", "written"),
+    [
+        ("epoch_secs", 1700000000),
+        ("epoch_msecs", 1700000000987),
+        ("'%s%.3f %:z %%s'", "1700000000.987 +00:00 %s"),
+        ("'%-d %b %Y'", "14 Nov 2023"),
+    ],
+)
+def test_output_formats(time, format, written):
+    assert read(time, f"output-format: {format}", "2023-11-14T22:13:20.987654Z") == [written]
+
+
+def test_a_time_without_a_year_is_the_most_recent_one(time):
+    days = [datetime.now(UTC) - timedelta(days=back) for back in (0, 180, 360)]
+    texts = [day.strftime("%b %d") for day in days]
+    assert read(time, "input-format: '%b %d', output-format: '%F'", *texts) == [f"{it:%F}" for it in days]
+
+
+def test_a_missing_time_is_counted_and_a_taken_output_field_is_kept(time):
+    events = {}, {"t": "1970-01-02"}, {"t": "1970-01-02", "at": 1}
+    options = "input-field: t, output-field: at, output-format: epoch_secs"
+    seen = time.run(f"{{{options}}}", *events)
+    assert (seen.events, seen.notes.total()) == ([{}, {"t": "1970-01-02", "at": 86400}], 1)
+    assert "`at` already holds" in seen.errors[0]
+    assert time.run(f"{{{options}, overwrite: true}}", events[2]).events[0]["at"] == 86400
+
+
+def test_without_an_input_it_writes_the_current_time(time):
+    before = int(datetime.now(UTC).timestamp())
+    [event] = time.run("{output-field: at, output-format: epoch_secs}", {}).events
+    assert before <= event["at"] <= datetime.now(UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("input-format: yyyy-MM-dd", "expected default_iso"),
+        ("input-format: '%F %Q'", "`%Q` is not a supported"),
+        ("input-format: '%F %H:%m'", "the month twice"),
+        ("input-format: '%T'", "needs a month and a day"),
+        ("input-format: '%F %I:%M'", "`%I` and `%p`"),
+        ("output-format: '%F %'", "`%` is not a supported"),
+        ("input-timezone: Europe/Berln", "expected a time zone"),
+        ("input-timezone: Europe", "expected a time zone"),
+        ("input-format: '%F', input-formats: ['%D']", "not both"),
+    ],
+)
+def test_validate_refuses(time, options, message):
+    assert message in time.refusal(f"{{input-field: t, {options}}}")

@@ -1,0 +1,62 @@
+"""One action in a workflow of its own, loaded and run in process as a job would run it."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from lyftctl.control.compiler import compile_workflow
+from lyftctl.control.workflow import Inputs, load
+from lyftctl.engine.components.base import StepContext
+from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.pipeline.flow import Pipeline
+from lyftctl.model.errors import LyftError
+from lyftctl.model.ledger import NOTE, Origin
+
+
+class Bench:
+    OPTIONS_LINE = 5
+
+    def __init__(self, folder, kind):
+        self.folder, self.kind = Path(folder), kind
+
+    def job(self, options):
+        file = self.folder / "w.lyft.yaml"
+        head = "name: w\ninput: {echo: {event: x}}\noutput: print\nactions:\n"
+        file.write_text(f"{head}  - {self.kind}: {options}\n", "utf-8")
+        [workflow] = load(file, Inputs("", {}), lambda name: "run")
+        [job] = compile_workflow(workflow).jobs
+        return job
+
+    def problem(self, options):
+        with pytest.raises(LyftError) as caught:
+            self.job(options)
+        [problem] = caught.value.problems
+        return problem
+
+    def refusal(self, options):
+        problem = self.problem(options)
+        assert problem.line == self.OPTIONS_LINE
+        return problem.message
+
+    def run(self, options, *events):
+        """An event given as text is a line in `_raw`."""
+        return self.run_chunks(options, [("file", 1, events)])
+
+    def run_chunks(self, options, chunks):
+        """A chunk is a file's name, its first line and its events. The job restarts before each."""
+        job, state = self.job(options), b"{}"
+        seen = SimpleNamespace(events=[], errors=[], notes=Counter())
+        for file, line, events in chunks:
+            data = "".join(json.dumps({"_raw": it} if type(it) is str else it) + "\n" for it in events)
+            context = StepContext("w", job.files, json.loads(state))
+            pipeline = Pipeline(job, "run", {"w": context}.get)
+            result = pipeline.process(Chunk("w", Origin("w", file, file, line), data.encode()))
+            state = result.state.get("w", state)
+            seen.events += [json.loads(it) for out in result.outputs.values() for it in out.data.splitlines()]
+            seen.errors += [record.reason for record in result.dead]
+            counts = result.counts["w"].items()
+            seen.notes.update({key.removeprefix(NOTE): n for key, n in counts if key.startswith(NOTE)})
+        return seen
