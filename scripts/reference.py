@@ -29,7 +29,7 @@ def type_words(schema, defs):
         return " or ".join(dict.fromkeys(arms))
     if "enum" in schema or "const" in schema:
         return ", ".join(f"`{value}`" for value in schema.get("enum", [schema.get("const")]))
-    if schema.get("title") in ("duration", "size"):
+    if schema.get("title") in ("duration", "size", "expression"):
         return schema["title"]
     if schema.get("type") == "array":
         return "list"

@@ -89,7 +89,9 @@ def _is_endless(step: Step) -> bool:
 
 
 def _needs_one_worker(step: Step) -> bool:
-    return any(part.component.keeps_state() or part.component.has_side_effects() for part in step.parts())
+    return any(
+        part.component.keeps_state(step.files) or part.component.has_side_effects() for part in step.parts()
+    )
 
 
 def _owned(step: Step, fed_endlessly: bool) -> list[Owned]:

@@ -6,7 +6,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "log-router"
 
 
 def test_every_command_answers_with_one_json_document(shell):
-    assert shell.json("init")["files"] == ["hello.lyft.yaml", "hello-events.jsonl"]
+    assert shell.json("init")["files"] == ["hello.lyft.yaml", "hello.test.yaml", "hello-events.jsonl"]
     assert shell.json("validate")["workflows"][0]["workflow"] == "hello"
     planned = shell.json("plan", "--out", "p.plan", "--detailed-exitcode", code=2)
     assert shell.json("show", "p.plan")["plan"]["id"] == planned["plan"]["id"]

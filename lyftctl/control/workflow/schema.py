@@ -1,6 +1,6 @@
 """The structure of a workflow file. Components describe their own options.
 
-Parts marked SkipValidation are validated one by one, so that a fault in one hides none in another.
+Steps, components and `expect` are validated one by one, so that a fault in one hides none in another.
 """
 
 from typing import Annotated, Any, ClassVar
@@ -12,6 +12,10 @@ from lyftctl.engine.components.options import FieldName, LocalPath, Name, Option
 
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
+
+
+def _later(value: Any) -> Any:
+    return value
 
 
 def _as_map(value: Any) -> Any:
@@ -104,14 +108,17 @@ class Heading(Named):
     """Values for `{{ name }}`. They may refer to each other; `--var-file` and `--var` override them."""
     workers: Positive | None = None
     """Worker processes for each job: by default one a core. A job that keeps state or calls out has one."""
-    expect: SkipValidation[ExpectOptions] | None = None
+    expect: Annotated[Any, BeforeValidator(_later, json_schema_input_type=ExpectOptions)] = None
     """What verify should find."""
 
 
 class WorkflowFile(Heading):
     """A graph of steps."""
 
-    steps: Annotated[dict[Name, SkipValidation[StepOptions]], Field(min_length=1)]
+    steps: Annotated[
+        dict[Name, Annotated[Any, BeforeValidator(_later, json_schema_input_type=StepOptions)]],
+        Field(min_length=1),
+    ]
     """The steps by name, in any order."""
 
 

@@ -66,7 +66,7 @@ class Component(Options):
     example_events: ClassVar[str] = ""
     """For an action: YAML with the lists `in` and `out`. The reference shows it, and a test runs it."""
 
-    def keeps_state(self) -> bool:
+    def keeps_state(self, files: Mapping[str, str]) -> bool:
         return False
 
     def has_side_effects(self) -> bool:
@@ -114,7 +114,7 @@ class Action(Component):
     condition: Expression | None = None
     """The action is skipped for an event on which this is false."""
 
-    def keeps_state(self) -> bool:
+    def keeps_state(self, files: Mapping[str, str]) -> bool:
         return self.condition is not None and expressions.keeps_state(self.condition)
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """The two ways a step can send events to named ports."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -47,7 +48,7 @@ class Conditional(Dispatch):
             _not_reserved(name)
         return ports
 
-    def keeps_state(self) -> bool:
+    def keeps_state(self, files: Mapping[str, str]) -> bool:
         return any(map(expressions.keeps_state, self.ports.values()))
 
     def port_names(self) -> list[str]:

@@ -39,7 +39,7 @@ def build_step(spec: StepSpec, context: StepContext) -> Step:
 
     def context_for(kind: str, component: Component) -> StepContext:
         """State goes by kind and turn, not by position, so that adding a plain action moves none."""
-        if not component.keeps_state():
+        if not component.keeps_state(context.files):
             return replace(context, state={})
         keepers[kind] += 1
         return replace(context, state=context.state.setdefault(f"{kind}#{keepers[kind]}", {}))

@@ -19,6 +19,11 @@ MOST_WORKERS = 8
 SLOTS_PER_WORKER = 4
 STALL_SECONDS = 5
 MOST_UNEXPLAINED_CRASHES = 8
+TIME_LIMITS = {
+    -signal.SIGALRM: "ran past `timeout-ms`",
+    -signal.SIGVTALRM: "Lua ran past its limit of CPU time; a pattern may backtrack without end",
+}
+"""How a worker ends itself when a script will not stop."""
 FIRST_PRIVATE_DESCRIPTOR = 4
 """Below it are the standard streams and the job's lock."""
 
@@ -128,7 +133,7 @@ class Pool:
     def _replace(self, process: _Process) -> None:
         self._processes.remove(process)
         code = process.end()
-        if code != -signal.SIGALRM:
+        if code not in TIME_LIMITS:
             self._log("warning", f"worker {process.pid} {children.ending(code)}")
         if process.tickets:
             _investigate(process.tickets[0][1], read_pulse(process.pulse), code)
@@ -138,13 +143,13 @@ class Pool:
 
 def _investigate(ticket: Ticket, pulse: Pulse, code: int) -> None:
     """Once may be chance. After that go event by event, and blame one that kills a worker twice."""
-    timed_out = code == -signal.SIGALRM  # a worker ends itself so when a script passes its time limit
+    timed_out = code in TIME_LIMITS
     ticket.crashes += 1
     if pulse.step and pulse.row is not None and not pulse.waiting:
         suspect = (pulse.step, pulse.position, pulse.row)
         ticket.suspects[suspect] += 1
         if timed_out or ticket.suspects[suspect] > 1:
-            reason = "ran past `timeout-ms`" if timed_out else f"its worker {children.ending(code)}, twice"
+            reason = TIME_LIMITS.get(code, f"its worker {children.ending(code)}, twice")
             ticket.task.blamed.append((suspect, reason))
             ticket.crashes = 0
     if ticket.crashes >= MOST_UNEXPLAINED_CRASHES:

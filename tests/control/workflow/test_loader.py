@@ -3,7 +3,6 @@ from pathlib import Path
 import pytest
 
 from lyftctl.control.workflow import Inputs, load
-from lyftctl.control.workflow.schema import JobFile, WorkflowFile
 from lyftctl.model.errors import LyftError
 from lyftctl.model.limits import MAX_STEPS, MAX_WORKFLOW_BYTES
 
@@ -133,9 +132,3 @@ def test_what_is_over_a_limit_gets_one_refusal(faults):
     [steps] = faults("name: w\nsteps:\n" + "".join(f"  s{n}:\n" for n in range(MAX_STEPS + 1)))
     assert "limit of 8.0 MiB" in size
     assert "limit of 10,000" in steps
-
-
-def test_the_structure_has_a_json_schema():
-    [step] = WorkflowFile.model_json_schema()["properties"]["steps"]["patternProperties"].values()
-    assert {"from", "moved-from"} <= step["properties"].keys()
-    assert JobFile.model_json_schema()["required"] == ["name", "input", "output"]

@@ -1,6 +1,6 @@
 """The `csv` action."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
@@ -75,8 +75,8 @@ out:
             raise ValueError("`autoconvert` has no column left to convert; give one the type `auto`")
         return self
 
-    def keeps_state(self) -> bool:
-        return self.header or super().keeps_state()
+    def keeps_state(self, files: Mapping[str, str]) -> bool:
+        return self.header or super().keeps_state(files)
 
     def build(self, context: StepContext) -> Transform:
         get, record, columns = getter(self.input_field), self._recorder(), list(self.fields)

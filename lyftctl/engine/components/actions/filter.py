@@ -1,7 +1,7 @@
 """The `filter` action."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -77,9 +77,9 @@ out:
     discard_until: bool = False
     """Drop events until `how` keeps one, then keep every event. A restart remembers that it has."""
 
-    def keeps_state(self) -> bool:
+    def keeps_state(self, files: Mapping[str, str]) -> bool:
         counts = self.how.expression is not None and expressions.keeps_state(self.how.expression)
-        return self.discard_until or counts or super().keeps_state()
+        return self.discard_until or counts or super().keeps_state(files)
 
     def build(self, context: StepContext) -> Transform:
         keep = self.how.test(context.state)

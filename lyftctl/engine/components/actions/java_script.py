@@ -55,8 +55,7 @@ class JavaScript(Action):
 
     The store belongs to this action and holds up to 16 MiB. It is committed with the job's progress, so a
     counter is exact after any crash. If this action fails on an event, that event's changes are undone.
-    A script has a store only if the word `store` is in its text. Its job then has one worker, as does the
-    job of any script given by `path`.
+    A script has a store only if the word `store` is in its text. Its job then has one worker.
     """
 
     example = """\
@@ -109,8 +108,8 @@ out:
             raise ValueError("give exactly one of `source` and `path`")
         return self
 
-    def keeps_state(self) -> bool:
-        return self._may_use_store() or super().keeps_state()
+    def keeps_state(self, files: Mapping[str, str]) -> bool:
+        return self._may_use_store(files) or super().keeps_state(files)
 
     def file_refs(self) -> Iterable[FileRef]:
         return [FileRef(("path",), self.path)] if self.path else []
@@ -138,8 +137,8 @@ out:
             timeout_ms=self.timeout_ms,
         )
 
-    def _may_use_store(self) -> bool:
-        return self.source is None or bool(STORE.search(self.source))
+    def _may_use_store(self, files: Mapping[str, str]) -> bool:
+        return bool(STORE.search(self._script(files).source))
 
     def _script(self, files: Mapping[str, str]) -> Script:
         source = files[self.path] if self.path else self.source or ""

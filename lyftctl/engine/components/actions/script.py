@@ -79,7 +79,7 @@ out:
     overwrite: bool = False
     """Let `let` replace a field that the event already has, even as null. Otherwise it is left as it is."""
     load: LocalPath | None = None
-    """A file of functions and constants, which is part of the plan. The job then has one worker."""
+    """A file of functions and constants, which is part of the plan."""
     timeout_ms: Positive | None = None
     """Wall-clock time for an event. It replaces the usual limits: 50 million instructions, 2 s of CPU."""
     memory_limit_bytes: Size | None = None
@@ -96,11 +96,10 @@ out:
     def file_refs(self) -> Iterable[FileRef]:
         return [FileRef(("load",), self.load)] if self.load else []
 
-    def keeps_state(self) -> bool:
-        # The file is not at hand here, and any of its functions may call count().
-        if self.load or super().keeps_state():
+    def keeps_state(self, files: Mapping[str, str]) -> bool:
+        if super().keeps_state(files):
             return True
-        return any("count" in Part(source.kind, source.text).calls for source in self._sources({}))
+        return any("count" in Part(source.kind, source.text).calls for source in self._sources(files))
 
     def check(self, files: Mapping[str, str]) -> Iterator[OptionProblem]:
         sources, parts = self._sources(files), []

@@ -1,4 +1,5 @@
 from collections import Counter
+from collections.abc import Iterator
 
 from xxhash import xxh3_64_hexdigest
 
@@ -8,7 +9,7 @@ from lyftctl.engine.storage.checkpoints import Commit, Progress
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Site, Source, Taken
 from lyftctl.model.ledger import Origin
 
-SENT = "sent"
+SENT = "sent:"
 
 
 class Echo(Input):
@@ -29,37 +30,32 @@ class Echo(Input):
         return self.json_
 
     def backlog(self, site: Site, step: str) -> Backlog:
-        lines, _ = self._unsent(site.progress, step)
-        return Backlog({"echo": sum(len(line) + 1 for line in lines.values())})
+        return Backlog({"echo": sum(len(line) + 1 for _, _, line in self._unsent(site.progress, step))})
 
     def open(self, context: JobContext, step: str) -> Source:
-        lines, sent = self._unsent(context.progress, step)
-        origin = Origin(step, "echo", xxh3_64_hexdigest(repr(sorted(sent.items())).encode()))
-        data = b"\n".join(lines.values())
-        chunk = Chunk(step, origin, data, "json" if self.json_ else "text", lines=list(lines))
-        return _Once(Taken(chunk, Commit({(step, SENT): sent})) if lines else None)
+        return _Lines(
+            Taken(
+                Chunk(step, Origin(step, "echo", key, number), line, "json" if self.json_ else "text"),
+                Commit({(step, SENT + key): True}),
+            )
+            for key, number, line in self._unsent(context.progress, step)
+        )
 
-    def _unsent(self, progress: Progress, step: str) -> tuple[dict[int, bytes], dict[str, int]]:
-        """The lines still to send by number, and how often each line will then have been sent."""
-        sent = Counter(progress.mark(step, SENT, dict[str, int]))
-        seen: Counter[str] = Counter()
-        lines = {}
+    def _unsent(self, progress: Progress, step: str) -> Iterator[tuple[str, int, bytes]]:
+        """Each line with its key and number. A line is known by its text, and by which repeat it is."""
+        sent, seen = progress.marks(step, SENT, bool), Counter[bytes]()
         for number, line in enumerate(self.event.encode().split(b"\n"), 1):
-            if line.strip():
-                key = xxh3_64_hexdigest(line)
-                seen[key] += 1
-                if seen[key] > sent[key]:
-                    lines[number] = line
-        return lines, dict(sent | seen)
+            seen[line] += 1
+            if line.strip() and (key := f"{xxh3_64_hexdigest(line)}-{seen[line]}") not in sent:
+                yield key, number, line
 
 
-class _Once(Source):
-    def __init__(self, taken: Taken | None) -> None:
-        self._taken = taken
+class _Lines(Source):
+    def __init__(self, lines: Iterator[Taken]) -> None:
+        self._lines = lines
 
     def take(self, budget: int) -> Taken | None:
-        taken, self._taken = self._taken, None
-        return taken
+        return next(self._lines, None)
 
     def exhausted(self) -> bool:
         return True

@@ -55,7 +55,7 @@ def test_discard_until_keeps_everything_from_the_first_match_even_after_a_restar
     ],
 )
 def test_it_declares_whether_it_keeps_state(options, stateful):
-    assert Filter.model_validate(options).keeps_state() is stateful
+    assert Filter.model_validate(options).keeps_state({}) is stateful
 
 
 @pytest.mark.parametrize(

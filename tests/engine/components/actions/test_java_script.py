@@ -197,9 +197,9 @@ def test_a_full_store_fails_the_event_until_a_key_is_deleted(js):
 
 def test_only_a_script_that_keeps_state_can_reach_the_store(js):
     body = "ctx.lyft['sto' + 're'].set('a', 1); return event"
-    assert not JavaScript.model_validate(script(body)).keeps_state()
+    assert not JavaScript.model_validate(script(body)).keeps_state({})
     assert "the word `store`" in js(body)[0].reason
-    assert JavaScript.model_validate(script("const {store} = ctx.lyft")).keeps_state()
+    assert JavaScript.model_validate(script("const {store} = ctx.lyft")).keeps_state({})
 
 
 def test_the_timer_is_left_as_it_was_found(js):

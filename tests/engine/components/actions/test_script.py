@@ -78,8 +78,8 @@ def test_count_moves_once_for_an_event_across_run_and_let(act):
     options, state = {"run": "a = count()", "let": {"b": "count()"}}, {}
     act("script", options, {}, state=state)
     assert act("script", options, {}, state=state) == [{"a": 2, "b": 2}]
-    assert Script.model_validate(options).keeps_state()
-    assert not Script.model_validate({"run": "count = count + 1"}).keeps_state()
+    assert Script.model_validate(options).keeps_state({})
+    assert not Script.model_validate({"run": "count = count + 1"}).keeps_state({})
 
 
 @pytest.mark.parametrize(
