@@ -7,6 +7,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.project import Project  # noqa: E402
+from tests.support.server import Server  # noqa: E402
 
 
 @pytest.fixture
@@ -20,3 +21,17 @@ def project(tmp_path):
 def router(project):
     project.example("log-router")
     return project
+
+
+@pytest.fixture
+def serve():
+    """Starts a Server, and stops it after the test."""
+    servers = []
+
+    def start(answer):
+        servers.append(Server(answer))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()

@@ -46,6 +46,10 @@ def observe(
     faults = [(step, problem) for step, backlog in backlogs.items() for problem in backlog.problems]
     faults += ownership.faults(after, held, owned, manifest, claims, selections)
     warnings = [f"step {step}: {text}" for step, backlog in backlogs.items() for text in backlog.warnings]
+    for name, step in manifest.steps().items():
+        for checked in (component.preflight(site) for component in components_of(step)):
+            faults += [(name, problem) for problem in checked.problems]
+            warnings += [f"step {name}: {text}" for text in checked.warnings]
     jobs: dict[str, JobStatus] = {}
     consents: list[Consent] = []
     if record:

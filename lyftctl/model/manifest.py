@@ -79,16 +79,20 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     """The text of each script, lookup table and schema that its steps refer to, by path."""
     id_field: str | None = None
     """`expect.id`, if the job has an output: it then keeps a receipt for each event it delivers."""
+    egress: list[str] | None = None
+    """The `host:port` pairs that it may reach, if it reaches any and the settings restrict them."""
 
 
 class Owned(Struct, frozen=True, omit_defaults=True):
     """Something that a deployment makes, and destroy removes."""
 
     kind: str
-    """A key of control.resources.KINDS: file, store, edge or folder."""
+    """A key of control.resources.KINDS."""
     address: str
     step: str = ""
     retain: bool = False
+    options: dict[str, Any] = {}
+    """Whatever else it takes to find and remove it from the state alone."""
     shareable: bool = False
     """In a manifest: if it is there already, use it. In the state: it was, so destroy leaves it."""
 

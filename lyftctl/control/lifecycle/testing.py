@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from lyftctl.control.differences import differences
-from lyftctl.control.lifecycle.rehearsing import RUN_ID, delivered, given_chunks, input_steps, load_one
+from lyftctl.control.lifecycle.rehearsing import delivered, given_chunks, input_steps, load_one
 from lyftctl.control.workflow import Inputs
 from lyftctl.control.workflow.cases import Case, Suite, canned, find_suites, read_suite
 from lyftctl.control.workflow.variables import flatten
@@ -28,11 +28,13 @@ def run_tests(path: Path, inputs: Inputs, live: bool = False) -> list[CaseResult
     results = []
     for suite in map(read_suite, find_suites(path)):
         variables = flatten(suite.content.vars) | dict(inputs.variables)
-        _, manifest = load_one(suite.workflow, Inputs(inputs.prefix, variables))
+        workflow, manifest = load_one(suite.workflow, Inputs(inputs.prefix, variables))
         _check_names(suite, manifest)
         for index, case in enumerate(suite.content.cases):
             line = suite.document.line(("cases", index))
-            results.append(CaseResult(case.name, suite.document.file, line, _run(case, manifest, live)))
+            results.append(
+                CaseResult(case.name, suite.document.file, line, _run(case, manifest, workflow.base, live))
+            )
     return results
 
 
@@ -63,12 +65,12 @@ def _made_up(values: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _run(case: Case, manifest: Manifest, live: bool) -> list[Mismatch]:
+def _run(case: Case, manifest: Manifest, base: Path, live: bool) -> list[Mismatch]:
     steps, dead = manifest.steps(), []
     found: dict[str, list[Any]] = defaultdict(list)
     given = case.in_ if isinstance(case.in_, dict) else {next(iter(input_steps(manifest))): case.in_}
     try:
-        with _made_up(case.secrets), Rehearsal(manifest, RUN_ID, canned(case.replies), live) as rehearsal:
+        with _made_up(case.secrets), Rehearsal(manifest, base, canned(case.replies), live) as rehearsal:
             for chunk in (
                 it for name, items in given.items() for it in given_chunks(steps[name], items, "test")
             ):

@@ -47,7 +47,7 @@ def trace(
         raise LyftError(f"the workflow has several inputs: {some(steps)}", "Choose one with --input STEP.")
     site = Site(workflow.base, RunFolder(state.resolve() / "runs" / RUN_ID), RUN_ID, Progress())
     chunks = list(given_chunks(chosen[0], list(lines), "--event")) or [_pick(site, chosen, where)]
-    with Rehearsal(manifest, RUN_ID, replies or {}, live) as rehearsal:
+    with Rehearsal(manifest, workflow.base, replies or {}, live) as rehearsal:
         return [
             Trace(
                 chunk.origin, chunk.data.decode(), list(_visits(manifest, rehearsal.run(chunk, watch=True)))

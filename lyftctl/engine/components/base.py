@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from lyftctl.clients.urls import Egress
 from lyftctl.engine.components.options import Options
 from lyftctl.engine.pipeline.batch import Transform
 from lyftctl.engine.scripting import expressions
@@ -42,6 +43,12 @@ class OptionProblem:
 
 
 @dataclass
+class Preflight:
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
 class StepContext:
     """What a component may use while it processes events."""
 
@@ -56,6 +63,11 @@ class StepContext:
     """Tells status why the step is waiting, or with None that it no longer is."""
     replies: list[CannedReply] | None = None
     """Set in a rehearsal: they stand in for every action that has side effects."""
+    run_id: str = "rehearsal"
+    job: str = "job"
+    base: Path = Path()
+    """The workflow's folder."""
+    egress: Egress = None
 
 
 class Component(Options):
@@ -83,6 +95,14 @@ class Component(Options):
     def secret_uses(self) -> Iterable[tuple[str, str | None]]:
         """Each secret's name, with what it is handed over to if that is code or a place of the user's."""
         return ()
+
+    def endpoints(self) -> Iterable[tuple[OptionPath, str]]:
+        """The URLs that it reaches, for the egress rule."""
+        return ()
+
+    def preflight(self, site: Site) -> Preflight:
+        """What plan should say of the world that it needs. Changes nothing, and sends no event."""
+        return Preflight()
 
     def owns(self, step: str) -> Iterable[Owned]:
         return ()

@@ -38,6 +38,7 @@ ACTIONS = Registry[Action](
         "abort": "actions.abort:Abort",
         "add": "actions.add:Add",
         "assert": "actions.assert_:Assert",
+        "call": "actions.call:Call",
         "convert": "actions.convert:Convert",
         "copy": "actions.copy:Copy",
         "csv": "actions.csv:Csv",
@@ -74,6 +75,7 @@ OUTPUTS = Registry[Output](
         "discard": "outputs.discard:Discard",
         "file": "outputs.file:File",
         "file-store": "outputs.file_store:FileStore",
+        "http-post": "outputs.http_post:HttpPost",
         "print": "outputs.print:Print",
     },
 )

@@ -13,7 +13,7 @@ from lyftctl.engine.runtime.intake import Intake, Narrowing
 from lyftctl.engine.runtime.job_files import Report
 from lyftctl.engine.runtime.outlets import Outlets
 from lyftctl.engine.runtime.pool import Pool, Ticket
-from lyftctl.engine.runtime.worker import Reply, Task
+from lyftctl.engine.runtime.worker import Reply, Setup, Task
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.edge import FINISHED
 from lyftctl.engine.storage.endpoints import JobContext
@@ -62,7 +62,7 @@ class Committer:
             step.name: context.progress.saved.get(step.name, {}).get(STATE) for step in context.job.steps
         }
         state = {step: value for step, value in saved.items() if value}
-        self._pool = Pool(context.job, context.run_id, state, context.log)
+        self._pool = Pool(Setup(context.job, context.run_id, context.base, state), context.log)
         self._flights: deque[_Flight] = deque()
 
     def run(self) -> bool:

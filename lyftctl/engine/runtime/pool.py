@@ -6,14 +6,12 @@ import signal
 import socket
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from lyftctl.engine.runtime import children
 from lyftctl.engine.runtime.worker import Pulse, Reply, Setup, Slot, Suspect, Task, Worker, read_pulse
-from lyftctl.model.manifest import JobSpec
-from lyftctl.model.rehearsal import CannedReply
 
 MOST_WORKERS = 8
 SLOTS_PER_WORKER = 4
@@ -75,16 +73,9 @@ class _Process:
 class Pool:
     """Workers start when there is work for them, so a quiet job has one at most."""
 
-    def __init__(
-        self,
-        job: JobSpec,
-        run_id: str,
-        state: dict[str, bytes],
-        log: Callable[[str, str], None],
-        replies: Mapping[str, list[CannedReply]] | None = None,
-    ) -> None:
-        self._setup, self._log = Setup(job, run_id, state, replies or {}), log
-        self._size = job.workers or min(MOST_WORKERS, len(os.sched_getaffinity(0)))
+    def __init__(self, setup: Setup, log: Callable[[str, str], None]) -> None:
+        self._setup, self._log = setup, log
+        self._size = setup.job.workers or min(MOST_WORKERS, len(os.sched_getaffinity(0)))
         self._processes: list[_Process] = []
         self.capacity = self._size * SLOTS_PER_WORKER
 

@@ -3,14 +3,16 @@
 It uses a real worker, so that a script which hangs or crashes behaves as it would in a job.
 """
 
+import secrets
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Self
 
 from msgspec.structs import replace
 
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.runtime.pool import Pool, Ticket
-from lyftctl.engine.runtime.worker import Reply, Task
+from lyftctl.engine.runtime.worker import Reply, Setup, Task
 from lyftctl.model.errors import JobBlocked, JobFailed
 from lyftctl.model.manifest import ComponentSpec, JobSpec, Manifest, StepSpec
 from lyftctl.model.rehearsal import CannedReply
@@ -26,14 +28,16 @@ def _in_memory(step: StepSpec) -> StepSpec:
 
 class Rehearsal:
     def __init__(
-        self, manifest: Manifest, run_id: str, replies: Mapping[str, list[CannedReply]], live: bool = False
+        self, manifest: Manifest, base: Path, replies: Mapping[str, list[CannedReply]], live: bool = False
     ) -> None:
         """`live` makes real calls from the steps that have no canned replies."""
         steps = [_in_memory(step) for step in manifest.steps().values()]
         files = {path: text for job in manifest.jobs for path, text in job.files.items()}
-        job = JobSpec(manifest.workflow, steps, workers=1, files=files)
+        egress = next((job.egress for job in manifest.jobs if job.egress is not None), None)
+        job = JobSpec(manifest.workflow, steps, workers=1, files=files, egress=egress)
+        run_id = secrets.token_hex(8)  # or a service would take a live call for a repeat of the last run's
         canned = dict(replies) if live else {step.name: replies.get(step.name, []) for step in steps}
-        self._pool = Pool(job, run_id, {}, lambda level, text: None, canned)
+        self._pool = Pool(Setup(job, run_id, base, {}, canned), lambda level, text: None)
 
     def __enter__(self) -> Self:
         return self

@@ -7,7 +7,8 @@ import signal
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -101,9 +102,10 @@ class Setup:
 
     job: JobSpec
     run_id: str
+    base: Path
     state: dict[str, bytes]
     """By step, as of the latest reply. A job that keeps state has one worker, so replies come in order."""
-    replies: Mapping[str, list[CannedReply]]
+    replies: Mapping[str, list[CannedReply]] = field(default_factory=dict)
 
 
 class Worker:
@@ -150,6 +152,10 @@ class Worker:
             self._setup.job.files,
             msgspec.json.decode(self._setup.state.get(step, b"{}")),
             replies=self._setup.replies.get(step),
+            run_id=self._setup.run_id,
+            job=self._setup.job.name,
+            base=self._setup.base,
+            egress=self._setup.job.egress,
             waiting=lambda cause: self._say(replace(self._doing, waiting=cause and scrub(cause)[:500])),
         )
 

@@ -1,0 +1,37 @@
+"""URLs that may hold secret references, and the egress rule."""
+
+from collections.abc import Sequence
+from urllib.parse import quote, urlsplit
+
+from lyftctl.model import secrets
+
+Egress = Sequence[str] | None
+"""The exact `host:port` pairs that may be reached. None allows any."""
+
+
+def is_secret(url: str) -> bool:
+    """The whole URL is one secret, as a webhook's often is, so its host is known only at use."""
+    return bool(secrets.REFERENCE.fullmatch(url))
+
+
+def without_secrets(url: str) -> str:
+    """A URL of the same shape that can be parsed."""
+    return secrets.REFERENCE.sub("SECRET", url)
+
+
+def fill(url: str) -> str:
+    if is_secret(url):
+        return secrets.fill(url)
+    return secrets.REFERENCE.sub(lambda match: quote(secrets.fetch(match[1]), safe=""), url)
+
+
+def host_and_port(url: str) -> str:
+    parts = urlsplit(without_secrets(url))
+    host = parts.hostname or ""
+    return f"{f'[{host}]' if ':' in host else host}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
+
+
+def refusal(address: str, egress: Egress) -> str | None:
+    if egress is None or address in egress:
+        return None
+    return f"{address} is not in the `egress` list of lyftctl.yaml"
