@@ -1,0 +1,174 @@
+"""A Docker daemon on this machine. The SDK is slow to import, so that waits for the first request."""
+
+import io
+import os
+import socket
+import tarfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from lyftctl.model.errors import EventError, LyftError
+
+if TYPE_CHECKING:
+    from docker import APIClient
+
+DEFAULT_ADDRESS = "unix:///var/run/docker.sock"
+RUN_LABEL, JOB_LABEL, STEP_LABEL = "lyftctl.run-id", "lyftctl.job", "lyftctl.step"
+PATIENCE_SECONDS = 30
+NOT_FOUND, CONFLICT = 404, 409
+TAR_OVERHEAD = 64 * 1024
+
+
+class Unreachable(LyftError):
+    """The daemon did not answer."""
+
+
+class Refused(LyftError):
+    """The daemon answered with an error."""
+
+    def __init__(self, message: str, status: int | None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def usual_address() -> str:
+    return os.environ.get("DOCKER_HOST") or DEFAULT_ADDRESS
+
+
+class Daemon:
+    """Each method blocks, and raises Unreachable or Refused. For one thread at a time."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+
+    @cached_property
+    def _client(self) -> "APIClient":
+        from docker import APIClient
+
+        # Mounts are this machine's paths, and secrets must not cross a network in the clear.
+        if not self.address.startswith("unix://"):
+            raise Unreachable(f"the Docker daemon must be local, at a unix:// address, not {self.address}")
+        return APIClient(self.address, version="auto", timeout=PATIENCE_SECONDS)
+
+    @contextmanager
+    def _api(self) -> Iterator["APIClient"]:
+        from docker.errors import APIError, DockerException
+
+        try:
+            yield self._client
+        except APIError as error:
+            raise Refused(str(error.explanation or error).strip(), error.status_code) from None
+        except (DockerException, OSError) as error:
+            raise Unreachable(f"cannot reach the Docker daemon at {self.address}: {_why(error)}") from None
+
+    def close(self) -> None:
+        if client := self.__dict__.pop("_client", None):
+            client.close()
+
+    def info(self) -> dict[str, Any]:
+        with self._api() as api:
+            return api.info()
+
+    def has_image(self, image: str) -> bool:
+        with _ignoring(NOT_FOUND), self._api() as api:
+            return bool(api.inspect_image(image))
+        return False
+
+    def pull(self, image: str) -> None:
+        with self._api() as api:
+            for line in api.pull(image, stream=True, decode=True):
+                if "error" in line:
+                    raise Refused(line["error"], None)
+
+    def create(self, name: str, config: dict[str, Any]) -> None:
+        """`config` is the body of the Engine API's request."""
+        with self._api() as api:
+            api.create_container_from_config(config, name)
+
+    def attach(self, name: str) -> socket.socket:
+        """What is sent goes to stdin. Stdout and stderr come back in frames."""
+        with self._api() as api:
+            stream: Any = api.attach_socket(name, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+            with closing(stream._response):
+                return socket.socket(fileno=os.dup(stream.fileno()))
+
+    def start(self, name: str) -> None:
+        with self._api() as api:
+            api.start(name)
+
+    def inspect(self, name: str) -> dict[str, Any]:
+        with self._api() as api:
+            return api.inspect_container(name)
+
+    def write(self, name: str, path: str, content: bytes) -> None:
+        """Any user of the container may read and write the file."""
+        file, archive = PurePosixPath(path), io.BytesIO()
+        entry = tarfile.TarInfo(file.name)
+        entry.size, entry.mode = len(content), 0o666
+        with tarfile.open(fileobj=archive, mode="w") as tar:
+            tar.addfile(entry, io.BytesIO(content))
+        with self._api() as api:
+            api.put_archive(name, str(file.parent), archive.getvalue())
+
+    def read(self, name: str, path: str, most: int) -> bytes:
+        """A regular file's content, which is empty if there is no such file."""
+        archive = bytearray()
+        with _ignoring(NOT_FOUND), self._api() as api:
+            for piece in api.get_archive(name, path, chunk_size=TAR_OVERHEAD)[0]:
+                archive += piece
+                if len(archive) > most + TAR_OVERHEAD:
+                    self.close()  # the daemon holds the container's lock until it has sent the rest
+                    break
+        return _only_file(bytes(archive), path, most) if archive else b""
+
+    def labelled(self, labels: Mapping[str, str]) -> list[str]:
+        """The names of the containers, running or not, that carry all of these."""
+        wanted = [f"{label}={value}" for label, value in labels.items()]
+        with self._api() as api:
+            found = api.containers(all=True, filters={"label": wanted})
+        return sorted(it["Names"][0].lstrip("/") if it["Names"] else it["Id"] for it in found)
+
+    def remove(self, name: str) -> bool:
+        """Kills it, and returns once it and its unnamed volumes are gone. False if it was not there."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                with self._api() as api:
+                    api.remove_container(name, v=True, force=True)
+                return True
+            except Refused as error:
+                if error.status == NOT_FOUND:
+                    return False
+                if error.status != CONFLICT or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.05)  # someone else is removing it
+
+
+@contextmanager
+def _ignoring(status: int) -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        if error.status != status:
+            raise
+
+
+def _only_file(archive: bytes, path: str, most: int) -> bytes:
+    with suppress(tarfile.TarError), tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as tar:
+        entry = tar.next()
+        if entry and entry.size > most:
+            raise EventError(f"{path} is larger than `max-size-bytes` ({most:,})")
+        if entry and entry.isreg() and (file := tar.extractfile(entry)):
+            return file.read()
+    raise EventError(f"{path} is not a regular file")
+
+
+def _why(error: BaseException) -> str:
+    """The system's words, from under the layers that the SDK and its HTTP library add."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return getattr(error, "strerror", None) or str(error)
