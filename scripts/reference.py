@@ -12,6 +12,7 @@ from lyftctl.cli.main import SHARED_OPTIONS, build
 from lyftctl.control.workflow.cases import CaseFile
 from lyftctl.control.workflow.json_schema import components, definitions
 from lyftctl.control.workflow.schema import WorkflowFile
+from lyftctl.control.workflow.settings import Settings
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
 NOTICE = "<!-- Written by scripts/reference.py: edit the source and run `make docs`. -->"
@@ -128,6 +129,7 @@ def pages():
             part for kind, model in kinds.items() for part in component(role, kind, model)
         ]
     found["workflow"] = ["# Workflow file", options(WorkflowFile)]
+    found["settings"] = ["# Settings", inspect.getdoc(Settings), options(Settings)]
     found["tests"] = ["# Test file", inspect.getdoc(CaseFile), options(CaseFile)]
     group = build()
     everywhere = "Every command takes `--state DIR` and `--json`."

@@ -19,6 +19,7 @@ def compile_workflow(workflow: Workflow) -> Manifest:
     upstream = graph.job_graph(members)
     edges = _edges_by_writer(specs, graph.job_of_each_step(members))
     endless_inputs = sum(feeds[name] for name, step in steps.items() if _is_endless(step))
+    egress = None if workflow.egress is None else sorted(set(workflow.egress))
     jobs: dict[str, JobSpec] = {}
     for name in graph.in_order(upstream):
         own = members[name]
@@ -31,10 +32,13 @@ def compile_workflow(workflow: Workflow) -> Manifest:
             workers=1 if any(map(_needs_one_worker, own)) else workflow.workers,
             files=dict(sorted(file for step in own for file in step.files.items())),
             id_field=workflow.expect.id if any(step.output for step in own) else None,
+            egress=egress if any(map(_reaches_out, own)) else None,
         )
     owned = [
         each for name in sorted(steps) for each in _owned(steps[name], bool(feeds[name] & endless_inputs))
     ]
+    if egress is not None:  # verify and destroy keep to it too
+        owned = [replace(it, options=it.options | {"egress": egress}) if it.options else it for it in owned]
     return Manifest(workflow.name, list(jobs.values()), owned, workflow.expect)
 
 
@@ -86,6 +90,10 @@ def _edges_by_writer(specs: Mapping[str, StepSpec], job_of: Mapping[str, str]) -
 
 def _is_endless(step: Step) -> bool:
     return step.input is not None and step.input.component.endless()
+
+
+def _reaches_out(step: Step) -> bool:
+    return any(it.component.has_side_effects() or list(it.component.endpoints()) for it in step.parts())
 
 
 def _needs_one_worker(step: Step) -> bool:

@@ -7,11 +7,11 @@ from lyftctl.control import ownership
 from lyftctl.control.differences import as_written
 from lyftctl.control.ownership import Claims, Fault
 from lyftctl.control.resources import KINDS, process
-from lyftctl.engine.components.registry import INPUTS, components_of
+from lyftctl.engine.components.registry import INPUTS, OUTPUTS, components_of
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Backlog, Site
 from lyftctl.model import secrets
-from lyftctl.model.ledger import pending
+from lyftctl.model.ledger import in_edge, in_outbox
 from lyftctl.model.manifest import Manifest, Owned, StepSpec
 from lyftctl.model.plan import Access, Consent, Deployment, SecretUse, Unread
 from lyftctl.model.results import JobStatus
@@ -54,8 +54,7 @@ def observe(
     consents: list[Consent] = []
     if record:
         jobs = job_statuses(site, record.manifest)
-        retired = ownership.retired_edges(held, manifest)
-        consents, draining = undelivered(after.progress, record.manifest, retired, jobs)
+        consents, draining = undelivered(after.progress, record, manifest, moves, jobs)
         consents += _reprocessing(site, record.manifest, manifest, moves, backlogs)
         warnings += draining
     wanted = set(map(ownership.key, manifest.owned))
@@ -96,30 +95,46 @@ def _unread(step: str, backlog: Backlog) -> Unread:
     return Unread(step, sum(backlog.unread.values()), sum(map(bool, backlog.unread.values())))
 
 
+def unsendable(progress: Progress, manifest: Manifest | None) -> dict[str, int]:
+    """By step, the events in committed batches that this manifest has no output to send."""
+    steps = manifest.steps() if manifest else {}
+    boxed = {step: count for step, counts in progress.counts.items() if (count := in_outbox(counts))}
+    outputs = {step: steps[step].output if step in steps else None for step in boxed}
+    return {step: boxed[step] for step, it in outputs.items() if not (it and OUTPUTS.load(it).batching())}
+
+
 def undelivered(
-    progress: Progress, manifest: Manifest, edges: list[Owned], jobs: Mapping[str, JobStatus]
+    progress: Progress,
+    record: Deployment,
+    after: Manifest | None,
+    moves: Mapping[str, str],
+    jobs: Mapping[str, JobStatus],
 ) -> tuple[list[Consent], list[str]]:
-    """For edges that are to go: the events that would be lost, and a note of those that can drain."""
+    """The events that going to `after` would lose, and a note of those that can still drain."""
     running = {
-        step.name
-        for job in manifest.jobs
+        moves.get(step.name, step.name)
+        for job in record.manifest.jobs
+        if jobs[job.name].state == "running"
         for step in job.steps
-        if job.name in jobs and jobs[job.name].state == "running"
     }
+    held = [
+        (it.step, in_edge(progress.counts.get(it.step, {})), f"in the edge to step {it.step} ({it.address})")
+        for it in ownership.retired_edges(ownership.carried_over(record, moves), after)
+    ]
+    held += [
+        (step, count, f"in step {step}'s unsent batches")
+        for step, count in unsendable(progress, after).items()
+    ]
     consents, draining = [], []
-    for edge in edges:
-        if not (count := pending(progress.counts.get(edge.step, {}))):
-            continue
-        message = f"{plural(count, 'undelivered event')} in the edge to step {edge.step} ({edge.address})"
-        if edge.step in running:
+    for step, count, where in held:
+        message = f"{plural(count, 'undelivered event')} {where}"
+        if count and step in running:
             draining.append(f"{message} will be delivered first; if that fails, nothing is changed")
-        else:
+        elif count:
             hint = (
                 "Deliver them with `lyftctl start`, or keep them with `moved-from` if the step was renamed."
             )
-            consents.append(
-                Consent("--discard-undelivered", edge.step, count, f"{message} would be lost", hint)
-            )
+            consents.append(Consent("--discard-undelivered", step, count, f"{message} would be lost", hint))
     return consents, draining
 
 

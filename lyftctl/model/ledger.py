@@ -22,14 +22,25 @@ WRITTEN_OFF = "written_off"  # dead letters discarded by an operator
 QUEUED = "queued"  # written to the step's durable edge
 DEQUEUED = "dequeued"
 ABANDONED = "abandoned"  # left in an edge that was removed, with approval
+BOXED = "boxed"  # committed to a batch that is to be sent
+UNBOXED = "unboxed"  # sent, and then delivered or failed
+UNSENT = "unsent"  # left in a batch when the output was removed, with approval
 ROTATED_AWAY = "rotated_away"  # delivered to a file that something else has since renamed or emptied
 VANISHED = "vanished"  # delivered to a file that is gone
 PORT = "port:"  # followed by a port's name: left the step by that port
 NOTE = "note:"  # followed by a label: something that a component counts, outside the balance
 
 
-def pending(counts: Mapping[str, int]) -> int:
+def in_edge(counts: Mapping[str, int]) -> int:
     return counts.get(QUEUED, 0) - counts.get(DEQUEUED, 0) - counts.get(ABANDONED, 0)
+
+
+def in_outbox(counts: Mapping[str, int]) -> int:
+    return counts.get(BOXED, 0) - counts.get(UNBOXED, 0) - counts.get(UNSENT, 0)
+
+
+def pending(counts: Mapping[str, int]) -> int:
+    return in_edge(counts) + in_outbox(counts)
 
 
 class Ledger(Struct, frozen=True):
@@ -51,7 +62,7 @@ class Ledger(Struct, frozen=True):
             read=total[READ],
             made=total[MADE],
             delivered=total[DELIVERED],
-            dropped=total[DROPPED] + total[DISCARDED] + total[WRITTEN_OFF] + total[ABANDONED],
+            dropped=sum(total[name] for name in (DROPPED, DISCARDED, WRITTEN_OFF, ABANDONED, UNSENT)),
             dead_letters=total[DEAD] - total[REPLAYED] - total[WRITTEN_OFF],
             pending=pending(total),
         )

@@ -32,6 +32,7 @@ def audit_of(state: State, record: Deployment) -> Audit:
     others = (it for it in state.deployments().values() if it.name != record.name)
     look = _Look(site, record, Claims.of(state, others, kept_too=True))
     findings = [*look.processes(), *look.run_folder(state.folder)]
+    findings += _unproven(record)
     for thing in record.owned:
         try:
             findings += look.thing(thing)
@@ -41,6 +42,14 @@ def audit_of(state: State, record: Deployment) -> Audit:
             )
     ok = not any(finding.state in ("residue", "unknown") for finding in findings)
     return Audit(record.name, look.torn_down, ok, findings)
+
+
+def _unproven(record: Deployment) -> Iterator[Finding]:
+    covered = {thing.step for thing in record.owned if thing.kind == "objects"}
+    for name, step in record.manifest.steps().items():
+        if step.output and step.output.kind == "http-post" and name not in covered:
+            why = "unproven: with no `evidence`, what was sent stays there"
+            yield Finding("destination", step.output.options["url"], "kept", why)
 
 
 class _Look:

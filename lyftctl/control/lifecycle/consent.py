@@ -1,5 +1,6 @@
 """The recount after writers have stopped: no more is lost than was approved."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from lyftctl.control.lifecycle.jobs import start_jobs
@@ -18,14 +19,16 @@ def back_out_if_unapproved(
     planned: list[Consent],
     allowed: Sequence[str],
 ) -> None:
-    approved = {it.step: it.amount for it in planned if it.flag == DISCARD}
+    approved: Counter[str] = Counter()
+    for consent in planned:
+        approved[consent.step] += consent.amount if consent.flag == DISCARD else 0
     problems = []
     for consent in needed:
         if consent.flag not in allowed:
             hint = f"Nothing was changed. {consent.hint} Or allow it with {consent.flag}."
             problems.append(Problem(consent.message, hint=hint))
-        elif consent.flag == DISCARD and consent.amount > approved.get(consent.step, 0):
-            message = f"{consent.message}, but the plan showed {approved.get(consent.step, 0):,}"
+        elif consent.flag == DISCARD and consent.amount > approved[consent.step]:
+            message = f"{consent.message}, but the plan showed {approved[consent.step]:,}"
             hint = f"Nothing was changed. Run `lyftctl stop {record.name}`, then plan again."
             problems.append(Problem(message, hint=hint))
     if problems:

@@ -1,18 +1,21 @@
 """Makes the system match a recorded deployment. Each part looks first, so it can be run again."""
 
 import shutil
+from collections import Counter
 
 from msgspec.structs import replace
 
 from lyftctl.control.deployments import site_of
 from lyftctl.control.lifecycle.jobs import commit, start_jobs, with_work
 from lyftctl.control.lifecycle.journal import Journal
+from lyftctl.control.observation import unsendable
 from lyftctl.control.ownership import key, retired_edges
 from lyftctl.control.resources import KINDS, process
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
 from lyftctl.engine.storage.disk import sync_folder, write_atomically
+from lyftctl.engine.storage.outbox import OUTBOX
 from lyftctl.engine.storage.run_folder import RunFolder
-from lyftctl.model.ledger import ABANDONED, pending
+from lyftctl.model.ledger import ABANDONED, UNSENT, in_edge
 from lyftctl.model.plan import Deployment
 
 
@@ -39,10 +42,15 @@ def settle(journal: Journal, record: Deployment) -> Deployment:
         with journal.effect("remove", edge.kind, edge.address):
             site, changes = site_of(journal.state, record), Commit()
             KINDS[edge.kind].remove(site, edge)
-            changes.counts[edge.step, ABANDONED] = pending(site.progress.counts.get(edge.step, {}))
+            changes.counts[edge.step, ABANDONED] = in_edge(site.progress.counts.get(edge.step, {}))
             commit(site, changes)
             record = replace(record, owned=[thing for thing in record.owned if thing != edge])
             journal.state.save(record)
+    site = site_of(journal.state, record)
+    for step, count in unsendable(site.progress, record.manifest).items():
+        with journal.effect("remove", "batches", f"of step {step}"):
+            batches = (name for name in site.progress.saved[step] if name.startswith(OUTBOX))
+            commit(site, Commit({(step, name): None for name in batches}, Counter({(step, UNSENT): count})))
     return record
 
 

@@ -60,9 +60,8 @@ class Evidence:
 
     @property
     def total(self) -> int:
-        return self.discarded + (
-            self.held + self.rotated_away + self.vanished if self.holdings else self.delivered
-        )
+        found = self.held + self.rotated_away + self.vanished if self.holdings else self.delivered
+        return self.discarded + (found if self.exact else min(found, self.delivered))
 
     @property
     def exact(self) -> bool:
@@ -100,6 +99,8 @@ def name_differences(site: Site, step: str, evidence: Evidence) -> list[str]:
         return [] if evidence.id_field else ["with `expect.id` set, verify names the events"]
     gone = evidence.rotated_away + evidence.vanished
     written = Counter((id_text(id), digest) for id, digest in islice(receipts.read(site, step), gone, None))
+    if not evidence.exact:  # it may repeat events, and write them in its own way
+        return _listed("missing", {id for id, _ in written} - evidence.ids.keys() - {NO_ID})
     digests = (xxh32_intdigest(line.removesuffix(b"\n")) for line in evidence.lines())
     found = Counter(zip(evidence.ids_of(evidence.lines()), digests, strict=False))
     lost, extra = {id for id, _ in written - found}, found - written
@@ -109,7 +110,7 @@ def name_differences(site: Site, step: str, evidence: Evidence) -> list[str]:
         *_listed("missing", lost - strange),
         *_listed("repeated", repeated),
         *_listed("altered", lost & strange),
-        *_listed("never written", strange - lost if receipts_cover_all and evidence.exact else ()),
+        *_listed("never written", strange - lost if receipts_cover_all else ()),
     ]
 
 

@@ -254,8 +254,7 @@ def _plan_destroy(state: State, record: Deployment) -> DeploymentPlan:
 def losses(site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
     """The undelivered events that destroying it would lose, and a note of those that can still drain."""
     jobs = observation.job_statuses(site, record.manifest)
-    edges = ownership.retired_edges(record.owned, None)
-    consents, draining = observation.undelivered(site.progress, record.manifest, edges, jobs)
+    consents, draining = observation.undelivered(site.progress, record, None, {}, jobs)
     if count := site.progress.dead_letters:
         message = f"{plural(count, 'undelivered dead letter')} would be lost"
         hint = f"See them with `lyftctl dead-letters list {record.name}`."

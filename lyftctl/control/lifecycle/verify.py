@@ -12,7 +12,7 @@ from lyftctl.control.statedb import State
 from lyftctl.engine.components.registry import TRANSPORTS
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.model.errors import LyftError, describe
-from lyftctl.model.ledger import DELIVERED, DISCARDED, ROTATED_AWAY, VANISHED, Ledger, pending
+from lyftctl.model.ledger import DELIVERED, DISCARDED, ROTATED_AWAY, VANISHED, Ledger, in_edge
 from lyftctl.model.manifest import Expect, Manifest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Check, JobStatus, Verification
@@ -89,7 +89,7 @@ def _edges(site: Site, manifest: Manifest, at_rest: bool) -> Iterator[Check]:
     for name, step in manifest.steps().items():
         if step.transport is None:
             continue
-        waiting, title = pending(site.progress.counts.get(name, {})), f"edge to {name}"
+        waiting, title = in_edge(site.progress.counts.get(name, {})), f"edge to {name}"
         if not at_rest:
             yield Check(
                 title, "unchecked", f"{plural(waiting, 'event')} pending; counted on disk once jobs rest"
@@ -117,7 +117,11 @@ def _output(site: Site, step: str, evidence: Evidence, expect: Expect) -> Iterat
     title = f"output {step}"
     if evidence.holdings:
         faults = [fault for holding in evidence.holdings for fault in holding.faults]
-        if faults:
+        if not evidence.exact and not faults and evidence.total - evidence.discarded < evidence.delivered:
+            faults.append(
+                f"it holds {plural(evidence.held, 'event')}, but {evidence.delivered:,} were delivered"
+            )
+        if faults or (evidence.readable and not evidence.exact):  # repeats could hide a loss in the count
             faults += name_differences(site, step, evidence)
         how = "as written" if evidence.exact else "at least once"
         yield check(title, faults, f"holds {plural(evidence.held, 'event')}, {how}")

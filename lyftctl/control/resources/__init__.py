@@ -3,7 +3,14 @@
 from lyftctl.control.resources.base import Resource
 from lyftctl.control.resources.file import File
 from lyftctl.control.resources.folder import Folder
+from lyftctl.control.resources.objects import Objects
 from lyftctl.control.resources.store import Edge, Store
 
-KINDS: dict[str, Resource] = {"file": File(), "store": Store(), "edge": Edge(), "folder": Folder()}
+KINDS: dict[str, Resource] = {
+    "objects": Objects(),
+    "file": File(),
+    "store": Store(),
+    "edge": Edge(),
+    "folder": Folder(),
+}
 """In the order of their removal."""

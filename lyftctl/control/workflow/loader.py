@@ -13,6 +13,7 @@ from lyftctl.control.workflow.reading import Reader, from_disk
 from lyftctl.control.workflow.references import References
 from lyftctl.control.workflow.schema import JobFile, Named, WorkflowFile
 from lyftctl.control.workflow.scope import Scope
+from lyftctl.control.workflow.settings import check_egress, read_settings
 from lyftctl.control.workflow.steps import Draft, read_step
 from lyftctl.control.workflow.tree import FAULTY, quoted
 from lyftctl.control.workflow.typed import Workflow
@@ -79,7 +80,7 @@ class _Loader:
     """The variables of each file whose templates have been filled in."""
 
     def load(self, file: Path) -> Workflow:
-        document = self._open(file)
+        document, settings = self._open(file), read_settings(file.parent, self.read)
         scope = Scope(document, {name: value for name, value in self.given.items() if not reserved(name)})
         data = dict(document.data)
         if "name" in data:
@@ -99,6 +100,7 @@ class _Loader:
         for step in steps.values():
             references.check(step)
         check_ownership(document, steps.values(), base)
+        check_egress(document, steps.values(), settings)
         moves = read_moves(document, drafts)
         expect = read_expect(document, data.get("expect"), drafts, references)
         if document.problems or heading is None:
@@ -117,6 +119,7 @@ class _Loader:
             expect=expect,
             workers=heading.workers,
             description=heading.description,
+            egress=settings.egress,
             document=document,
         )
 

@@ -65,6 +65,7 @@ class Workflow:
     expect: Expect
     workers: int | None
     description: str | None
+    egress: list[str] | None
     document: Document = field(repr=False, compare=False)
 
     def problem(self, step: str, message: str, hint: str | None = None, key: str | None = None) -> Problem:

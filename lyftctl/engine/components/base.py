@@ -12,10 +12,10 @@ from typing import Any, ClassVar
 
 from lyftctl.clients.urls import Egress
 from lyftctl.engine.components.options import Options
-from lyftctl.engine.pipeline.batch import Transform
+from lyftctl.engine.pipeline.batch import Batch, Failure, Transform
 from lyftctl.engine.scripting import expressions
 from lyftctl.engine.scripting.expressions import Expression
-from lyftctl.engine.storage.endpoints import Backlog, JobContext, Sink, Site, Source
+from lyftctl.engine.storage.endpoints import Backlog, JobContext, Nowhere, Sink, Site, Source
 from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.model.manifest import Owned
 from lyftctl.model.rehearsal import CannedReply
@@ -40,6 +40,16 @@ class OptionProblem:
     line: int | None = None
     """Counted from 1, within the option's own text, or within `file`."""
     file: str | None = None
+
+
+Sender = Callable[[Batch, str], list[Failure | None]]
+"""Takes a batch and its key, and returns once each event is delivered (None) or rejected."""
+
+
+@dataclass(frozen=True)
+class Batching:
+    events: int
+    bytes: int
 
 
 @dataclass
@@ -180,5 +190,13 @@ class Output(Component):
         """The transform gives each event's line as bytes. None writes events as JSON."""
         return None
 
-    @abstractmethod
-    def open(self, context: JobContext, step: str) -> Sink: ...
+    def open(self, context: JobContext, step: str) -> Sink:
+        """For an output that the committer writes to."""
+        return Nowhere()
+
+    def batching(self) -> Batching | None:
+        """Set for an output that a worker sends to: its batches are committed, then given to `sender`."""
+        return None
+
+    def sender(self, context: StepContext) -> Sender | None:
+        return None

@@ -35,6 +35,10 @@ class Chunk(Struct):
     """`Origin.child` by record, for those that have one."""
     rejects: list[Failed] = []
     """Records that could not be read, for the step's `errors` port."""
+    batch_key: str | None = None
+    """Set if it is a batch for the step's output to send, under this key."""
+    entered: bytes = b""
+    """For such a batch: each event as it entered the step, and what made it, in JSON."""
 
 
 class Trail(Struct):
@@ -54,7 +58,6 @@ class Parcel(Struct):
     count: int
     trail: bytes = b""
     """An encoded Trail, for the sinks that ask for one."""
-    receipts: bytes = b""
 
 
 class Result(Struct):
@@ -62,6 +65,9 @@ class Result(Struct):
 
     outputs: dict[str, Parcel] = {}
     edges: dict[str, Parcel] = {}
+    boxed: list[Chunk] = []
+    """Batches to commit, and then to send."""
+    receipts: dict[str, Parcel] = {}
     dead: list[Failed] = []
     counts: dict[str, dict[str, int]] = {}
     state: dict[str, bytes] = {}

@@ -11,8 +11,10 @@ from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.pipeline import parcels
 from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Result
 from lyftctl.engine.pipeline.decoding import decode
+from lyftctl.engine.pipeline.parcels import Entered
 from lyftctl.engine.pipeline.stages import Stage, Step, build_step
 from lyftctl.model.ledger import (
+    BOXED,
     DEAD,
     DELIVERED,
     DISCARDED,
@@ -22,7 +24,6 @@ from lyftctl.model.ledger import (
     NOTE,
     PORT,
     QUEUED,
-    Event,
     Failed,
 )
 from lyftctl.model.limits import MAX_FAN_OUT
@@ -60,18 +61,20 @@ class _Visit:
     entered: Batch
     counts: Counter[str]
     failed: list[tuple[int, str]] = field(default_factory=list)
-    born: dict[int, tuple[Event, Stage]] = field(default_factory=dict)
+    born: dict[int, Entered] = field(default_factory=dict)
+
+    def as_entered(self, rows: list[int]) -> list[Entered]:
+        """Each event as it entered the step, or as it was made if that was in the step."""
+        entered = dict(zip(self.entered.rows, self.entered.events, strict=True)) if rows else {}
+        return [self.born.get(row) or (entered[row], None) for row in rows]
 
     def records(self) -> list[tuple[int, Failed]]:
-        """A record holds the event as it entered the step, or as it was made if that was in the step."""
-        entered = dict(zip(self.entered.rows, self.entered.events, strict=True)) if self.failed else {}
-        records = []
-        for row, reason in self.failed:
-            event, stage = self.born[row] if row in self.born else (entered[row], None)
-            made_by = (stage.position, stage.kind) if stage else None
-            origin = self.entered.table.origin(row)
-            records.append((row, Failed(self.step.spec.name, scrub(reason), origin, event, made_by=made_by)))
-        return records
+        name, origin = self.step.spec.name, self.entered.table.origin
+        pairs = zip(self.failed, self.as_entered([row for row, _ in self.failed]), strict=True)
+        return [
+            (row, Failed(name, scrub(reason), origin(row), event, made_by=made_by))
+            for (row, reason), (event, made_by) in pairs
+        ]
 
 
 class _Flow:
@@ -85,20 +88,25 @@ class _Flow:
         batch, unparsed = decode(chunk, self._pipeline.run_id)
         self._table = batch.table
         self._counts[chunk.step][chunk.counter] += len(batch) + len(unparsed)
-        self._arriving[chunk.step].append(batch)
-        rejects = [(self._table.add(it.origin.line, it.origin.child), it) for it in unparsed]
+        visit = _Visit(self._pipeline.steps[chunk.step], batch, self._counts[chunk.step])
+        if chunk.batch_key:
+            self._send_out(visit, chunk)
+        else:
+            self._pass_through(visit)
+        self._leave(visit, [(self._table.add(it.origin.line, it.origin.child), it) for it in unparsed])
         for name, step in self._pipeline.steps.items():
             if name in self._arriving:
-                self._visit(step, _merge(self._arriving.pop(name)), rejects if name == chunk.step else [])
+                visit = _Visit(step, _merge(self._arriving.pop(name)), self._counts[name])
+                self._pass_through(visit)
+                self._leave(visit, [])
         for name, batches in self._arriving.items():  # those that are left are behind edges
             parcel = self._result.edges[name] = parcels.with_trail(_merge(batches))
             self._counts[name][QUEUED] += parcel.count
         self._result.counts = {step: dict(+counts) for step, counts in self._counts.items()}
         return self._result
 
-    def _visit(self, step: Step, batch: Batch, rejects: list[tuple[int, Failed]]) -> None:
-        name = step.spec.name
-        visit = _Visit(step, batch, self._counts[name])
+    def _pass_through(self, visit: _Visit) -> None:
+        step, batch = visit.step, visit.entered
         visit.counts[ENTERED] += len(batch)
         for stage in step.actions:
             if batch:
@@ -107,6 +115,9 @@ class _Flow:
             self._deliver(visit, batch)
         elif batch:
             self._dispatch(visit, batch)
+
+    def _leave(self, visit: _Visit, rejects: list[tuple[int, Failed]]) -> None:
+        step, name = visit.step, visit.step.spec.name
         self._fail(name, rejects + visit.records())
         visit.counts.update({NOTE + label: count for label, count in step.context.notes.items()})
         step.context.notes.clear()
@@ -142,7 +153,7 @@ class _Flow:
                 for index, event in enumerate(outcome):
                     kept.events.append(event)
                     kept.rows.append(batch.table.child(row, index))
-                    visit.born[kept.rows[-1]] = (event, stage)
+                    visit.born[kept.rows[-1]] = (event, (stage.position, stage.kind))
         return kept
 
     def _answers(self, visit: _Visit, stage: Stage, batch: Batch) -> list[Any]:
@@ -169,15 +180,39 @@ class _Flow:
         if step.output and step.output.drops:
             visit.counts[DISCARDED] += len(batch)
             return
+        name = step.spec.name
+        if step.output and (limits := step.output.batching()):
+            entered = visit.as_entered(batch.rows) if step.actions else []
+            self._result.boxed += parcels.batches_to_send(name, batch, limits, entered)
+            visit.counts[BOXED] += len(batch)
+            return
         if step.last:
-            parcel = parcels.plain([it for it in self._answers(visit, step.last, batch) if type(it) is bytes])
-        elif id_field:
-            parcel = parcels.with_receipts(batch, id_field)
+            lines = [it for it in self._answers(visit, step.last, batch) if type(it) is bytes]
         else:
-            parcel = parcels.plain(parcels.json_lines(batch))
-        if parcel.count:
-            self._result.outputs[step.spec.name] = parcel
-            visit.counts[DELIVERED] += parcel.count
+            lines = parcels.json_lines(batch)
+            if id_field:
+                self._result.receipts[name] = parcels.receipts_for(batch.events, lines, id_field)
+        if lines:
+            self._result.outputs[name] = parcels.plain(lines)
+            visit.counts[DELIVERED] += len(lines)
+
+    def _send_out(self, visit: _Visit, chunk: Chunk) -> None:
+        """The runner sees the batch as one event, so that nothing can split it under its key."""
+        step, batch, id_field = visit.step, visit.entered, self._pipeline.job.id_field
+        send, key = step.sender, str(chunk.batch_key)
+        assert send and step.spec.output
+        stage = Stage(len(step.actions), step.spec.output.kind, lambda _: [send(batch, key)])
+        (answer,) = self._runner(chunk.step, stage, Batch([{}], [0], batch.table))
+        verdicts = [answer] * len(batch) if isinstance(answer, Failure) else answer
+        visit.born = dict(enumerate(msgspec.json.decode(chunk.entered, type=list[Entered])))
+        pairs = zip(batch.rows, verdicts, strict=True)
+        visit.failed += [(row, f"{stage.kind}: {it.reason}") for row, it in pairs if it]
+        sent = batch.select([it is None for it in verdicts])
+        visit.counts[DELIVERED] += len(sent)
+        if id_field and sent:
+            self._result.receipts[chunk.step] = parcels.receipts_for(
+                sent.events, parcels.json_lines(sent), id_field
+            )
 
     def _fail(self, step: str, failures: list[tuple[int, Failed]]) -> None:
         failures.sort(key=lambda failure: failure[1].origin.line)

@@ -1,11 +1,22 @@
 """Events as the bytes that a sink writes."""
 
+import secrets
+import sys
+import time
+from collections.abc import Iterator
+from itertools import accumulate
+
 import msgspec
 from xxhash import xxh32_intdigest
 
-from lyftctl.engine.pipeline.batch import Batch, Parcel, Trail
+from lyftctl.engine.components.base import Batching
+from lyftctl.engine.pipeline.batch import Batch, Chunk, Parcel, Trail
 from lyftctl.engine.storage import receipts
 from lyftctl.model import fields
+from lyftctl.model.ledger import UNBOXED, Event
+
+Entered = tuple[Event, tuple[int, str] | None]
+"""An event as a failure would record it, and the action that made it, if any."""
 
 _encode = msgspec.json.Encoder().encode
 
@@ -21,12 +32,30 @@ def plain(lines: list[bytes]) -> Parcel:
     return Parcel(b"\n".join([*lines, b""]), len(lines))
 
 
-def with_receipts(batch: Batch, id_field: str) -> Parcel:
-    lines = json_lines(batch)
-    ids = [None if it is fields.MISSING else it for it in map(fields.getter(id_field), batch.events)]
-    parcel = plain(lines)
-    parcel.receipts = receipts.encode(ids, lines)
-    return parcel
+def receipts_for(events: list[Event], lines: list[bytes], id_field: str) -> Parcel:
+    ids = [None if it is fields.MISSING else it for it in map(fields.getter(id_field), events)]
+    return Parcel(receipts.encode(ids, lines), len(lines))
+
+
+def batches_to_send(step: str, batch: Batch, limits: Batching, entered: list[Entered]) -> Iterator[Chunk]:
+    """`entered` is empty if the events are still as they entered."""
+    lines, table, start = json_lines(batch), batch.table, 0
+    while start < len(lines):
+        sizes = accumulate(len(line) + 1 for line in lines[start : start + limits.events])
+        end = start + max(1, sum(size <= limits.bytes for size in sizes))
+        rows = batch.rows[start:end]
+        yield Chunk(
+            step,
+            msgspec.structs.replace(table.source, offset=None),
+            b"\n".join(lines[start:end]),
+            counter=UNBOXED,
+            lines=[table.lines[row] for row in rows],
+            children={index: table.children[row] for index, row in enumerate(rows) if row in table.children},
+            limit=sys.maxsize,
+            batch_key=f"{time.time_ns()}-{secrets.token_hex(8)}-",
+            entered=_encode(entered[start:end]),
+        )
+        start = end
 
 
 def with_trail(batch: Batch) -> Parcel:

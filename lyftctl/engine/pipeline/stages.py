@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import compress
 
-from lyftctl.engine.components.base import Action, Component, Output, StepContext
+from lyftctl.engine.components.base import Action, Component, Output, Sender, StepContext
 from lyftctl.engine.components.registry import ACTIONS, DISPATCHES, OUTPUTS
 from lyftctl.engine.pipeline.batch import Batch, Failure, Outcome, Transform, attempt
 from lyftctl.engine.pipeline.stand_ins import stand_in
@@ -31,6 +31,7 @@ class Step:
     """Chooses each event's port, or renders its line."""
     ports: list[str]
     output: Output | None
+    sender: Sender | None
     keeps_state: bool
 
 
@@ -58,7 +59,8 @@ def build_step(spec: StepSpec, context: StepContext) -> Step:
         output, kind = OUTPUTS.load(spec.output), spec.output.kind
         ports, transform = [], output.build(context_for(kind, output))
     last = Stage(len(actions), kind, transform) if transform else None
-    return Step(spec, context, actions, last, ports, output, bool(keepers))
+    sender = output.sender(context) if output else None
+    return Step(spec, context, actions, last, ports, output, sender, bool(keepers))
 
 
 def _build_action(action: Action, context: StepContext) -> Transform:

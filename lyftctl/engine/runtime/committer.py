@@ -16,12 +16,15 @@ from lyftctl.engine.runtime.pool import Pool, Ticket
 from lyftctl.engine.runtime.worker import Reply, Setup, Task
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.edge import FINISHED
-from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.engine.storage.endpoints import JobContext, Taken
+from lyftctl.engine.storage.outbox import box
 from lyftctl.model.errors import JobBlocked, JobFailed
 from lyftctl.model.limits import MIB
 
 STATE = "state"
 COMMIT_BYTES = 32 * MIB
+OUTBOX_WEIGHT = 16
+"""Batches to send are kept in the checkpoint itself, so commit far fewer bytes of them at a time."""
 COMMIT_SECONDS = 0.5
 IDLE_COMMIT_SECONDS = 0.1
 """With nothing in flight, commit at once, but no more often than this."""
@@ -98,34 +101,42 @@ class Committer:
                 self._idle()
             self._tell_status()
             nap = SHORTEST_NAP if fed or self._pending else min(nap * 1.5, LONGEST_NAP)
-            if len(self._flights) >= self._pool.capacity or not fed:
-                self._pool.wait(nap)
-            else:
-                self._pool.wait(0)
+            self._pool.wait(0 if fed and self._has_room() else nap)
         return False
 
     def _drain(self) -> None:
         """Keep what finishes within the grace period. The rest is read again by the next start."""
         deadline = time.monotonic() + STOP_GRACE_SECONDS
-        self._write_ready()
-        while self._flights and time.monotonic() < deadline:
-            self._pool.wait(0.05)
+        while time.monotonic() < deadline:
             self._write_ready()
+            if not self._flights:
+                self._commit()
+            if self._has_room() and (batch := self._intake.outbox.take(0)):
+                self._launch(batch)
+            elif self._flights:
+                self._pool.wait(0.05)
+            else:
+                return
         self._commit()
+
+    def _has_room(self) -> bool:
+        return len(self._flights) < self._pool.capacity
 
     def _feed(self) -> bool:
         """Returns whether it took anything."""
-        if len(self._flights) >= self._pool.capacity:
+        if not self._has_room():
             return False
         self._obstacle = self._outlets.obstacle()
         taken = None if self._obstacle else self._intake.take()
-        if taken is None:
-            return False
+        if taken:
+            self._launch(taken)
+        return taken is not None
+
+    def _launch(self, taken: Taken) -> None:
         ticket = Ticket(Task(taken.chunk)) if taken.chunk else None
         if ticket:
             self._pool.submit(ticket)
         self._flights.append(_Flight(taken.changes, ticket))
-        return True
 
     def _write_ready(self) -> bool:
         """Returns False if it went back to the checkpoint."""
@@ -134,7 +145,7 @@ class Committer:
                 if ticket.reply.failed:
                     self._narrow(ticket.task.chunk, ticket.reply.failed)
                     return False
-                self._write(ticket.reply, len(ticket.task.chunk.data))
+                self._write(ticket.reply, ticket.task.chunk)
             self._pending.absorb(self._flights.popleft().changes)
             if ticket and self._narrowing.passed(ticket.task.chunk):  # it was chance, but it was an abort
                 self._give_up(JobFailed(str(self._narrowing.cause)))
@@ -155,7 +166,7 @@ class Committer:
         self._outlets.close(Commit())
         raise error
 
-    def _write(self, reply: Reply, size: int) -> None:
+    def _write(self, reply: Reply, chunk: Chunk) -> None:
         if reply.blocked:
             self._give_up(JobBlocked(reply.blocked))
         result = reply.result
@@ -165,8 +176,11 @@ class Committer:
             self._pending.counts.update({(step, name): count for name, count in counts.items()})
         for step, state in result.state.items():
             self._pending.marks[step, STATE] = msgspec.Raw(state)
-        self._pending_bytes += size
-        self._intake.learn(size, reply.seconds)
+        for batch in result.boxed:
+            box(self._pending, batch)
+        self._pending_bytes += len(chunk.data) * (OUTBOX_WEIGHT if result.boxed else 1)
+        if not chunk.batch_key:
+            self._intake.learn(len(chunk.data), reply.seconds)
 
     def _commit_is_due(self) -> bool:
         patience = COMMIT_SECONDS if self._flights else IDLE_COMMIT_SECONDS

@@ -2,9 +2,10 @@
 
 from collections import deque
 
-from lyftctl.engine.components.registry import INPUTS, TRANSPORTS, components_of
+from lyftctl.engine.components.registry import ACTIONS, INPUTS, TRANSPORTS
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.storage.endpoints import JobContext, Source, Taken
+from lyftctl.engine.storage.outbox import Outbox
 
 LARGEST_CHUNK = 512 * 1024
 FIRST_CHUNK = 32 * 1024
@@ -54,12 +55,18 @@ class Intake:
         self._steady = deque(source for source in self.sources if source.steady)
         self._turns = deque(source for source in self.sources if not source.steady)
         self._steady_next = True
-        calls_out = any(it.has_side_effects() for step in context.job.steps for it in components_of(step))
+        self.outbox = Outbox(context)
+        self.sources.append(self.outbox)
+        calls_out = any(
+            ACTIONS.load(it).has_side_effects() for step in context.job.steps for it in step.actions
+        )
         self._budget = fixed_budget or (1 if calls_out else FIRST_CHUNK)
         self._learns = fixed_budget is None
 
     def take(self) -> Taken | None:
-        """Steady sources go one after the other, and as a group take turns with the rest."""
+        """The outbox goes first. Steady sources go one after the other, and take turns with the rest."""
+        if batch := self.outbox.take(self._budget):
+            return batch
         self._steady_next = not self._steady_next
         if self._steady_next:
             return self._take_steady() or self._take_in_turn()

@@ -59,8 +59,8 @@ class Outlets:
             self._edges[step].write(parcel)
         for step, parcel in result.outputs.items():
             self._outputs[step].write(parcel)
-            if parcel.receipts:
-                self._receipts[step].write(parcel)
+        for step, parcel in result.receipts.items():
+            self._receipts[step].write(parcel)
 
     def commit(self, commit: Commit) -> None:
         for sink in self._all:

@@ -109,3 +109,8 @@ class Sink(ABC):
 
     def close(self, commit: Commit) -> None:
         """Called only when everything written is committed. The commit is the job's last."""
+
+
+class Nowhere(Sink):
+    def write(self, parcel: Parcel) -> None:
+        pass

@@ -55,8 +55,8 @@ class ReceiptSink(Sink):
     def write(self, parcel: Parcel) -> None:
         if self._book.length < MOST_BYTES:
             with naming(self._path), crash_points("receipt-write"):
-                write_all(self._descriptor, parcel.receipts)
-            self._book = replace(self._book, length=self._book.length + len(parcel.receipts))
+                write_all(self._descriptor, parcel.data)
+            self._book = replace(self._book, length=self._book.length + len(parcel.data))
 
     def sync(self, commit: Commit) -> None:
         if self._book != self._saved:

@@ -1,0 +1,42 @@
+"""What a run has sent to an HTTP destination."""
+
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from lyftctl.control.resources.base import Resource
+from lyftctl.engine.storage.endpoints import Holding, Site
+from lyftctl.model.errors import LyftError
+from lyftctl.model.manifest import Owned
+from lyftctl.model.secrets import scrub
+from lyftctl.model.text import plural
+
+if TYPE_CHECKING:
+    from lyftctl.control.resources.destination import Destination
+
+
+def _destination(site: Site, thing: Owned) -> "Destination":
+    from lyftctl.control.resources.destination import Destination  # httpx is slow to import
+
+    return Destination(thing, site.run_id)
+
+
+class Objects(Resource):
+    def observe(self, site: Site, thing: Owned) -> list[str]:
+        with _destination(site, thing) as destination:
+            return [scrub(f"{found.id} in {thing.address}") for found in destination.objects()]
+
+    def remove(self, site: Site, thing: Owned) -> None:
+        """Lists to the end first, since deleting would shift the pages."""
+        with _destination(site, thing) as destination:
+            for found in destination.objects():
+                destination.delete(found.id)
+            if left := destination.objects():
+                raise LyftError(
+                    f"the destination still lists {plural(len(left), 'object')} after their deletion"
+                )
+
+    def examine(self, site: Site, thing: Owned) -> Holding:
+        with _destination(site, thing) as destination:
+            lines = [msgspec.json.encode(found.event) for found in destination.objects()]
+        return Holding(len(lines), lambda: iter(lines), exact=False)
