@@ -30,6 +30,10 @@ class Unreachable(Exception):
     """No whole reply came. Trying again may help."""
 
 
+class NotConnected(Unreachable):
+    """Nothing was sent, so the request is not the cause."""
+
+
 class BadReply(Exception):
     """A reply came that cannot be used."""
 
@@ -102,7 +106,8 @@ class Connection:
         except httpx.LocalProtocolError:  # its message would show the header's value
             raise JobBlocked("a header holds a character that HTTP does not allow") from None
         except (httpx.TransportError, OSError) as error:
-            raise Unreachable(secrets.scrub(f"cannot be reached: {error or type(error).__name__}")) from None
+            kind = NotConnected if isinstance(error, httpx.ConnectError) else Unreachable
+            raise kind(secrets.scrub(f"cannot be reached: {str(error) or type(error).__name__}")) from None
 
     async def close(self) -> None:
         await self._transport.aclose()
@@ -141,4 +146,6 @@ async def _read(reply: httpx.Response, max_bytes: int) -> bytes:
             raise BadReply(f"sent a damaged compressed body: {error}", reply.status_code) from None
         if len(body) > max_bytes or len(inflater.unused_data) > max_bytes:
             raise BadReply(f"sent more than the limit of {max_bytes:,} bytes", reply.status_code)
+    if packed and body and not inflater.eof:
+        raise BadReply("sent a compressed body that is cut short", reply.status_code)
     return bytes(body)

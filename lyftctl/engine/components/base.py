@@ -71,6 +71,8 @@ class StepContext:
     """Whatever a component wants counted, by a label that status shows."""
     waiting: Callable[[str | None], None] = lambda cause: None
     """Tells status why the step is waiting, or with None that it no longer is."""
+    log: Callable[[str, str], None] = lambda level, text: None
+    """Writes a line to the job's log."""
     replies: list[CannedReply] | None = None
     """Set in a rehearsal: they stand in for every action that has side effects."""
     run_id: str = "rehearsal"

@@ -1,4 +1,4 @@
-"""A worker: a process that runs chunks through the pipeline, and touches no file of the job's."""
+"""A worker: a process that runs chunks through the pipeline, and writes no file of the job's but its log."""
 
 import gc
 import mmap
@@ -19,6 +19,8 @@ from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Result
 from lyftctl.engine.pipeline.flow import Pipeline
 from lyftctl.engine.pipeline.stages import Stage
+from lyftctl.engine.runtime.job_files import JobLog
+from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.errors import JobBlocked, JobFailed
 from lyftctl.model.ledger import Event
 from lyftctl.model.limits import MIB
@@ -157,7 +159,12 @@ class Worker:
             base=self._setup.base,
             egress=self._setup.job.egress,
             waiting=lambda cause: self._say(replace(self._doing, waiting=cause and scrub(cause)[:500])),
+            log=lambda level, text: self._log(level, f"step {step}: {text}"),
         )
+
+    def _log(self, level: str, text: str) -> None:
+        if folder := os.environ.get("LYFTCTL_RUN_FOLDER"):  # a rehearsal has none
+            JobLog(RunFolder(Path(folder)).log(self._setup.job.name)).write(level, scrub(text))
 
     def _run_stage(self, step: str, stage: Stage, batch: Batch) -> list[Any]:
         where = Pulse(step=step, kind=stage.kind, position=stage.position)

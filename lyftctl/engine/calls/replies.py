@@ -1,0 +1,48 @@
+"""A reply's bytes as events."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from lyftctl.engine.pipeline.batch import Outcome
+from lyftctl.engine.pipeline.decoding import TOO_DEEP, is_too_deep
+from lyftctl.model.errors import EventError
+from lyftctl.model.secrets import MASK, scrub
+
+Payload = Literal["object", "array"]
+EXPECTED = {"object": "an object", "array": "an array of objects", None: "an object or an array of objects"}
+
+
+def read(body: bytes, payload: Payload | None) -> Outcome:
+    reply = _decode(body)
+    is_object = type(reply) is dict and payload != "array"
+    is_array = type(reply) is list and payload != "object" and all(type(it) is dict for it in reply)
+    if not (is_object or is_array):
+        raise EventError(f"the reply is not {EXPECTED[payload]}")
+    events: Outcome = _scrubbed(reply)
+    return events
+
+
+def _decode(body: bytes) -> Any:
+    if not body.strip():
+        raise EventError("the reply is empty; `[]` is the way to drop an event")
+    try:
+        reply = msgspec.json.decode(body)
+    except ValueError as error:
+        raise EventError(f"the reply is not JSON: {error}") from None
+    except RecursionError:
+        raise EventError(f"the reply is {TOO_DEEP}") from None
+    if is_too_deep(reply):
+        raise EventError(f"the reply is {TOO_DEEP}")
+    return reply
+
+
+def _scrubbed(value: Any) -> Any:
+    """After decoding, so that no choice of JSON escapes hides a secret."""
+    if type(value) is str:
+        return scrub(value)
+    if type(value) is dict:
+        return {scrub(key): _scrubbed(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(_scrubbed, value))
+    return MASK if type(value) is int and scrub(str(value)) == MASK else value
