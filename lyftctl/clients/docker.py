@@ -27,7 +27,7 @@ class Unreachable(LyftError):
     """The daemon did not answer."""
 
 
-class Refused(LyftError):
+class Rejected(LyftError):
     """The daemon answered with an error."""
 
     def __init__(self, message: str, status: int | None) -> None:
@@ -40,7 +40,7 @@ def usual_address() -> str:
 
 
 class Daemon:
-    """Each method blocks, and raises Unreachable or Refused. For one thread at a time."""
+    """Each method blocks, and raises Unreachable or Rejected. For one thread at a time."""
 
     def __init__(self, address: str) -> None:
         self.address = address
@@ -61,7 +61,7 @@ class Daemon:
         try:
             yield self._client
         except APIError as error:
-            raise Refused(str(error.explanation or error).strip(), error.status_code) from None
+            raise Rejected(str(error.explanation or error).strip(), error.status_code) from None
         except (DockerException, OSError) as error:
             raise Unreachable(f"cannot reach the Docker daemon at {self.address}: {_why(error)}") from None
 
@@ -75,19 +75,19 @@ class Daemon:
 
     def has_image(self, image: str) -> bool:
         with _ignoring(NOT_FOUND), self._api() as api:
-            return bool(api.inspect_image(image))
+            return bool(api.inspect_image(image))  # type: ignore[no-untyped-call]
         return False
 
     def pull(self, image: str) -> None:
         with self._api() as api:
             for line in api.pull(image, stream=True, decode=True):
                 if "error" in line:
-                    raise Refused(line["error"], None)
+                    raise Rejected(line["error"], None)
 
     def create(self, name: str, config: dict[str, Any]) -> None:
         """`config` is the body of the Engine API's request."""
         with self._api() as api:
-            api.create_container_from_config(config, name)
+            api.create_container_from_config(config, name)  # type: ignore[no-untyped-call]
 
     def attach(self, name: str) -> socket.socket:
         """What is sent goes to stdin. Stdout and stderr come back in frames."""
@@ -102,7 +102,7 @@ class Daemon:
 
     def inspect(self, name: str) -> dict[str, Any]:
         with self._api() as api:
-            return api.inspect_container(name)
+            return dict(api.inspect_container(name))
 
     def write(self, name: str, path: str, content: bytes) -> None:
         """Any user of the container may read and write the file."""
@@ -140,7 +140,7 @@ class Daemon:
                 with self._api() as api:
                     api.remove_container(name, v=True, force=True)
                 return True
-            except Refused as error:
+            except Rejected as error:
                 if error.status == NOT_FOUND:
                     return False
                 if error.status != CONFLICT or time.monotonic() > deadline:
@@ -152,7 +152,7 @@ class Daemon:
 def _ignoring(status: int) -> Iterator[None]:
     try:
         yield
-    except Refused as error:
+    except Rejected as error:
         if error.status != status:
             raise
 

@@ -6,15 +6,17 @@ from collections.abc import Collection, Iterable
 from lyftctl.control.deployments import site_of
 from lyftctl.control.lifecycle.journal import Journal
 from lyftctl.control.observation import backlog_of, job_statuses
-from lyftctl.control.resources import process
+from lyftctl.control.resources import container, process
 from lyftctl.engine.runtime.job_files import job_context
 from lyftctl.engine.runtime.outlets import recover
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Checkpoints, Commit
 from lyftctl.engine.storage.edge import FINISHED
 from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import pending
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.plan import Deployment
+from lyftctl.model.results import Activity
 from lyftctl.model.text import some
 
 DRAIN_PATIENCE_SECONDS = 5
@@ -38,14 +40,14 @@ def stop_jobs(
     group: list[JobSpec] = []
     for job in jobs:
         if steps := [step.name for step in job.steps if step.name in drain]:
-            stopped += _stop_together(journal, site, group)
+            stopped += _stop_together(journal, record, site, group)
             group = []
             _drain(journal, record, job, steps)
         group.append(job)
-    return stopped + _stop_together(journal, site, group)
+    return stopped + _stop_together(journal, record, site, group)
 
 
-def _stop_together(journal: Journal, site: Site, jobs: list[JobSpec]) -> list[str]:
+def _stop_together(journal: Journal, record: Deployment, site: Site, jobs: list[JobSpec]) -> list[str]:
     active = [job.name for job in jobs if process.is_alive(site.run, job.name)]
     if active:
         with journal.effect("stop", "job", some(active)):
@@ -53,7 +55,20 @@ def _stop_together(journal: Journal, site: Site, jobs: list[JobSpec]) -> list[st
     for job in jobs if site.run.checkpoints.exists() else ():
         with job_context(site.run, process.orders_for(site, job)) as context:
             recover(context)
+    _remove_containers(journal, record, site, jobs)
     return active
+
+
+def _remove_containers(journal: Journal, record: Deployment, site: Site, jobs: list[JobSpec]) -> None:
+    """A daemon that is down must not keep a job from stopping. Destroy and audit insist on an answer."""
+    job_of = {step.name: job.name for job in jobs for step in job.steps}
+    for thing in record.manifest.owned:
+        if thing.kind == "containers" and thing.step in job_of:
+            try:
+                container.sweep(site, thing, job_of[thing.step])
+            except LyftError as error:
+                text = f"could not look for containers that step {thing.step} left: {error}"
+                journal.notify(Activity(record.name, done=text))
 
 
 def _drain(journal: Journal, record: Deployment, job: JobSpec, steps: list[str]) -> None:
@@ -89,7 +104,8 @@ def start_jobs(journal: Journal, record: Deployment, names: Collection[str]) -> 
         if not job.endless and starting.intersection(job.upstream):
             starting.add(job.name)
     jobs = [job for job in record.manifest.jobs if job.name in starting]
-    _stop_together(journal, site, [job for job in jobs if process.is_alive(site.run, job.name)])
+    _stop_together(journal, record, site, [job for job in jobs if process.is_alive(site.run, job.name)])
+    _remove_containers(journal, record, site, jobs)
     for job in jobs:
         process.mark_stopped(site.run, job.name)  # if we are cut off here, the next plan sees that it is due
     commit(site, Commit({(DEPLOYMENT, FINISHED + job.name): None for job in jobs}))
