@@ -20,6 +20,8 @@ from lyftctl.model.secrets import scrub
 from lyftctl.model.text import plural
 
 HEARTBEAT_SECONDS = 1.0
+TURNS_TO_SEND = 10
+"""Of the event loop, for a request to get out on an open connection."""
 LONG_WAIT_SECONDS = 5.0
 """Status calls a job blocked when it has only a back-off of this length to sit through."""
 
@@ -73,12 +75,11 @@ class Slots:
 
     async def _run(self) -> None:
         while self._fresh or self._resting or self._flying:
-            while work := self._take():
-                work.last = self._breaker.start()
-                work.first = work.first or work.last
-                self._flying[asyncio.create_task(self._call(work))] = work
             self._reporter.waiting(self._cause())
-            await self._wait()
+            if work := self._take():
+                await self._start(work)
+            else:
+                await self._wait()
             for task in [task for task in self._flying if task.done()]:
                 self._settle(self._flying.pop(task), task)
             self._judge_spent()
@@ -103,6 +104,14 @@ class Slots:
         if self._fresh and begun < self._limits.max_in_flight + self._limits.queue_depth:
             return self._fresh.popleft()
         return None
+
+    async def _start(self, work: Work) -> None:
+        work.last = self._breaker.start()
+        work.first = work.first or work.last
+        self._flying[asyncio.create_task(self._call(work))] = work
+        # Calls that start together advance in lockstep, and each then waits for the CPU time of them all.
+        for _ in range(TURNS_TO_SEND):
+            await asyncio.sleep(0)
 
     async def _call(self, work: Work) -> Outcome:
         runner = self._idle.pop() if self._idle else self._new_runner()
