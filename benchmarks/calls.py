@@ -76,7 +76,7 @@ async def measure(folder: Path, events: int) -> Service:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=6000)
+    parser.add_argument("--events", type=int, default=12_000)
     with tempfile.TemporaryDirectory() as folder:
         service = asyncio.run(measure(Path(folder), parser.parse_args().events))
     rate = service.calls / (service.last - service.first)

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 
 import httpx
@@ -81,6 +81,16 @@ def _tls() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
+@lru_cache(maxsize=64)
+def _parse(url: str) -> tuple[httpx.URL, str]:
+    """With its host and port."""
+    with suppress(httpx.InvalidURL, ValueError):
+        target = httpx.URL(url)
+        if target.scheme in ("http", "https") and target.host:
+            return target, urls.host_and_port(str(target))
+    raise JobBlocked("once its secrets are filled in, the URL is not a valid http or https one")
+
+
 class Connection:
     """Use one for each concurrent request, always on one event loop: a shared pool is far slower."""
 
@@ -119,13 +129,8 @@ class Connection:
         await self._transport.aclose()
 
     def _build(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None) -> httpx.Request:
-        try:
-            target = httpx.URL(url)
-        except httpx.InvalidURL:
-            target = httpx.URL()
-        if target.scheme not in ("http", "https") or not target.host:
-            raise JobBlocked("once its secrets are filled in, the URL is not a valid http or https one")
-        if refused := urls.refusal(urls.host_and_port(str(target)), self._egress):
+        target, address = _parse(url)
+        if refused := urls.refusal(address, self._egress):
             raise JobBlocked(refused)
         sent = httpx.Headers({"User-Agent": f"lyftctl/{__version__}", "Accept-Encoding": "gzip"}, "utf-8")
         if target.userinfo:

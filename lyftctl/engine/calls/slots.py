@@ -202,7 +202,7 @@ class Slots:
         self._reporter.count("failed")
 
     def _collect_garbage(self) -> None:
-        """Calls leave cycles. A worker collects only between chunks, and one chunk may last an outage."""
+        """Errors can leave cycles. A worker collects only between chunks, and one may last an outage."""
         if time.monotonic() - self._collected_at > HEARTBEAT_SECONDS:
             gc.collect(1)
             self._collected_at = time.monotonic()
