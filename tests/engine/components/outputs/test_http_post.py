@@ -184,3 +184,10 @@ def test_egress_is_enforced_at_plan_and_at_connect(project, serve):
     project.write("lyftctl.yaml", f"egress: ['{server.address}']")
     project.apply()
     assert accepted(server) == ["e1"]
+
+
+def test_a_container_with_a_network_cannot_be_held_to_egress(project):
+    project.write("lyftctl.yaml", "egress: []")
+    container = {"image": "tool:1", "security": {"network": "bridge"}}
+    project.copy_flow(actions=[{"call": {"runner": "container", "container": container}}])
+    assert "cannot be held to the `egress` list" in project.run("validate", code=1).text
