@@ -6,7 +6,6 @@ It uses httpx's transport without its client, so there are no redirects, cookies
 import asyncio
 import base64
 import ssl
-import sys
 import time
 import zlib
 from collections.abc import Mapping
@@ -14,7 +13,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cache, lru_cache
-from importlib.util import find_spec
 
 import httpx
 
@@ -26,10 +24,6 @@ from lyftctl.model.errors import JobBlocked
 
 LONGEST_RETRY_AFTER = 3600
 EXCERPT = 200
-
-# httpcore tries this import four times a request. Unless the miss is recorded, each try searches the disk.
-if find_spec("sniffio") is None:
-    sys.modules["sniffio"] = None  # type: ignore[assignment]
 
 
 class Unreachable(Exception):

@@ -21,8 +21,6 @@ EVENT = "event."
 LONGEST = 255
 SAFE = string.punctuation.replace("%", "")
 
-_steps_seen: list[object] = []
-
 
 def _checked(template: str) -> str:
     if "${" in template or not any(name.startswith(EVENT) for name in templates.names(template)):
@@ -35,8 +33,7 @@ KeyTemplate = Annotated[str, AfterValidator(_checked)]
 
 def by_origin(context: StepContext) -> Keys:
     """Each call of a step has keys of its own. They go by turn, so adding another action changes none."""
-    _steps_seen.append(context.notes)  # the one object that all of a step's actions share
-    turn = sum(it is context.notes for it in _steps_seen)
+    turn = next(context.turns)
     return lambda batch, index: batch.key(index, f"{context.step}/call#{turn}")
 
 

@@ -5,8 +5,9 @@ A component is a pydantic model of its options. Its docstring and `example` are 
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -75,6 +76,8 @@ class StepContext:
     """Writes a line to the job's log."""
     replies: list[CannedReply] | None = None
     """Set in a rehearsal: they stand in for every action that has side effects."""
+    turns: Iterator[int] = field(default_factory=lambda: count(1))
+    """Shared by a step's actions, so that each of its calls can take a number."""
     run_id: str = "rehearsal"
     job: str = "job"
     base: Path = Path()
@@ -139,6 +142,10 @@ class Input(Component):
     @abstractmethod
     def open(self, context: JobContext, step: str) -> Source: ...
 
+    def sample(self, context: JobContext, step: str) -> Source | None:
+        """What it holds now, from the beginning. None if looking would disturb it."""
+        return None if self.endless() else self.open(context, step)
+
 
 class Action(Component):
     description: str | None = None
@@ -148,6 +155,10 @@ class Action(Component):
 
     def keeps_state(self, files: Mapping[str, str]) -> bool:
         return self.condition is not None and expressions.keeps_state(self.condition)
+
+    def slots(self) -> int:
+        """How many calls it makes at once. Its job's chunks are sized to fill them."""
+        return 0
 
     @abstractmethod
     def build(self, context: StepContext) -> Transform:

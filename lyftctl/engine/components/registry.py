@@ -30,6 +30,7 @@ INPUTS = Registry[Input](
     {
         "echo": "inputs.echo:Echo",
         "files": "inputs.files:Files",
+        "http-server": "inputs.http_server:HttpServer",
     },
 )
 ACTIONS = Registry[Action](

@@ -25,6 +25,8 @@ class Chunk(Struct):
     form: Literal["json", "text"] = "json"
     limit: int = MAX_LINE_BYTES
     """A longer line is rejected."""
+    start_pattern: str | None = None
+    """If set, a record runs from a line that matches it up to the next."""
     add: dict[str, str] = {}
     """Fields that the input sets on each event."""
     counter: str = READ

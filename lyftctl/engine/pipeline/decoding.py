@@ -2,7 +2,9 @@
 
 import base64
 import codecs
-from itertools import accumulate
+from collections.abc import Callable
+from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import msgspec
@@ -38,6 +40,29 @@ def is_too_deep(value: Any) -> bool:
     return True
 
 
+@cache
+def record_starts(pattern: str) -> Callable[[str], bool]:
+    from lyftctl.engine.components.patterns import searcher  # `regex` is slow to import
+
+    search = searcher(pattern)
+
+    def starts(line: str) -> bool:
+        try:
+            return search(line.removeprefix("\ufeff").rstrip("\r\n")) is not None
+        except EventError:  # too slow on this line, which then joins the one before
+            return False
+
+    return starts
+
+
+def _joined(lines: list[bytes], numbers: list[int], pattern: str) -> tuple[list[bytes], list[int]]:
+    """Multi-line records, each with the number of its first line."""
+    starts = record_starts(pattern)
+    begins = [at for at, line in enumerate(lines) if not at or starts(line.decode(errors="replace"))]
+    records = [b"\n".join(lines[begin:end]).strip(b"\n") for begin, end in pairwise([*begins, len(lines)])]
+    return records, [numbers[begin] for begin in begins]
+
+
 def decode(chunk: Chunk, run_id: str) -> tuple[Batch, list[Failed]]:
     data = chunk.data.replace(b"\r\n", b"\n") if b"\r" in chunk.data else chunk.data
     lines = data.split(b"\n")
@@ -45,6 +70,8 @@ def decode(chunk: Chunk, run_id: str) -> tuple[Batch, list[Failed]]:
         lines.pop()
     first = chunk.origin.line
     numbers = list(range(first, first + len(lines))) if chunk.lines is None else chunk.lines[: len(lines)]
+    if chunk.start_pattern:
+        lines, numbers = _joined(lines, numbers, chunk.start_pattern)
     table = Rows(run_id, chunk.origin, lines, [], numbers, dict(chunk.children))
     events = _all_at_once(chunk, lines)
     if events is None:
@@ -52,6 +79,8 @@ def decode(chunk: Chunk, run_id: str) -> tuple[Batch, list[Failed]]:
     else:
         batch, failures = Batch(events, list(range(len(lines))), table), []
         table.parsed = list(events) if chunk.form == "json" else [None] * len(lines)
+    if chunk.start_pattern:  # its bytes would not be one line of JSON
+        table.parsed = [None] * len(lines)
     return batch, chunk.rejects + failures
 
 
@@ -85,7 +114,8 @@ def _one_by_one(chunk: Chunk, table: Rows) -> tuple[Batch, list[Failed]]:
     additions = [(fields.setter(name), value) for name, value in chunk.add.items()]
 
     def place(row: int) -> Origin:
-        offset = None if chunk.origin.offset is None else chunk.origin.offset + starts[row]
+        line = table.lines[row] - chunk.origin.line
+        offset = None if chunk.origin.offset is None else chunk.origin.offset + starts[line]
         return replace(table.origin(row), offset=offset, length=len(table.raw[row]))
 
     for row, line in enumerate(table.raw):

@@ -14,7 +14,9 @@ def chunks_of(site: Site, step: StepSpec, budget: int = 256 * 1024) -> Iterator[
     with Checkpoints.in_memory() as scratch:
         job = JobSpec(step.name, [step])
         context = JobContext(site.base, site.run, site.run_id, Progress(), job, scratch, lambda *_: None)
-        source = INPUTS.load(step.input).open(context, step.name)
+        source = INPUTS.load(step.input).sample(context, step.name)
+        if source is None:
+            return
         try:
             while taken := source.take(budget):
                 if taken.chunk:

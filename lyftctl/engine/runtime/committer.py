@@ -88,6 +88,8 @@ class Committer:
     def _work(self) -> bool:
         nap = SHORTEST_NAP
         while not self._signals.stop:
+            for source in self._intake.sources:
+                source.tick()
             fed = self._feed()
             if not self._write_ready():
                 continue
@@ -180,7 +182,7 @@ class Committer:
             box(self._pending, batch)
         self._pending_bytes += len(chunk.data) * (OUTBOX_WEIGHT if result.boxed else 1)
         if not chunk.batch_key:
-            self._intake.learn(len(chunk.data), reply.seconds)
+            self._intake.learn(chunk, reply.seconds)
 
     def _commit_is_due(self) -> bool:
         patience = COMMIT_SECONDS if self._flights else IDLE_COMMIT_SECONDS

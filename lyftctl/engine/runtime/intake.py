@@ -1,6 +1,7 @@
 """All of a job's sources: which one to read next, and how much."""
 
 from collections import deque
+from math import ceil
 
 from lyftctl.engine.components.registry import ACTIONS, INPUTS, TRANSPORTS
 from lyftctl.engine.pipeline.batch import Chunk
@@ -11,6 +12,10 @@ LARGEST_CHUNK = 512 * 1024
 FIRST_CHUNK = 32 * 1024
 SECONDS_PER_CHUNK = 0.5
 """Slow steps get small chunks, so that they too commit about once a second."""
+SECONDS_PER_CHUNK_OF_CALLS = 2.0
+"""Slots stand idle while a chunk's last calls end, so these are longer."""
+LEAST_CALLS_PER_SLOT = 2
+USUAL_RECORD = 256
 
 
 class Narrowing:
@@ -57,10 +62,9 @@ class Intake:
         self._steady_next = True
         self.outbox = Outbox(context)
         self.sources.append(self.outbox)
-        calls_out = any(
-            ACTIONS.load(it).has_side_effects() for step in context.job.steps for it in step.actions
-        )
-        self._budget = fixed_budget or (1 if calls_out else FIRST_CHUNK)
+        actions = (ACTIONS.load(it) for step in context.job.steps for it in step.actions)
+        self._slots = max((action.slots() for action in actions), default=0)
+        self._budget = fixed_budget or self._slots * USUAL_RECORD or FIRST_CHUNK
         self._learns = fixed_budget is None
 
     def take(self) -> Taken | None:
@@ -89,8 +93,12 @@ class Intake:
     def exhausted(self) -> bool:
         return not self._steady and all(source.exhausted() for source in self._turns)
 
-    def learn(self, size: int, seconds: float) -> None:
-        """Size the next chunks by how long one of this size took."""
-        if size and self._learns:
-            fitting = int(size * SECONDS_PER_CHUNK / max(seconds, 1e-6))
-            self._budget = max(1, min(fitting, LARGEST_CHUNK, max(self._budget, size * 8)))
+    def learn(self, chunk: Chunk, seconds: float) -> None:
+        """Size the next chunks by how long this one took."""
+        if (size := len(chunk.data)) and self._learns:
+            aim = SECONDS_PER_CHUNK_OF_CALLS if self._slots else SECONDS_PER_CHUNK
+            fitting = min(int(size * aim / max(seconds, 1e-6)), max(self._budget, size * 8))
+            if self._slots:  # whole rounds, and enough to fill every slot however slow the service is
+                one_round = self._slots * ceil(size / max(1, chunk.data.count(b"\n")))
+                fitting = one_round * max(fitting // one_round, LEAST_CALLS_PER_SLOT)
+            self._budget = max(1, min(fitting, LARGEST_CHUNK))

@@ -71,6 +71,9 @@ class Source(ABC):
     def exhausted(self) -> bool:
         """Asked after `take` gave None: whether it will never give more."""
 
+    def tick(self) -> None:
+        """Called at least five times a second, also while the job takes no input."""
+
     def committed(self, commit: Commit) -> None:
         """Told of each commit once it is durable."""
 

@@ -12,6 +12,7 @@ from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import identity, naming, opened, write_all
 from lyftctl.engine.storage.endpoints import JobContext, Sink
 from lyftctl.engine.storage.output_file import FILE, FileMark
+from lyftctl.engine.storage.positions import first_line
 from lyftctl.engine.storage.running_hash import RunningHash
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.ledger import ROTATED_AWAY, VANISHED
@@ -34,7 +35,7 @@ class FileSink(Sink):
         with naming(self._path), crash_points("file-write"):
             write_all(self._descriptor, parcel.data)
         self._hash.update(parcel.data)
-        first = self._mark.first_line or output_file.first_line(parcel.data)
+        first = self._mark.first_line or first_line(parcel.data)
         self._mark = replace(self._mark, events=self._mark.events + parcel.count, first_line=first)
         self._unsynced = True
 
@@ -125,7 +126,7 @@ class FileSink(Sink):
         self._mark = replace(
             self._mark,
             events=events,
-            first_line=output_file.first_line(left) if left else None,
+            first_line=first_line(left) if left else None,
             shared_from=None if self._mark.shared_from is None else 0,
         )
 

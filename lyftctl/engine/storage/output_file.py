@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
-from xxhash import xxh3_64_intdigest
 
 from lyftctl.engine.storage.disk import Identity, identity, names_by_inode, opened, sync_folder
 from lyftctl.engine.storage.endpoints import Holding
+from lyftctl.engine.storage.positions import WINDOW, first_line
 from lyftctl.engine.storage.running_hash import RunningHash
 from lyftctl.model.text import plural
 
@@ -29,11 +29,6 @@ class FileMark(Struct, frozen=True, omit_defaults=True):
     shared_from: int | None = None
     """Set if the file was there before: the size it had. Such a file is never cut back or removed."""
     json: bool = True
-
-
-def first_line(data: bytes) -> tuple[int, int]:
-    line = data[: data.find(b"\n", 0, 4096) + 1 or 4096]
-    return len(line), xxh3_64_intdigest(line)
 
 
 def create(path: Path) -> FileMark:
@@ -58,7 +53,7 @@ def locate(path: Path, mark: FileMark) -> Path | None:
     if here is None or not path.is_file():
         return None
     with path.open("rb") as file:
-        head = file.read(4096)
+        head = file.read(WINDOW)
     return path if (first_line(head) if head else None) == mark.first_line else None
 
 

@@ -18,6 +18,12 @@ def stamp(stat: os.stat_result) -> Stamp:
     return stat.st_size, stat.st_ctime_ns
 
 
+def first_line(data: bytes) -> tuple[int, int]:
+    """Its length and hash, as far as the window goes."""
+    line = data[: data.find(b"\n", 0, WINDOW) + 1 or WINDOW]
+    return len(line), fingerprint(line)
+
+
 class Position(Struct, frozen=True, omit_defaults=True):
     path: str
     """The name that the file last had among those that the input matches."""
@@ -31,12 +37,20 @@ class Position(Struct, frozen=True, omit_defaults=True):
     """The last line was taken without its newline, which may yet be written."""
     finished: Stamp | None = None
     """The file's size and change time when it was read to its end."""
+    first: tuple[int, int] | None = None
+    """The length and hash of its first line. None until it is begun."""
+    born: int = 0
+    read_at: int = 0
+    """When it was last read while followed. Like `born`, in nanoseconds since 1970."""
     gone_since: float | None = None
+    truncated: bool = False
+    """The file is still there, but with other bytes."""
 
     def fits(self, content: Content) -> bool:
         """Whether the content starts with the bytes that were read."""
-        size = min(self.offset, WINDOW)
+        size, head = min(self.offset, WINDOW), content.read(0, WINDOW)
         return (
-            fingerprint(content.read(0, size)) == self.head
+            (self.first is None or fingerprint(head[: self.first[0]]) == self.first[1])
+            and fingerprint(head[:size]) == self.head
             and fingerprint(content.read(self.offset - size, size)) == self.tail
         )

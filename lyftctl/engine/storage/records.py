@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from lyftctl.engine.pipeline.batch import Chunk
-from lyftctl.engine.pipeline.decoding import too_long, undecodable
+from lyftctl.engine.pipeline.decoding import record_starts, too_long, undecodable
 from lyftctl.engine.storage.content import Content
 from lyftctl.engine.storage.positions import WINDOW, Position, fingerprint, stamp
 from lyftctl.model.ledger import Failed, Origin
@@ -38,12 +38,15 @@ class RecordReader:
         self._codec = codec_for(self.content.read(0, 4), self.encoding)
         self._newline = "\n".encode(self._codec)
 
-    def read(self, budget: int, complete: bool) -> Chunk | None:
+    def read(self, budget: int, complete: bool, record_complete: bool = False) -> Chunk | None:
         """The next lines, moving the position past them.
 
         `complete` says that the file will not grow, so that a last line needs no newline.
+        `record_complete` says only that no more lines will join the last multi-line record.
         """
         start, seen = self.position.offset, stamp(self.content.stat())
+        if not start and not self.position.fits(self.content):
+            raise Rewritten
         overlap, size = min(start, WINDOW), max(budget, len(self._newline))
         while True:
             # One read gives the new bytes with those before them, so a rewrite cannot slip between.
@@ -51,9 +54,15 @@ class RecordReader:
             if fingerprint(data[:overlap]) != self.position.tail:
                 raise Rewritten
             at_end = len(data) < overlap + size
-            end = self._after_last_newline(data, overlap)
+            end = self._after_last_newline(data, overlap, len(data))
             if at_end and complete and not self.content.fault:
                 end = len(data)
+            elif (
+                self.template.start_pattern
+                and not (at_end and record_complete)
+                and size <= self._longest_line()
+            ):
+                end = self._last_record_start(data, overlap, end)
             if end > overlap or at_end:
                 break
             if size > self._longest_line():
@@ -69,12 +78,22 @@ class RecordReader:
     def _longest_line(self) -> int:
         return (self.template.limit + 2) * len(self._newline)
 
-    def _after_last_newline(self, data: bytes, start: int) -> int:
-        width, before = len(self._newline), len(data)
+    def _after_last_newline(self, data: bytes, start: int, before: int) -> int:
+        width = len(self._newline)
         while (found := data.rfind(self._newline, start, before)) >= 0:
             if (found - start) % width == 0:
                 return found + width
             before = found + width - 1
+        return start
+
+    def _last_record_start(self, data: bytes, start: int, end: int) -> int:
+        """Everything before it is whole records."""
+        starts = record_starts(str(self.template.start_pattern))
+        while end > start:
+            begin = self._after_last_newline(data, start, end - len(self._newline))
+            if starts(data[begin:end].decode(self._codec, "replace")):
+                return begin
+            end = begin
         return start
 
     def _split(self, data: bytes) -> list[bytes]:

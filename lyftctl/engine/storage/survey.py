@@ -1,18 +1,23 @@
 """Pairs the files that are on disk now with the positions that were saved."""
 
 import os
+import time
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from lyftctl.engine.storage.content import Content
-from lyftctl.engine.storage.disk import names_by_inode
+from lyftctl.engine.storage.disk import identity, names_by_inode
 from lyftctl.engine.storage.file_selection import Selection
-from lyftctl.engine.storage.positions import WINDOW, Position, fingerprint, stamp
+from lyftctl.engine.storage.positions import WINDOW, Position, Stamp, fingerprint, stamp
+
+COPY_SECONDS = 60
+"""A copy is made just before its original goes. A file that turns up much later only starts alike."""
 
 
 @dataclass
@@ -22,6 +27,8 @@ class Found:
     position: Position
     generation: str | None = None
     """None for a file that has not been seen before."""
+    already_read: bool = False
+    """A copy that was made before the last read of its original, and so ends before the position."""
 
     @property
     def finished(self) -> bool:
@@ -31,84 +38,129 @@ class Found:
 @dataclass
 class Survey:
     files: list[Found] = field(default_factory=list)
-    """Known files first, so that a rotated file is finished before its successor."""
+    """Files that have been begun come first, so that a rotated file is finished before its successor."""
     gone: dict[str, Position] = field(default_factory=dict)
     """By generation: deleted, truncated or rewritten, with no file to inherit the position."""
 
 
-def survey(selection: Selection, known: Mapping[str, Position]) -> Survey:
-    found = [Found(name, stat, Position(name, stat.st_ino)) for name, stat in selection.files().items()]
-    unclaimed = _claim_by_inode(selection, found, known)
-    gone = _find_renamed(selection, found, unclaimed)
-    _inherit(selection, [file for file in found if file.generation is None], gone)
-    return Survey(sorted(found, key=lambda file: file.generation is None), gone)
+def open_inode(path: Path, inode: int) -> Content | None:
+    """None if the name has meanwhile gone, or passed to another file."""
+    with suppress(FileNotFoundError):
+        content = Content(path)
+        if content.stat().st_ino == inode:
+            return content
+        content.file.close()
+    return None
 
 
-def _same_file(selection: Selection, name: str, stat: os.stat_result, position: Position) -> bool:
-    if stat.st_ino != position.inode:
+@contextmanager
+def peek(selection: Selection, name: str, inode: int) -> Iterator[Content | None]:
+    content = open_inode(selection.base / name, inode)
+    try:
+        yield content
+    finally:
+        if content:
+            content.file.close()
+
+
+def survey(selection: Selection, known: Mapping[str, Position], checked: Mapping[str, Stamp] = {}) -> Survey:
+    """`checked` spares a second look at files that have not changed since their position last fitted."""
+    look = _Look(selection, known, checked)
+    look.claim_by_inode()
+    look.find_renamed()
+    look.inherit()
+    return Survey(sorted(look.found, key=lambda file: not file.position.offset), look.gone)
+
+
+class _Look:
+    def __init__(
+        self, selection: Selection, known: Mapping[str, Position], checked: Mapping[str, Stamp]
+    ) -> None:
+        self._selection, self._checked = selection, checked
+        self.found = [Found(name, it, Position(name, it.st_ino)) for name, it in selection.files().items()]
+        # One that has not begun fits any bytes, so it chooses last.
+        self.gone = dict(sorted(known.items(), key=lambda item: item[1].first is None))
+
+    def _is_same_file(self, generation: str, name: str, stat: os.stat_result) -> bool:
+        position = self.gone[generation]
+        if stat.st_ino != position.inode:
+            return False
+        if stamp(stat) in (position.finished, self._checked.get(generation)):
+            return True
+        with peek(self._selection, name, position.inode) as content:
+            if content is None or position.fits(content):
+                return content is not None
+            if identity(content.file.fileno()) == (position.inode, position.born):
+                self.gone[generation] = replace(position, truncated=True)
         return False
-    if position.finished == stamp(stat):
+
+    def claim_by_inode(self) -> None:
+        by_inode = defaultdict(list)
+        for generation, position in self.gone.items():
+            if position.gone_since is None:
+                by_inode[position.inode].append(generation)
+        for file in self.found:
+            for generation in by_inode[file.stat.st_ino]:
+                if generation in self.gone and self._is_same_file(generation, file.name, file.stat):
+                    file.generation, file.position = generation, self.gone.pop(generation)
+                    if file.position.path != file.name:
+                        file.position = replace(file.position, path=file.name)
+                    break
+
+    def find_renamed(self) -> None:
+        """Go on with files that were rotated to a name outside the selection.
+
+        A file that only the workflow's change of path left out is neither read nor gone.
+        """
+        listing, base = cache(names_by_inode), self._selection.base
+        claimed = {file.stat.st_ino for file in self.found if file.generation}
+        for generation, position in list(self.gone.items()):
+            if position.gone_since or position.truncated or position.inode in claimed:
+                continue
+            folder = os.path.dirname(position.path)
+            name = os.path.join(folder, listing(base / folder).get(position.inode, ""))
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if self._is_same_file(generation, name, stat := os.stat(base / name)):
+                    del self.gone[generation]
+                    claimed.add(position.inode)
+                    if self._selection.covers(base / position.path):
+                        self.found.append(Found(name, stat, position, generation))
+        # A file that was renamed while we looked is not also a new one.
+        self.found = [file for file in self.found if file.generation or file.stat.st_ino not in claimed]
+
+    def inherit(self) -> None:
+        """A copy or an archive takes over the position of an original that is gone."""
+        newcomers = [file for file in self.found if file.position.first is None and file.stat.st_size]
+        by_first = defaultdict(list)
+        for generation, position in sorted(self.gone.items(), key=lambda item: -item[1].offset):
+            if position.first and newcomers:
+                by_first[position.first].append(generation)
+        sizes, old_names = {size for size, _ in by_first}, {position.path for position in self.gone.values()}
+        for file in sorted(newcomers, key=lambda file: file.name not in old_names) if by_first else ():
+            with peek(self._selection, file.name, file.stat.st_ino) as content:
+                head = content.read(0, WINDOW) if content else b""
+                alike = (it for size in sizes for it in by_first.get((size, fingerprint(head[:size])), ()))
+                for generation in alike:
+                    if content and generation in self.gone and self._take_over(file, content, generation):
+                        break
+
+    def _take_over(self, file: Found, content: Content, generation: str) -> bool:
+        old = self.gone[generation]
+        inode, born = identity(content.file.fileno()) or (0, 0)
+        same_file = (inode, born) == (old.inode, old.born)
+        recent = old.gone_since is None or time.time() - old.gone_since < COPY_SECONDS
+        if (same_file and old.truncated) or not (same_file or recent or content.compressed):
+            return False
+        if not old.fits(content):
+            outrun = recent and 0 < born <= old.read_at and (old.truncated or content.compressed)
+            if not outrun or content.read(old.offset - 1, 1) or content.fault:
+                return False
+            file.already_read, old = True, Position(file.name, inode, first=old.first)
+        del self.gone[generation]
+        if file.generation:
+            self.gone[file.generation] = file.position
+        file.generation = generation
+        file.position = replace(
+            old, path=file.name, inode=inode, born=born, finished=None, gone_since=None, truncated=False
+        )
         return True
-    with suppress(FileNotFoundError), Content(selection.base / name) as content:
-        return position.fits(content)
-    return False
-
-
-def _claim_by_inode(
-    selection: Selection, found: list[Found], known: Mapping[str, Position]
-) -> dict[str, Position]:
-    by_inode = defaultdict(list)
-    for generation, position in known.items():
-        if position.gone_since is None:
-            by_inode[position.inode].append(generation)
-    unclaimed = dict(known)
-    for file in found:
-        for generation in by_inode[file.stat.st_ino]:
-            if generation in unclaimed and _same_file(selection, file.name, file.stat, known[generation]):
-                file.generation, file.position = generation, unclaimed.pop(generation)
-                if file.position.path != file.name:
-                    file.position = replace(file.position, path=file.name)
-                break
-    return unclaimed
-
-
-def _find_renamed(
-    selection: Selection, found: list[Found], unclaimed: Mapping[str, Position]
-) -> dict[str, Position]:
-    """Go on with files that were rotated to a name outside the selection. Returns those that are gone.
-
-    A file that only the workflow's change of path left out is neither read nor gone.
-    """
-    listing, gone = cache(names_by_inode), {}
-    for generation, position in unclaimed.items():
-        folder = os.path.dirname(position.path)
-        name = None if position.gone_since else listing(selection.base / folder).get(position.inode)
-        with suppress(FileNotFoundError):
-            if name is not None:
-                name = os.path.join(folder, name)
-                stat = os.stat(selection.base / name)
-                if _same_file(selection, name, stat, position):
-                    if selection.covers(selection.base / position.path):
-                        found.append(Found(name, stat, position, generation))
-                    continue
-        gone[generation] = position
-    return gone
-
-
-def _inherit(selection: Selection, newcomers: list[Found], gone: dict[str, Position]) -> None:
-    """A copy or an archive takes over the position of an original that is gone. Its own name goes first."""
-    heirs = defaultdict(list)
-    for generation, position in sorted(gone.items(), key=lambda item: -item[1].offset):
-        if position.offset:
-            heirs[min(position.offset, WINDOW), position.head].append(generation)
-    sizes = sorted({size for size, _ in heirs}, reverse=True)
-    old_names = {position.path for position in gone.values()}
-    for file in sorted(newcomers, key=lambda file: file.name not in old_names) if heirs else ():
-        with suppress(FileNotFoundError), Content(selection.base / file.name) as content:
-            head = content.read(0, WINDOW)
-            candidates = (it for size in sizes for it in heirs.get((size, fingerprint(head[:size])), ()))
-            if heir := next((it for it in candidates if it in gone and gone[it].fits(content)), None):
-                file.generation = heir
-                file.position = replace(
-                    gone.pop(heir), path=file.name, inode=file.stat.st_ino, finished=None, gone_since=None
-                )

@@ -103,6 +103,9 @@ call:
     def has_side_effects(self) -> bool:
         return True
 
+    def slots(self) -> int:
+        return self.concurrency.max_in_flight
+
     def secret_uses(self) -> Iterable[tuple[str, str | None]]:
         return self._target().secret_uses()
 

@@ -6,11 +6,14 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from lyftctl.engine.components.base import Input
-from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Size, duration
+from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Options, Size, duration
+from lyftctl.engine.components.patterns import Pattern
 from lyftctl.engine.storage.content import Content
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Site, Source
 from lyftctl.engine.storage.file_selection import Selection
-from lyftctl.engine.storage.file_source import FileSource, ReadOptions, positions
+from lyftctl.engine.storage.file_source import FileSource
+from lyftctl.engine.storage.file_tracker import FileTracker, ReadOptions, positions
+from lyftctl.engine.storage.follower import Follower
 from lyftctl.engine.storage.survey import Found, survey
 from lyftctl.model.errors import describe
 from lyftctl.model.limits import DEFAULT_LINE_BYTES, MAX_LINE_BYTES
@@ -25,6 +28,13 @@ def _text_encoding(name: str) -> str:
 
 
 Encoding = Annotated[str, AfterValidator(_text_encoding)]
+
+
+class Multiline(Options):
+    start: Pattern
+    """A line that matches starts a record. Any other joins the record before it."""
+    timeout: Duration = duration("2s")
+    """With `follow`, the last record is complete once its file has been quiet for this long."""
 
 
 class Files(Input):
@@ -48,6 +58,10 @@ class Files(Input):
     """Each line is a JSON object. Otherwise a line arrives as the field `_raw`."""
     encoding: Encoding | None = None
     """By default UTF-8, or UTF-16 or UTF-32 if the file starts that way."""
+    follow: bool = False
+    """Keep reading as files grow, appear and rotate. Otherwise read to the end and finish."""
+    multiline: Multiline | None = None
+    """Join lines into records, such as stack traces."""
     start_at: Literal["beginning", "end"] = "beginning"
     """`end` skips what the files hold when the step first runs. Later files are read whole."""
     min_age: Duration = duration("0s")
@@ -59,6 +73,9 @@ class Files(Input):
     file_path_field: FieldName | None = None
     """Add the file's path to each event, under this name."""
 
+    def endless(self) -> bool:
+        return self.follow
+
     def reads_json(self) -> bool:
         return self.json_
 
@@ -66,7 +83,12 @@ class Files(Input):
         return Selection(base, self.path, self.exclude)
 
     def open(self, context: JobContext, step: str) -> Source:
-        return FileSource(context, step, self._selection(context), self._read_options())
+        selection, options = self._selection(context), self._read_options()
+        tracker = FileTracker(context, step, selection, options)
+        return Follower(tracker, selection, options) if self.follow else FileSource(tracker, options)
+
+    def sample(self, context: JobContext, step: str) -> Source:
+        return self.model_copy(update={"follow": False, "start_at": "beginning"}).open(context, step)
 
     def backlog(self, site: Site, step: str) -> Backlog:
         backlog, options = Backlog(), self._read_options()
@@ -77,13 +99,16 @@ class Files(Input):
                 backlog.unread[file.name] = 0 if skipped else _unread(site.base, file)
         except OSError as error:
             return Backlog(problems=[f"cannot read {describe(error)}"])
-        if not found.files and not self.allow_empty:
+        # A followed file may be between two rotations just now.
+        if not found.files and not self.allow_empty and not (self.follow and found.gone):
             backlog.problems.append(self._why_no_file(site.base))
-        replaced = {position.path for position in found.gone.values() if position.offset}
+        replaced = {
+            position.path for position in found.gone.values() if position.offset and not position.gone_since
+        }
         backlog.warnings += [
             f"{file.name} no longer starts with what was read from it, so it will be read from its start"
             for file in found.files
-            if file.generation is None and file.name in replaced
+            if not file.position.offset and file.name in replaced
         ]
         return backlog
 
@@ -105,11 +130,13 @@ class Files(Input):
             start_at_end=self.start_at == "end",
             min_age=self.min_age,
             path_field=self.file_path_field,
+            start_pattern=self.multiline.start if self.multiline else None,
+            record_timeout=self.multiline.timeout if self.multiline else 0,
         )
 
 
 def _unread(base: Path, file: Found) -> int:
-    if file.finished:
+    if file.finished or file.already_read:
         return 0
     with Content(base / file.name) as content:
         if content.compressed:  # its full size is not known without reading all of it

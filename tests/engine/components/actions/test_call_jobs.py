@@ -96,3 +96,18 @@ def test_a_large_input_behind_a_slow_service_fills_the_slots_and_not_the_memory(
     assert late - early < 10_000_000 and late < 150_000_000
     assert gauge.most == 10
     assert project.job("copy").unread_bytes > 90_000_000
+
+
+def test_a_service_that_takes_longer_than_a_chunk_should_still_gets_every_slot(project, serve):
+    gauge = Gauge()
+
+    def answer(request):
+        with gauge.held():
+            time.sleep(2.1)
+        return echo(request)
+
+    project.write("in.jsonl", f'{{"id":"{"x" * 600}"}}\n' * 200)
+    project.copy_flow(actions=[call(serve(answer).url, concurrency={"max-in-flight": 8})])
+    project.apply("--detach")
+    eventually(lambda: gauge.most >= 8)
+    assert gauge.most == 8

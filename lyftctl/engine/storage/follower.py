@@ -1,0 +1,194 @@
+"""Follows files as they grow, rotate, are compressed and are deleted."""
+
+import os
+import time
+from collections import deque
+from heapq import nlargest
+
+from msgspec.structs import replace
+
+from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.storage.endpoints import Source, Taken
+from lyftctl.engine.storage.file_selection import Selection
+from lyftctl.engine.storage.file_tracker import FileTracker, ReadOptions
+from lyftctl.engine.storage.folder_watch import FolderWatch
+from lyftctl.engine.storage.positions import WINDOW, Stamp, first_line, stamp
+from lyftctl.engine.storage.records import RecordReader, Rewritten
+from lyftctl.engine.storage.survey import Found, Survey, peek
+
+OPEN_FILES = 32
+"""The newest files are held open, so that they can be finished even if they are deleted."""
+GRACE_SECONDS = 5
+"""How long a deleted file, or one moved to another folder, is watched for late writes."""
+LOOKALIKE_SECONDS, LONGEST_LOOKALIKE_SECONDS = 10, 600
+SCAN_SECONDS, LONGEST_SCAN_SECONDS = 0.25, 30
+IDLE_SHARE, BUSY_SHARE = 0.003, 0.1
+"""How much of the time may go to scanning, when nothing is heard of a change and when something is."""
+
+
+class Follower(Source):
+    steady = False
+
+    def __init__(self, tracker: FileTracker, selection: Selection, options: ReadOptions) -> None:
+        self._tracker, self._selection, self._options = tracker, selection, options
+        self._watch = FolderWatch()
+        self._files: dict[str, Found] = {}
+        self._readers: dict[str, RecordReader] = {}
+        self._departed: set[str] = set()
+        """Open files that the selection no longer reaches."""
+        self._queue: deque[str] = deque()
+        self._checked: dict[str, Stamp] = {}
+        self._caught_up: dict[str, Stamp] = {}
+        self._held_since: dict[int, float] = {}
+        self._notes: list[str] = []
+        self._heard, self._scanned_at, self._scan_cost = True, 0.0, 0.0
+        self._scan()
+
+    def tick(self) -> None:
+        self._heard |= self._watch.changed()
+        if self._heard:
+            pause = max(self._scan_cost / BUSY_SHARE, 0.02)
+        else:
+            pause = min(max(self._scan_cost / IDLE_SHARE, SCAN_SECONDS), LONGEST_SCAN_SECONDS)
+        if time.monotonic() - self._scanned_at >= pause:
+            self._scan()
+
+    def take(self, budget: int) -> Taken | None:
+        chunk = None
+        while self._queue and chunk is None:
+            chunk = self._read(self._queue[0], budget)
+        return self._tracker.taken(chunk)
+
+    def exhausted(self) -> bool:
+        return False
+
+    def unread_bytes(self) -> int:
+        return self._unread
+
+    def notes(self) -> list[str]:
+        return self._notes
+
+    def close(self) -> None:
+        self._watch.close()
+        for generation in list(self._readers):
+            self._release(generation)
+
+    def _scan(self) -> None:
+        started, self._heard = time.process_time(), False
+        self._twins: dict[object, list[Found]] | None = None
+        found = self._tracker.scan(self._may_begin, self._checked, self._readers)
+        earlier, self._files = (
+            self._files,
+            {str(it.generation): it for it in found.files if it.position.first},
+        )
+        self._checked = {generation: stamp(file.stat) for generation, file in self._files.items()}
+        self._hold_open(found, earlier)
+        self._caught_up = {key: it for key, it in self._caught_up.items() if key in self._files}
+        unread = [
+            (generation not in self._departed, file.stat.st_mtime_ns, generation)
+            for generation, file in self._files.items()
+            if generation in self._departed
+            or not (file.finished or self._caught_up.get(generation) == stamp(file.stat))
+        ]
+        self._heard |= any(not self._options.is_old_enough(self._files[key]) for *_, key in unread)
+        self._queue = deque(
+            key for *_, key in sorted(unread) if self._options.is_old_enough(self._files[key])
+        )
+        self._unread = self._tracker.unread_bytes(found.files)
+        self._notes = self._tracker.losses() + list(self._tracker.damaged.values())
+        base, root = self._selection.base, self._selection.root
+        nearest = next(folder for folder in (root, *root.parents) if folder.is_dir())
+        self._watch.watch(
+            [nearest, *(base / it for it in {os.path.dirname(file.name) for file in found.files})]
+        )
+        self._scanned_at, self._scan_cost = time.monotonic(), time.process_time() - started
+
+    def _hold_open(self, found: Survey, earlier: dict[str, Found]) -> None:
+        self._departed = {key for key in self._readers if key in found.gone and not found.gone[key].truncated}
+        newest = nlargest(
+            OPEN_FILES - len(self._departed), self._files, lambda it: self._files[it].stat.st_mtime
+        )
+        keep = {*newest, *self._departed, *list(self._queue)[:1]}
+        for generation, reader in list(self._readers.items()):
+            file = self._files.get(generation)
+            if generation in self._departed:
+                self._files[generation] = Found(
+                    earlier[generation].name, reader.content.stat(), reader.position
+                )
+            elif generation not in keep or file is None or file.stat.st_ino != reader.position.inode:
+                self._release(generation)
+        for generation in newest:
+            self._reader(generation)
+
+    def _may_begin(self, file: Found, head: bytes, others: Survey) -> bool:
+        """Wait for a whole first line. Wait too while the file looks like a copy that is being made."""
+        if b"\n" not in head and len(head) < WINDOW and _quiet_for(file.stat) < LOOKALIKE_SECONDS:
+            return False
+        if self._twins is None:
+            self._twins = {}
+            for other in others.files:
+                self._twins.setdefault(other.position.first, []).append(other)
+        twins, now = self._twins.setdefault(first_line(head), []), time.monotonic()
+        since = self._held_since.pop(file.stat.st_ino, now)
+        fresh = _quiet_for(file.stat) < LOOKALIKE_SECONDS and now - since < LONGEST_LOOKALIKE_SECONDS
+        if fresh and any(self._is_copy(file, head, twin) for twin in twins):
+            self._held_since[file.stat.st_ino], self._heard = since, True
+            return False
+        twins.append(file)
+        return True
+
+    def _is_copy(self, file: Found, head: bytes, twin: Found) -> bool:
+        """When in doubt, yes: the next scan will know."""
+        with (
+            peek(self._selection, file.name, file.stat.st_ino) as copy,
+            peek(self._selection, twin.name, twin.stat.st_ino) as original,
+        ):
+            if copy is None or original is None:
+                return True
+            start = 0 if copy.compressed or original.compressed else max(0, file.stat.st_size - WINDOW)
+            end = copy.read(start, WINDOW)
+            same = original.read(0, len(head)) == head and original.read(start, len(end)) == end
+            return same or not twin.position.fits(original)
+
+    def _reader(self, generation: str) -> RecordReader | None:
+        if generation not in self._readers and (reader := self._tracker.open(self._files[generation])):
+            self._readers[generation] = reader
+        return self._readers.get(generation)
+
+    def _release(self, generation: str) -> None:
+        self._readers.pop(generation).content.file.close()
+        self._departed.discard(generation)
+
+    def _read(self, generation: str, budget: int) -> Chunk | None:
+        """Goes as far as the file had grown at the last scan, so that none can starve the others."""
+        reader, file = self._reader(generation), self._files[generation]
+        departed = generation in self._departed
+        try:
+            if reader is None:
+                raise Rewritten
+            stat = reader.content.stat()
+            idle = time.time() - stat.st_mtime
+            over = departed and (_quiet_for(stat) if stat.st_nlink else idle) >= GRACE_SECONDS
+            settled = idle >= self._options.record_timeout
+            chunk = self._tracker.read(reader, budget, over or reader.content.compressed, settled)
+        except Rewritten:
+            self._checked.pop(generation, None)
+            chunk, over = None, True
+        else:
+            if chunk:
+                self._tracker.move(generation, replace(reader.position, read_at=time.time_ns()))
+            elif settled or not self._options.start_pattern:
+                self._caught_up[generation] = stamp(stat)
+            else:
+                self._heard = True  # come back for the last record
+            if chunk and (over or reader.content.compressed or reader.position.offset < file.stat.st_size):
+                return chunk
+        self._queue.popleft()
+        self._heard |= over or departed
+        if reader and (over or reader.content.fault or (len(self._readers) > OPEN_FILES and not departed)):
+            self._release(generation)
+        return chunk
+
+
+def _quiet_for(stat: os.stat_result) -> float:
+    return time.time() - stat.st_ctime

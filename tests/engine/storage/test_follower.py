@@ -1,0 +1,240 @@
+import gzip
+import os
+import resource
+import shutil
+import signal
+
+import psutil
+import pytest
+
+from lyftctl.engine.components.inputs.files import Files
+from lyftctl.engine.pipeline.decoding import decode
+from lyftctl.engine.storage import follower
+from lyftctl.engine.storage.checkpoints import Checkpoints
+from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model.manifest import JobSpec
+from tests.support.project import eventually, files, kill, lines, numbered
+
+
+class Tail:
+    """A follower in this process, so that a test decides exactly when it looks."""
+
+    def __init__(self, project, pattern, **options):
+        self.project, self.checkpoints, self.events = project, Checkpoints.in_memory(), []
+        self.input, self.source = Files.model_validate({"path": pattern, "follow": True, **options}), None
+        self.restart()
+
+    def restart(self):
+        if self.source:
+            self.source.close()
+        run, progress = RunFolder(self.project / "state/runs/r"), self.checkpoints.read()
+        context = JobContext(self.project.root, run, "r", progress, JobSpec("j", []), self.checkpoints, print)
+        self.source = self.input.open(context, "read")
+
+    def read(self):
+        """The lines that are new."""
+        found = []
+        for _ in range(2):
+            self.source._scan()
+            while taken := self.source.take(1 << 16):
+                self.checkpoints.commit(taken.changes)
+                found += (
+                    [event["_raw"] for event in decode(taken.chunk, "r")[0].events] if taken.chunk else []
+                )
+        return found
+
+
+@pytest.fixture
+def tail(project):
+    made = []
+
+    def start(pattern="app.log*", content="e1\n", **options):
+        project.write("app.log", content)
+        made.append(Tail(project, pattern, **options))
+        return made[-1]
+
+    yield start
+    for it in made:
+        it.source.close()
+
+
+@pytest.mark.parametrize("pattern", ["app.log", "app.log*"])
+@pytest.mark.parametrize("new_name", ["app.log.1", "old/app.log"])
+def test_a_late_write_to_a_rotated_file_arrives(project, tail, pattern, new_name):
+    log = tail(pattern)
+    assert log.read() == ["e1"]
+    (project / "old").mkdir()
+    (project / "app.log").rename(project / new_name)
+    project.write("app.log", "e3\n")
+    assert log.read() == ["e3"]
+    project.append(new_name, "e2\n")
+    assert log.read() == ["e2"]
+
+
+@pytest.mark.parametrize(("pattern", "arrive"), [("app.log*", ["e4", "e5"]), ("app.log", ["e5"])])
+def test_copytruncate_goes_on_in_the_copy_or_says_what_may_be_lost(project, tail, pattern, arrive):
+    log = tail(pattern, "e1\ne2\ne3\n")
+    log.read()
+    project.append("app.log", "e4\n")
+    shutil.copy(project / "app.log", project / "app.log.1")
+    project.write("app.log", "e5\n")
+    assert sorted(log.read()) == arrive
+    log.restart()
+    assert log.read() == []
+    assert any("truncated" in note and "possible loss" in note for note in log.source.notes()) == (
+        "e4" not in arrive
+    )
+
+
+def test_a_copy_that_the_reader_has_outrun_is_not_read_again(project, tail):
+    log = tail()
+    log.read()
+    shutil.copy(project / "app.log", project / "app.log.1")
+    assert log.read() == []
+    project.append("app.log", "e2\n")
+    assert log.read() == ["e2"]
+    project.write("app.log", "e3\n")
+    assert log.read() == ["e3"]
+    project.write("app.log.1.gz", gzip.compress(b"e1\n"))
+    (project / "app.log.1").unlink()
+    assert log.read() == []
+
+
+def test_an_archive_that_is_being_written_waits_for_its_original_to_go(project, tail):
+    text = "".join(f"{id}\n" for id in numbered(5000))
+    log = tail(content=text)
+    assert len(log.read()) == 5000
+    archive = gzip.compress(f"{text}last\n".encode())
+    for size in (0, 5, 30, len(archive) // 2, len(archive)):
+        project.write("app.log.gz", archive[:size])
+        assert log.read() == []
+    (project / "app.log").unlink()
+    assert log.read() == ["last"] and log.source.notes() == []
+
+
+def test_files_that_only_start_alike_are_read_at_once_and_true_copies_later(project, tail, monkeypatch):
+    log = tail(content="banner\ne1\n")
+    log.read()
+    project.write("app.log.b", "banner\ne2\n")
+    shutil.copy(project / "app.log", project / "app.log.c")
+    assert log.read() == ["banner", "e2"]
+    monkeypatch.setattr(follower, "LOOKALIKE_SECONDS", 0)
+    assert log.read() == ["banner", "e1"]
+
+
+def test_a_file_that_is_emptied_and_says_the_same_again_is_read_again(project, tail):
+    log = tail()
+    log.read()
+    project.write("app.log", "")
+    log.read()
+    project.write("app.log", "e1\n")
+    assert log.read() == ["e1"]
+
+
+def test_a_reused_inode_is_a_new_file(project, tail):
+    log = tail()
+    log.read()
+    log.source.close()
+    (project / "app.log").unlink()
+    project.write("app.log", "n1\nn2\n")
+    log.restart()
+    assert log.read() == ["n1", "n2"] and log.source.notes() == []
+
+
+def test_a_deleted_file_is_finished_and_then_let_go(project, tail, monkeypatch):
+    log = tail()
+    log.read()
+    project.append("app.log", "e2\nhalf")
+    (project / "app.log").unlink()
+    assert log.read() == ["e2"]
+    monkeypatch.setattr(follower, "GRACE_SECONDS", 0)
+    assert log.read() == ["half"]
+    assert not [it for it in psutil.Process().open_files() if str(project.root) in it.path]
+
+
+def test_empty_files_are_quiet_and_read_once_they_grow(project, tail):
+    for number in range(50):
+        project.write(f"app.log.{number}", "")
+    log = tail(content="{}\n")
+    assert log.read() == ["{}"]
+    project.append("app.log.7", "e1\n")
+    assert log.read() == ["e1"] and log.source.notes() == []
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16"])
+def test_a_multi_line_record_waits_for_the_next_or_for_quiet(project, tail, codec):
+    log = tail(content="T1 boom\n  at a\n".encode(codec), multiline={"start": "^T", "timeout": "1h"})
+    assert log.read() == []
+    log.restart()
+    project.write("app.log", "T1 boom\n  at a\n\n  at b\nT2 ok\n".encode(codec))
+    assert log.read() == ["T1 boom\n  at a\n\n  at b"]
+    os.utime(project / "app.log", (0, 0))
+    assert log.read() == ["T2 ok"]
+
+
+def test_multi_line_records_are_whole_wherever_chunks_are_cut(project):
+    records = [f"T{number} boom" + "\n  at x" * (number % 7) for number in range(30_000)]
+    project.write("in.jsonl", "\r\n".join(records).replace("m\n", "m\r\n"))
+    project.copy_flow(input=files(json=False, multiline={"start": "^T"}))
+    project.arm("after-commit")
+    project.apply()
+    project.apply()
+    assert project.ids(field="_raw") == records
+
+
+def test_half_a_line_waits_through_a_restart_and_shows_in_status(project):
+    project.write("in.jsonl", '{"id":')
+    project.copy_flow(input=files(follow=True))
+    project.apply()
+    eventually(lambda: project.job("copy").unread_bytes == 6)
+    project.run("stop", "flow")
+    project.run("start", "flow")
+    project.append("in.jsonl", '"e1"}\n')
+    assert eventually(project.ids) == ["e1"] and not project.dead_letters()
+
+
+def test_500_files_need_few_descriptors_and_none_is_held_once_deleted(project):
+    project.copy_flow(input=files("logs/*.log", follow=True, **{"allow-empty": True}))
+    project.apply()
+    for process in project.processes():
+        resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (128, 128))
+    for id in numbered(500):
+        os.utime(project.write(f"logs/{id}.log", lines(id)), (0, 0))
+    eventually(lambda: len(project.ids()) == 500)
+    shutil.rmtree(project / "logs")
+
+    def held():
+        folders = (f"/proc/{process.pid}/fd" for process in project.processes())
+        return [it for folder in folders for it in os.scandir(folder) if "/logs/" in os.path.realpath(it)]
+
+    eventually(lambda: not held())
+    assert sorted(project.ids()) == sorted(numbered(500)) and project.job("copy").restarts == 0
+
+
+def test_single_events_cross_an_edge_without_waiting_for_more(project):
+    project.write("in.jsonl", "")
+    project.edge_flow(input=files(follow=True))
+    project.apply()
+    for count, id in enumerate(numbered(20), 1):
+        project.append("in.jsonl", lines(id))
+        eventually(lambda: len(project.ids()) == count)  # noqa: B023
+    project.destroy()
+    assert project.ids() == numbered(20), "what an endless input fed is retained"
+
+
+def test_a_paused_job_finds_its_way_through_two_rotations(project):
+    project.write("app.log", lines("e1"))
+    project.copy_flow(input=files("app.log*", follow=True))
+    project.apply()
+    eventually(project.ids)
+    for process in (paused := project.processes()):
+        kill(process.pid, signal.SIGSTOP)
+    project.write("app.log.2.gz", gzip.compress(lines("e1", "e2").encode()))
+    (project / "app.log").unlink()
+    project.write("app.log.1", lines("e3"))
+    project.write("app.log", lines("e4"))
+    for process in paused:
+        kill(process.pid, signal.SIGCONT)
+    eventually(lambda: len(project.ids()) >= 4)
+    assert sorted(project.ids()) == numbered(4)
