@@ -28,6 +28,8 @@ OUTBOX_WEIGHT = 16
 COMMIT_SECONDS = 0.5
 IDLE_COMMIT_SECONDS = 0.1
 """With nothing in flight, commit at once, but no more often than this."""
+AWAITED_COMMIT_SECONDS = 0.05
+"""While a sender waits. With nothing in flight, it does not wait at all."""
 STOP_GRACE_SECONDS = 2
 REPORT_SECONDS = 0.25
 SHORTEST_NAP, LONGEST_NAP = 0.005, 0.2
@@ -41,6 +43,7 @@ class Signals:
 @dataclass
 class _Flight:
     changes: Commit
+    awaited: bool
     ticket: Ticket | None
 
 
@@ -54,6 +57,7 @@ class Committer:
         self._narrowing = Narrowing()
         self._start_from(context)
         self._pending, self._pending_bytes = Commit(), 0
+        self._awaited = False
         self._obstacle: str | None = None
         self._committed_at = self._reported_at = self._idled_at = 0.0
         # Small commits first, so that a disk with little room still takes what fits.
@@ -75,6 +79,7 @@ class Committer:
             self._drain()
         finally:
             self._pool.close()
+            self._intake.close()
         faults = [fault for source in self._intake.sources for fault in source.faults()]
         last = Commit({(DEPLOYMENT, FINISHED + self._context.job.name): True} if finished else {})
         self._outlets.close(last)
@@ -103,7 +108,7 @@ class Committer:
                 self._idle()
             self._tell_status()
             nap = SHORTEST_NAP if fed or self._pending else min(nap * 1.5, LONGEST_NAP)
-            self._pool.wait(0 if fed and self._has_room() else nap)
+            self._pool.wait(0 if fed and self._has_room() else nap, self._intake.descriptors)
         return False
 
     def _drain(self) -> None:
@@ -138,7 +143,7 @@ class Committer:
         ticket = Ticket(Task(taken.chunk)) if taken.chunk else None
         if ticket:
             self._pool.submit(ticket)
-        self._flights.append(_Flight(taken.changes, ticket))
+        self._flights.append(_Flight(taken.changes, taken.awaited, ticket))
 
     def _write_ready(self) -> bool:
         """Returns False if it went back to the checkpoint."""
@@ -148,6 +153,7 @@ class Committer:
                     self._narrow(ticket.task.chunk, ticket.reply.failed)
                     return False
                 self._write(ticket.reply, ticket.task.chunk)
+            self._awaited |= self._flights[0].awaited
             self._pending.absorb(self._flights.popleft().changes)
             if ticket and self._narrowing.passed(ticket.task.chunk):  # it was chance, but it was an abort
                 self._give_up(JobFailed(str(self._narrowing.cause)))
@@ -158,8 +164,7 @@ class Committer:
             self._give_up(JobFailed(cause))
         self._pool.close()
         self._commit()
-        for source in self._intake.sources:
-            source.close()
+        self._intake.close()
         self._start_from(replace(self._context, progress=self._context.checkpoints.read()))
 
     def _give_up(self, error: JobFailed | JobBlocked) -> NoReturn:
@@ -186,11 +191,13 @@ class Committer:
 
     def _commit_is_due(self) -> bool:
         patience = COMMIT_SECONDS if self._flights else IDLE_COMMIT_SECONDS
+        if self._awaited:
+            patience = AWAITED_COMMIT_SECONDS if self._flights else 0
         waited = time.monotonic() - self._committed_at
         return bool(self._pending) and (self._pending_bytes >= self._commit_bytes or waited >= patience)
 
     def _commit(self) -> None:
-        commit, self._pending = self._pending, Commit()
+        commit, self._pending, self._awaited = self._pending, Commit(), False
         self._outlets.commit(commit)
         for source in self._intake.sources:
             source.committed(commit)
@@ -209,6 +216,9 @@ class Committer:
         if time.monotonic() - self._reported_at < REPORT_SECONDS:
             return
         self._reported_at = time.monotonic()
-        cause = self._pool.obstacle() or self._obstacle or self._held_by
+        obstacle = self._pool.obstacle() or self._obstacle
+        for source in self._intake.sources:
+            source.held_up(obstacle)  # not `_held_by`, which it takes new work to clear
+        cause = obstacle or self._held_by
         unread = sum(source.unread_bytes() for source in self._intake.sources)
         self._report(Report("blocked" if cause else "running", 0, cause, 0, unread, self.notes()))

@@ -62,6 +62,8 @@ class Intake:
         self._steady_next = True
         self.outbox = Outbox(context)
         self.sources.append(self.outbox)
+        self._open = list(self.sources)
+        self.descriptors = [it for source in self.sources if (it := source.descriptor()) is not None]
         actions = (ACTIONS.load(it) for step in context.job.steps for it in step.actions)
         self._slots = max((action.slots() for action in actions), default=0)
         self._budget = fixed_budget or self._slots * USUAL_RECORD or FIRST_CHUNK
@@ -89,6 +91,10 @@ class Intake:
             if taken := self._turns[0].take(self._budget):
                 return taken
         return None
+
+    def close(self) -> None:
+        while self._open:
+            self._open.pop().close()
 
     def exhausted(self) -> bool:
         return not self._steady and all(source.exhausted() for source in self._turns)

@@ -55,6 +55,8 @@ class Taken:
 
     chunk: Chunk | None
     changes: Commit = field(default_factory=Commit)
+    awaited: bool = False
+    """A sender waits for its commit, which should therefore come soon."""
 
 
 class Source(ABC):
@@ -73,6 +75,13 @@ class Source(ABC):
 
     def tick(self) -> None:
         """Called at least five times a second, also while the job takes no input."""
+
+    def descriptor(self) -> int | None:
+        """One that is readable when `tick` has work to do."""
+        return None
+
+    def held_up(self, cause: str | None) -> None:
+        """Told a few times a second why the job cannot go on, or with None that it can."""
 
     def committed(self, commit: Commit) -> None:
         """Told of each commit once it is durable."""

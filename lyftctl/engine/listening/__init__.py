@@ -1,0 +1,1 @@
+"""Events that others post to a job over HTTP."""

@@ -1,0 +1,130 @@
+"""An HTTP server that runs in the committer's own loop.
+
+It has no threads, since the committer forks workers, and a fork copies whatever locks a thread holds.
+"""
+
+import asyncio
+import selectors
+import socket
+import time
+import traceback
+from contextlib import suppress
+
+from lyftctl.engine.listening.conversation import HEAD_SECONDS, Conversation, Rules
+from lyftctl.engine.listening.inbox import Inbox
+from lyftctl.engine.listening.sockets import Certificate
+from lyftctl.engine.storage.checkpoints import Commit
+from lyftctl.engine.storage.endpoints import JobContext, Source, Taken
+from lyftctl.model import secrets
+
+MOST_CONNECTIONS = 256
+"""Any more wait in the kernel's queue."""
+TURN_SECONDS = 0.05
+
+
+class _Turns(selectors.EpollSelector):
+    """Runs an event loop in turns: it stops where it would have waited."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.loop, self._deadline = asyncio.SelectorEventLoop(self), 0.0
+
+    def run(self) -> None:
+        self._deadline = time.monotonic() + TURN_SECONDS
+        self.loop.run_forever()
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        ready = super().select(0)
+        if (not ready and timeout != 0) or time.monotonic() > self._deadline:
+            self.loop.stop()
+        return ready
+
+
+class Listener(Source):
+    steady = False
+
+    def __init__(
+        self, context: JobContext, step: str, server: socket.socket, rules: Rules, tls: Certificate | None
+    ) -> None:
+        self._server, self._rules, self._tls, self._log = server, rules, tls, context.log
+        self._inbox, self._turns = Inbox(context, step, rules.path), _Turns()
+        self._loop = self._turns.loop
+        self._places = asyncio.Semaphore(MOST_CONNECTIONS)
+        self._connections: set[asyncio.Task[None]] = set()
+        server.setblocking(False)
+        self._accepting = self._loop.create_task(self._accept())
+
+    def descriptor(self) -> int:
+        return self._turns.fileno()
+
+    def tick(self) -> None:
+        self._turns.run()
+
+    def take(self, budget: int) -> Taken | None:
+        return self._inbox.take()
+
+    def exhausted(self) -> bool:
+        return False
+
+    def committed(self, commit: Commit) -> None:
+        self._inbox.committed(commit)
+        self._turns.run()
+
+    def held_up(self, cause: str | None) -> None:
+        self._inbox.held_up(cause)
+
+    def unread_bytes(self) -> int:
+        return self._inbox.held_bytes
+
+    def notes(self) -> list[str]:
+        missing = (name for name in secrets.references(self._rules.token) if not secrets.resolves(name))
+        return [f"every request is refused: {secrets.how_to_set(name)}" for name in missing]
+
+    def close(self) -> None:
+        self._accepting.cancel()
+        self._inbox.close()
+        self._turns.run()  # sends the last answers
+        while tasks := asyncio.all_tasks(self._loop):
+            for task in tasks:
+                task.cancel()
+            self._turns.run()
+        self._server.close()
+        self._loop.close()
+
+    async def _accept(self) -> None:
+        while True:
+            await self._places.acquire()
+            try:
+                connection, peer = await self._loop.sock_accept(self._server)
+            except OSError:  # out of descriptors, or the sender has gone already
+                self._places.release()
+                await asyncio.sleep(0.1)
+            else:
+                self._connections.add(task := self._loop.create_task(self._serve(connection, peer[0])))
+                task.add_done_callback(self._connections.discard)
+
+    async def _serve(self, connection: socket.socket, ip: str) -> None:
+        try:
+            with suppress(OSError):  # the sender left, was too slow, or does not speak TLS
+                await self._converse(connection, ip)
+        except Exception:  # one request must not end the job
+            self._log("error", secrets.scrub(traceback.format_exc()))
+        finally:
+            self._places.release()
+
+    async def _converse(self, connection: socket.socket, ip: str) -> None:
+        reader = asyncio.StreamReader()
+        transport, protocol = await self._loop.connect_accepted_socket(
+            lambda: asyncio.StreamReaderProtocol(reader),
+            connection,
+            ssl=self._tls.context() if self._tls else None,
+            ssl_handshake_timeout=HEAD_SECONDS if self._tls else None,
+        )
+        writer = asyncio.StreamWriter(transport, protocol, reader, self._loop)
+        try:
+            conversation = Conversation(reader, writer, ip, self._rules, self._inbox)
+            # While every place is taken, a connection gives its own up after one request.
+            while await conversation.exchange(last=self._places.locked()):
+                await asyncio.sleep(0)  # requests that are buffered already must not keep the turn
+        finally:
+            transport.abort()
