@@ -11,9 +11,11 @@ from lyftctl.control.deployments import alive, base_of
 from lyftctl.control.resources import KINDS
 from lyftctl.control.resources.folder import why_unwritable
 from lyftctl.control.statedb import State
+from lyftctl.engine.storage import rotation
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.file_selection import Selection
+from lyftctl.engine.storage.output_file import FileMark
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.plan import Deployment
 
@@ -117,19 +119,33 @@ def faults(
         path = None if thing.kind == "folder" or key(thing) in retired else real_path(site, thing)
         why = None
         if path:
-            why = _is_read(thing, path, readers) or _is_taken(site, thing, path, claims, writers)
+            why = _is_read(site, thing, path, readers) or _is_taken(site, thing, path, claims, writers)
         if not why and key(thing) in wanted:
             why = KINDS[thing.kind].conflict(site, thing, key(thing) in ours)
         if why:
             yield thing.step, why
 
 
-def _is_read(thing: Owned, path: Path, readers: Mapping[Path, list[tuple[str, Selection]]]) -> str | None:
+def _written(site: Site, thing: Owned, path: Path) -> Iterator[tuple[Path, str]]:
+    """An example of each kind of file that it puts on disk, and what to say if an input would read that."""
     written = {"store": path / "segment.jsonl", "edge": path / "segment.seg"}.get(thing.kind, path)
-    for root in (written, *written.parents):
-        for step, selection in readers.get(root, ()):
-            if selection.covers(written):
-                return f"{thing.address} is an output, and also an input of step {step} ({selection.pattern})"
+    yield written, "is an output, and also an input"
+    if thing.kind == "file":
+        names = [it.path.name for it in rotation.rotated(path, site.run_id)[-1:]]
+        if thing.options.get("rotates"):
+            names.append(rotation.rotated_name(path, site.run_id, 1, FileMark((0, 0))))
+        for name in names:
+            yield path.with_name(name), "has rotated files that would be an input"
+
+
+def _is_read(
+    site: Site, thing: Owned, path: Path, readers: Mapping[Path, list[tuple[str, Selection]]]
+) -> str | None:
+    for written, fault in _written(site, thing, path):
+        for root in (written, *written.parents):
+            for step, selection in readers.get(root, ()):
+                if selection.covers(written):
+                    return f"{thing.address} {fault} of step {step} ({selection.pattern})"
     return None
 
 

@@ -53,6 +53,8 @@ class Evidence:
     rotated_away: int
     vanished: int
     id_field: str | None
+    gaps: bool = False
+    """Rotated files are gone, and they need not be the oldest."""
 
     @property
     def held(self) -> int:
@@ -97,7 +99,7 @@ def name_differences(site: Site, step: str, evidence: Evidence) -> list[str]:
     """Compare a damaged output with its receipts, line by line."""
     if not evidence.readable:
         return [] if evidence.id_field else ["with `expect.id` set, verify names the events"]
-    gone = evidence.rotated_away + evidence.vanished
+    gone = 0 if evidence.gaps else evidence.rotated_away + evidence.vanished
     written = Counter((id_text(id), digest) for id, digest in islice(receipts.read(site, step), gone, None))
     if not evidence.exact:  # it may repeat events, and write them in its own way
         return _listed("missing", {id for id, _ in written} - evidence.ids.keys() - {NO_ID})
@@ -107,7 +109,7 @@ def name_differences(site: Site, step: str, evidence: Evidence) -> list[str]:
     repeated, strange = {it[0] for it in extra if it in written}, {it[0] for it in extra if it not in written}
     receipts_cover_all = written.total() == evidence.delivered - gone
     return [
-        *_listed("missing", lost - strange),
+        *_listed("missing", () if evidence.gaps else lost - strange),
         *_listed("repeated", repeated),
         *_listed("altered", lost & strange),
         *_listed("never written", strange - lost if receipts_cover_all else ()),

@@ -11,6 +11,7 @@ from lyftctl.control.resources import KINDS, process
 from lyftctl.control.statedb import State
 from lyftctl.engine.components.registry import TRANSPORTS
 from lyftctl.engine.storage.endpoints import Holding, Site
+from lyftctl.engine.storage.rotation import RotatedHolding
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.ledger import DELIVERED, DISCARDED, ROTATED_AWAY, VANISHED, Ledger, in_edge
 from lyftctl.model.manifest import Expect, Manifest
@@ -55,13 +56,15 @@ def _look_at_outputs(site: Site, record: Deployment) -> dict[str, Evidence]:
     outputs = {}
     for step in dict.fromkeys([*steps, *holdings]):
         counts = site.progress.counts.get(step, {})
+        away = sum(it.away for it in holdings.get(step, []) if isinstance(it, RotatedHolding))
         outputs[step] = Evidence(
             holdings=holdings.get(step, []),
             delivered=counts.get(DELIVERED, 0),
             discarded=counts.get(DISCARDED, 0),
-            rotated_away=counts.get(ROTATED_AWAY, 0),
+            rotated_away=counts.get(ROTATED_AWAY, 0) + away,
             vanished=counts.get(VANISHED, 0),
             id_field=record.manifest.expect.id,
+            gaps=bool(away),
         )
     return outputs
 

@@ -1,11 +1,12 @@
-"""An output file."""
+"""An output file, with the files that it has rotated."""
 
 import os
 from pathlib import Path
 
 from lyftctl.control.resources.base import Resource
-from lyftctl.engine.storage import output_file
+from lyftctl.engine.storage import output_file, rotation
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
+from lyftctl.engine.storage.disk import identity
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.engine.storage.output_file import FILE, FileMark
 from lyftctl.model.errors import LyftError
@@ -50,13 +51,16 @@ class File(Resource):
             commit.marks[DEPLOYMENT, FILE + thing.address] = output_file.create(self.path(site, thing))
 
     def observe(self, site: Site, thing: Owned) -> list[str]:
+        found = [str(Path(thing.address).with_name(it.name)) for it in self._set_aside(site, thing)]
         try:
             self.path(site, thing).lstat()
         except (FileNotFoundError, NotADirectoryError):
-            return []
-        return [thing.address]
+            return found
+        return [thing.address, *found]
 
     def remove(self, site: Site, thing: Owned) -> None:
+        for path in self._set_aside(site, thing):
+            path.unlink(missing_ok=True)
         if self.observe(site, thing):
             if not self._is_ours(site, thing):
                 raise LyftError(
@@ -66,11 +70,20 @@ class File(Resource):
 
     def examine(self, site: Site, thing: Owned) -> Holding | None:
         mark = mark_of(site, thing)
-        return output_file.examine(site.base, thing.address, mark) if mark else None
+        if mark is None:
+            return None
+        return rotation.examine(site, thing.address, output_file.examine(site.base, thing.address, mark))
+
+    def _set_aside(self, site: Site, thing: Owned) -> list[Path]:
+        """Whatever the options say now, since it may have rotated before."""
+        path = self.path(site, thing)
+        return [it.path for it in rotation.rotated(path, site.run_id)] + rotation.staged(path, site.run_id)
 
     def _is_ours(self, site: Site, thing: Owned) -> bool:
         """An empty file counts: a crash may have come before its mark, or logrotate may have made it."""
         path, mark = self.path(site, thing), mark_of(site, thing)
         if path.is_symlink() or not path.is_file():
             return False
+        if any(move.identity == identity(path) for move in rotation.tally_of(site, thing.address).moves):
+            return True  # in the middle of a rotation
         return path.stat().st_size == 0 or (mark is not None and output_file.locate(path, mark) == path)

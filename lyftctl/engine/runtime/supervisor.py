@@ -58,14 +58,14 @@ class Supervisor:
                 os.kill(self._committer, signal.SIGTERM)
 
     def _supervise(self) -> None:
-        failures, errors, held_by, logged = 0, 0, None, None
+        failures, crashes, errors, held_by, logged = 0, 0, 0, None, None
         while not self._signals.stop:
             started = time.monotonic()
             code = self._run_committer(held_by)
             if code == Exit.ENDED:
                 return
             if time.monotonic() - started > HEALTHY_SECONDS:
-                failures, errors, logged = 0, 0, None
+                failures, crashes, errors, logged = 0, 0, 0, None
             failures, errors = failures + 1, errors + (code == Exit.ERROR)
             told = read_report(self._status).cause if code in (Exit.BLOCKED, Exit.ERROR) else None
             cause = told or f"the committer {children.ending(code)}"
@@ -76,8 +76,8 @@ class Supervisor:
                 return
             held_by = cause
             if code != Exit.BLOCKED:
-                self._restarts += 1
-                held_by = f"crash loop: {cause}" if failures >= CRASH_LOOP else None
+                self._restarts, crashes = self._restarts + 1, crashes + 1
+                held_by = f"crash loop: {cause}" if crashes >= CRASH_LOOP else None
             self._report(Report("blocked" if held_by else "starting", cause=held_by))
             longest = LONGEST_BACKOFF if code == Exit.ERROR else LONGEST_BLOCKED_BACKOFF
             self._pause(min(FIRST_BACKOFF * 2 ** min(failures - 1, 16), longest))

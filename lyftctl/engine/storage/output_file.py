@@ -29,6 +29,15 @@ class FileMark(Struct, frozen=True, omit_defaults=True):
     shared_from: int | None = None
     """Set if the file was there before: the size it had. Such a file is never cut back or removed."""
     json: bool = True
+    begun: float = 0
+    """When its first event was written."""
+    modified: int = 0
+    """Its time of change at the last commit. A file that was rotated away earlier is older."""
+
+    @property
+    def may_hold_more(self) -> bool:
+        """Whether bytes past `length` are uncommitted work of the deployment's own."""
+        return self.writing and self.shared_from is None
 
 
 def create(path: Path) -> FileMark:
@@ -73,14 +82,17 @@ def examine(base: Path, name: str, mark: FileMark) -> Holding:
     if not path.is_file():
         lost = [f"{name} is missing; it held {plural(mark.events, 'event')}"] if mark.events else []
         return Holding(0, lambda: iter(()), lost)
-    end = mark.length if mark.writing and mark.shared_from is None else None
+    end = mark.length if mark.may_hold_more else None
 
     def lines() -> Iterator[bytes]:
-        return read_lines(path, mark.shared_from or 0, end)
+        # A running job may have rotated it since.
+        return read_lines(locate(base / name, mark) or path, mark.shared_from or 0, end)
 
     holding = Holding(mark.events, lines if mark.json else None, exact=mark.shared_from is None)
     if holding.exact and _is_intact(path, mark):
         return holding
+    if (locate(base / name, mark) or path) != path:  # it was rotated as we looked
+        return examine(base, name, mark)
     held = sum(1 for _ in lines())
     if holding.exact or held < mark.events:
         holding.events = held

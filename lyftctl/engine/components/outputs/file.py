@@ -1,10 +1,11 @@
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
+from pydantic import model_validator
 
 from lyftctl.engine.components.base import Output, StepContext
-from lyftctl.engine.components.options import FieldName, LocalPath
+from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Options, Size
 from lyftctl.engine.pipeline.batch import Transform, each
 from lyftctl.engine.storage.endpoints import JobContext, Sink
 from lyftctl.engine.storage.file_sink import FileSink
@@ -12,6 +13,21 @@ from lyftctl.model import fields
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import Owned
+
+
+class Rotate(Options):
+    every: Duration | None = None
+    """Rotate once the file's first event is this old. An empty file is never rotated."""
+    size: Size | None = None
+    """Rotate before an event would take the file past this size."""
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.every is None and self.size is None:
+            raise ValueError("give `every`, `size` or both")
+        if self.every is not None and self.every < 1:
+            raise ValueError("`every` must be at least 1s")
+        return self
 
 
 class File(Output):
@@ -29,9 +45,19 @@ class File(Output):
     cut back or removed, so a crash may repeat lines in it."""
     input_field: FieldName | None = None
     """Write this field as the line, in place of the whole event."""
+    rotate: Rotate | None = None
+    """Set the file aside by age or size, and go on in a new one. `events.jsonl` becomes
+    `events.NUMBER-TIME-RUN-EVENTS-HASH.jsonl`, which verify still checks and destroy removes."""
+
+    @model_validator(mode="after")
+    def _rotates_only_its_own(self) -> Self:
+        if self.rotate and self.existing == "append":
+            raise ValueError("`rotate` cannot go with `existing: append`: the file may be someone else's")
+        return self
 
     def owns(self, step: str) -> Iterable[Owned]:
-        return [Owned("file", self.path, step, shareable=self.existing == "append")]
+        options = {"rotates": True} if self.rotate else {}
+        return [Owned("file", self.path, step, options=options, shareable=self.existing == "append")]
 
     def build(self, context: StepContext) -> Transform | None:
         if self.input_field is None:
@@ -47,4 +73,6 @@ class File(Output):
         return each(line)
 
     def open(self, context: JobContext, step: str) -> Sink:
-        return FileSink(context, step, self.path, self.existing == "append", self.input_field is None)
+        may_share, json = self.existing == "append", self.input_field is None
+        every, size = (self.rotate.every, self.rotate.size) if self.rotate else (None, None)
+        return FileSink(context, step, self.path, may_share, json, every, size)

@@ -1,0 +1,155 @@
+"""The files that an output rotates itself. A name says what its file holds, so no checkpoint lists them."""
+
+import errno
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+
+from lyftctl.engine.pipeline.batch import Parcel
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT
+from lyftctl.engine.storage.crash_points import crash_points
+from lyftctl.engine.storage.disk import Identity, identity, opened, sync_folder
+from lyftctl.engine.storage.endpoints import Holding, Site
+from lyftctl.engine.storage.output_file import FileMark, read_lines
+from lyftctl.engine.storage.running_hash import RunningHash
+
+ROTATED = "rotated:"
+"""Followed by the output's path, the key of its Tally."""
+
+
+class Move(Struct, frozen=True):
+    source: str
+    target: str
+    identity: Identity
+
+
+class Tally(Struct, frozen=True, omit_defaults=True):
+    files: int = 0
+    events: int = 0
+    json: bool = True
+    moves: list[Move] = []
+    """The renames of the latest rotation, which a crash may have left undone."""
+
+
+@dataclass(frozen=True)
+class Rotated:
+    number: int
+    events: int
+    digest: int
+    path: Path
+
+    def is_intact(self) -> bool:
+        with opened(self.path) as descriptor:
+            return RunningHash().read(descriptor, os.fstat(descriptor).st_size).value == self.digest
+
+
+@dataclass
+class RotatedHolding(Holding):
+    away: int = 0
+    """Events in rotated files that someone has since removed, renamed or compressed."""
+
+
+def tally_of(site: Site, name: str) -> Tally:
+    return site.progress.mark(DEPLOYMENT, ROTATED + name, Tally) or Tally()
+
+
+def rotated_name(path: Path, run_id: str, number: int, mark: FileMark) -> str:
+    now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    return f"{path.stem}.{number:08}-{now}-{run_id}-{mark.events}-{mark.digest:016x}{path.suffix}"
+
+
+def staged_path(path: Path, run_id: str, number: int) -> Path:
+    return path.with_name(f".{path.name}.{run_id}-{number}.staged")
+
+
+def _names(folder: Path) -> list[str]:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return os.listdir(folder)
+    return []
+
+
+def staged(path: Path, run_id: str) -> list[Path]:
+    pattern = re.escape(f".{path.name}.{run_id}-") + r"\d+\.staged"
+    return [path.with_name(name) for name in _names(path.parent) if re.fullmatch(pattern, name)]
+
+
+def rotated(path: Path, run_id: str, moves: list[Move] | None = None) -> list[Rotated]:
+    """Oldest first. Given the moves, also those that are committed but not yet renamed."""
+    stem, run, suffix = map(re.escape, (path.stem, run_id, path.suffix))
+    pattern = re.compile(rf"{stem}\.(\d+)-\d{{8}}T\d{{6}}Z-{run}-(\d+)-([0-9a-f]{{16}}){suffix}")
+    places = {move.target: move.source for move in moves or () if _is_due(path, move)}
+    places |= {name: name for name in _names(path.parent)}
+    matches = ((pattern.fullmatch(name), path.with_name(place)) for name, place in places.items())
+    found = (Rotated(int(it[1]), int(it[2]), int(it[3], 16), place) for it, place in matches if it)
+    return sorted(found, key=lambda it: it.number)
+
+
+def _is_due(path: Path, move: Move) -> bool:
+    return identity(path.with_name(move.source)) == move.identity
+
+
+def finish(path: Path, moves: list[Move]) -> None:
+    """Make the renames that are still to make. Only an empty file, as logrotate makes, is replaced."""
+    for move in moves:
+        if not _is_due(path, move):
+            continue
+        target = path.with_name(move.target)
+        if os.path.lexists(target) and (target != path or target.lstat().st_size):
+            raise FileExistsError(errno.EEXIST, "holds data that this deployment did not write", str(target))
+        with crash_points("rotate-replace" if target == path else "rotate-rename"):
+            path.with_name(move.source).rename(target)
+    sync_folder(path.parent)
+
+
+def divide(parcels: list[Parcel], used: int, size: int) -> list[list[Parcel]]:
+    """A share for each file, cut between events. The first is for the file that holds `used` bytes."""
+    shares: list[list[Parcel]] = [[]]
+    for parcel in parcels:
+        data, start = parcel.data, 0
+        by_line = data.count(b"\n") == parcel.count  # else an event spans lines, and none is a safe cut
+        while start < len(data):
+            if used + len(data) - start <= size:
+                end = len(data)
+            else:
+                end = data.rfind(b"\n", start, start + max(size - used, 0)) + 1 if by_line else 0
+            if not end and used:
+                shares.append([])
+                used = 0
+                continue
+            end = end or (data.index(b"\n", start) + 1 if by_line else len(data))  # too big for any file
+            part = data[start:end]
+            shares[-1].append(Parcel(part, part.count(b"\n") if by_line else parcel.count))
+            used, start = used + len(part), end
+    return shares
+
+
+def examine(site: Site, name: str, live: Holding) -> Holding:
+    """Add the rotated files to what a look at the live file found."""
+    tally = tally_of(site, name)
+    everything = rotated(site.base / name, site.run_id, tally.moves)
+    found, faults, held = [], [], 0
+    for file in (it for it in everything if it.number <= tally.files):  # a running job rotates as we look
+        with suppress(FileNotFoundError):
+            intact = file.is_intact()
+            held += file.events if intact else sum(1 for _ in read_lines(file.path))
+            found.append(file)
+            if not intact:
+                faults.append(f"{Path(name).with_name(file.path.name)} is not what was written")
+
+    def lines() -> Iterator[bytes]:
+        for file in found:
+            with suppress(FileNotFoundError):
+                yield from read_lines(file.path)
+        yield from live.lines() if live.lines else ()
+
+    away = tally.events - sum(file.events for file in found)
+    readable = tally.json and live.lines is not None
+    return RotatedHolding(
+        held + live.events, lines if readable else None, faults + live.faults, live.exact, away
+    )
