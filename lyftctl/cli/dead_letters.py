@@ -10,9 +10,10 @@ from lyftctl.cli.session import Session
 LISTED = 50
 PREVIEWED = 5
 
-app = typer.Typer(help="Inspect or write off the events that failed.", no_args_is_help=True)
+app = typer.Typer(help="Inspect, replay or write off the events that failed.", no_args_is_help=True)
 
 Step = Annotated[str | None, typer.Option("--step", metavar="STEP", help="Only those that failed here.")]
+Ids = Annotated[list[int] | None, typer.Option("--id", metavar="ID", help="Only this one. May be repeated.")]
 
 
 @app.command("list")
@@ -36,13 +37,36 @@ def list_(
 
 
 @app.command()
+def replay(
+    ctx: typer.Context,
+    name: options.NameOrOnly = None,
+    step: Step = None,
+    ids: Ids = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(metavar="DURATION", parser=options.seconds, help="Stop waiting. The replay goes on."),
+    ] = None,
+) -> None:
+    """Send dead letters through the step that they failed at, once.
+
+    Jobs are started as `start` would, so they read any new input too. Exits 3 if any fails again or is left.
+    """
+    from lyftctl.control.lifecycle import replay as lifecycle
+    from lyftctl.views import dead_letters as view
+    from lyftctl.views.progress import Progress
+
+    session = Session.of(ctx)
+    with Progress(session.output) as notify:
+        found = lifecycle.replay(session.state, name, step, ids or [], timeout=timeout, notify=notify)
+    session.finish({"replay": found}, view.replayed(found), ok=not (found.failed_again or found.left))
+
+
+@app.command()
 def discard(
     ctx: typer.Context,
     name: options.NameOrOnly = None,
     step: Step = None,
-    ids: Annotated[
-        list[int] | None, typer.Option("--id", metavar="ID", help="Only this one. May be repeated.")
-    ] = None,
+    ids: Ids = None,
     auto_approve: options.AutoApprove = False,
 ) -> None:
     """Write dead letters off in the ledger, as dropped."""

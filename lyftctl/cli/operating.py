@@ -1,12 +1,19 @@
 """Commands that run, pause and watch what was applied."""
 
 import signal
+from contextlib import suppress
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from lyftctl.cli import options
-from lyftctl.cli.session import Session
+from lyftctl.cli.session import ExitCode, Session
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    PROMETHEUS = "prometheus"
 
 
 def start(
@@ -48,15 +55,43 @@ def status(
     ctx: typer.Context,
     name: options.NameOrAll = None,
     check: Annotated[bool, typer.Option("--check", help="Exit 3 unless all is healthy.")] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Show each change until Ctrl-C. With --json, a document a line.")
+    ] = False,
+    format: Annotated[Format, typer.Option(help="`prometheus` prints metrics.")] = Format.TEXT,
 ) -> None:
     """Show the jobs and the ledger."""
     from lyftctl.control.lifecycle import observe
+    from lyftctl.views import prometheus
     from lyftctl.views import status as view
 
     session = Session.of(ctx)
+    if format is Format.PROMETHEUS and (watch or session.output.json):
+        raise typer.BadParameter("--format prometheus goes with neither --watch nor --json")
+    if watch and check:
+        raise typer.BadParameter("--watch never ends, so it cannot go with --check")
+    if watch:
+        _watch(session, name)
+        return
     found = observe.status(session.state, name)
     ok = not check or all(deployment.healthy for deployment in found)
+    if format is Format.PROMETHEUS:
+        session.output.exact(prometheus.exposition(found))
+        raise typer.Exit(ExitCode.DONE if ok else ExitCode.CHECK_FAILED)
     session.finish({"deployments": found}, view.statuses(found), ok=ok)
+
+
+def _watch(session: Session, name: str | None) -> None:
+    from lyftctl.control.lifecycle import observe
+    from lyftctl.model.text import now
+    from lyftctl.views import status as view
+
+    with suppress(KeyboardInterrupt):  # the way to end it, and no error
+        for found in observe.watch(session.state, name):
+            time = now()
+            document = {"ok": True, "time": time, "deployments": found}
+            if not session.output.update(document, view.watched(found, time), redraw=True):
+                return
 
 
 def journal(ctx: typer.Context, name: options.NameOrAll = None) -> None:
@@ -74,11 +109,19 @@ def logs(
     name: options.NameOrAll = None,
     job: Annotated[str | None, typer.Option("--job", metavar="JOB", help="Only this job's log.")] = None,
     tail: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the last N entries.")] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C. With --json, a document a line.")
+    ] = False,
 ) -> None:
     """Show the jobs' logs."""
     from lyftctl.control.lifecycle import observe
     from lyftctl.views import history
 
     session = Session.of(ctx)
-    found = observe.logs(session.state, name, job, tail)
-    session.finish({"entries": found}, history.logs(found))
+    if not follow:
+        found = observe.logs(session.state, name, job, tail)
+        session.finish({"entries": found}, history.logs(found))
+    with suppress(KeyboardInterrupt):  # the way to end it, and no error
+        for found in filter(None, observe.follow_logs(session.state, name, job, tail)):
+            if not session.output.update({"ok": True, "entries": found}, history.logs(found)):
+                return

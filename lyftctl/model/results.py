@@ -127,6 +127,24 @@ class LogEntry(Struct, frozen=True):
     text: str
 
 
+class LeftLetter(Struct, frozen=True):
+    """A dead letter that cannot be replayed."""
+
+    id: int
+    step: str
+    why: str
+
+
+class Replayed(Struct, frozen=True):
+    name: str
+    went_through: int = 0
+    failed_again: int = 0
+    """Those that led to a new dead letter."""
+    left: list[LeftLetter] = []
+    also_read: int = 0
+    """New events that the jobs read meanwhile."""
+
+
 class Validated(Struct, frozen=True):
     workflow: str
     file: str

@@ -1,10 +1,12 @@
 """Dead letters: what failed, where it came from and why."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from lyftctl.model.ledger import DeadLetter, Failed, Origin
-from lyftctl.model.text import plural, size
-from lyftctl.views.lines import Line, Lines, Part, bold, dim, indent, literal, paragraphs, table
+from lyftctl.model.results import Replayed
+from lyftctl.model.text import plural, size, some
+from lyftctl.views.lines import Line, Lines, Part, bold, dim, indent, literal, paragraphs, table, warning
 
 LONGEST = 400
 """A line may be many megabytes long."""
@@ -19,6 +21,23 @@ def listing(letters: Sequence[DeadLetter], total: int) -> Lines:
 
 def discarded(count: int) -> Lines:
     return [Line(f"Discarded {plural(count, 'dead letter')}." if count else "No dead letters to discard.")]
+
+
+def replayed(found: Replayed) -> Iterator[Line]:
+    if total := found.went_through + found.failed_again:
+        outcome = f"{found.went_through:,} went through, {found.failed_again:,} failed again"
+        yield Line(f"Replayed {plural(total, 'dead letter')}: {outcome}.")
+    else:
+        yield Line("No dead letters to replay.")
+    if found.also_read:
+        yield Line(f"The jobs also read {plural(found.also_read, 'new event')}.")
+    left = defaultdict(list)
+    for letter in found.left:
+        left[letter.step, letter.why].append(f"#{letter.id}")
+    for (step, why), ids in left.items():
+        yield warning(f"left {some(ids)} at step {step}: {why}")
+    if found.failed_again or found.left:
+        yield Line(f"`lyftctl dead-letters list {found.name}` shows what remains, and why.")
 
 
 def _letter(letter: DeadLetter) -> Iterator[Line]:

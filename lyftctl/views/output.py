@@ -30,6 +30,18 @@ class Output:
         else:
             self.say(lines)
 
+    def update(self, document: Mapping[str, Any], lines: Lines, *, redraw: bool = False) -> bool:
+        """One of an endless series of results; in JSON, a line each. Returns whether anyone still reads."""
+        if self.json:
+            return self._document(document, indent=None)
+        if redraw and terminal.is_capable(sys.stdout):
+            terminal.write(sys.stdout, terminal.CLEAR)
+        return terminal.show(sys.stdout, lines)
+
+    def exact(self, text: str) -> None:
+        """For a format that has its own escapes."""
+        terminal.write(sys.stdout, text)
+
     def failure(self, document: Mapping[str, Any], lines: Lines) -> None:
         self.note(lines)
         if self.json and not self._answered:
@@ -43,10 +55,10 @@ class Output:
             # Ctrl-C and Ctrl-D leave the cursor on the prompt's line.
             terminal.write(sys.stderr, "\n")
 
-    def _document(self, document: Mapping[str, Any]) -> None:
+    def _document(self, document: Mapping[str, Any], indent: int | None = 2) -> bool:
         from msgspec.structs import asdict
 
         # Unlike msgspec's encoder this keeps fields that hold their default, so every key is always there.
-        text = json.dumps({"version": JSON_VERSION, **document}, default=asdict, indent=2)
+        text = json.dumps({"version": JSON_VERSION, **document}, default=asdict, indent=indent)
         self._answered = True
-        terminal.write(sys.stdout, text + "\n")
+        return terminal.write(sys.stdout, text + "\n")

@@ -30,6 +30,10 @@ def statuses(found: Sequence[DeploymentStatus]) -> Lines:
     return paragraphs(map(_detailed, found)) if found else [Line("Nothing is deployed.")]
 
 
+def watched(found: Sequence[DeploymentStatus], time: str) -> Lines:
+    return [Line(dim(f"Since {time}")), *statuses(found), Line()]
+
+
 def brief(status: DeploymentStatus) -> Iterator[Line]:
     health = Span("healthy", "green") if status.healthy else Span("unhealthy", "red")
     identity = dim(f" ({status.phase}, run {status.run_id}, serial {status.serial})")

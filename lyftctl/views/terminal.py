@@ -14,6 +14,7 @@ from lyftctl.views.lines import Line, Lines, Span
 
 SGR = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 ASCII = str.maketrans({"│": "|", "├": "|", "└": "`", "─": "-"})
+CLEAR = "\x1b[H\x1b[J"
 NARROWEST = 20
 """With less room than this beside its lead, a body is left for the terminal to wrap."""
 
@@ -22,8 +23,11 @@ def is_capable(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def write(stream: TextIO, text: str) -> None:
-    """A reader that has gone, as `head` does, must neither cut an apply short nor change its exit code."""
+def write(stream: TextIO, text: str) -> bool:
+    """A reader that has gone, as `head` does, must neither cut an apply short nor change its exit code.
+
+    Returns False when it finds that out.
+    """
     try:
         stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
         stream.flush()
@@ -33,14 +37,18 @@ def write(stream: TextIO, text: str) -> None:
             os.dup2(nowhere.fileno(), stream.fileno())
         if not isinstance(error, BrokenPipeError):
             raise
+        return False
+    return True
 
 
-def show(stream: TextIO, lines: Lines) -> None:
+def show(stream: TextIO, lines: Lines) -> bool:
     width = (os.get_terminal_size(stream.fileno()).columns or 80) if stream.isatty() else None
     colour = is_capable(stream) and not os.environ.get("NO_COLOR")
     rows = render(lines, width=width, colour=colour, unicode=stream.encoding.lower().startswith("utf"))
     while text := "".join(islice(rows, 1000)):
-        write(stream, text)
+        if not write(stream, text):
+            return False
+    return True
 
 
 def render(lines: Lines, *, width: int | None, colour: bool, unicode: bool = True) -> Iterator[str]:

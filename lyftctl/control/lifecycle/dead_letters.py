@@ -1,4 +1,4 @@
-"""Looking at dead letters, and writing them off."""
+"""Looking at dead letters, choosing among them, and writing them off."""
 
 from collections.abc import Sequence
 from itertools import islice

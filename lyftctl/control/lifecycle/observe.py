@@ -1,5 +1,7 @@
 """status, journal and logs."""
 
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from lyftctl.control.deployments import alive, find, find_all, interruption, site_of
@@ -14,6 +16,8 @@ from lyftctl.model.plan import Deployment
 from lyftctl.model.results import DeploymentStatus, LogEntry, Operation
 from lyftctl.model.text import some
 
+WATCH_SECONDS, FOLLOW_SECONDS = 1.0, 0.2
+
 
 def _deployed(state: State, name: str | None) -> list[Deployment]:
     return [find(state, name)] if name else [it for it in state.deployments().values() if alive(it)]
@@ -22,6 +26,15 @@ def _deployed(state: State, name: str | None) -> list[Deployment]:
 def status(folder: Path, name: str | None) -> list[DeploymentStatus]:
     state = State(folder)
     return [status_of(state, record) for record in _deployed(state, name)]
+
+
+def watch(folder: Path, name: str | None) -> Iterator[list[DeploymentStatus]]:
+    """The status now, and again whenever it has changed."""
+    last = None
+    while True:
+        if (found := status(folder, name)) != last:
+            yield (last := found)
+        time.sleep(WATCH_SECONDS)
 
 
 def status_of(state: State, record: Deployment) -> DeploymentStatus:
@@ -59,20 +72,31 @@ def journal(folder: Path, name: str | None) -> list[Operation]:
     return sorted(operations, key=lambda operation: operation.id)
 
 
-def job_logs(folder: Path, name: str | None, job: str | None = None) -> list[JobLog]:
+def _log_files(state: State, name: str | None) -> dict[Path, str]:
+    """With the job that writes each."""
+    return {
+        state.run_folder(record.name, record.run_id).log(job.name): job.name
+        for record in _deployed(state, name)
+        for job in record.manifest.jobs
+    }
+
+
+def follow_logs(
+    folder: Path, name: str | None, job: str | None = None, tail: int | None = None
+) -> Iterator[list[LogEntry]]:
+    """What the logs hold, and then what is new at each look, also from jobs that an update adds."""
     state = State(folder)
-    jobs = [(record, it.name) for record in _deployed(state, name) for it in record.manifest.jobs]
-    if job is not None and all(job != it for _, it in jobs):
-        raise LyftError(
-            f"there is no job called {job}", f"The jobs are: {some(it for _, it in jobs) or 'none'}."
-        )
-    return [
-        JobLog(state.run_folder(it.name, it.run_id).log(name)) for it, name in jobs if job in (None, name)
-    ]
+    files = _log_files(state, name)
+    if job is not None and job not in files.values():
+        raise LyftError(f"there is no job called {job}", f"The jobs are: {some(files.values()) or 'none'}.")
+    readers: dict[Path, JobLog] = {}
+    while True:
+        readers = {path: readers.get(path) or JobLog(path) for path, it in files.items() if job in (None, it)}
+        entries = sorted((it for log in readers.values() for it in log.read_new()), key=lambda it: it.time)
+        yield entries if tail is None else entries[max(0, len(entries) - tail) :]
+        time.sleep(FOLLOW_SECONDS)
+        files, tail = _log_files(state, name), None
 
 
 def logs(folder: Path, name: str | None, job: str | None = None, tail: int | None = None) -> list[LogEntry]:
-    entries = sorted(
-        (it for log in job_logs(folder, name, job) for it in log.read_new()), key=lambda it: it.time
-    )
-    return entries if tail is None else entries[max(0, len(entries) - tail) :]
+    return next(follow_logs(folder, name, job, tail))

@@ -41,6 +41,8 @@ class Chunk(Struct):
     """Set if it is a batch for the step's output to send, under this key."""
     entered: bytes = b""
     """For such a batch: each event as it entered the step, and what made it, in JSON."""
+    made_by: int | None = None
+    """For replayed events that were made inside the step: the action that they go on after."""
 
 
 class Trail(Struct):

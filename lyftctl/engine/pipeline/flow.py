@@ -91,6 +91,8 @@ class _Flow:
         visit = _Visit(self._pipeline.steps[chunk.step], batch, self._counts[chunk.step])
         if chunk.batch_key:
             self._send_out(visit, chunk)
+        elif chunk.made_by is not None:
+            self._resume(visit, visit.step.actions[chunk.made_by])
         else:
             self._pass_through(visit)
         self._leave(visit, [(self._table.add(it.origin.line, it.origin.child), it) for it in unparsed])
@@ -105,10 +107,15 @@ class _Flow:
         self._result.counts = {step: dict(+counts) for step, counts in self._counts.items()}
         return self._result
 
-    def _pass_through(self, visit: _Visit) -> None:
+    def _resume(self, visit: _Visit, maker: Stage) -> None:
+        pairs = zip(visit.entered.rows, visit.entered.events, strict=True)
+        visit.born = {row: (event, (maker.position, maker.kind)) for row, event in pairs}
+        self._pass_through(visit, maker.position + 1)
+
+    def _pass_through(self, visit: _Visit, first: int = 0) -> None:
         step, batch = visit.step, visit.entered
         visit.counts[ENTERED] += len(batch)
-        for stage in step.actions:
+        for stage in step.actions[first:]:
             if batch:
                 batch = self._act(visit, stage, batch)
         if batch and step.output:

@@ -7,6 +7,7 @@ from lyftctl.engine.components.registry import ACTIONS, INPUTS, TRANSPORTS
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.storage.endpoints import JobContext, Source, Taken
 from lyftctl.engine.storage.outbox import Outbox
+from lyftctl.engine.storage.replay import Replay
 
 LARGEST_CHUNK = 512 * 1024
 FIRST_CHUNK = 32 * 1024
@@ -57,6 +58,7 @@ class Intake:
                 self.sources.append(INPUTS.load(step.input).open(context, step.name))
             elif step.transport:
                 self.sources.append(TRANSPORTS.load(step.transport).reader(context, step.name))
+        self.sources.append(Replay(context))
         self._steady = deque(source for source in self.sources if source.steady)
         self._turns = deque(source for source in self.sources if not source.steady)
         self._steady_next = True

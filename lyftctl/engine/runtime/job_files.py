@@ -1,9 +1,11 @@
 """How a job and the commands talk without meeting: its orders, its report and its log."""
 
 import os
+import signal
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import msgspec
@@ -16,10 +18,14 @@ from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.results import JobState, LogEntry
+from lyftctl.model.secrets import scrub
 from lyftctl.model.text import now
 
 REPORT_BYTES = 16384
 LOG_BYTES = 2 * MIB
+HEAD_BYTES = 128
+LONGEST_STDERR_LINE = 16384
+STDERR = 2
 
 
 class Orders(Struct, frozen=True):
@@ -62,38 +68,42 @@ class JobLog:
 
     def __init__(self, path: Path) -> None:
         self._path, self._older, self._job = path, path.with_suffix(".log.1"), path.stem
-        self._read_to = (0, 0)
+        self._inode, self._head, self._offset = 0, b"", 0
+        """Where reading got to. Rotation frees inodes for reuse, so the first bytes count too."""
 
     def write(self, level: str, text: str) -> None:
         line = msgspec.json.encode({"time": now(), "job": self._job, "level": level, "text": text})
         with suppress(OSError):  # a full disk must not hide the error that is being logged
             with self._path.open("ab") as file:
                 file.write(line + b"\n")
-                full = file.tell() > LOG_BYTES
+                # Another of the job's processes may have rotated it just now.
+                full = file.tell() > LOG_BYTES and os.path.samestat(
+                    os.fstat(file.fileno()), self._path.stat()
+                )
             if full:
                 self._path.replace(self._older)
 
     def skip_to_end(self) -> None:
-        for path in (self._older, self._path):
-            with suppress(FileNotFoundError):
-                stat = path.stat()
-                self._read_to = (stat.st_ino, stat.st_size)
+        self._unread()
 
     def read_new(self) -> Iterator[LogEntry]:
         """The entries that this object has not given yet."""
-        files = []
+        return map(self._entry, self._unread().splitlines())
+
+    def _unread(self) -> bytes:
+        files = {}  # by inode, since a rotation between the two opens shows one file twice
         for path in (self._path, self._older):
             with suppress(FileNotFoundError), path.open("rb") as file:
-                inode = os.fstat(file.fileno()).st_ino
-                start = self._read_to[1] if inode == self._read_to[0] else 0
-                file.seek(start)
-                files.append((inode, start, file.read()))
-                if inode == self._read_to[0]:
+                inode, head = os.fstat(file.fileno()).st_ino, file.read(HEAD_BYTES)
+                known = inode == self._inode and head.startswith(self._head)
+                start = file.seek(self._offset if known else 0)
+                data = file.read()
+                files[inode] = (head, start, data[: data.rfind(b"\n") + 1])
+                if known:
                     break
-        for inode, start, data in reversed(files):
-            whole = data[: data.rfind(b"\n") + 1]
-            self._read_to = (inode, start + len(whole))
-            yield from map(self._entry, whole.splitlines())
+        for inode, (head, start, whole) in reversed(files.items()):
+            self._inode, self._head, self._offset = inode, head, start + len(whole)
+        return b"".join(whole for _, _, whole in reversed(files.values()))
 
     def _entry(self, line: bytes) -> LogEntry:
         try:
@@ -103,9 +113,34 @@ class JobLog:
 
 
 @contextmanager
+def stderr_into(log: JobLog) -> Iterator[None]:
+    """For this process and its children. Written straight to the file, stderr would never rotate."""
+    reading, writing = os.pipe()
+    original = os.dup(STDERR)
+    os.dup2(writing, STDERR)
+    os.close(writing)
+    relay = threading.Thread(target=_relay, args=(reading, log), daemon=True)
+    relay.start()
+    try:
+        yield
+    finally:
+        os.dup2(original, STDERR)
+        os.close(original)
+        relay.join(1)  # a child that lingers keeps the pipe open
+
+
+def _relay(descriptor: int, log: JobLog) -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they must wake the main thread
+    with open(descriptor, "rb") as pipe:
+        while line := pipe.readline(LONGEST_STDERR_LINE):
+            log.write("error", scrub(line.decode(errors="replace").rstrip("\n")))
+
+
+@contextmanager
 def job_context(run: RunFolder, orders: Orders) -> Iterator[JobContext]:
-    log = JobLog(run.log(orders.job.name)).write
-    with Checkpoints.open(run.checkpoints) as checkpoints:
+    log = JobLog(run.log(orders.job.name))
+    in_job = os.environ.get("LYFTCTL_RUN_FOLDER") == str(run.path)  # a command keeps its own stderr
+    with stderr_into(log) if in_job else nullcontext(), Checkpoints.open(run.checkpoints) as checkpoints:
         yield JobContext(
-            Path(orders.base), run, orders.run_id, checkpoints.read(), orders.job, checkpoints, log
+            Path(orders.base), run, orders.run_id, checkpoints.read(), orders.job, checkpoints, log.write
         )

@@ -150,6 +150,14 @@ class Checkpoints:
             row = db.execute("SELECT value FROM marks WHERE step = ? AND key = ?", (step, key)).fetchone()
         return None if row is None else msgspec.json.decode(row[0], type=shape)
 
+    def marks(self, steps: Iterable[str], prefix: str, shape: type[Mark]) -> dict[tuple[str, str], Mark]:
+        """By step and key. It reads no other marks, so it is cheap enough to poll."""
+        query = """SELECT step, key, value FROM marks
+            WHERE step IN (SELECT value FROM json_each(?1)) AND key BETWEEN ?2 AND ?2 || char(0x10FFFF)"""
+        with self._transaction("DEFERRED") as db:
+            rows = db.execute(query, (msgspec.json.encode(list(steps)).decode(), prefix)).fetchall()
+        return {(step, key): msgspec.json.decode(value, type=shape) for step, key, value in rows}
+
     def commit(self, commit: Commit) -> None:
         if not commit:
             return
@@ -170,12 +178,12 @@ class Checkpoints:
                 "INSERT INTO dead_letters (time, step, record) VALUES (?, ?, ?)",
                 [(time, record.step, encode(record)) for record in commit.dead],
             )
-            db.executemany("DELETE FROM dead_letters WHERE id = ?", [(id,) for id in commit.resolved])
+            _resolve(db, commit.resolved)
 
-    def dead_letters(self, step: str | None = None) -> Iterator[DeadLetter]:
+    def dead_letters(self, step: str | None = None, after: int = 0) -> Iterator[DeadLetter]:
         """Oldest first. Reads a page at a time, so that a slow caller never holds up a job."""
         query = "SELECT id, time, step, record FROM dead_letters WHERE id > ?1 AND (?2 IS NULL OR step = ?2)"
-        last = 0
+        last = after
         while True:
             with self._transaction("DEFERRED") as db:
                 page = db.execute(f"{query} ORDER BY id LIMIT 500", (last, step)).fetchall()
@@ -205,6 +213,13 @@ def _add_counts(db: sqlite3.Connection, rows: Iterable[tuple[str, str, int]]) ->
     db.executemany(
         "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value", rows
     )
+
+
+def _resolve(db: sqlite3.Connection, ids: list[int]) -> None:
+    """When a replay and a discard race for a letter, the later commit fails whole."""
+    removed = db.executemany("DELETE FROM dead_letters WHERE id = ?", [(id,) for id in ids]).rowcount
+    if removed < len(ids):
+        raise JobBlocked("a dead letter was replayed or discarded meanwhile, so nothing was changed")
 
 
 def _rename(db: sqlite3.Connection, old: str, new: str) -> None:
