@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from lyftctl.engine.storage.crash_points import crash_points
-from lyftctl.engine.storage.disk import identity, is_locked, sync_folder, try_lock
+from lyftctl.engine.storage.disk import identity, is_locked, opened, sync_folder, try_lock
 from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.errors import LyftError
 from lyftctl.model.plan import Deployment, Plan
@@ -37,6 +37,7 @@ MIGRATIONS = [
     ],
 ]
 """The statements that lead to each format version. Released ones never change: add another."""
+RESERVE_BYTES = 512 * 1024
 KEPT_OPERATIONS = 200
 """For each deployment."""
 RESTORE = "Restore the state folder from a backup. Starting afresh would forget what is deployed."
@@ -137,6 +138,7 @@ class State:
         """The kernel's lock, so it dies with its holder. Other deployments are not held up."""
         path = self._lock_path(deployment)
         path.parent.mkdir(parents=True, exist_ok=True)
+        self._tend_reserve(release=command in ("stop", "destroy"))
         while (descriptor := try_lock(path)) is None or identity(descriptor) != identity(path):
             if descriptor is not None:  # its last holder removed the file just as we opened it
                 os.close(descriptor)
@@ -150,6 +152,16 @@ class State:
         finally:
             path.unlink(missing_ok=True)
             os.close(descriptor)
+
+    def _tend_reserve(self, release: bool) -> None:
+        """Keep some space aside, so that stop and destroy can write their journal on a full disk."""
+        reserve, disk = self.folder / "reserve", os.statvfs(self.folder)
+        wanted, free = min(RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 8), disk.f_bavail * disk.f_frsize
+        if release and free < wanted:
+            reserve.unlink(missing_ok=True)
+        elif free > 2 * wanted and not reserve.exists():
+            with suppress(OSError), opened(reserve, os.O_WRONLY | os.O_CREAT) as descriptor:
+                os.posix_fallocate(descriptor, 0, wanted)
 
     def is_locked(self, deployment: str) -> bool:
         return is_locked(self._lock_path(deployment))

@@ -18,7 +18,7 @@ from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.errors import JobBlocked, LyftError, describe
 
 FIRST_BACKOFF, LONGEST_BACKOFF, LONGEST_BLOCKED_BACKOFF = 0.05, 30.0, 2.0
-HEALTHY_SECONDS = 30
+HEALTHY_SECONDS, SURVIVED_SECONDS = 30, 2
 CRASH_LOOP = 3
 GIVE_UP = 6
 """A finite job fails after this many errors in a row. An endless one keeps trying."""
@@ -64,7 +64,8 @@ class Supervisor:
             code = self._run_committer(held_by)
             if code == Exit.ENDED:
                 return
-            if time.monotonic() - started > HEALTHY_SECONDS:
+            # One that was killed in the midst of work is no sign that the next will be.
+            if time.monotonic() - started > (HEALTHY_SECONDS if code > 0 else SURVIVED_SECONDS):
                 failures, crashes, errors, logged = 0, 0, 0, None
             failures, errors = failures + 1, errors + (code == Exit.ERROR)
             told = read_report(self._status).cause if code in (Exit.BLOCKED, Exit.ERROR) else None

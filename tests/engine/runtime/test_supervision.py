@@ -161,3 +161,13 @@ def test_start_in_the_foreground_revives_a_supervisor_and_stops_on_sigterm(proje
     assert watcher.wait(60) == 0, watcher.communicate()
     assert project.job("copy").state == "stopped"
     eventually(lambda: not project.processes())
+
+
+def test_destroy_works_when_the_states_disk_is_full(project, small_disk):
+    folder = small_disk("state")
+    follow(project)
+    project.apply()
+    delivered(project, 2)
+    fill(folder)
+    project.destroy()
+    assert not project.processes() and not (project / "out").exists()
