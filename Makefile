@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 DEMO := build/demo
 LYFTCTL := $(BIN)/lyftctl --state $(DEMO)/state
 
-.PHONY: demo test lint docs soak install
+.PHONY: demo test lint docs soak bench install
 
 demo: $(INSTALLED)
 	@mkdir -p $(DEMO)
@@ -27,6 +27,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/bench.py $(ARGS)
 
 soak: $(INSTALLED)
 	$(BIN)/python benchmarks/soak.py

@@ -48,10 +48,24 @@ def getter(name: str) -> Callable[[Event], Any]:
     return get
 
 
+def column(name: str) -> Callable[[list[Event]], list[Any]]:
+    """`getter` for a whole batch, without a call for each event."""
+    if is_plain(name):
+        return lambda events: [event.get(name, MISSING) for event in events]
+    get = getter(name)
+    return lambda events: list(map(get, events))
+
+
 def setter(name: str) -> Callable[[Event, Any], Event]:
     """Makes missing or null parents, and raises EventError rather than replace any other value."""
+
+    def put_on_top(event: Event, value: Any) -> Event:
+        event = event.copy()
+        event[name] = value
+        return event
+
     if is_plain(name):
-        return lambda event, value: {**event, name: value}
+        return put_on_top
     parts = parts_of(name)
 
     def put(event: Event, value: Any) -> Event:

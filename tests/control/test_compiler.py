@@ -28,7 +28,9 @@ critical: {from: split.critical, output: {file: {path: out/critical.jsonl}}}
 
 def compiled(steps, **top):
     text = json.dumps({"name": "w", "steps": steps, **top}).encode()
-    return compile_workflow(*load(Path("w.lyft.yaml"), Inputs(), str, lambda path: text))
+    return compile_workflow(
+        *load(Path("w.lyft.yaml"), Inputs(), str, lambda path: b"" if path.name == "lyftctl.yaml" else text)
+    )
 
 
 def durable(path):

@@ -16,12 +16,15 @@ from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model import secrets
 from lyftctl.model.errors import LyftError
+from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.results import JobStatus
 from lyftctl.model.text import some
 
 RUN_ID, RUN_FOLDER, JOB = "LYFTCTL_RUN_ID", "LYFTCTL_RUN_FOLDER", "LYFTCTL_JOB"
 """The environment that marks every process of a job, since a pid alone identifies nothing."""
+MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(4 * MIB), "MALLOC_TRIM_THRESHOLD_": str(48 * MIB)}
+"""Has glibc reuse the memory of chunks, where it would ask the kernel for fresh pages each time."""
 GRACE_SECONDS = 5
 KILL_SECONDS = 15
 DIED = "its processes are gone, though it was not stopped"
@@ -100,7 +103,7 @@ def launch(site: Site, job: JobSpec) -> None:
                 stdout=subprocess.DEVNULL,
                 stderr=log,
                 cwd="/",
-                env=os.environ | marks | {secrets.FOLDER_VARIABLE: str(secrets.folder())},
+                env=MALLOC | os.environ | marks | {secrets.FOLDER_VARIABLE: str(secrets.folder())},
                 pass_fds=[lock],
                 start_new_session=True,
                 check=False,

@@ -1,6 +1,6 @@
 """Puts the fields that a parsing action worked out into an event, with one copy and no value lost."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import permutations
 from typing import Any
 
@@ -16,6 +16,17 @@ def require_apart(names: Iterable[str]) -> None:
     for (outer, prefix), (inner, parts) in permutations([(name, parts_of(name)) for name in names], 2):
         if parts[: len(prefix)] == prefix:
             raise ValueError(f"`{inner}` is set twice" + ("" if inner == outer else f": also by `{outer}`"))
+
+
+def record_maker(names: Sequence[str]) -> Callable[..., dict[str, Any]]:
+    """Gives `dict(zip(names, values))` in half the time. The names reach the code only as values."""
+    namespace = {f"k{at}": name for at, name in enumerate(names)}
+    values = [f"v{at}" for at in range(len(names))]
+    pairs = map("{}: {}".format, namespace, values)
+    make: Callable[..., dict[str, Any]] = eval(
+        f"lambda {', '.join(values)}: {{{', '.join(pairs)}}}", namespace
+    )
+    return make
 
 
 def merger(names: Iterable[str] = (), *, overwrite: bool, remove: str | None = None) -> Merge:

@@ -37,6 +37,8 @@ class Chunk(Struct):
     """`Origin.child` by record, for those that have one."""
     rejects: list[Failed] = []
     """Records that could not be read, for the step's `errors` port."""
+    sound: bool = False
+    """Each line is known to be a whole event, so it need not be decoded to be passed on."""
     batch_key: str | None = None
     """Set if it is a batch for the step's output to send, under this key."""
     entered: bytes = b""
@@ -140,13 +142,13 @@ Transform = Callable[[Batch], list[Any]]
 """Gives one answer, or a Failure, for each event of the batch."""
 
 
-def attempt(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """Call the function once on each item. One that raises EventError gives a Failure."""
+def attempt(function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:
+    """Like `map`, but a call that raises EventError gives a Failure."""
     answers: list[Any] = []
-    rest = iter(items)
+    rest = list(map(iter, columns))
     while True:
         try:
-            answers.extend(map(function, rest))  # keeps what it had added before an exception
+            answers.extend(map(function, *rest))  # keeps what it had added before an exception
         except (EventError, RecursionError) as error:
             answers.append(Failure(describe(error)))
         else:

@@ -2,7 +2,8 @@
 
 import base64
 import codecs
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any
@@ -64,6 +65,11 @@ def _joined(lines: list[bytes], numbers: list[int], pattern: str) -> tuple[list[
 
 
 def decode(chunk: Chunk, run_id: str) -> tuple[Batch, list[Failed]]:
+    return next(decode_in_slices(chunk, run_id, sys.maxsize))
+
+
+def decode_in_slices(chunk: Chunk, run_id: str, size: int) -> Iterator[tuple[Batch, list[Failed]]]:
+    """A batch for each `size` records, and at least one."""
     data = chunk.data.replace(b"\r\n", b"\n") if b"\r" in chunk.data else chunk.data
     lines = data.split(b"\n")
     if not lines[-1]:
@@ -72,26 +78,42 @@ def decode(chunk: Chunk, run_id: str) -> tuple[Batch, list[Failed]]:
     numbers = list(range(first, first + len(lines))) if chunk.lines is None else chunk.lines[: len(lines)]
     if chunk.start_pattern:
         lines, numbers = _joined(lines, numbers, chunk.start_pattern)
-    table = Rows(run_id, chunk.origin, lines, [], numbers, dict(chunk.children))
-    events = _all_at_once(chunk, lines)
-    if events is None:
-        batch, failures = _one_by_one(chunk, table)
-    else:
-        batch, failures = Batch(events, list(range(len(lines))), table), []
-        table.parsed = list(events) if chunk.form == "json" else [None] * len(lines)
-    if chunk.start_pattern:  # its bytes would not be one line of JSON
-        table.parsed = [None] * len(lines)
-    return batch, chunk.rejects + failures
+    plain = not chunk.add and (chunk.form == "json" or not _has_bom(data))
+    starts = cache(lambda: [0, *accumulate(len(line) + 1 for line in chunk.data.split(b"\n"))])
+    for start in range(0, len(lines) or 1, size):
+        own = lines[start : start + size]
+        children = chunk.children and {
+            row: chunk.children[start + row] for row in range(len(own)) if start + row in chunk.children
+        }
+        table = Rows(
+            run_id, chunk.origin, own, [None] * len(own), numbers[start : start + size], dict(children)
+        )
+        events = _all_at_once(chunk, own) if plain else None
+        if events is None:
+            batch, failures = _one_by_one(chunk, table, starts)
+        else:
+            batch, failures = Batch(events, list(range(len(own))), table), []
+            table.parsed = list(events) if _leaves_as_read(chunk) else table.parsed
+        yield batch, failures if start else chunk.rejects + failures
+
+
+def _leaves_as_read(chunk: Chunk) -> bool:
+    """Whether a record's own bytes are one line of JSON."""
+    return chunk.form == "json" and not chunk.start_pattern
+
+
+def _has_bom(data: bytes) -> bool:
+    return not data.isascii() and codecs.BOM_UTF8 in data
 
 
 def _all_at_once(chunk: Chunk, lines: list[bytes]) -> list[Event] | None:
     """The usual case, in which every line is sound. None if any needs a closer look."""
     longest = max(map(len, lines), default=0)
-    if longest > chunk.limit or chunk.add:
+    if longest > chunk.limit:
         return None
     try:
         if chunk.form == "text":
-            if not all(map(bytes.strip, lines)) or codecs.BOM_UTF8 in chunk.data:
+            if not all(map(bytes.strip, lines)):
                 return None
             return [{"_raw": text} for text in map(bytes.decode, lines)]
         events: list[Event] = list(map(_decode_object, lines))
@@ -107,15 +129,14 @@ def _nests_too_deep(line: bytes, event: Event) -> bool:
     return could_be and is_too_deep(event)
 
 
-def _one_by_one(chunk: Chunk, table: Rows) -> tuple[Batch, list[Failed]]:
+def _one_by_one(chunk: Chunk, table: Rows, starts: Callable[[], list[int]]) -> tuple[Batch, list[Failed]]:
+    """`starts` gives the offset of each line in the chunk."""
     batch, failures = Batch([], [], table), []
-    table.parsed = [None] * len(table.raw)
-    starts = [0, *accumulate(len(line) + 1 for line in chunk.data.split(b"\n"))]
     additions = [(fields.setter(name), value) for name, value in chunk.add.items()]
 
     def place(row: int) -> Origin:
         line = table.lines[row] - chunk.origin.line
-        offset = None if chunk.origin.offset is None else chunk.origin.offset + starts[line]
+        offset = None if chunk.origin.offset is None else chunk.origin.offset + starts()[line]
         return replace(table.origin(row), offset=offset, length=len(table.raw[row]))
 
     for row, line in enumerate(table.raw):
@@ -125,7 +146,7 @@ def _one_by_one(chunk: Chunk, table: Rows) -> tuple[Batch, list[Failed]]:
         elif line.strip():
             try:
                 event = {"_raw": line.decode()} if chunk.form == "text" else _parse(line)
-                table.parsed[row] = event if chunk.form == "json" else None
+                table.parsed[row] = event if _leaves_as_read(chunk) else None
                 for put, value in additions:
                     event = put(event, value)
             except UnicodeDecodeError:

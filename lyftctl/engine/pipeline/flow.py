@@ -1,5 +1,6 @@
 """One chunk on its way through a job's steps, with every event counted."""
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,10 +9,11 @@ from typing import Any
 import msgspec
 
 from lyftctl.engine.components.base import StepContext
+from lyftctl.engine.components.registry import components_of
 from lyftctl.engine.pipeline import parcels
-from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Result
-from lyftctl.engine.pipeline.decoding import decode
-from lyftctl.engine.pipeline.parcels import Entered
+from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Parcel, Result
+from lyftctl.engine.pipeline.decoding import decode_in_slices
+from lyftctl.engine.pipeline.parcels import Entered, Wrapping
 from lyftctl.engine.pipeline.stages import Stage, Step, build_step
 from lyftctl.model.ledger import (
     BOXED,
@@ -30,6 +32,9 @@ from lyftctl.model.limits import MAX_FAN_OUT
 from lyftctl.model.manifest import ERRORS_PORT, JobSpec, Link
 from lyftctl.model.secrets import scrub
 
+SLICE_EVENTS = 256
+"""So few stay in the processor's cache from step to step. Calls and batches to send get whole chunks."""
+
 Runner = Callable[[str, Stage, Batch], list[Any]]
 """Applies a step's stage to a batch. Callers put their own in to watch, or to isolate a crash."""
 
@@ -42,6 +47,7 @@ class Pipeline:
     def __init__(self, job: JobSpec, run_id: str, context_for: Callable[[str], StepContext]) -> None:
         self.job, self.run_id = job, run_id
         self.steps = {spec.name: build_step(spec, context_for(spec.name)) for spec in job.steps}
+        self._reaches_out = any(it.has_side_effects() for spec in job.steps for it in components_of(spec))
         self.readers: dict[tuple[str, str], list[tuple[str, Link]]] = defaultdict(list)
         """By step and port: the steps, here or behind an edge, that read it."""
         local = [(spec.name, spec.links) for spec in job.steps if spec.transport is None]
@@ -49,8 +55,19 @@ class Pipeline:
             for link in links:
                 self.readers[link.step, link.port].append((reader, link))
 
-    def process(self, chunk: Chunk, runner: Runner = run_stage) -> Result:
-        return _Flow(self, runner).run(chunk)
+    def process(self, chunk: Chunk, runner: Runner = run_stage, whole: bool = False) -> Result:
+        """`whole` takes the chunk as one batch, so that a row names one event in all of it."""
+        step = self.steps[chunk.step]
+        if chunk.sound and step.only_writes and not self.job.id_field:
+            return _passed_on(chunk)
+        return _Flow(self, runner).run(chunk, sys.maxsize if whole or self._reaches_out else SLICE_EVENTS)
+
+
+def _passed_on(chunk: Chunk) -> Result:
+    """What a flow would make of it, with no look at its events."""
+    count = len(chunk.lines or ())
+    counts = dict.fromkeys((chunk.counter, ENTERED, DELIVERED), count)
+    return Result(outputs={chunk.step: Parcel(chunk.data, count)}, counts={chunk.step: counts})
 
 
 @dataclass
@@ -82,10 +99,29 @@ class _Flow:
         self._pipeline, self._runner = pipeline, runner
         self._arriving: dict[str, list[Batch]] = defaultdict(list)
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._outputs: dict[str, Wrapping] = defaultdict(Wrapping)
+        self._edges: dict[str, Wrapping] = defaultdict(Wrapping)
+        self._receipts: dict[str, Wrapping] = defaultdict(Wrapping)
         self._result = Result()
 
-    def run(self, chunk: Chunk) -> Result:
-        batch, unparsed = decode(chunk, self._pipeline.run_id)
+    def run(self, chunk: Chunk, slice_size: int) -> Result:
+        for batch, unparsed in decode_in_slices(chunk, self._pipeline.run_id, slice_size):
+            self._run_slice(chunk, batch, unparsed)
+        result = self._result
+        result.outputs, result.edges, result.receipts = (
+            {step: wrapping.parcel() for step, wrapping in by_step.items()}
+            for by_step in (self._outputs, self._edges, self._receipts)
+        )
+        for name, counts in self._counts.items():
+            if step := self._pipeline.steps.get(name):
+                counts.update({NOTE + label: count for label, count in step.context.notes.items()})
+                step.context.notes.clear()
+                if step.keeps_state:
+                    result.state[name] = msgspec.json.encode(step.context.state)
+        result.counts = {name: dict(+counts) for name, counts in self._counts.items()}
+        return result
+
+    def _run_slice(self, chunk: Chunk, batch: Batch, unparsed: list[Failed]) -> None:
         self._table = batch.table
         self._counts[chunk.step][chunk.counter] += len(batch) + len(unparsed)
         visit = _Visit(self._pipeline.steps[chunk.step], batch, self._counts[chunk.step])
@@ -101,11 +137,10 @@ class _Flow:
                 visit = _Visit(step, _merge(self._arriving.pop(name)), self._counts[name])
                 self._pass_through(visit)
                 self._leave(visit, [])
-        for name, batches in self._arriving.items():  # those that are left are behind edges
-            parcel = self._result.edges[name] = parcels.with_trail(_merge(batches))
-            self._counts[name][QUEUED] += parcel.count
-        self._result.counts = {step: dict(+counts) for step, counts in self._counts.items()}
-        return self._result
+        while self._arriving:  # those that are left are behind edges
+            name, batches = self._arriving.popitem()
+            self._edges[name].add_with_trail(queued := _merge(batches))
+            self._counts[name][QUEUED] += len(queued)
 
     def _resume(self, visit: _Visit, maker: Stage) -> None:
         pairs = zip(visit.entered.rows, visit.entered.events, strict=True)
@@ -124,12 +159,8 @@ class _Flow:
             self._dispatch(visit, batch)
 
     def _leave(self, visit: _Visit, rejects: list[tuple[int, Failed]]) -> None:
-        step, name = visit.step, visit.step.spec.name
-        self._fail(name, rejects + visit.records())
-        visit.counts.update({NOTE + label: count for label, count in step.context.notes.items()})
-        step.context.notes.clear()
-        if step.keeps_state:
-            self._result.state[name] = msgspec.json.encode(step.context.state)
+        if rejects or visit.failed:
+            self._fail(visit.step.spec.name, rejects + visit.records())
 
     def _act(self, visit: _Visit, stage: Stage, batch: Batch) -> Batch:
         outcomes = self._runner(visit.step.spec.name, stage, batch)
@@ -198,9 +229,9 @@ class _Flow:
         else:
             lines = parcels.json_lines(batch)
             if id_field:
-                self._result.receipts[name] = parcels.receipts_for(batch.events, lines, id_field)
+                self._receipts[name].add(parcels.receipts_for(batch.events, lines, id_field))
         if lines:
-            self._result.outputs[name] = parcels.plain(lines)
+            self._outputs[name].add(lines)
             visit.counts[DELIVERED] += len(lines)
 
     def _send_out(self, visit: _Visit, chunk: Chunk) -> None:
@@ -217,8 +248,8 @@ class _Flow:
         sent = batch.select([it is None for it in verdicts])
         visit.counts[DELIVERED] += len(sent)
         if id_field and sent:
-            self._result.receipts[chunk.step] = parcels.receipts_for(
-                sent.events, parcels.json_lines(sent), id_field
+            self._receipts[chunk.step].add(
+                parcels.receipts_for(sent.events, parcels.json_lines(sent), id_field)
             )
 
     def _fail(self, step: str, failures: list[tuple[int, Failed]]) -> None:
@@ -234,7 +265,8 @@ class _Flow:
         if not batch:
             return
         readers = self._pipeline.readers[step, port]
-        self._counts[step].update({PORT + port: len(batch), MADE: len(batch) * (len(readers) - 1)})
+        self._counts[step][PORT + port] += len(batch)
+        self._counts[step][MADE] += len(batch) * (len(readers) - 1)
         for reader, link in readers:
             rows = (
                 [batch.table.child(row, f"{link}>{reader}") for row in batch.rows]

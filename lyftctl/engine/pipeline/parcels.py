@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 import msgspec
+from msgspec.structs import replace
 from xxhash import xxh32_intdigest
 
 from lyftctl.engine.components.base import Batching
@@ -28,13 +29,36 @@ def json_lines(batch: Batch) -> list[bytes]:
     return [raw[row] if event is parsed[row] else _encode(event) for event, row in pairs]
 
 
-def plain(lines: list[bytes]) -> Parcel:
-    return Parcel(b"\n".join([*lines, b""]), len(lines))
+class Wrapping:
+    """Gathers the lines of several batches into one parcel."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+        self._count = 0
+        self._trail: Trail | None = None
+
+    def add(self, lines: list[bytes]) -> None:
+        self._parts.append(b"\n".join(lines))
+        self._count += len(lines)
+
+    def add_with_trail(self, batch: Batch) -> None:
+        lines, table = json_lines(batch), batch.table
+        trail = self._trail = self._trail or Trail(replace(table.source, line=0, offset=None), [], {}, [])
+        if table.children:
+            rows = enumerate(batch.rows, self._count)
+            trail.children |= {index: table.children[row] for index, row in rows if table.children.get(row)}
+        trail.lines += map(table.lines.__getitem__, batch.rows)
+        trail.hashes += map(xxh32_intdigest, lines)
+        self.add(lines)
+
+    def parcel(self) -> Parcel:
+        trail = msgspec.msgpack.encode(self._trail) if self._trail else b""
+        return Parcel(b"\n".join([*self._parts, b""]), self._count, trail)
 
 
-def receipts_for(events: list[Event], lines: list[bytes], id_field: str) -> Parcel:
-    ids = [None if it is fields.MISSING else it for it in map(fields.getter(id_field), events)]
-    return Parcel(receipts.encode(ids, lines), len(lines))
+def receipts_for(events: list[Event], lines: list[bytes], id_field: str) -> list[bytes]:
+    ids = [None if it is fields.MISSING else it for it in fields.column(id_field)(events)]
+    return [receipts.encode(ids, lines)]
 
 
 def batches_to_send(step: str, batch: Batch, limits: Batching, entered: list[Entered]) -> Iterator[Chunk]:
@@ -46,7 +70,7 @@ def batches_to_send(step: str, batch: Batch, limits: Batching, entered: list[Ent
         rows = batch.rows[start:end]
         yield Chunk(
             step,
-            msgspec.structs.replace(table.source, offset=None),
+            replace(table.source, offset=None),
             b"\n".join(lines[start:end]),
             counter=UNBOXED,
             lines=[table.lines[row] for row in rows],
@@ -56,15 +80,3 @@ def batches_to_send(step: str, batch: Batch, limits: Batching, entered: list[Ent
             entered=_encode(entered[start:end]),
         )
         start = end
-
-
-def with_trail(batch: Batch) -> Parcel:
-    lines, table = json_lines(batch), batch.table
-    children = table.children and {
-        index: table.children[row] for index, row in enumerate(batch.rows) if table.children.get(row)
-    }
-    numbers = [table.lines[row] for row in batch.rows]
-    origin = msgspec.structs.replace(table.source, line=0, offset=None)
-    parcel = plain(lines)
-    parcel.trail = msgspec.msgpack.encode(Trail(origin, numbers, children, list(map(xxh32_intdigest, lines))))
-    return parcel

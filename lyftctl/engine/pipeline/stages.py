@@ -34,6 +34,11 @@ class Step:
     sender: Sender | None
     keeps_state: bool
 
+    @property
+    def only_writes(self) -> bool:
+        """Its output gets each event as the bytes that it came in."""
+        return not (self.output is None or self.output.drops or self.actions or self.last or self.sender)
+
 
 def build_step(spec: StepSpec, context: StepContext) -> Step:
     keepers: Counter[str] = Counter()

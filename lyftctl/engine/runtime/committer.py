@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
-import msgspec
-
 from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.runtime.commits import STATE, Commits
 from lyftctl.engine.runtime.intake import Intake, Narrowing
 from lyftctl.engine.runtime.job_files import Report
 from lyftctl.engine.runtime.outlets import Outlets
@@ -17,19 +16,8 @@ from lyftctl.engine.runtime.worker import Reply, Setup, Task
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.edge import FINISHED
 from lyftctl.engine.storage.endpoints import JobContext, Taken
-from lyftctl.engine.storage.outbox import box
 from lyftctl.model.errors import JobBlocked, JobFailed
-from lyftctl.model.limits import MIB
 
-STATE = "state"
-COMMIT_BYTES = 32 * MIB
-OUTBOX_WEIGHT = 16
-"""Batches to send are kept in the checkpoint itself, so commit far fewer bytes of them at a time."""
-COMMIT_SECONDS = 0.5
-IDLE_COMMIT_SECONDS = 0.1
-"""With nothing in flight, commit at once, but no more often than this."""
-AWAITED_COMMIT_SECONDS = 0.05
-"""While a sender waits. With nothing in flight, it does not wait at all."""
 STOP_GRACE_SECONDS = 2
 REPORT_SECONDS = 0.25
 SHORTEST_NAP, LONGEST_NAP = 0.005, 0.2
@@ -56,12 +44,9 @@ class Committer:
         self._outlets = Outlets(context)
         self._narrowing = Narrowing()
         self._start_from(context)
-        self._pending, self._pending_bytes = Commit(), 0
-        self._awaited = False
+        self._commits = Commits(self._outlets, self._on_durable, start_small=held_by is not None)
         self._obstacle: str | None = None
-        self._committed_at = self._reported_at = self._idled_at = 0.0
-        # Small commits first, so that a disk with little room still takes what fits.
-        self._commit_bytes = 1 if held_by else COMMIT_BYTES
+        self._reported_at = self._idled_at = 0.0
 
     def _start_from(self, context: JobContext) -> None:
         self._intake = Intake(context, self._narrowing.budget)
@@ -79,6 +64,7 @@ class Committer:
             self._drain()
         finally:
             self._pool.close()
+            self._commits.wait()
             self._intake.close()
         faults = [fault for source in self._intake.sources for fault in source.faults()]
         last = Commit({(DEPLOYMENT, FINISHED + self._context.job.name): True} if finished else {})
@@ -96,18 +82,19 @@ class Committer:
             for source in self._intake.sources:
                 source.tick()
             fed = self._feed()
-            if not self._write_ready():
+            if not self._collect():
                 continue
-            if self._commit_is_due():
-                self._commit()
-            elif not (fed or self._flights or self._pending or self._obstacle):
+            unsettled = bool(self._commits)
+            if unsettled:
+                self._commits.advance(busy=bool(self._flights))
+            elif not (fed or self._flights or self._obstacle):
                 if self._narrowing.cause:  # the source could not give the record again
                     self._give_up(JobFailed(self._narrowing.cause))
                 if self._intake.exhausted():
                     return True
                 self._idle()
             self._tell_status()
-            nap = SHORTEST_NAP if fed or self._pending else min(nap * 1.5, LONGEST_NAP)
+            nap = SHORTEST_NAP if fed or unsettled else min(nap * 1.5, LONGEST_NAP)
             self._pool.wait(0 if fed and self._has_room() else nap, self._intake.descriptors)
         return False
 
@@ -115,16 +102,16 @@ class Committer:
         """Keep what finishes within the grace period. The rest is read again by the next start."""
         deadline = time.monotonic() + STOP_GRACE_SECONDS
         while time.monotonic() < deadline:
-            self._write_ready()
+            self._collect()
             if not self._flights:
-                self._commit()
+                self._commits.flush()
             if self._has_room() and (batch := self._intake.outbox.take(0)):
                 self._launch(batch)
             elif self._flights:
                 self._pool.wait(0.05)
             else:
                 return
-        self._commit()
+        self._commits.flush()
 
     def _has_room(self) -> bool:
         return len(self._flights) < self._pool.capacity
@@ -145,16 +132,16 @@ class Committer:
             self._pool.submit(ticket)
         self._flights.append(_Flight(taken.changes, taken.awaited, ticket))
 
-    def _write_ready(self) -> bool:
+    def _collect(self) -> bool:
         """Returns False if it went back to the checkpoint."""
         while self._flights and ((ticket := self._flights[0].ticket) is None or ticket.reply):
             if ticket and ticket.reply:
                 if ticket.reply.failed:
                     self._narrow(ticket.task.chunk, ticket.reply.failed)
                     return False
-                self._write(ticket.reply, ticket.task.chunk)
-            self._awaited |= self._flights[0].awaited
-            self._pending.absorb(self._flights.popleft().changes)
+                self._accept(ticket.reply, ticket.task.chunk)
+            flight = self._flights.popleft()
+            self._commits.add(flight.changes, flight.awaited)
             if ticket and self._narrowing.passed(ticket.task.chunk):  # it was chance, but it was an abort
                 self._give_up(JobFailed(str(self._narrowing.cause)))
         return True
@@ -163,48 +150,28 @@ class Committer:
         if not self._narrowing.halve(chunk, cause):
             self._give_up(JobFailed(cause))
         self._pool.close()
-        self._commit()
+        self._commits.flush()
         self._intake.close()
         self._start_from(replace(self._context, progress=self._context.checkpoints.read()))
 
     def _give_up(self, error: JobFailed | JobBlocked) -> NoReturn:
         self._pool.close()
-        self._commit()
+        self._commits.flush()
         self._outlets.close(Commit())
         raise error
 
-    def _write(self, reply: Reply, chunk: Chunk) -> None:
+    def _accept(self, reply: Reply, chunk: Chunk) -> None:
         if reply.blocked:
             self._give_up(JobBlocked(reply.blocked))
-        result = reply.result
-        self._outlets.write(result)
-        self._pending.dead += result.dead
-        for step, counts in result.counts.items():
-            self._pending.counts.update({(step, name): count for name, count in counts.items()})
-        for step, state in result.state.items():
-            self._pending.marks[step, STATE] = msgspec.Raw(state)
-        for batch in result.boxed:
-            box(self._pending, batch)
-        self._pending_bytes += len(chunk.data) * (OUTBOX_WEIGHT if result.boxed else 1)
+        self._commits.add_result(reply.result, len(chunk.data))
         if not chunk.batch_key:
             self._intake.learn(chunk, reply.seconds)
 
-    def _commit_is_due(self) -> bool:
-        patience = COMMIT_SECONDS if self._flights else IDLE_COMMIT_SECONDS
-        if self._awaited:
-            patience = AWAITED_COMMIT_SECONDS if self._flights else 0
-        waited = time.monotonic() - self._committed_at
-        return bool(self._pending) and (self._pending_bytes >= self._commit_bytes or waited >= patience)
-
-    def _commit(self) -> None:
-        commit, self._pending, self._awaited = self._pending, Commit(), False
-        self._outlets.commit(commit)
+    def _on_durable(self, commit: Commit, had_results: bool) -> None:
         for source in self._intake.sources:
             source.committed(commit)
-        if self._pending_bytes:
+        if had_results:
             self._held_by = None
-            self._commit_bytes = min(2 * max(self._commit_bytes, self._pending_bytes), COMMIT_BYTES)
-        self._pending_bytes, self._committed_at = 0, time.monotonic()
 
     def _idle(self) -> None:
         self._held_by = None

@@ -54,7 +54,7 @@ class Outlets:
     def obstacle(self) -> str | None:
         return next(filter(None, (sink.obstacle() for sink in self._all)), None)
 
-    def write(self, result: Result) -> None:
+    def _write(self, result: Result) -> None:
         for step, parcel in result.edges.items():
             self._edges[step].write(parcel)
         for step, parcel in result.outputs.items():
@@ -62,7 +62,9 @@ class Outlets:
         for step, parcel in result.receipts.items():
             self._receipts[step].write(parcel)
 
-    def commit(self, commit: Commit) -> None:
+    def commit(self, results: list[Result], commit: Commit) -> None:
+        for result in results:
+            self._write(result)
         for sink in self._all:
             sink.sync(commit)
         with crash_points("commit"):

@@ -138,7 +138,7 @@ class Worker:
         try:
             self._pipeline = self._pipeline or Pipeline(self._setup.job, self._setup.run_id, self._context)
             started = time.monotonic()
-            result = self._pipeline.process(task.chunk, self._run_stage)
+            result = self._pipeline.process(task.chunk, self._run_stage, whole=task.careful)
             return Reply(result, time.monotonic() - started, moments=self._moments)
         except JobFailed as error:
             return Reply(failed=self._in_step(error))

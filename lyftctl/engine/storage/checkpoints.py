@@ -4,6 +4,7 @@ Everything is keyed by step and never by job, so that steps can move between job
 """
 
 import sqlite3
+import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -100,12 +101,15 @@ class Checkpoints:
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._connection = connection
         self._path = path
+        self._turn = threading.Lock()  # a job commits on one thread while another reads
 
     @classmethod
     def open(cls, path: Path) -> Self:
         if not path.exists():
             raise LyftError(f"the checkpoints at {path} are missing", RESTORE)
-        checkpoints = cls(sqlite3.connect(path, isolation_level=None, timeout=60), path)
+        checkpoints = cls(
+            sqlite3.connect(path, isolation_level=None, timeout=60, check_same_thread=False), path
+        )
         with checkpoints._transaction("DEFERRED") as db:
             (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:
@@ -197,7 +201,7 @@ class Checkpoints:
     @contextmanager
     def _transaction(self, mode: str) -> Iterator[sqlite3.Connection]:
         try:
-            with self._connection as db:
+            with self._turn, self._connection as db:
                 db.execute(f"BEGIN {mode}")
                 yield db
         except sqlite3.OperationalError as error:

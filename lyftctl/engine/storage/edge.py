@@ -134,7 +134,7 @@ class EdgeSource(Source):
         chunk = Chunk(self._step, trail.origin, counter=DEQUEUED, lines=trail.lines, children=trail.children)
         end = min(total, cursor.row + max(1, total * 2 * budget // max(1, len(block.data))))
         if block.intact and end - cursor.row == total:
-            chunk.data = block.data
+            chunk.data, chunk.sound = block.data, True
         else:
             lines, strays = block.lines()
             chunk.data = b"\n".join(line or b"" for line in lines[cursor.row : end])

@@ -31,7 +31,7 @@ class Book(Struct, frozen=True):
 
 
 def encode(ids: list[Any], lines: list[bytes]) -> bytes:
-    return msgspec.json.encode(list(zip(ids, map(xxh32_intdigest, lines), strict=True))) + b"\n"
+    return msgspec.json.encode(list(zip(ids, map(xxh32_intdigest, lines), strict=True)))
 
 
 def read(site: Site, step: str) -> Iterator[Receipt]:

@@ -26,7 +26,7 @@ def test_a_folder_gives_its_workflows_and_they_share_the_variables(tmp_path):
     (tmp_path / "b.lyft.yaml").write_text(JOB.replace("w", "b") + "context: {n: 1}")
     (tmp_path / "a.lyft.yaml").write_text(JOB)
     (tmp_path / ".#a.lyft.yaml").write_text("[")
-    (tmp_path / "lyftctl.yaml").write_text("[")
+    (tmp_path / "lyftctl.yaml").write_text("egress: []")
     workflows = load(tmp_path, Inputs(variables={"n": "2"}), str)
     assert [(each.name, each.variables) for each in workflows] == [("w", []), ("b", ["n"])]
 
@@ -48,7 +48,7 @@ def test_the_faults_of_every_file_come_together(tmp_path):
 
 
 def test_a_workflow_can_come_from_stored_text():
-    stored = {"w.yaml": JOB + "expect: {file: e.json}", "e.json": '{"inputs": 1}'}
+    stored = {"w.yaml": JOB + "expect: {file: e.json}", "e.json": '{"inputs": 1}', "lyftctl.yaml": ""}
     [workflow] = load(Path("stored/w.yaml"), Inputs(), str, lambda path: stored[path.name].encode())
     assert workflow.expect.inputs == 1
 

@@ -11,8 +11,8 @@ from lyftctl.engine.components.options import FieldName, LocalPath
 from lyftctl.engine.components.parsing.delimited import Delimiter, TableError
 from lyftctl.engine.components.parsing.lookup_files import csv_rows, json_rows
 from lyftctl.engine.components.parsing.lookup_table import LookupTable
-from lyftctl.engine.pipeline.batch import Transform, each
-from lyftctl.model.fields import MISSING, getter
+from lyftctl.engine.pipeline.batch import Transform, attempt
+from lyftctl.model.fields import MISSING, column, getter
 from lyftctl.model.ledger import Event
 from lyftctl.model.text import some
 
@@ -93,8 +93,7 @@ out:
         defaults = [(name, getter(name), value) for name, value in sorted(self.defaults.items())]
         width, unmatched = len(self.add), f"enrich: no row of {self.lookup_file} matched"
 
-        def enrich(event: Event) -> Event:
-            row = find(event)
+        def enrich(event: Event, row: dict[str, Any] | None) -> Event:
             if row is not None and len(row) == width:
                 return merge(event, row)
             if row is None:
@@ -102,7 +101,7 @@ out:
             new = {name: value for name, get, value in defaults if get(event) is MISSING} | (row or {})
             return merge(event, new) if new else event
 
-        return each(enrich)
+        return lambda batch: attempt(enrich, batch.events, find(batch.events))
 
     def _is_json(self) -> bool:
         return self.lookup_file.lower().endswith((".jsonl", ".ndjson", ".json"))
@@ -114,9 +113,15 @@ out:
         rows = json_rows(text, columns) if self._is_json() else csv_rows(text, columns, self.delim)
         return LookupTable(rows, keys, fields)
 
-    def _finder(self, table: LookupTable) -> Callable[[Event], dict[str, Any] | None]:
-        getters, row_for, cell = [getter(name) for name in sorted(self.match)], table.rows.get, table.cell
-        if len(getters) > 1:
-            return lambda event: row_for(tuple([cell(n, get(event)) for n, get in enumerate(getters)]))
-        [get] = getters
-        return lambda event: row_for((value if type(value := get(event)) is str else cell(0, value),))
+    def _finder(self, table: LookupTable) -> Callable[[list[Event]], Iterable[dict[str, Any] | None]]:
+        """Gives each event's row."""
+        readers, cell = [column(name) for name in sorted(self.match)], table.cell
+
+        def find(events: list[Event]) -> Iterable[dict[str, Any] | None]:
+            keys = (
+                [value if type(value) is str else cell(at, value) for value in read(events)]
+                for at, read in enumerate(readers)
+            )
+            return map(table.rows.get, zip(*keys, strict=True))
+
+        return find

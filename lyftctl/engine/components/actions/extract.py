@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import compress
+from typing import Any
 
 import regex
 from pydantic import field_validator
 
 from lyftctl.engine.components.base import Action, OptionProblem, StepContext
-from lyftctl.engine.components.new_fields import merger, require_apart
+from lyftctl.engine.components.new_fields import merger, record_maker, require_apart
 from lyftctl.engine.components.options import FieldName
-from lyftctl.engine.components.parsing.log_formats import LOG_FORMATS
+from lyftctl.engine.components.parsing.log_formats import LOG_FORMATS, format_searcher
 from lyftctl.engine.components.patterns import Pattern, searcher
-from lyftctl.engine.pipeline.batch import Transform, each
-from lyftctl.model.fields import getter
+from lyftctl.engine.pipeline.batch import Transform, attempt
+from lyftctl.model.fields import column
 from lyftctl.model.ledger import Event
 from lyftctl.model.text import plural, some
 
@@ -78,19 +79,21 @@ out:
             yield OptionProblem(("output-fields" if self.output_fields else "pattern",), str(error))
 
     def build(self, context: StepContext) -> Transform:
-        get, search, fields = getter(self.input_field), searcher(self._expression()), self._group_fields()
+        search = (format_searcher if self.pattern in LOG_FORMATS else searcher)(self.pattern)
+        read, fields = column(self.input_field), self._group_fields()
+        make = record_maker(tuple(filter(None, fields)))
         names, wants_all = tuple(filter(None, fields)), all(fields)
         merge = merger(names, overwrite=self.overwrite, remove=self.input_field if self.remove else None)
 
-        def extract(event: Event) -> Event | None:
-            if type(text := get(event)) is str and (match := search(text)):
+        def extract(event: Event, text: Any) -> Event | None:
+            if type(text) is str and (match := search(text)):
                 values = match.groups() if wants_all else compress(match.groups(), fields)
-                return merge(event, dict(zip(names, values)))  # noqa: B905 (a keyword makes zip slow)
+                return merge(event, make(*values))
             if not self.suppress_warnings:
                 context.notes[f"extract: `{self.input_field}` did not match"] += 1
             return None if self.drop else event
 
-        return each(extract)
+        return lambda batch: attempt(extract, batch.events, read(batch.events))
 
     def _expression(self) -> str:
         return LOG_FORMATS.get(self.pattern, self.pattern)

@@ -14,7 +14,7 @@ from lyftctl.engine.components.parsing.time_formats import ISO, reader, writer
 from lyftctl.engine.components.parsing.zones import Ambiguous, Clock, zone_named
 from lyftctl.engine.pipeline.batch import Batch, Transform, attempt, each
 from lyftctl.model.errors import EventError
-from lyftctl.model.fields import MISSING, getter, parts_of, setter
+from lyftctl.model.fields import MISSING, column, parts_of, setter
 from lyftctl.model.ledger import Event
 
 
@@ -95,11 +95,11 @@ out:
         if self.input_field is None:
             write = writer(self.output_format)
             return each(lambda event: put(event, write(datetime.now(UTC))))
-        get, rewrite = getter(self.input_field), self._rewriter()
+        read, rewrite = column(self.input_field), self._rewriter()
         seen: dict[str, str | int] = {}
 
-        def change(event: Event) -> Event:
-            if type(text := get(event)) is not str:
+        def change(event: Event, text: Any) -> Event:
+            if type(text) is not str:
                 if text is MISSING or text is None:
                     context.notes[f"time: `{self.input_field}` was missing"] += 1
                     return event
@@ -110,7 +110,7 @@ out:
 
         def transform(batch: Batch) -> list[Any]:
             seen.clear()  # neighbours often share a time, and distant events seldom do
-            return attempt(change, batch.events)
+            return attempt(change, batch.events, read(batch.events))
 
         return transform
 

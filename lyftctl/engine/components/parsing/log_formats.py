@@ -1,5 +1,14 @@
 """The named patterns of `extract`."""
 
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from lyftctl.engine.components.patterns import searcher
+
+SHORT_TEXT = 2048
+
 # Servers write a quote inside a quoted value as \" or \x22. A lone `-` is an absent value.
 _TEXT = r'[^"\\]*+(?:\\.[^"\\]*+)*+'
 _WORD = r'[^ "\\]*+(?:\\.[^ "\\]*+)*+'
@@ -40,3 +49,14 @@ LOG_FORMATS = {
     "syslog-rfc3164": rf"(?s)^{_RFC3164}$",
     "syslog-rfc5424": rf"(?s)^{_RFC5424}$",
 }
+
+
+def format_searcher(name: str) -> Callable[[str], Any]:
+    """`re` is twice as fast as `regex`, and needs no timeout for these patterns on a short text."""
+    careful = searcher(LOG_FORMATS[name])
+    # `re` cannot use a group's name twice, and its possessive quantifiers were faulty at first.
+    if name == "syslog" or sys.version_info < (3, 11, 5):
+        return careful
+    without_escapes = LOG_FORMATS[name].replace(_TEXT, '[^"]*+').replace(_WORD, '[^ "]*+')
+    quick = re.compile(re.sub(r"\(\?<(?=\w)", "(?P<", without_escapes)).match
+    return lambda text: careful(text) if "\\" in text or len(text) > SHORT_TEXT else quick(text)
