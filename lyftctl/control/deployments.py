@@ -39,9 +39,11 @@ def recorded(state: State) -> dict[str, Deployment]:
     return state.deployments()
 
 
-def find(state: State, name: str | None, *, destroyed_too: bool = False) -> Deployment:
+def find(
+    state: State, name: str | None, *, destroyed_too: bool = False, among: dict[str, Deployment] | None = None
+) -> Deployment:
     """By name, or the only one there is."""
-    records = recorded(state)
+    records = among or recorded(state)
     if name is None:
         names = [it.name for it in records.values() if alive(it)] or list(records)
         if not names:

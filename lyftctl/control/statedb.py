@@ -34,6 +34,8 @@ MIGRATIONS = [
             done INTEGER NOT NULL DEFAULT 0)""",
         "CREATE INDEX journal_by_operation ON journal (operation)",
         "CREATE TABLE last_plan (id INTEGER PRIMARY KEY, plan BLOB NOT NULL)",
+        """CREATE TABLE catalog (
+            kind TEXT NOT NULL, address TEXT NOT NULL, record BLOB NOT NULL, PRIMARY KEY (kind, address))""",
     ],
 ]
 """The statements that lead to each format version. Released ones never change: add another."""
@@ -41,6 +43,9 @@ RESERVE_BYTES = 512 * 1024
 KEPT_OPERATIONS = 200
 """For each deployment."""
 RESTORE = "Restore the state folder from a backup. Starting afresh would forget what is deployed."
+
+Entries = dict[tuple[str, str], msgspec.Struct | None]
+"""Changes to the catalog, by kind and address. None removes."""
 
 
 class State:
@@ -67,11 +72,21 @@ class State:
         rows = self._query("SELECT record FROM deployments WHERE name = ?", name)
         return msgspec.json.decode(rows[0][0], type=Deployment) if rows else None
 
-    def save(self, record: Deployment) -> None:
+    def save(self, record: Deployment, entries: Entries | None = None) -> None:
         with crash_points("record"), self._write() as db:
             db.table("deployments").upsert(
                 {"name": record.name, "record": msgspec.json.encode(record)}, pk="name"
             )
+            _change(db, entries or {})
+
+    def entries(self, kind: str, address: str | None = None) -> list[bytes]:
+        query = "SELECT record FROM catalog WHERE kind = ? AND address = coalesce(?, address)"
+        return [record for (record,) in self._query(f"{query} ORDER BY address", kind, address)]
+
+    def change(self, entries: Entries) -> None:
+        if entries:
+            with self._write() as db:
+                _change(db, entries)
 
     def last_plan(self) -> Plan | None:
         rows = self._query("SELECT plan FROM last_plan")
@@ -178,7 +193,8 @@ class State:
 
     @contextmanager
     def claiming(self) -> Iterator[None]:
-        """Held while a deployment checks and records its paths, so that two cannot take the same one."""
+        """Held while a deployment checks and records its paths or versions, so that two cannot clash."""
+        (self.folder / "locks").mkdir(parents=True, exist_ok=True)
         while (descriptor := try_lock(self.folder / "locks" / ".claims")) is None:
             time.sleep(0.01)
         try:
@@ -254,6 +270,14 @@ def _migrate(connection: sqlite3.Connection) -> None:
             for statement in statements:
                 db.execute(statement)
         db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _change(db: "Database", entries: Entries) -> None:
+    for key, entry in entries.items():
+        if entry is None:
+            db.execute("DELETE FROM catalog WHERE kind = ? AND address = ?", key)
+        else:
+            db.execute("REPLACE INTO catalog VALUES (?, ?, ?)", [*key, msgspec.json.encode(entry)])
 
 
 def _insert(db: "Database", table: str, row: dict[str, Any]) -> int:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from lyftctl.model.manifest import Manifest, Owned
+from lyftctl.model.versions import Origin
 
 PLAN_FORMAT = 1
 
@@ -38,6 +39,8 @@ class Deployment(Struct, frozen=True, omit_defaults=True):
     phase: Literal["running", "paused", "destroying", "destroyed"] = "running"
     left: list[str] = []
     """Folders that destroy left because they held other files."""
+    catalogued: list[tuple[str, str, str]] = []
+    """The binding, versions and draft that it had at destroy: kind, address and time of creation."""
 
 
 class FieldChange(Struct, frozen=True):
@@ -111,6 +114,7 @@ class DeploymentPlan(Struct, frozen=True, omit_defaults=True):
     """What a later destroy would remove, or keep where `retain` is set."""
     folder: str | None = None
     """The workflow's folder relative to the working folder, if the state lies outside that."""
+    origin: Origin | None = None
 
 
 class Plan(Struct, frozen=True, omit_defaults=True):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control import observation, ownership, planner
+from lyftctl.control import catalog, observation, ownership, planner
 from lyftctl.control.deployments import alive, base_of, site_of
 from lyftctl.control.lifecycle.consent import back_out_if_unapproved
 from lyftctl.control.lifecycle.converge import converge, settle
@@ -146,9 +146,12 @@ class _Run:
             owned = self._observe(record, source).owned
             serial = (prior.serial if prior else 0) + (part.action != "none")
             after = Deployment(part.name, part.run_id, serial, source, part.manifest, owned, part.moves)
+            entries = catalog.applying(state, part, after)
             if after != prior:
                 with journal.effect("record", "serial", str(serial)):
-                    state.save(after)
+                    state.save(after, entries)
+            else:
+                state.change(entries)
         return after
 
     def _observe(self, record: Deployment | None, source: Source) -> Observation:

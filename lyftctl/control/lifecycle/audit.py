@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from lyftctl.control.deployments import base_of, find_all
+from lyftctl.control.deployments import base_of, find, recorded
+from lyftctl.control.lifecycle import version_teardown
 from lyftctl.control.lifecycle.converge import staging_folder
 from lyftctl.control.ownership import Claims, real_path
 from lyftctl.control.resources import KINDS, process
@@ -20,7 +21,8 @@ from lyftctl.model.text import some
 
 def audit(folder: Path, name: str | None) -> list[Audit]:
     state = State(folder)
-    records = find_all(state, name)
+    known = recorded(state) | version_teardown.with_unapplied(state)
+    records = list(known.values()) if name is None else [find(state, name, destroyed_too=True, among=known)]
     if not records:
         raise LyftError(f"the state at {state.folder} holds no deployment to audit", "Check --state.")
     return [audit_of(state, record) for record in records]
@@ -32,6 +34,7 @@ def audit_of(state: State, record: Deployment) -> Audit:
     others = (it for it in state.deployments().values() if it.name != record.name)
     look = _Look(site, record, Claims.of(state, others, kept_too=True))
     findings = [*look.processes(), *look.run_folder(state.folder)]
+    findings += version_teardown.findings(state, record)
     findings += _unproven(record)
     for thing in record.owned:
         try:

@@ -12,6 +12,7 @@ from lyftctl.control.lifecycle.converge import staging_folder
 from lyftctl.control.lifecycle.jobs import stop_jobs
 from lyftctl.control.lifecycle.journal import Journal
 from lyftctl.control.lifecycle.plan import losses
+from lyftctl.control.lifecycle.version_teardown import bury, with_unapplied
 from lyftctl.control.ownership import Claims, real_path
 from lyftctl.control.resources import KINDS, process
 from lyftctl.engine.storage.endpoints import Site
@@ -24,7 +25,7 @@ from lyftctl.model.results import Outcome
 def destroy(journal: Journal, part: DeploymentPlan, planned: Sequence[str], flags: Sequence[str]) -> Outcome:
     """A discard flag given now covers whatever there is. One saved in a plan covers what the plan showed."""
     state = journal.state
-    record = state.deployment(part.name)
+    record = with_unapplied(state)[part.name] if part.action == "destroy" else state.deployment(part.name)
     assert record
     if record.phase in ("running", "paused"):
         edges = [thing.step for thing in record.owned if thing.kind == "edge"]
@@ -44,8 +45,7 @@ def destroy(journal: Journal, part: DeploymentPlan, planned: Sequence[str], flag
                     shutil.rmtree(folder)
         folders = (thing for thing in record.owned if thing.kind == "folder")
         left = [thing.address for thing in folders if KINDS[thing.kind].observe(site, thing)]
-        record = replace(record, phase="destroyed", left=left)
-        state.save(record)
+        record = bury(journal, replace(record, phase="destroyed", left=left))
     else:  # they may have been emptied since
         _remove(journal, site, record, [thing for thing in record.owned if thing.address in record.left])
     audit = audit_of(state, record)

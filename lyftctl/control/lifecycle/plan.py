@@ -6,12 +6,17 @@ from collections.abc import Container, Sequence
 from functools import cache
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from lyftctl.control import observation, ownership, plan_file, planner
 from lyftctl.control.compiler import compile_workflow
 from lyftctl.control.deployments import alive, base_of, find, interruption, recorded, site_of
+from lyftctl.control.lifecycle import version_teardown
 from lyftctl.control.ownership import Claims
 from lyftctl.control.statedb import State
 from lyftctl.control.workflow import Inputs, Workflow, load
+from lyftctl.control.workflow.loader import load_with_files
+from lyftctl.control.workflow.snapshots import origin_of
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, Problem
@@ -50,15 +55,17 @@ def plan(
         record = alive(records.get(name))
         return record.run_id if record else new_run_id()
 
-    workflows = load(path, inputs, run_id_for)
+    loaded = load_with_files(path, inputs, run_id_for)
+    workflows = [workflow for workflow, _ in loaded]
     orphans = _orphans(state, records, workflows, inputs.prefix, whole_folder=path.is_dir())
     doomed = orphans if prune else []
     if destroy:
         doomed += [records[it.deployment] for it in workflows if alive(records.get(it.deployment))]
-    plans = [_plan_destroy(state, record) for record in doomed]
+    plans = [_plan_destroy(state, record, doomed) for record in doomed]
     if not destroy:
         staying = {name: record for name, record in records.items() if record not in doomed}
-        plans += plan_workflows(state, staying, [(it, run_id_for(it.deployment)) for it in workflows], inputs)
+        parts = plan_workflows(state, staying, [(it, run_id_for(it.deployment)) for it in workflows], inputs)
+        plans += [replace(it, origin=origin_of(*own, inputs)) for it, own in zip(parts, loaded, strict=True)]
     return sealed(plans, allowed, [] if prune else [record.name for record in orphans])
 
 
@@ -73,6 +80,7 @@ def plan_destroy(
 ) -> Plan:
     state = State(folder)
     records = state.deployments() if if_exists else recorded(state)
+    records |= version_teardown.with_unapplied(state)
     if prefix is not None:
         chosen = [record for record in records.values() if record.source.prefix == prefix]
         if not chosen and not if_exists:
@@ -84,8 +92,8 @@ def plan_destroy(
     elif name is None and records and not any(map(alive, records.values())):
         chosen = list(records.values())
     else:
-        chosen = [find(state, name, destroyed_too=True)]
-    return sealed([_plan_destroy(state, record) for record in chosen], allowed)
+        chosen = [find(state, name, destroyed_too=True, among=records)]
+    return sealed([_plan_destroy(state, record, chosen) for record in chosen], allowed)
 
 
 def show(folder: Path, file: Path | None) -> Shown:
@@ -228,7 +236,7 @@ def _orphans(
     ]
 
 
-def _plan_destroy(state: State, record: Deployment) -> DeploymentPlan:
+def _plan_destroy(state: State, record: Deployment, together: list[Deployment]) -> DeploymentPlan:
     name, manifest = record.name, record.manifest
     if not alive(record):
         return DeploymentPlan(
@@ -236,15 +244,17 @@ def _plan_destroy(state: State, record: Deployment) -> DeploymentPlan:
         )
     site = site_of(state, record)
     consents, draining = losses(site, record) if record.phase != "destroying" else ([], [])
+    prior = state.deployment(name)  # not `record`, if that was created and never applied
     return DeploymentPlan(
         name=name,
         action="destroy",
         run_id=record.run_id,
-        lineage=record.run_id,
+        lineage=prior.run_id if prior else None,
         serial=record.serial,
         source=record.source,
         manifest=manifest,
-        changes=planner.teardown(manifest, record.owned, str(site.run.path.relative_to(state.folder))),
+        changes=planner.teardown(manifest, record.owned, str(site.run.path.relative_to(state.folder)))
+        + version_teardown.preview(state, record, [it.name for it in together]),
         consents=consents,
         warnings=[*filter(None, [interruption(state, name)]), *draining],
         teardown=record.owned,

@@ -39,13 +39,21 @@ def load(
     path: Path, inputs: Inputs, run_id_for: Callable[[str], str], read: Reader = from_disk
 ) -> list[Workflow]:
     """`run_id_for` is given each deployment's name. Every file's bytes come from `read`."""
+    return [workflow for workflow, _ in load_with_files(path, inputs, run_id_for, read)]
+
+
+def load_with_files(
+    path: Path, inputs: Inputs, run_id_for: Callable[[str], str], read: Reader = from_disk
+) -> list[tuple[Workflow, dict[Path, bytes]]]:
+    """Each workflow, with the very bytes that it was made from. Settings are not among them."""
     loader = _Loader(inputs.prefix, flatten(inputs.variables), run_id_for, read)
-    workflows: list[Workflow] = []
+    workflows = []
     problems: list[Problem] = []
     files = _workflow_files(path)
     for file in files:
         try:
-            workflows.append(loader.load(file))
+            kept: dict[Path, bytes] = {}
+            workflows.append((loader.load(file, kept), kept))
         except LyftError as error:
             own = str(file)
             problems += sorted(error.problems, key=lambda p: (p.file != own, p.file or "", p.line or 0))
@@ -79,7 +87,7 @@ class _Loader:
     wanted: list[set[str]] = field(default_factory=list)
     """The variables of each file whose templates have been filled in."""
 
-    def load(self, file: Path) -> Workflow:
+    def load(self, file: Path, kept: dict[Path, bytes]) -> Workflow:
         document, settings = self._open(file), read_settings(file.parent, self.read)
         scope = Scope(document, {name: value for name, value in self.given.items() if not reserved(name)})
         data = dict(document.data)
@@ -96,7 +104,8 @@ class _Loader:
         drafts = _read_job(document, name, data) if is_job else _read_steps(document, data)
         steps = {name: draft.step for name, draft in drafts.items()}
         base = file.parent.resolve()
-        references = References(document, base, self.read)
+        kept[base / file.name] = document.raw
+        references = References(document, base, lambda path: kept.setdefault(path, self.read(path)))
         for step in steps.values():
             references.check(step)
         check_ownership(document, steps.values(), base)

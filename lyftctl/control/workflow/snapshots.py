@@ -1,0 +1,42 @@
+"""Keeps the files that a workflow was loaded from, and loads it from them again."""
+
+import base64
+from collections.abc import Mapping
+from pathlib import Path
+
+from lyftctl.control.workflow import settings
+from lyftctl.control.workflow.loader import Inputs, load
+from lyftctl.control.workflow.reading import from_disk
+from lyftctl.control.workflow.typed import Workflow
+from lyftctl.control.workflow.variables import flatten
+from lyftctl.model.errors import LyftError
+from lyftctl.model.versions import Origin, Snapshot
+
+
+def origin_of(workflow: Workflow, files: Mapping[Path, bytes], inputs: Inputs) -> Origin:
+    texts, binaries = {}, {}
+    for path, raw in sorted(files.items()):
+        name = str(path.relative_to(workflow.base) if path.is_relative_to(workflow.base) else path)
+        try:
+            texts[name] = raw.decode()
+        except UnicodeError:
+            binaries[name] = base64.b64encode(raw).decode()
+    given = flatten(inputs.variables)
+    snapshot = Snapshot(workflow.name, workflow.file.name, texts, binaries)
+    return Origin(snapshot, {name: given[name] for name in workflow.variables})
+
+
+def restore(snapshot: Snapshot, base: Path, inputs: Inputs, run_id: str) -> Workflow:
+    base = base.resolve()
+    files = {base / name: text.encode() for name, text in snapshot.texts.items()}
+    files |= {base / name: base64.b64decode(text) for name, text in snapshot.binaries.items()}
+
+    def read(path: Path) -> bytes:
+        if path == base / settings.FILE:  # policy: an old version must not bring back an old egress list
+            return from_disk(path)
+        if path not in files:
+            raise LyftError("it is not part of this version", "upsert with the same variables, and publish")
+        return files[path]
+
+    (workflow,) = load(base / snapshot.file, inputs, lambda _: run_id, read)
+    return workflow

@@ -1,0 +1,77 @@
+"""Drafts and versions of a workflow, and which of them a deployment runs."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Snapshot(Struct, frozen=True, omit_defaults=True):
+    """A workflow's file and those that it refers to, by their paths from its folder."""
+
+    workflow: str
+    file: str
+    texts: dict[str, str]
+    binaries: dict[str, str] = {}
+    """Those that are not UTF-8, in base64."""
+
+
+class Origin(Struct, frozen=True):
+    """What a plan was made from, so that apply can record it as a version."""
+
+    snapshot: Snapshot
+    variables: dict[str, Any]
+
+
+class Draft(Struct, frozen=True):
+    workflow: str
+    digest: str
+    base: str
+    """The folder that its paths start from, relative to the state folder."""
+    created: str
+
+
+class Version(Struct, frozen=True):
+    workflow: str
+    number: int
+    digest: str
+    base: str
+    created: str
+
+
+class Revision(Struct, frozen=True):
+    """An apply that changed the version, the variables or what runs."""
+
+    workflow: str
+    version: int
+    variables: dict[str, Any]
+    applied: str
+    manifest_digest: str
+    moves: dict[str, str]
+    folder: str | None
+    """As in the plan."""
+
+
+class Binding(Struct, frozen=True):
+    """The version and variables that a deployment is next planned from."""
+
+    name: str
+    run_id: str
+    workflow: str
+    version: int
+    prefix: str
+    variables: dict[str, Any]
+    created: str
+    used: list[tuple[str, int]] = []
+    """Every version that this run has been bound to."""
+    history: list[Revision] = []
+    """Oldest first."""
+
+
+class Listed(Struct, frozen=True):
+    entry: Draft | Version
+    used_by: list[str]
+
+
+class Contents(Struct, frozen=True):
+    entry: Draft | Version
+    snapshot: Snapshot
