@@ -1,0 +1,144 @@
+"""Commands for drafts, versions and the deployments that are bound to them."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lyftctl.cli import changing, options
+from lyftctl.cli.session import Session
+
+workflow_app = typer.Typer(help="Store drafts of workflows, and publish versions.", no_args_is_help=True)
+deployment_app = typer.Typer(help="Bind deployments to published versions.", no_args_is_help=True)
+
+Workflow = Annotated[str, typer.Argument(metavar="WORKFLOW", help="The workflow's name.")]
+
+
+@workflow_app.command()
+def upsert(
+    ctx: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A workflow file.")],
+    var: options.Vars = None,
+    var_file: options.VarFiles = None,
+) -> None:
+    """Validate a workflow, and store it and its files as the draft."""
+    from lyftctl.control.lifecycle import versions
+    from lyftctl.views import versions as view
+
+    session = Session.of(ctx)
+    draft = versions.upsert(session.state, file, options.inputs(None, var_file, var))
+    session.finish({"draft": draft}, [view.changed("Stored", draft)])
+
+
+@workflow_app.command()
+def publish(ctx: typer.Context, workflow: Workflow) -> None:
+    """Make an immutable version of the draft."""
+    from lyftctl.control.lifecycle import versions
+    from lyftctl.views import versions as view
+
+    session = Session.of(ctx)
+    version = versions.publish(session.state, workflow)
+    session.finish({"published": version}, [view.changed("Published", version)])
+
+
+@workflow_app.command("list")
+def list_(ctx: typer.Context) -> None:
+    """Show the drafts and versions, and who uses them."""
+    from lyftctl.control.lifecycle import versions
+    from lyftctl.views import versions as view
+
+    session = Session.of(ctx)
+    found = versions.listed(session.state)
+    session.finish({"workflows": found}, view.listing(found))
+
+
+@workflow_app.command()
+def show(
+    ctx: typer.Context,
+    workflow: Workflow,
+    number: Annotated[
+        int | None, typer.Option("--version", metavar="N", help="Default: the draft, else the newest.")
+    ] = None,
+) -> None:
+    """Show the text of a draft or a version."""
+    from lyftctl.control.lifecycle import versions
+    from lyftctl.views import versions as view
+
+    session = Session.of(ctx)
+    found = versions.show(session.state, workflow, number)
+    session.finish({"entry": found.entry, "snapshot": found.snapshot}, view.contents(found))
+
+
+@workflow_app.command()
+def remove(
+    ctx: typer.Context,
+    workflow: Workflow,
+    number: Annotated[
+        int | None, typer.Option("--version", metavar="N", help="Default: the draft and every version.")
+    ] = None,
+) -> None:
+    """Remove a draft and versions that no deployment uses."""
+    from lyftctl.control.lifecycle import versions
+    from lyftctl.views import versions as view
+
+    session = Session.of(ctx)
+    removed = versions.remove(session.state, workflow, number)
+    session.finish({"removed": removed}, [view.changed("Removed", it) for it in removed])
+
+
+@deployment_app.command()
+def create(
+    ctx: typer.Context,
+    workflow: Workflow,
+    number: Annotated[int | None, typer.Option("--version", metavar="N", help="Default: the newest.")] = None,
+    prefix: options.Prefix = None,
+    var: options.Vars = None,
+    var_file: options.VarFiles = None,
+) -> None:
+    """Bind a new or existing deployment to a version. Starts nothing."""
+    from lyftctl.control.lifecycle import versions
+    from lyftctl.views import versions as view
+
+    session = Session.of(ctx)
+    binding = versions.create(session.state, workflow, number, options.inputs(prefix, var_file, var))
+    session.finish({"deployment": binding}, view.bound(binding))
+
+
+def history(ctx: typer.Context, name: options.NameOrOnly = None) -> None:
+    """Show the versions and variables that a deployment has run."""
+    from lyftctl.control.lifecycle import versions
+    from lyftctl.views import versions as view
+
+    session = Session.of(ctx)
+    found = versions.history(session.state, name)
+    document = {"name": found.name, "bound_to": found.version, "history": found.history}
+    session.finish(document, view.history(found))
+
+
+def rollback(
+    ctx: typer.Context,
+    name: options.NameOrOnly = None,
+    to: Annotated[
+        int | None, typer.Option(metavar="N", help="The version. Default: what ran before the last change.")
+    ] = None,
+    auto_approve: options.AutoApprove = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Start the jobs, and do not wait.")] = False,
+    timeout: Annotated[
+        float | None,
+        typer.Option(
+            metavar="DURATION", parser=options.seconds, help="Fail after this long. The jobs stay up."
+        ),
+    ] = None,
+    allow_reprocess: options.AllowReprocess = False,
+    discard_undelivered: options.DiscardUndelivered = False,
+) -> None:
+    """Plan and apply an earlier version, with the variables that it had."""
+    from lyftctl.control.lifecycle import versions
+    from lyftctl.views import plan as view
+
+    session = Session.of(ctx)
+    flags = options.consents(allow_reprocess, discard_undelivered)
+    made = versions.plan_rollback(session.state, name, to, allowed=flags)
+    session.output.say(view.review(made, flags))
+    question = None if auto_approve else "Roll back with these changes?"
+    changing._carry_out(session, made, flags, question, detach=detach, timeout=timeout)
