@@ -1,17 +1,28 @@
 """Commands that make a plan, and carry one out."""
 
 import shlex
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 
 import typer
 
 from lyftctl.cli import options
 from lyftctl.cli.session import ExitCode, Session, default_state
+from lyftctl.views.lines import paragraphs
 
 if TYPE_CHECKING:
     from lyftctl.model.plan import Plan
     from lyftctl.model.results import Outcome
+
+DEFAULT_SAMPLE = 1000
+
+
+def _percent(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (percent := float(text.removesuffix("%"))) <= 100:
+            return percent
+    raise typer.BadParameter("expected a number from 0 to 100")
 
 
 def plan(
@@ -22,6 +33,23 @@ def plan(
     detailed_exitcode: Annotated[
         bool, typer.Option("--detailed-exitcode", help="Exit 2 if there are changes.")
     ] = False,
+    deployment: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Plan a deployment made by `deployment create`.")
+    ] = None,
+    sample: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Show what the change does to up to N real input events."),
+    ] = None,
+    show_events: Annotated[
+        bool, typer.Option("--show-events", help="Show more sampled events, also in Markdown and JSON.")
+    ] = False,
+    max_impact: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", parser=_percent, help="Exit 3 if more of the sample is affected."),
+    ] = None,
+    form: Annotated[
+        Literal["text", "markdown"], typer.Option("--format", help="Markdown suits a pull-request comment.")
+    ] = "text",
     prefix: options.Prefix = None,
     var: options.Vars = None,
     var_file: options.VarFiles = None,
@@ -36,14 +64,49 @@ def plan(
 
     session = Session.of(ctx)
     flags = options.consents(allow_reprocess, discard_undelivered)
-    inputs = options.inputs(prefix, var_file, var)
-    made = planning.plan(session.state, path, inputs, destroy=destroy, prune=prune, allowed=flags)
-    lines = list(view.review(made, flags))
+    if form == "markdown" and session.output.json:
+        ctx.fail("Give only one of --json and --format markdown.")
+    if deployment is None:
+        inputs = options.inputs(prefix, var_file, var)
+        made = planning.plan(session.state, path, inputs, destroy=destroy, prune=prune, allowed=flags)
+    else:
+        from lyftctl.control.lifecycle.versions import plan_deployment
+
+        source = ctx.get_parameter_source("path")
+        given: dict[str, object] = {"PATH": source and source.name != "DEFAULT", "--var": var}
+        given |= {
+            "--prefix": prefix is not None,
+            "--var-file": var_file,
+            "--prune": prune,
+            "--destroy": destroy,
+        }
+        if refused := ", ".join(flag for flag, value in given.items() if value):
+            ctx.fail(f"{refused} cannot be given with --deployment.")
+        made = plan_deployment(session.state, deployment, allowed=flags)
+    document: dict[str, Any] = {**view.document(made), "saved": str(out) if out else None}
+    lines, impact_lines, breaches = list(view.review(made, flags)), [], []
+    if sample or show_events or max_impact is not None:
+        from lyftctl.control.lifecycle import impact
+        from lyftctl.views import impact as impact_view
+
+        # A terminal is the user's own. Markdown and JSON get posted and archived.
+        examples = impact_view.most_examples(show_events, private=form == "text" and not session.output.json)
+        impacts = impact.measure(session.state, made, sample or DEFAULT_SAMPLE, examples)
+        breaches = [] if max_impact is None else impact.breaches(impacts, max_impact)
+        document |= impact_view.document(impacts, breaches)
+        impact_lines = list(impact_view.report(impacts, breaches))
     if out:
         plan_file.save(made, out)
-        lines += view.saved(_apply_command(session, out))
     code = ExitCode.CHANGES if detailed_exitcode and made.has_changes else ExitCode.DONE
-    session.finish({**view.document(made), "saved": str(out) if out else None}, lines, code=code)
+    if form == "markdown":
+        from lyftctl.views import markdown
+
+        session.output.exact(markdown.comment(made, flags, lines, impact_lines, too_much=bool(breaches)))
+        raise typer.Exit(ExitCode.CHECK_FAILED if breaches else code)
+    lines = list(paragraphs([lines, impact_lines]))
+    if out:
+        lines += view.saved(_apply_command(session, out))
+    session.finish(document, lines, ok=not breaches, code=code)
 
 
 def show(

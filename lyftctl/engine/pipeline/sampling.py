@@ -1,25 +1,66 @@
 """Reads an input from its beginning, leaving no trace."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
 
 from lyftctl.engine.components.registry import INPUTS
 from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.pipeline.decoding import record_starts
 from lyftctl.engine.storage.checkpoints import Checkpoints, Progress
 from lyftctl.engine.storage.endpoints import JobContext, Site
 from lyftctl.model.manifest import JobSpec, StepSpec
 
 
-def chunks_of(site: Site, step: StepSpec, budget: int = 256 * 1024) -> Iterator[Chunk]:
+def chunks_of(
+    site: Site, step: StepSpec, budget: int = 256 * 1024, faults: list[str] | None = None
+) -> Iterator[Chunk]:
+    """Adds to `faults` whatever keeps it from giving all of the input."""
+    faults = [] if faults is None else faults
     assert step.input
     with Checkpoints.in_memory() as scratch:
         job = JobSpec(step.name, [step])
         context = JobContext(site.base, site.run, site.run_id, Progress(), job, scratch, lambda *_: None)
         source = INPUTS.load(step.input).sample(context, step.name)
         if source is None:
+            faults.append(f"{step.input.kind} keeps no events to look at")
             return
         try:
             while taken := source.take(budget):
                 if taken.chunk:
                     yield taken.chunk
+            faults += source.faults()
         finally:
             source.close()
+
+
+def line_numbers(chunk: Chunk) -> Sequence[int]:
+    count = chunk.data.count(b"\n") + (chunk.data[-1:] not in (b"", b"\n"))
+    return range(chunk.origin.line, chunk.origin.line + count) if chunk.lines is None else chunk.lines[:count]
+
+
+def records(chunk: Chunk) -> dict[int, list[bytes]]:
+    """The lines of each record, by the number of its first. Blank lines start none."""
+    starts = record_starts(chunk.start_pattern) if chunk.start_pattern else None
+    found: dict[int, list[bytes]] = {}
+    record: list[bytes] = []
+    for number, line in zip(line_numbers(chunk), chunk.data.split(b"\n"), strict=False):
+        if record and starts and not starts(line.decode(errors="replace")):
+            record.append(line)
+        elif line.strip():
+            found[number] = record = [line]
+    return found
+
+
+def singles(chunk: Chunk, wanted: Sequence[int]) -> Iterator[Chunk]:
+    """A chunk for each record that starts on a wanted line, so that all that comes of it is its own."""
+    found, rejects = records(chunk), {it.origin.line: it for it in chunk.rejects}
+    for line in wanted:
+        if line in found or line in rejects:
+            yield replace(
+                chunk,
+                origin=replace(chunk.origin, line=line, offset=None),
+                data=b"\n".join(found.get(line, [])),
+                lines=None,
+                rejects=[rejects[line]] if line in rejects else [],
+            )

@@ -1,0 +1,110 @@
+"""What becomes of each sampled event on one side of a plan."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from lyftctl.control.impact.sample import Place, Sample
+from lyftctl.control.lifecycle.rehearsing import delivered, input_steps
+from lyftctl.engine.components.registry import ACTIONS
+from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.pipeline.stand_ins import NO_REPLY
+from lyftctl.engine.runtime.rehearsal import Rehearsal
+from lyftctl.engine.runtime.worker import Reply
+from lyftctl.model.errors import JobFailed
+from lyftctl.model.ledger import DEAD, PORT
+from lyftctl.model.manifest import ERRORS_PORT, Manifest, StepSpec
+
+Target = tuple[str, Literal["output", "call"]]
+WHOLE_JOB = "(the whole job)"
+
+
+@dataclass
+class Fate:
+    events: dict[Target, list[Any]] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
+    """A reason for each step in which it failed."""
+    calls: set[str] = field(default_factory=set)
+    """The steps in which it reached a call."""
+    beyond: set[str] = field(default_factory=set)
+    """The steps that those feed."""
+
+    def is_unknown(self, target: Target) -> bool:
+        step, kind = target
+        return step in self.beyond or (kind == "output" and step in self.calls)
+
+
+Run = dict[Place, Fate]
+
+
+class Side:
+    """The deployed or the desired workflow. It answers with the names that steps will have."""
+
+    def __init__(self, manifest: Manifest, moves: Mapping[str, str]) -> None:
+        self._manifest, self._steps, self._moves = manifest, manifest.steps(), moves
+
+    def inputs(self) -> dict[str, StepSpec]:
+        return {self._name(name): step for name, step in input_steps(self._manifest).items()}
+
+    def targets(self, kind: Literal["output", "call"]) -> set[Target]:
+        return {
+            (self._name(name), kind)
+            for name, step in self._steps.items()
+            if (step.output if kind == "output" else _makes_calls(step))
+        }
+
+    def run(self, base: Path, sample: Sample) -> Run:
+        if not sample:
+            return {}
+        with Rehearsal(self._manifest, base, {}) as rehearsal:
+            return {place: self._fate(rehearsal, chunk) for place, chunk in sample.items()}
+
+    def _name(self, step: str) -> str:
+        return self._moves.get(step, step)
+
+    def _fate(self, rehearsal: Rehearsal, chunk: Chunk) -> Fate:
+        try:
+            reply = rehearsal.run(chunk, watch=True)
+        except JobFailed as error:
+            return Fate(errors={WHOLE_JOB: str(error)})
+        fate = Fate()
+        for step, parcel in reply.result.outputs.items():
+            events = delivered(self._steps[step], parcel)
+            fate.events[self._name(step), "output"] = list(map(self._renamed, events))
+        calls = [it for it in reply.moments if it.failure == NO_REPLY]
+        for call in calls:
+            sent = self._renamed(msgspec.json.decode(call.before))
+            fate.events.setdefault((self._name(call.step), "call"), []).append(sent)
+        unanswered = Counter(it.step for it in calls)
+        fate.calls = set(map(self._name, unanswered))
+        fate.beyond = set(map(self._name, self._fed_by(set(unanswered))))
+        for step, counts in reply.result.counts.items():
+            if counts.get(DEAD, 0) + counts.get(PORT + ERRORS_PORT, 0) > unanswered[step]:
+                fate.errors[self._name(step)] = _reason(reply, step)
+        return fate
+
+    def _fed_by(self, steps: set[str]) -> set[str]:
+        fed: set[str] = set()
+        for name, step in self._steps.items():  # each comes after those that it reads
+            if any(link.step in steps or link.step in fed for link in step.links):
+                fed.add(name)
+        return fed
+
+    def _renamed(self, event: Any) -> Any:
+        """An error's record names its step, and a new name for that is no change to the data."""
+        is_record = isinstance(event, dict) and "origin" in event and isinstance(event.get("step"), str)
+        return event | {"step": self._name(event["step"])} if is_record else event
+
+
+def _makes_calls(step: StepSpec) -> bool:
+    return any(ACTIONS.load(action).has_side_effects() for action in step.actions)
+
+
+def _reason(reply: Reply, step: str) -> str:
+    reasons = [f"{it.kind}: {it.failure}" for it in reply.moments if it.step == step and it.failure]
+    reasons += [it.reason for it in reply.result.dead if it.step == step]
+    return next((it for it in reasons if not it.endswith(NO_REPLY)), "it went to the errors port")

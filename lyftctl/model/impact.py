@@ -1,0 +1,64 @@
+"""What a plan would do to a sample of real events."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from lyftctl.model.plan import FieldChange
+
+
+class Example(Struct, frozen=True):
+    """The only part of an impact that holds values from events."""
+
+    fate: Literal["leaves", "joins", "changes", "fails"]
+    origin: str
+    """The path and the line."""
+    event: Any = None
+    fields: list[FieldChange] = []
+    reason: str = ""
+
+
+class Destination(Struct):
+    """An output, or a call: what is sent to one is known, though its answer is not."""
+
+    step: str
+    kind: Literal["output", "call"]
+    before: int | None
+    """None on the side that does not have it."""
+    after: int | None
+    left: int = 0
+    joined: int = 0
+    changed: int = 0
+    unknown: int = 0
+    """Input events whose fate here depends on a call or on chance. No other count includes them."""
+    fields: dict[str, int] = {}
+    """How many events each field changes in."""
+    varying: list[str] = []
+    """Fields that differ on every run, and whose values were not compared."""
+    examples: list[Example] = []
+
+
+class StepErrors(Struct):
+    """Counts of input events that fail in one step."""
+
+    step: str
+    before: int = 0
+    after: int = 0
+    new: int = 0
+    examples: list[Example] = []
+
+
+class Impact(Struct, frozen=True):
+    deployment: str
+    has_changes: bool
+    sampled: int
+    affected: int
+    """Sampled events that move, change, or begin or cease to fail."""
+    unknown: int
+    destinations: list[Destination]
+    errors: list[StepErrors]
+    warnings: list[str]
+
+    @property
+    def percent(self) -> float:
+        return 100 * self.affected / self.sampled if self.sampled else 0

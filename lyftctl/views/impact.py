@@ -1,0 +1,113 @@
+"""What a plan would do to a sample of events."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import asdict
+
+from lyftctl.model.impact import Destination, Example, Impact, StepErrors
+from lyftctl.model.text import plural, some
+from lyftctl.views.changes import SIGNS, field_lines
+from lyftctl.views.lines import (
+    Line,
+    Lines,
+    Span,
+    bold,
+    dim,
+    indent,
+    literal,
+    paragraphs,
+    section,
+    table,
+    warning,
+)
+
+MARKS = {
+    "leaves": SIGNS["delete"],
+    "joins": SIGNS["create"],
+    "changes": SIGNS["update"],
+    "fails": Span("! ", "red"),
+}
+WIDEST_EVENT = 300
+MOST_FIELDS = 20
+
+
+def most_examples(asked_for: bool, *, private: bool) -> int:
+    """Of each kind, at each destination."""
+    return 100 if asked_for else 10 if private else 0
+
+
+def document(impacts: list[Impact], breaches: list[str]) -> dict[str, Any]:
+    return {"impact": [asdict(it) | {"percent": it.percent} for it in impacts], "impact_breaches": breaches}
+
+
+def report(impacts: list[Impact], breaches: list[str]) -> Lines:
+    """Counts come before examples, since a long report may be cut short."""
+    failures = [Line(text, lead=[Span("Failed: ", "red")]) for text in breaches]
+    details = (block for it in impacts for block in _details(it))
+    return paragraphs([failures, *map(_counts, impacts), *details])
+
+
+def _counts(impact: Impact) -> Iterator[Line]:
+    share = (
+        f"{impact.affected:,} of {plural(impact.sampled, 'sampled event')} affected ({impact.percent:.3g}%)"
+    )
+    yield Line(
+        bold(f"Impact on {impact.deployment}: "), share if impact.sampled else "unknown, with no events"
+    )
+    if impact.sampled:
+        header = [dim(it) for it in ("output", "before", "after", "leave", "join", "change", "")]
+        yield from indent(table([header, *map(_row, impact.destinations)]))
+    for it in impact.errors:
+        yield Line(
+            f"errors in {it.step}: {it.before:,} before, {it.after:,} after, {it.new:,} new", lead=["  "]
+        )
+    if impact.unknown:
+        events = plural(impact.unknown, "sampled event")
+        yield warning(
+            f"the fate of {events} depends on a call or on chance. That part is unknown, and not counted."
+        )
+    yield from map(warning, impact.warnings)
+
+
+def _name(it: Destination) -> str:
+    return it.step if it.kind == "output" else f"{it.step} (sent to its call)"
+
+
+def _row(it: Destination) -> list[str]:
+    counts = (it.before, it.after, it.left, it.joined, it.changed)
+    nothing_known = it.unknown and not any(counts)
+    cells = ["-" if count is None else "?" if nothing_known else f"{count:,}" for count in counts]
+    notes = ["new output"] if it.before is None else ["removed"] if it.after is None else []
+    return [_name(it), *cells, ", ".join(notes + [f"unknown for {it.unknown:,}"] * bool(it.unknown))]
+
+
+def _details(impact: Impact) -> Iterator[Lines]:
+    for it in impact.destinations:
+        yield section(f"{impact.deployment}: {_name(it)}", _destination(it))
+    for errors in impact.errors:
+        yield section(f"{impact.deployment}: new errors in {errors.step}", _examples(errors, errors.new))
+
+
+def _destination(it: Destination) -> Iterator[Line]:
+    if it.fields:
+        names = (f"{name} ({count:,})" for name, count in it.fields.items())
+        yield Line(f"fields that change: {some(names, MOST_FIELDS)}")
+    if it.varying:
+        yield Line(dim(f"not compared, as they differ on every run: {some(it.varying, MOST_FIELDS)}"))
+    yield from _examples(it, it.left + it.joined + it.changed)
+
+
+def _examples(of: Destination | StepErrors, total: int) -> Iterator[Line]:
+    for example in sorted(of.examples, key=lambda it: list(MARKS).index(it.fate)):
+        yield from _example(example)
+    if 0 < len(of.examples) < total:
+        yield Line(dim(f"and {total - len(of.examples):,} more"))
+
+
+def _example(example: Example) -> Iterator[Line]:
+    text = example.reason if example.fate in ("fails", "changes") else literal(example.event)
+    clipped = text if len(text) <= WIDEST_EVENT else f"{text[:WIDEST_EVENT]}..."
+    yield Line(dim(f"{example.fate} {example.origin}  "), clipped, lead=[MARKS[example.fate]])
+    for field in example.fields[:MOST_FIELDS]:
+        yield from indent(field_lines(field), 4)

@@ -1,0 +1,51 @@
+"""A plan as a pull-request comment.
+
+Whatever comes from a workflow or an event goes inside a fence, where nothing is HTML, a link or a mention.
+"""
+
+import re
+from collections.abc import Sequence
+
+from lyftctl.model.plan import Plan
+from lyftctl.model.text import plural
+from lyftctl.views import plan as plan_view
+from lyftctl.views.lines import Line
+
+MOST_BYTES = 60_000
+"""GitHub takes 65,536 characters. The rest is for headings and fences."""
+WIDEST_LINE = 500
+
+
+def comment(
+    plan: Plan, flags: list[str], review: Sequence[Line], impact: Sequence[Line], *, too_much: bool
+) -> str:
+    counts = ", ".join(f"{n:,} to {verb}" for verb, n in plan_view.document(plan)["summary"].items())
+    blocks = [f"## lyftctl plan: {counts if plan.has_changes else 'no changes'}"]
+    if too_much:
+        blocks.append("**The `--max-impact` check failed.**")
+    if needed := sorted({consent.flag for consent in plan.missing_consents(flags)}):
+        blocks.append("**Apply needs " + " and ".join(f"`{flag}`" for flag in needed) + ".**")
+    room = MOST_BYTES
+    if impact:
+        blocks += ["### Impact", _fenced(impact, room // 2)]
+        room -= len(blocks[-1].encode())
+    return "\n\n".join([*blocks, "### Plan", _fenced(review, room)]) + "\n"
+
+
+def _fenced(lines: Sequence[Line], room: int) -> str:
+    rows = []
+    for row in map(_row, lines):
+        if (room := room - len(row.encode()) - 1) < 0:
+            break
+        rows.append(row)
+    body = "\n".join(rows)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    cut = len(lines) - len(rows)
+    note = f"\n\n{plural(cut, 'more line')} did not fit. `lyftctl plan` shows everything." if cut else ""
+    return f"{fence}diff\n{body}\n{fence}{note}"
+
+
+def _row(line: Line) -> str:
+    """A sign goes in the first column, where it is coloured."""
+    row = re.sub(r"^( +)([-+!]) ", r"\2\1 ", str(line))
+    return row if len(row) <= WIDEST_LINE else f"{row[:WIDEST_LINE]}..."
