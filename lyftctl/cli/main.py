@@ -14,7 +14,7 @@ import typer
 from typer.core import TyperGroup
 
 from lyftctl import __version__
-from lyftctl.cli import authoring, changing, checking, dead_letters, operating, secret
+from lyftctl.cli import authoring, changing, checking, dead_letters, drawing, mcp, operating, secret, versions
 from lyftctl.cli.session import ExitCode, Session
 from lyftctl.views.lines import Line
 
@@ -34,9 +34,12 @@ for command in (
     authoring.test,
     authoring.trace,
     authoring.schema,
+    drawing.graph,
     changing.plan,
     changing.show,
     changing.apply,
+    versions.history,
+    versions.rollback,
     operating.start,
     operating.stop,
     operating.status,
@@ -45,8 +48,12 @@ for command in (
     checking.verify,
     changing.destroy,
     checking.audit,
+    drawing.report,
+    mcp.mcp,
 ):
     app.command()(command)
+app.add_typer(versions.workflow_app, name="workflow")
+app.add_typer(versions.deployment_app, name="deployment")
 app.add_typer(dead_letters.app, name="dead-letters")
 app.add_typer(secret.app, name="secret")
 

@@ -24,6 +24,15 @@ class Source(Struct, frozen=True, omit_defaults=True):
     """The names given by --var and --var-file."""
 
 
+class LastLook(Struct, frozen=True):
+    """What destroy saw once the jobs had stopped, and before it removed anything."""
+
+    counts: dict[str, dict[str, int]] | None
+    """Each step's counters. None if they could not be read."""
+    checks: list[tuple[str, Literal["passed", "failed", "unchecked"], str]]
+    """The name, outcome and detail of each."""
+
+
 class Deployment(Struct, frozen=True, omit_defaults=True):
     """What the state holds. After destroy it stays as a tombstone, so that audit can look again."""
 
@@ -39,6 +48,7 @@ class Deployment(Struct, frozen=True, omit_defaults=True):
     phase: Literal["running", "paused", "destroying", "destroyed"] = "running"
     left: list[str] = []
     """Folders that destroy left because they held other files."""
+    last_look: LastLook | None = None
     catalogued: list[tuple[str, str, str]] = []
     """The binding, versions and draft that it had at destroy: kind, address and time of creation."""
 

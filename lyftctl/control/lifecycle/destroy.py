@@ -11,6 +11,7 @@ from lyftctl.control.lifecycle.consent import DISCARD, back_out_if_unapproved
 from lyftctl.control.lifecycle.converge import staging_folder
 from lyftctl.control.lifecycle.jobs import stop_jobs
 from lyftctl.control.lifecycle.journal import Journal
+from lyftctl.control.lifecycle.last_look import last_look
 from lyftctl.control.lifecycle.plan import losses
 from lyftctl.control.lifecycle.version_teardown import bury, with_unapplied
 from lyftctl.control.ownership import Claims, real_path
@@ -33,6 +34,7 @@ def destroy(journal: Journal, part: DeploymentPlan, planned: Sequence[str], flag
         if DISCARD not in flags:
             needed, _ = losses(site_of(state, record), record)
             back_out_if_unapproved(journal, record, stopped, needed, part.consents, planned)
+        record = replace(record, last_look=last_look(state, record))
         record = replace(record, phase="destroying", serial=record.serial + 1)
         state.save(record)
     site = site_of(state, record)

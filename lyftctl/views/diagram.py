@@ -1,0 +1,90 @@
+"""Manifests as Mermaid or DOT. Nodes are numbered, so that a name is only ever a quoted label."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, ComponentSpec, JobSpec, Manifest, StepSpec
+from lyftctl.views.lines import visible
+
+# Beyond punctuation, Mermaid reads `_a_` as emphasis, and `direction TB` anywhere on a line as a command.
+MERMAID_SYNTAX = re.compile(r"[^\w ./,-]|(?<![^\W_])_|_(?![^\W_])|(?<=direction) ")
+
+
+class Arrow(NamedTuple):
+    source: str
+    port: str
+    target: str
+    durable: bool
+
+    @property
+    def label(self) -> str:
+        words = [self.port] * (self.port != OUT_PORT) + ["durable"] * self.durable
+        return ", ".join(words)
+
+
+def arrows(manifest: Manifest) -> list[Arrow]:
+    return [
+        Arrow(link.step, link.port, step.name, step.transport is not None)
+        for step in manifest.steps().values()
+        for link in step.links
+    ]
+
+
+def parts(step: StepSpec) -> list[ComponentSpec]:
+    """In the order that an event meets them."""
+    return [it for it in (step.input, *step.actions, step.dispatch, step.output) if it]
+
+
+def _caption(step: StepSpec) -> list[str]:
+    paths = [it.options["path"] for it in (step.input, step.output) if it and "path" in it.options]
+    lines = [step.name, ", ".join(part.kind for part in parts(step)), *map(str, paths)]
+    return [visible(line) for line in lines if line]
+
+
+def _title(manifest: Manifest, job: JobSpec) -> str:
+    return visible(f"job {job.name} of {manifest.workflow}")
+
+
+def _nodes(manifest: Manifest, number: int) -> dict[str, str]:
+    return {name: f"w{number}s{position}" for position, name in enumerate(manifest.steps())}
+
+
+def mermaid(manifests: Sequence[Manifest]) -> Iterator[str]:
+    yield "flowchart LR"
+    for number, manifest in enumerate(manifests):
+        nodes = _nodes(manifest, number)
+        for position, job in enumerate(manifest.jobs):
+            yield f"  subgraph w{number}j{position}[{_for_mermaid(_title(manifest, job))}]"
+            yield from (f"    {nodes[step.name]}[{_for_mermaid(*_caption(step))}]" for step in job.steps)
+            yield "  end"
+        for arrow in arrows(manifest):
+            line = "==>" if arrow.durable else "-.->" if arrow.port == ERRORS_PORT else "-->"
+            label = f"|{_for_mermaid(visible(arrow.label))}|" if arrow.label else ""
+            yield f"  {nodes[arrow.source]} {line}{label} {nodes[arrow.target]}"
+
+
+def _for_mermaid(*lines: str) -> str:
+    return '"' + "<br>".join(MERMAID_SYNTAX.sub(lambda it: f"#{ord(it[0])};", line) for line in lines) + '"'
+
+
+def dot(manifests: Sequence[Manifest]) -> Iterator[str]:
+    yield from ("digraph {", "  rankdir=LR", "  node [shape=box, style=rounded]")
+    for number, manifest in enumerate(manifests):
+        nodes = _nodes(manifest, number)
+        for position, job in enumerate(manifest.jobs):
+            yield f"  subgraph cluster_w{number}j{position} {{"
+            yield f"    label={_for_dot(_title(manifest, job))}"
+            yield from (f"    {nodes[step.name]} [label={_for_dot(*_caption(step))}]" for step in job.steps)
+            yield "  }"
+        for arrow in arrows(manifest):
+            style = "bold" if arrow.durable else "dashed" if arrow.port == ERRORS_PORT else "solid"
+            label = _for_dot(visible(arrow.label))
+            yield f"  {nodes[arrow.source]} -> {nodes[arrow.target]} [label={label}, style={style}]"
+    yield "}"
+
+
+def _for_dot(*lines: str) -> str:
+    # Graphviz decodes HTML entities in plain labels too.
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+    return '"' + "\\n".join(line.translate(escapes) for line in lines) + '"'

@@ -1,0 +1,1 @@
+"""A deployment as one HTML page that needs no network and no script."""

@@ -1,0 +1,134 @@
+"""The graph as SVG, with each port's count on its arrows."""
+
+from collections.abc import Iterator, Mapping
+from xml.etree.ElementTree import Element
+
+from lyftctl.model.ledger import DEAD, DELIVERED, DISCARDED, DROPPED, PORT, READ, Counts, pending
+from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, JobSpec, Manifest, StepSpec
+from lyftctl.views.diagram import Arrow, parts
+from lyftctl.views.lines import literal, visible
+from lyftctl.views.report.layout import Cell, Layout, lay_out
+from lyftctl.views.report.markup import tag
+
+WIDTH, HEIGHT, GAP, ROW = 164, 72, 132, 104
+PADDING, HEADING, LABEL_HEIGHT, LETTER = 14, 34, 22, 6.7
+SMALLEST_SCALE = 0.75
+"""A graph that would have to shrink further scrolls."""
+
+
+def drawing(manifest: Manifest, counts: Counts | None) -> Element:
+    layout = lay_out(manifest)
+    cells = [*layout.steps.values(), *(cell for route in layout.routes.values() for cell in route)]
+    heights = _label_heights(layout)
+    width = max(map(_x, cells)) + WIDTH + PADDING + 1
+    height = max([max(map(_y, cells)) + HEIGHT, *heights.values()]) + PADDING + 1
+    steps = manifest.steps()
+    return tag(
+        "svg",
+        tag("title", f"The steps of {manifest.workflow}"),
+        *(_job(job, layout) for job in manifest.jobs),
+        *(_arrow(arrow, route, heights[arrow]) for arrow, route in layout.routes.items()),
+        *(_label(arrow, route[0], heights[arrow], counts) for arrow, route in layout.routes.items()),
+        *(_step(steps[name], cell, (counts or {}).get(name, {})) for name, cell in layout.steps.items()),
+        viewBox=f"0 0 {width} {height}",
+        style=f"max-width:{width}px;min-width:{width * SMALLEST_SCALE}px",
+    )
+
+
+def _x(cell: Cell) -> int:
+    return 1 + PADDING + cell.column * (WIDTH + GAP)
+
+
+def _y(cell: Cell) -> int:
+    return 1 + HEADING + round(cell.row * ROW)
+
+
+def _middle(cell: Cell) -> int:
+    return _y(cell) + HEIGHT // 2
+
+
+def _clip(text: str, most: int) -> str:
+    text = visible(text)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _job(job: JobSpec, layout: Layout) -> Element:
+    cells = [layout.steps[step.name] for step in job.steps]
+    x, y = min(map(_x, cells)) - PADDING, min(map(_y, cells)) - HEADING
+    width, height = max(map(_x, cells)) + WIDTH + PADDING - x, max(map(_y, cells)) + HEIGHT + PADDING - y
+    name = f"job {job.name}"
+    return tag(
+        "g",
+        tag("title", f"{name}, {'endless' if job.endless else 'finite'}"),
+        tag("rect", x=x, y=y, width=width, height=height, rx=12),
+        tag("text", _clip(name, width // 8), x=x + PADDING, y=y + 22),
+        class_="job",
+    )
+
+
+def _step(step: StepSpec, cell: Cell, counts: Mapping[str, int]) -> Element:
+    x, y, tally = _x(cell), _y(cell), ", ".join(_tally(counts))
+    kinds = " → ".join(part.kind for part in parts(step))
+    lines = [("name", _clip(step.name, 17)), ("kinds", _clip(kinds, 21)), ("tally", _clip(tally, 23))]
+    lines = [line for line in lines if line[1]]
+    first = y + HEIGHT // 2 + 4 - 9 * (len(lines) - 1)
+    # Only dispatches and filters: other options can hold events, as `echo` does.
+    rules = [literal(it.options) for it in parts(step) if it is step.dispatch or it.kind == "filter"]
+    return tag(
+        "g",
+        tag("title", "; ".join(filter(None, [step.name, kinds, *rules, tally]))),
+        tag("rect", x=x, y=y, width=WIDTH, height=HEIGHT, rx=8),
+        *(tag("text", text, x=x + 12, y=first + 18 * n, class_=kind) for n, (kind, text) in enumerate(lines)),
+        class_="step" + " input" * bool(step.input) + " output" * bool(step.output),
+    )
+
+
+def _tally(counts: Mapping[str, int]) -> Iterator[str]:
+    words = {DEAD: "dead", READ: "read", DELIVERED: "delivered", DROPPED: "dropped", DISCARDED: "discarded"}
+    if waiting := pending(counts):
+        yield f"{waiting:,} pending"
+    yield from (f"{counts[name]:,} {word}" for name, word in words.items() if counts.get(name))
+
+
+def _label_heights(layout: Layout) -> dict[Arrow, float]:
+    """Halfway along each arrow's first hop, or lower where another label is there."""
+    wanted = {arrow: (_middle(route[0]) + _middle(route[1])) / 2 for arrow, route in layout.routes.items()}
+    free: dict[int, float] = {}
+    heights = {}
+    for arrow in sorted(wanted, key=wanted.__getitem__):
+        column = layout.steps[arrow.source].column
+        heights[arrow] = max(wanted[arrow], free.get(column, 0))
+        free[column] = heights[arrow] + LABEL_HEIGHT + 3
+    return heights
+
+
+def _style(arrow: Arrow) -> str:
+    return " durable" * arrow.durable + " errors" * (arrow.port == ERRORS_PORT)
+
+
+def _arrow(arrow: Arrow, route: list[Cell], label_height: float) -> Element:
+    # Moving both control points of a curve moves its middle by three quarters as much.
+    bend = (label_height - (_middle(route[0]) + _middle(route[1])) / 2) / 0.75
+    path, before = f"M{_x(route[0]) + WIDTH},{_middle(route[0])}", route[0]
+    for cell in route[1:]:
+        x, y = _x(cell), _middle(cell)
+        path += f" C{x - GAP / 2},{_middle(before) + bend:.0f} {x - GAP / 2},{y + bend:.0f} {x - 8},{y}"
+        path += "" if cell is route[-1] else f" H{x + WIDTH}"
+        before, bend = cell, 0
+    head = f"M{_x(before)},{_middle(before)} l-9,-5 v10 z"
+    return tag("g", tag("path", d=path), tag("path", d=head, class_="head"), class_="arrow" + _style(arrow))
+
+
+def _label(arrow: Arrow, source: Cell, y: float, counts: Counts | None) -> Element:
+    count = "?" if counts is None else f"{counts.get(arrow.source, {}).get(PORT + arrow.port, 0):,}"
+    port = "" if arrow.port == OUT_PORT else _clip(arrow.port, max(4, 15 - len(count))) + " "
+    x, width = _x(source) + WIDTH + GAP // 2, round(len(port + count) * LETTER) + 16
+    return tag(
+        "g",
+        tag(
+            "title", f"{arrow.source}.{arrow.port} to {arrow.target}: {count}" + " (durable)" * arrow.durable
+        ),
+        tag("rect", x=x - width / 2, y=y - LABEL_HEIGHT / 2, width=width, height=LABEL_HEIGHT, rx=11),
+        tag("text", port, tag("tspan", count), x=x, y=y + 4),
+        class_="label" + _style(arrow),
+    )
