@@ -1,0 +1,40 @@
+"""Finds a component's paths by their type, so that none has to list its own."""
+
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from lyftctl.engine.components.base import OptionPath
+from lyftctl.engine.components.options import LocalPath, Options
+
+MARK = get_args(LocalPath)[-1]
+"""The validator that only a LocalPath has."""
+
+
+def nested(options: Options, where: OptionPath = ()) -> Iterator[tuple[OptionPath, Options]]:
+    """These options, and every map of options within them."""
+    yield where, options
+    for name, field in type(options).model_fields.items():
+        for place, value in _items(getattr(options, name), (*where, field.alias or name)):
+            if isinstance(value, Options):
+                yield from nested(value, place)
+
+
+def local_paths(options: Options) -> Iterator[tuple[OptionPath, Options, str]]:
+    """Where each path is, the map that holds it, and the path."""
+    for where, holder in nested(options):
+        for name, field in type(holder).model_fields.items():
+            if _holds_paths(field.rebuild_annotation()):
+                values = _items(getattr(holder, name), (*where, field.alias or name))
+                yield from ((place, holder, it) for place, it in values if isinstance(it, str))
+
+
+def _holds_paths(annotation: Any) -> bool:
+    return annotation == MARK or any(map(_holds_paths, get_args(annotation)))
+
+
+def _items(value: Any, where: OptionPath) -> Iterator[tuple[OptionPath, Any]]:
+    if isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _items(item, (*where, key))
+    else:
+        yield where, value

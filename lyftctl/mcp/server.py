@@ -1,0 +1,80 @@
+"""Registers the tools, and turns what they return or raise into answers."""
+
+import json
+from collections.abc import Callable
+from functools import wraps
+from inspect import cleandoc
+from pathlib import Path
+from typing import Any
+
+from mcp.server.mcpserver import MCPServer
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from msgspec.structs import asdict
+
+from lyftctl import __version__
+from lyftctl.control.confinement import Confinement
+from lyftctl.mcp.tools import Answer, Tools
+from lyftctl.mcp.withholding import masked
+from lyftctl.model.errors import LyftError, Problem, describe
+from lyftctl.views.output import JSON_VERSION
+
+INSTRUCTIONS = """\
+Write a workflow against `schema`, then `validate` and `preview` it. To deploy it: `upsert`, `publish`,
+`create`, `plan`, then `apply` with that plan's digest once the user has reviewed it. To remove it:
+`cleanup_preview`, `destroy` with its digest, then `audit`. Only a server started with --allow-write has
+the tools that change things. Every path must lie under the server's root folder."""
+
+
+def build(root: Path, state: Path, allow_write: bool) -> MCPServer[Any]:
+    tools = Tools(Confinement(root, state))
+    server: MCPServer[Any] = MCPServer(
+        "lyftctl", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING"
+    )
+
+    def add(tool: Callable[..., Answer], *, outward: bool = False, **hints: bool) -> None:
+        annotations = ToolAnnotations.model_validate({"open_world_hint": outward, **hints})
+        description = cleandoc(tool.__doc__ or "")
+        server.add_tool(_answering(tool), None, None, description, annotations, structured_output=False)
+
+    for local in (tools.schema, tools.validate, tools.preview, tools.status, tools.journal):
+        add(local, read_only_hint=True)
+    for looking in (tools.verify, tools.cleanup_preview, tools.audit):
+        add(looking, outward=True, read_only_hint=True)
+    if allow_write:
+        add(tools.upsert, read_only_hint=False, destructive_hint=True, idempotent_hint=True)
+        add(tools.publish, read_only_hint=False, destructive_hint=False)
+        add(tools.create, read_only_hint=False, destructive_hint=False)
+        # Not marked read-only, so that a client asks: its digest is what unlocks apply.
+        add(tools.plan, outward=True, read_only_hint=False, destructive_hint=False)
+        add(tools.apply, outward=True, read_only_hint=False, destructive_hint=True)
+        add(tools.destroy, outward=True, read_only_hint=False, destructive_hint=True)
+    return server
+
+
+def _answering(tool: Callable[..., Answer]) -> Callable[..., CallToolResult]:
+    """The SDK runs a plain function in a thread, so a long apply holds up no other call."""
+
+    @wraps(tool)
+    def answer(**arguments: Any) -> CallToolResult:
+        try:
+            return _result({"ok": True, **tool(**arguments)}, failed=False)
+        except Exception as error:
+            return _result({"ok": False, "errors": _problems(error)}, failed=True)
+
+    return answer
+
+
+def _problems(error: Exception) -> list[Problem]:
+    if isinstance(error, LyftError):
+        return error.problems
+    if isinstance(error, OSError):
+        return [Problem(describe(error))]
+    # The text of an unforeseen error might hold a secret or an event.
+    hint = "This is a fault in lyftctl. Run the same command with LYFTCTL_DEBUG=1 to see where it is."
+    return [Problem(type(error).__name__, hint=hint)]
+
+
+def _result(document: Answer, failed: bool) -> CallToolResult:
+    data = masked(json.loads(json.dumps({"version": JSON_VERSION, **document}, default=asdict)))
+    content = TextContent(type="text", text=json.dumps(data))
+    return CallToolResult(content=[content], structured_content=data, is_error=failed)
