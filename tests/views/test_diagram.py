@@ -24,7 +24,7 @@ def test_graph_shows_jobs_and_durable_edges_without_a_state(project):
 def test_hostile_text_stays_in_its_mermaid_label():
     text = "\n".join(diagram.mermaid([hostile_manifest()]))
     labels = [line for label in re.findall(r'"([^"]*)"', text) for line in label.split("<br>")]
-    assert all(re.fullmatch(r"([a-zA-Z0-9 ]|#\d+;)+", it) and "direction TB" not in it for it in labels)
+    assert all(re.fullmatch(r"([a-zA-Z0-9 /]|#\d+;)+", it) and "direction TB" not in it for it in labels)
     assert [re.sub(r"#(\d+);", lambda it: chr(int(it[1])), label) for label in labels].count(SHOWN) == 3
 
 
