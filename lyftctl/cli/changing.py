@@ -167,7 +167,7 @@ def apply(
         made = planning.plan(session.state, path, inputs, prune=prune, allowed=flags)
     session.output.say((view.recap if saved else view.review)(made, flags))
     question = None if saved or auto_approve else "Apply these changes?"
-    _carry_out(session, made, flags, question, detach=detach, timeout=timeout)
+    carry_out(session, made, flags, question, detach=detach, timeout=timeout)
 
 
 def destroy(
@@ -198,7 +198,7 @@ def destroy(
         session.state, name, prefix=prefix, everything=everything, if_exists=if_exists, allowed=flags
     )
     session.output.say(view.review(made, flags))
-    _carry_out(session, made, flags, None if auto_approve else "Destroy all of this? It cannot be undone.")
+    carry_out(session, made, flags, None if auto_approve else "Destroy all of this? It cannot be undone.")
 
 
 def _apply_command(session: Session, file: Path) -> str:
@@ -206,7 +206,7 @@ def _apply_command(session: Session, file: Path) -> str:
     return shlex.join(["lyftctl", "apply", *state, str(file)])
 
 
-def _carry_out(
+def carry_out(
     session: Session,
     made: "Plan",
     flags: list[str],

@@ -141,4 +141,4 @@ def rollback(
     made = versions.plan_rollback(session.state, name, to, allowed=flags)
     session.output.say(view.review(made, flags))
     question = None if auto_approve else "Roll back with these changes?"
-    changing._carry_out(session, made, flags, question, detach=detach, timeout=timeout)
+    changing.carry_out(session, made, flags, question, detach=detach, timeout=timeout)

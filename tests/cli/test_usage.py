@@ -83,7 +83,7 @@ def test_init_overwrites_nothing_and_then_writes_nothing(tmp_path, capsys):
 
 def test_the_shell_completes_commands(shell):
     shell.env |= {"_LYFTCTL_COMPLETE": "complete_bash", "COMP_WORDS": "lyftctl de", "COMP_CWORD": "1"}
-    assert shell.run().stdout.split() == ["destroy", "dead-letters"]
+    assert shell.run().stdout.split() == ["destroy", "deployment", "dead-letters"]
 
 
 @pytest.mark.parametrize(
