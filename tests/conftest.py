@@ -35,3 +35,32 @@ def serve():
     yield start
     for server in servers:
         server.stop()
+
+
+def _service(name):
+    from tests.support import cluster
+
+    service = getattr(cluster, name)()
+    try:
+        service.wait()
+        yield service
+    finally:
+        service.stop()
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    yield from _service("S3")
+
+
+@pytest.fixture
+def s3(s3_server, project):
+    from tests.support.cluster import SECRET_KEY
+
+    project.env["LYFTCTL_SECRET_S3_KEY"] = SECRET_KEY
+    return s3_server
+
+
+@pytest.fixture(scope="module")
+def nomad():
+    yield from _service("Nomad")

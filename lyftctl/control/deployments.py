@@ -2,10 +2,11 @@
 
 import difflib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from lyftctl.control.statedb import State
-from lyftctl.engine.storage.checkpoints import Checkpoints, Progress
+from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
 from lyftctl.model.plan import Deployment, Source
@@ -16,14 +17,22 @@ def base_of(state: State, source: Source) -> Path:
     return Path(os.path.normpath(state.folder / source.base))
 
 
+def bare_site(state: State, record: Deployment) -> Site:
+    """With no look at its progress."""
+    run, base = state.run_folder(record.name, record.run_id), base_of(state, record.source)
+    return Site(base, run, record.run_id, Progress(), bucket=record.manifest.checkpoints)
+
+
 def site_of(state: State, record: Deployment) -> Site:
     """Reads the checkpoint. A run that has not got as far as its folder has no progress."""
-    run, progress = state.run_folder(record.name, record.run_id), Progress()
-    being_removed = record.phase in ("destroying", "destroyed") and not run.checkpoints.exists()
-    if run.path.exists() and not being_removed:
-        with Checkpoints.open(run.checkpoints) as checkpoints:
-            progress = checkpoints.read().renamed(record.moves)  # in case an apply was cut off
-    return Site(base_of(state, record.source), run, record.run_id, progress)
+    site = bare_site(state, record)
+    being_removed = record.phase in ("destroying", "destroyed") and not site.run.checkpoints.exists()
+    if being_removed or not site.run.path.exists():
+        return site
+    with site.open_checkpoints() as checkpoints:
+        return replace(
+            site, progress=checkpoints.read().renamed(record.moves)
+        )  # in case an apply was cut off
 
 
 def alive(record: Deployment | None) -> Deployment | None:

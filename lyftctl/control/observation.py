@@ -1,18 +1,20 @@
 """Looks at the system for the planner, and changes nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from lyftctl.control import ownership
+from lyftctl.control import executors, ownership
+from lyftctl.control.cluster import preflight
+from lyftctl.control.cluster.nomad_jobs import secret_names
 from lyftctl.control.differences import as_written
 from lyftctl.control.ownership import Claims, Fault
-from lyftctl.control.resources import KINDS, process
+from lyftctl.control.resources import KINDS
 from lyftctl.engine.components.registry import INPUTS, OUTPUTS, components_of
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Backlog, Site
 from lyftctl.model import secrets
 from lyftctl.model.ledger import in_edge, in_outbox
-from lyftctl.model.manifest import Manifest, Owned, StepSpec
+from lyftctl.model.manifest import JobSpec, Manifest, Owned, StepSpec
 from lyftctl.model.plan import Access, Consent, Deployment, SecretUse, Unread
 from lyftctl.model.results import JobStatus
 from lyftctl.model.text import plural, size, some
@@ -38,16 +40,20 @@ def observe(
     site: Site, record: Deployment | None, manifest: Manifest, moves: Mapping[str, str], claims: Claims
 ) -> Observation:
     after = replace(site, progress=site.progress.renamed(moves))
+    preflight.require_cluster(site, record.manifest if record else None, manifest)
+    preflight.require_nodes(site, record.owned if record else ())
     inputs = {name: INPUTS.load(step.input) for name, step in manifest.steps().items() if step.input}
-    backlogs = {name: it.backlog(after, name) for name, it in inputs.items()}
+    unseen = unseen_inputs(manifest.jobs)
+    backlogs = {name: Backlog() if name in unseen else it.backlog(after, name) for name, it in inputs.items()}
     selections = {name: found for name, it in inputs.items() if (found := it.selection(site.base))}
     held = ownership.carried_over(record, moves)
     owned = ownership.merged(after, held, manifest, claims)
     faults = [(step, problem) for step, backlog in backlogs.items() for problem in backlog.problems]
     faults += ownership.faults(after, held, owned, manifest, claims, selections)
     warnings = [f"step {step}: {text}" for step, backlog in backlogs.items() for text in backlog.warnings]
+    warnings += [f"step {step}: its input is on a node, so plan cannot look at it" for step in sorted(unseen)]
     for name, step in manifest.steps().items():
-        for checked in (component.preflight(site) for component in components_of(step)):
+        for checked in (component.preflight(site) for component in components_of(step) if name not in unseen):
             faults += [(name, problem) for problem in checked.problems]
             warnings += [f"step {name}: {text}" for text in checked.warnings]
     jobs: dict[str, JobStatus] = {}
@@ -80,11 +86,32 @@ def secret_uses(manifest: Manifest) -> list[SecretUse]:
         for component in components_of(step)
         for use in component.secret_uses()
     )
-    return [SecretUse(step, name, secrets.resolves(name), to) for step, name, to in dict.fromkeys(uses)]
+    on_nomad = [
+        (job.steps[0].name, name, to)
+        for job in manifest.jobs
+        if job.placement
+        for names, to in (
+            (secret_names(job, manifest.checkpoints), "a Nomad variable"),
+            (secrets.references(job.placement.token), None),
+        )
+        for name in names
+    ]
+    return [
+        SecretUse(step, name, secrets.resolves(name), to)
+        for step, name, to in dict.fromkeys([*uses, *on_nomad])
+    ]
 
 
 def job_statuses(site: Site, manifest: Manifest) -> dict[str, JobStatus]:
-    return {job.name: process.status(site.run, job.name) for job in manifest.jobs}
+    return {job.name: executors.status(site, job) for job in manifest.jobs}
+
+
+def unseen_inputs(jobs: Iterable[JobSpec]) -> set[str]:
+    """The steps that read a node's own files or ports."""
+    inputs = ((step.name, step.input) for job in jobs if job.placement for step in job.steps if step.input)
+    return {
+        name for name, it in inputs if it.kind in ("files", "http-server") and not it.options.get("shared")
+    }
 
 
 def backlog_of(site: Site, step: StepSpec) -> Backlog:
@@ -145,7 +172,9 @@ def _reprocessing(
     changed = [
         step
         for name, step in old_steps.items()
-        if step.input and getattr(new_steps.get(moves.get(name, name)), "input", None) != step.input
+        if step.input
+        and name not in unseen_inputs(before.jobs)
+        and getattr(new_steps.get(moves.get(name, name)), "input", None) != step.input
     ]
     covered = {file for backlog in backlogs.values() for file in backlog.unread}
     for old in changed:

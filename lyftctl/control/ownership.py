@@ -7,16 +7,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments import alive, base_of
+from lyftctl.control.deployments import alive, bare_site
 from lyftctl.control.resources import KINDS
 from lyftctl.control.resources.folder import why_unwritable
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage import rotation
-from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.engine.storage.output_file import FileMark
-from lyftctl.model.manifest import Manifest, Owned
+from lyftctl.model.manifest import EDGE_KINDS, Manifest, Owned
 from lyftctl.model.plan import Deployment
 
 Fault = tuple[str, str]
@@ -25,7 +24,7 @@ Fault = tuple[str, str]
 
 def key(thing: Owned) -> tuple[str, str, str]:
     """An output may pass from one step to another. An edge holds events for its own step alone."""
-    return thing.kind, thing.address, thing.step if thing.kind == "edge" else ""
+    return thing.kind, thing.address, thing.step if thing.kind in EDGE_KINDS else ""
 
 
 def real_path(site: Site, thing: Owned) -> Path | None:
@@ -45,8 +44,7 @@ class Claims:
         """`kept_too` adds what destroyed deployments left on purpose."""
         claims = cls()
         for record in records:
-            run = state.run_folder(record.name, record.run_id)
-            site = Site(base_of(state, record.source), run, record.run_id, Progress())
+            site = bare_site(state, record)
             kept = [it for it in record.owned if kept_too and (it.retain or it.address in record.left)]
             claims.add(record.name, site, record.owned if alive(record) else kept)
         return claims
@@ -66,7 +64,7 @@ def carried_over(record: Deployment | None, moves: Mapping[str, str]) -> list[Ow
 
 def retired_edges(owned: Iterable[Owned], manifest: Manifest | None) -> list[Owned]:
     wanted = set(map(key, manifest.owned)) if manifest else set()
-    return [thing for thing in owned if thing.kind == "edge" and key(thing) not in wanted]
+    return [thing for thing in owned if thing.kind in EDGE_KINDS and key(thing) not in wanted]
 
 
 def merged(site: Site, held: list[Owned], manifest: Manifest, claims: Claims) -> list[Owned]:

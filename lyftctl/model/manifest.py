@@ -20,6 +20,10 @@ def digest(value: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
 
 
+EDGE_KINDS = ("edge", "s3-edge")
+"""The owned things that hold events on their way to a step."""
+
+
 class ComponentSpec(Struct, frozen=True, omit_defaults=True):
     """A component with its options in their one canonical spelling, defaults left out."""
 
@@ -61,11 +65,28 @@ class EdgeSpec(Struct, frozen=True):
     transport: ComponentSpec
 
 
+class Placement(Struct, frozen=True):
+    """Where on a Nomad cluster a job runs."""
+
+    address: str
+    namespace: str
+    node_pool: str
+    node: str | None
+    """The name of the one node that it is pinned to."""
+    token: str | None
+    """A secret reference."""
+    python: str
+    """On the nodes, with lyftctl installed."""
+    cpu: int
+    memory: int
+    """What Nomad reserves for each job, in MHz and MiB."""
+
+
 class JobSpec(Struct, frozen=True, omit_defaults=True):
     """Everything that a job needs to run. A change to it restarts the job."""
 
     name: str
-    """The name of its first step."""
+    """The name of its first step, then `~` and a number if it is one of several replicas."""
     steps: list[StepSpec]
     """Each after the steps that it reads; ties go by name."""
     edges: list[EdgeSpec] = []
@@ -81,6 +102,15 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     """`expect.id`, if the job has an output: it then keeps a receipt for each event it delivers."""
     egress: list[str] | None = None
     """The `host:port` pairs that it may reach, if it reaches any and the settings restrict them."""
+    group: str | None = None
+    placement: Placement | None = None
+    """None on this machine."""
+    replica: int = 0
+    replicas: int = 1
+
+    def takes(self, key: str) -> bool:
+        """Whether the file, object or segment with this key is this replica's to read."""
+        return self.replicas == 1 or int(digest(key)[:8], 16) % self.replicas == self.replica
 
 
 class Owned(Struct, frozen=True, omit_defaults=True):
@@ -117,6 +147,8 @@ class Manifest(Struct, frozen=True, omit_defaults=True):
     """Writers before their readers."""
     owned: list[Owned] = []
     expect: Expect = Expect()
+    checkpoints: dict[str, Any] | None = None
+    """Set if any job is on a cluster: the bucket's options, and the `prefix` that they are kept under."""
 
     def steps(self) -> dict[str, StepSpec]:
         return {step.name: step for job in self.jobs for step in job.steps}

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control import catalog, observation, ownership, planner
-from lyftctl.control.deployments import alive, base_of, site_of
+from lyftctl.control import catalog, executors, observation, ownership, planner
+from lyftctl.control.deployments import alive, bare_site, base_of, site_of
 from lyftctl.control.lifecycle.consent import back_out_if_unapproved
 from lyftctl.control.lifecycle.converge import converge, settle
 from lyftctl.control.lifecycle.destroy import destroy
@@ -21,7 +21,6 @@ from lyftctl.control.lifecycle.verify import verification_of
 from lyftctl.control.lifecycle.waiting import Waiter
 from lyftctl.control.observation import Observation
 from lyftctl.control.ownership import Claims
-from lyftctl.control.resources import process
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
@@ -106,9 +105,9 @@ class _Run:
     def __init__(self, journal: Journal, part: DeploymentPlan, allowed: Sequence[str]) -> None:
         self._journal, self._part, self._state = journal, part, journal.state
         self._record = self._switch(allowed)
-        run = self._state.run_folder(part.name, part.run_id)
+        site = bare_site(self._state, self._record)
         jobs = self._record.manifest.jobs
-        self._was_busy = any(not job.endless and process.is_alive(run, job.name) for job in jobs)
+        self._was_busy = any(not job.endless and executors.is_alive(site, job) for job in jobs)
         self._waiter = Waiter(self._state, self._record, journal.notify)
         self._record = converge(journal, self._record)
 
@@ -141,7 +140,7 @@ class _Run:
                 recount = self._observe(record, source).consents
                 back_out_if_unapproved(journal, record, stopped, recount, part.consents, allowed)
             for job in affected:
-                process.mark_stopped(state.run_folder(part.name, part.run_id), job.name)
+                executors.mark_stopped(bare_site(state, record), job)
         with state.claiming():
             owned = self._observe(record, source).owned
             serial = (prior.serial if prior else 0) + (part.action != "none")

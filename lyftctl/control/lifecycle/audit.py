@@ -4,13 +4,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from lyftctl.control.deployments import base_of, find, recorded
+from lyftctl.control.deployments import bare_site, find, recorded
 from lyftctl.control.lifecycle import version_teardown
 from lyftctl.control.lifecycle.converge import staging_folder
 from lyftctl.control.ownership import Claims, real_path
 from lyftctl.control.resources import KINDS, process
 from lyftctl.control.statedb import State
-from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned
@@ -29,8 +28,7 @@ def audit(folder: Path, name: str | None) -> list[Audit]:
 
 
 def audit_of(state: State, record: Deployment) -> Audit:
-    run = state.run_folder(record.name, record.run_id)
-    site = Site(base_of(state, record.source), run, record.run_id, Progress())
+    site = bare_site(state, record)
     others = (it for it in state.deployments().values() if it.name != record.name)
     look = _Look(site, record, Claims.of(state, others, kept_too=True))
     findings = [*look.processes(), *look.run_folder(state.folder)]

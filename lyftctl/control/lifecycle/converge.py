@@ -1,18 +1,25 @@
 """Makes the system match a recorded deployment. Each part looks first, so it can be run again."""
 
+import os
 import shutil
 from collections import Counter
 
 from msgspec.structs import replace
 
+from lyftctl.control.cluster import storage_proof
+from lyftctl.control.cluster.nomad_jobs import NomadJob
 from lyftctl.control.deployments import site_of
-from lyftctl.control.lifecycle.jobs import commit, start_jobs, with_work
+from lyftctl.control.executors import commit
+from lyftctl.control.lifecycle.jobs import start_jobs, with_work
 from lyftctl.control.lifecycle.journal import Journal
 from lyftctl.control.observation import unsendable
 from lyftctl.control.ownership import key, retired_edges
 from lyftctl.control.resources import KINDS, process
+from lyftctl.control.resources.cluster import NomadJobs
+from lyftctl.engine.storage import remote_checkpoints
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
 from lyftctl.engine.storage.disk import sync_folder, write_atomically
+from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.outbox import OUTBOX
 from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.ledger import ABANDONED, UNSENT, in_edge
@@ -23,12 +30,29 @@ def converge(journal: Journal, record: Deployment) -> Deployment:
     record = settle(journal, record)
     needed = _create_missing(journal, record)
     site = site_of(journal.state, record)
-    for job in process.known_jobs(site.run) - {job.name for job in record.manifest.jobs}:
+    for job in process.known_jobs(site.run) - {job.name for job in record.manifest.jobs if not job.placement}:
         process.stop(site, [job])
         process.forget(site.run, job)
     users = {job.name for job in record.manifest.jobs if needed.intersection(step.name for step in job.steps)}
-    start_jobs(journal, record, with_work(site, record) | users)
+    due = with_work(site, record) | users
+    _prepare_cluster(journal, site, record, due)
+    start_jobs(journal, record, due)
     return record
+
+
+def _prepare_cluster(journal: Journal, site: Site, record: Deployment, due: set[str]) -> None:
+    placed = [(job, job.placement) for job in record.manifest.jobs if job.placement]
+    for thing in (thing for thing in record.owned if thing.kind == "nomad"):
+        here = (thing.options["address"], thing.options["namespace"])
+        NomadJobs().remove_others(
+            site, thing, {job.name for job, it in placed if (it.address, it.namespace) == here}
+        )
+    for job, _ in placed:
+        if job.name not in due:  # so that an apply is all it takes to rotate a secret
+            NomadJob(site, job).hand_over_secrets()
+    for folder, users in storage_proof.shared_folders(site, record.manifest).items() if due else ():
+        with journal.effect("prove", "storage", os.path.relpath(folder, site.base)):
+            storage_proof.prove(site, folder, users)
 
 
 def settle(journal: Journal, record: Deployment) -> Deployment:
@@ -36,6 +60,8 @@ def settle(journal: Journal, record: Deployment) -> Deployment:
     run = journal.state.run_folder(record.name, record.run_id)
     if not run.path.exists():
         with journal.effect("create", "checkpoints", f"in {run.path.relative_to(journal.state.folder)}"):
+            if record.manifest.checkpoints:  # first, so that the folder vouches for them
+                remote_checkpoints.create(record.manifest.checkpoints, record.run_id)
             _create_run_folder(run)
     commit(site_of(journal.state, record), Commit(renamed=record.moves))
     for edge in retired_edges(record.owned, record.manifest):

@@ -7,7 +7,7 @@ from pathlib import Path
 from lyftctl.control.deployments import find, site_of
 from lyftctl.control.lifecycle.journal import journalled
 from lyftctl.control.statedb import State
-from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
+from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import WRITTEN_OFF, DeadLetter, Ledger
@@ -27,7 +27,7 @@ def list_dead_letters(
         return [], 0
     counts = site.progress.counts
     total = Ledger.of({step: counts.get(step, {})}).dead_letters if step else site.progress.dead_letters
-    with Checkpoints.open(site.run.checkpoints) as checkpoints:
+    with site.open_checkpoints() as checkpoints:
         return list(islice(checkpoints.dead_letters(step), limit)), total
 
 
@@ -43,7 +43,7 @@ def discard(folder: Path, name: str | None, step: str | None = None, ids: Sequen
             with (
                 journalled(state, record.name, "dead-letters discard", "", lambda activity: None) as journal,
                 journal.effect("remove", "dead-letters", f"({plural(len(commit.resolved), 'event')})"),
-                Checkpoints.open(site.run.checkpoints) as checkpoints,
+                site.open_checkpoints() as checkpoints,
             ):
                 checkpoints.commit(commit)
     return len(commit.resolved)
@@ -54,7 +54,7 @@ def chosen(site: Site, record: Deployment, step: str | None, ids: Sequence[int])
     _check_step(site, record, step)
     wanted, found = set(ids), {}
     if site.progress.dead_letters:
-        with Checkpoints.open(site.run.checkpoints) as checkpoints:
+        with site.open_checkpoints() as checkpoints:
             found = {
                 it.id: it.record.step for it in checkpoints.dead_letters(step) if not ids or it.id in wanted
             }

@@ -18,7 +18,7 @@ from lyftctl.control.ownership import Claims, real_path
 from lyftctl.control.resources import KINDS, process
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, Problem, describe
-from lyftctl.model.manifest import Owned
+from lyftctl.model.manifest import EDGE_KINDS, Owned
 from lyftctl.model.plan import Deployment, DeploymentPlan
 from lyftctl.model.results import Outcome
 
@@ -29,7 +29,7 @@ def destroy(journal: Journal, part: DeploymentPlan, planned: Sequence[str], flag
     record = with_unapplied(state)[part.name] if part.action == "destroy" else state.deployment(part.name)
     assert record
     if record.phase in ("running", "paused"):
-        edges = [thing.step for thing in record.owned if thing.kind == "edge"]
+        edges = [thing.step for thing in record.owned if thing.kind in EDGE_KINDS]
         stopped = stop_jobs(journal, record, record.manifest.jobs, drain=edges)
         if DISCARD not in flags:
             needed, _ = losses(site_of(state, record), record)
@@ -40,11 +40,13 @@ def destroy(journal: Journal, part: DeploymentPlan, planned: Sequence[str], flag
     site = site_of(state, record)
     process.stop(site, process.known_jobs(site.run), strays_too=True)
     if record.phase == "destroying":
-        _remove(journal, site, record, record.owned)
+        last = [thing for thing in record.owned if thing.kind == "s3-checkpoints"]
+        _remove(journal, site, record, [thing for thing in record.owned if thing not in last])
         with journal.effect("remove", "checkpoints", f"in {site.run.path.relative_to(state.folder)}"):
             for folder in (site.run.path, staging_folder(site.run).path):
                 if folder.exists():
                     shutil.rmtree(folder)
+        _remove(journal, site, record, last)
         folders = (thing for thing in record.owned if thing.kind == "folder")
         left = [thing.address for thing in folders if KINDS[thing.kind].observe(site, thing)]
         record = bury(journal, replace(record, phase="destroyed", left=left))

@@ -13,7 +13,6 @@ from xxhash import xxh32_intdigest
 from lyftctl.engine.pipeline.decoding import decode
 from lyftctl.engine.pipeline.sampling import chunks_of
 from lyftctl.engine.storage import receipts
-from lyftctl.engine.storage.checkpoints import Checkpoints
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.model import fields
 from lyftctl.model.ledger import READ, WRITTEN_OFF, Event, Ledger
@@ -184,5 +183,5 @@ def _dead_ids(site: Site, id_field: str) -> set[str]:
     if not site.progress.dead_letters:
         return set()
     get = fields.getter(id_field)
-    with Checkpoints.open(site.run.checkpoints) as checkpoints:
+    with site.open_checkpoints() as checkpoints:
         return {id_text(get(letter.record.event or {})) for letter in checkpoints.dead_letters()}

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Collection, Iterable
 
+from lyftctl.control import executors
 from lyftctl.control.deployments import site_of
+from lyftctl.control.executors import commit
 from lyftctl.control.lifecycle.journal import Journal
-from lyftctl.control.observation import backlog_of, job_statuses
+from lyftctl.control.observation import backlog_of, job_statuses, unseen_inputs
 from lyftctl.control.resources import container, process
 from lyftctl.engine.runtime.job_files import job_context
 from lyftctl.engine.runtime.outlets import recover
-from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Checkpoints, Commit
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.edge import FINISHED
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
@@ -21,12 +23,6 @@ from lyftctl.model.text import some
 
 DRAIN_PATIENCE_SECONDS = 5
 """How long a drain may go without progress."""
-
-
-def commit(site: Site, changes: Commit) -> None:
-    if changes:
-        with Checkpoints.open(site.run.checkpoints) as checkpoints:
-            checkpoints.commit(changes)
 
 
 def stop_jobs(
@@ -48,15 +44,15 @@ def stop_jobs(
 
 
 def _stop_together(journal: Journal, record: Deployment, site: Site, jobs: list[JobSpec]) -> list[str]:
-    active = [job.name for job in jobs if process.is_alive(site.run, job.name)]
+    active = [job for job in jobs if executors.is_alive(site, job)]
     if active:
-        with journal.effect("stop", "job", some(active)):
-            process.stop(site, active)
+        with journal.effect("stop", "job", some(job.name for job in active)):
+            executors.stop(site, active)
     for job in jobs if site.run.checkpoints.exists() else ():
-        with job_context(site.run, process.orders_for(site, job)) as context:
+        with job_context(site.run, executors.orders_for(site, job)) as context:
             recover(context)
     _remove_containers(journal, record, site, jobs)
-    return active
+    return [job.name for job in active]
 
 
 def _remove_containers(journal: Journal, record: Deployment, site: Site, jobs: list[JobSpec]) -> None:
@@ -77,8 +73,8 @@ def _drain(journal: Journal, record: Deployment, job: JobSpec, steps: list[str])
         site = site_of(journal.state, record)
         waiting = sum(pending(site.progress.counts.get(step, {})) for step in steps)
         if least is None or waiting < least:
-            least, deadline = waiting, time.monotonic() + DRAIN_PATIENCE_SECONDS
-        if not waiting or time.monotonic() > deadline or not process.is_alive(site.run, job.name):
+            least, deadline = waiting, time.monotonic() + DRAIN_PATIENCE_SECONDS * (4 if job.placement else 1)
+        if not waiting or time.monotonic() > deadline or not executors.is_alive(site, job):
             return
         time.sleep(0.05)
 
@@ -87,7 +83,7 @@ def with_work(site: Site, record: Deployment) -> set[str]:
     """The jobs that are not running, and either never finished or have more to do since."""
 
     def has_work(job: JobSpec) -> bool:
-        return any(
+        return bool(unseen_inputs([job])) or any(
             pending(site.progress.counts.get(step.name, {})) or any(backlog_of(site, step).unread.values())
             for step in job.steps
         )
@@ -104,11 +100,11 @@ def start_jobs(journal: Journal, record: Deployment, names: Collection[str]) -> 
         if not job.endless and starting.intersection(job.upstream):
             starting.add(job.name)
     jobs = [job for job in record.manifest.jobs if job.name in starting]
-    _stop_together(journal, record, site, [job for job in jobs if process.is_alive(site.run, job.name)])
+    _stop_together(journal, record, site, [job for job in jobs if executors.is_alive(site, job)])
     _remove_containers(journal, record, site, jobs)
     for job in jobs:
-        process.mark_stopped(site.run, job.name)  # if we are cut off here, the next plan sees that it is due
+        executors.mark_stopped(site, job)  # if we are cut off here, the next plan sees that it is due
     commit(site, Commit({(DEPLOYMENT, FINISHED + job.name): None for job in jobs}))
     for job in jobs:
         with journal.effect("start", "job", job.name):
-            process.launch(site, job)
+            executors.launch(site, job)

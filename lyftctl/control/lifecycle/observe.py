@@ -4,14 +4,16 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from lyftctl.control.deployments import alive, find, find_all, interruption, site_of
+from lyftctl.control.deployments import alive, bare_site, find, find_all, interruption, site_of
+from lyftctl.control.executors import LogReader, log_reader
 from lyftctl.control.observation import job_statuses
 from lyftctl.control.resources import process
 from lyftctl.control.statedb import State
-from lyftctl.engine.runtime.job_files import JobLog
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT
+from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Ledger
+from lyftctl.model.manifest import JobSpec
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import DeploymentStatus, LogEntry, Operation
 from lyftctl.model.text import some
@@ -72,10 +74,10 @@ def journal(folder: Path, name: str | None) -> list[Operation]:
     return sorted(operations, key=lambda operation: operation.id)
 
 
-def _log_files(state: State, name: str | None) -> dict[Path, str]:
-    """With the job that writes each."""
+def _loggers(state: State, name: str | None) -> dict[tuple[str, str, str | None], tuple[Site, JobSpec]]:
+    """By job, run and group."""
     return {
-        state.run_folder(record.name, record.run_id).log(job.name): job.name
+        (job.name, record.run_id, job.group): (bare_site(state, record), job)
         for record in _deployed(state, name)
         for job in record.manifest.jobs
     }
@@ -86,16 +88,17 @@ def follow_logs(
 ) -> Iterator[list[LogEntry]]:
     """What the logs hold, and then what is new at each look, also from jobs that an update adds."""
     state = State(folder)
-    files = _log_files(state, name)
-    if job is not None and job not in files.values():
-        raise LyftError(f"there is no job called {job}", f"The jobs are: {some(files.values()) or 'none'}.")
-    readers: dict[Path, JobLog] = {}
+    loggers = _loggers(state, name)
+    if job is not None and job not in (names := {key[0] for key in loggers}):
+        raise LyftError(f"there is no job called {job}", f"The jobs are: {some(names) or 'none'}.")
+    readers: dict[object, LogReader] = {}
     while True:
-        readers = {path: readers.get(path) or JobLog(path) for path, it in files.items() if job in (None, it)}
+        chosen = (key for key in loggers if job in (None, key[0]))
+        readers = {key: readers.get(key) or log_reader(*loggers[key]) for key in chosen}
         entries = sorted((it for log in readers.values() for it in log.read_new()), key=lambda it: it.time)
         yield entries if tail is None else entries[max(0, len(entries) - tail) :]
         time.sleep(FOLLOW_SECONDS)
-        files, tail = _log_files(state, name), None
+        loggers, tail = _loggers(state, name), None
 
 
 def logs(folder: Path, name: str | None, job: str | None = None, tail: int | None = None) -> list[LogEntry]:

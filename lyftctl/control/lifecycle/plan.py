@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lyftctl.control import observation, ownership, plan_file, planner
+from lyftctl.control.cluster.preflight import require_nodes
 from lyftctl.control.compiler import compile_workflow
 from lyftctl.control.deployments import alive, base_of, find, interruption, recorded, site_of
 from lyftctl.control.lifecycle import version_teardown
@@ -161,7 +162,7 @@ def _plan_one(
     known = before.steps()
     moves = {old: new for old, new in workflow.moves.items() if old in known}
     progress = site_of(state, record).progress if record else Progress()
-    site = Site(workflow.base, state.run_folder(name, run_id), run_id, progress)
+    site = Site(workflow.base, state.run_folder(name, run_id), run_id, progress, bucket=before.checkpoints)
     seen = observation.observe(site, record, manifest, moves, claims)
     faults = seen.faults + [
         (new, f"cannot take over from {old}: both are deployed") for old, new in moves.items() if new in known
@@ -243,6 +244,7 @@ def _plan_destroy(state: State, record: Deployment, together: list[Deployment]) 
             name, "none", record.run_id, record.run_id, record.serial, record.source, manifest
         )
     site = site_of(state, record)
+    require_nodes(site, record.owned)
     consents, draining = losses(site, record) if record.phase != "destroying" else ([], [])
     prior = state.deployment(name)  # not `record`, if that was created and never applied
     return DeploymentPlan(

@@ -8,15 +8,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from lyftctl.control import executors
 from lyftctl.control.deployments import find, site_of
+from lyftctl.control.executors import commit
 from lyftctl.control.lifecycle.converge import converge, settle
 from lyftctl.control.lifecycle.dead_letters import chosen
-from lyftctl.control.lifecycle.jobs import commit, start_jobs
+from lyftctl.control.lifecycle.jobs import start_jobs
 from lyftctl.control.lifecycle.journal import Journal, Notify, journalled
 from lyftctl.control.lifecycle.waiting import NEWS_SECONDS, Waiter
 from lyftctl.control.resources import process
 from lyftctl.control.statedb import State
-from lyftctl.engine.storage.checkpoints import Checkpoints, Commit, Progress
+from lyftctl.engine.storage.checkpoints import Commit, Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.replay import REPLAY, Request
 from lyftctl.model.errors import LyftError
@@ -81,7 +83,7 @@ def _select(site: Site, record: Deployment, step: str | None, ids: Sequence[int]
     if not meant:
         return selection
     request = Request(max(meant), frozenset(ids))
-    with Checkpoints.open(site.run.checkpoints) as checkpoints:
+    with site.open_checkpoints() as checkpoints:
         for letter in checkpoints.dead_letters():
             selection.newest, owner = letter.id, record.moves.get(letter.record.step, letter.record.step)
             if letter.id not in meant:
@@ -103,7 +105,7 @@ def _lineage(origin: Origin) -> Lineage:
 def _failed_again(site: Site, selection: _Selection) -> int:
     """How many of the events are dead letters again, at any step, themselves or by what was made of them."""
     again: Counter[Lineage] = Counter()
-    with Checkpoints.open(site.run.checkpoints) as checkpoints:
+    with site.open_checkpoints() as checkpoints:
         for letter in checkpoints.dead_letters(after=selection.newest):
             input, generation, line, child = _lineage(letter.record.origin)
             while child and (input, generation, line, child) not in selection.events:
@@ -126,14 +128,18 @@ class _Run:
         self._journal, self._record = journal, record
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._waiter = Waiter(journal.state, record, journal.notify)
-        self._job_of = {step.name: job.name for job in record.manifest.jobs for step in job.steps}
+        self._job_of = {
+            step.name: job for job in record.manifest.jobs if not job.replica for step in job.steps
+        }
         self._site = site_of(journal.state, record)
 
     def serve(self, requests: Mapping[str, Request]) -> None:
-        run, key = self._site.run, REPLAY + secrets.token_hex(8)
-        for job in {self._job_of[step] for step in requests}:
-            if not process.is_alive(run, job):
-                process.mark_stopped(run, job)  # so it is due, also for the next start if we are cut off
+        key = REPLAY + secrets.token_hex(8)
+        for job in (self._job_of[step] for step in requests):
+            if not executors.is_alive(self._site, job):
+                executors.mark_stopped(
+                    self._site, job
+                )  # so it is due, also for the next start if we are cut off
         with self._journal.effect("record", "replay", f"for {', '.join(requests)}"):
             commit(self._site, Commit({(step, key): request for step, request in requests.items()}))
         converge(self._journal, self._record)
@@ -152,11 +158,11 @@ class _Run:
     def _wait(self, step: str, done: Callable[[Progress], bool]) -> None:
         job, told = self._job_of[step], time.monotonic()
         while True:
-            status = process.status(self._site.run, job)
+            status = executors.status(self._site, job)
             if done(self._progress()):
                 return
             if status.state == "finished":  # just before the work reached it
-                start_jobs(self._journal, self._record, [job])
+                start_jobs(self._journal, self._record, [job.name])
             elif not process.is_active(status):
                 self._waiter.revive(self._journal, self._record)
             if self._deadline is not None and time.monotonic() > self._deadline:

@@ -2,12 +2,13 @@
 
 import time
 
+from lyftctl.control import executors
+from lyftctl.control.deployments import bare_site
 from lyftctl.control.lifecycle.jobs import start_jobs
 from lyftctl.control.lifecycle.journal import Journal, Notify
 from lyftctl.control.lifecycle.observe import status_of
 from lyftctl.control.resources import process
 from lyftctl.control.statedb import State
-from lyftctl.engine.runtime.job_files import JobLog
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Activity, DeploymentStatus, JobStatus
@@ -22,10 +23,13 @@ class Waiter:
 
     def __init__(self, state: State, record: Deployment, notify: Notify) -> None:
         self._state, self._notify = state, notify
-        self._run = state.run_folder(record.name, record.run_id)
-        outputs = ((job, step.output) for job in record.manifest.jobs for step in job.steps)
-        printing = {job.name for job, output in outputs if output and output.kind == "print"}
-        self._logs = [JobLog(self._run.log(job)) for job in sorted(printing)]
+        self._site = bare_site(state, record)
+        printing = (
+            job
+            for job in record.manifest.jobs
+            if any(it.output and it.output.kind == "print" for it in job.steps)
+        )
+        self._logs = [executors.log_reader(self._site, job) for job in printing]
         for log in self._logs:
             log.skip_to_end()
         self._failed_launches = 0
@@ -48,7 +52,7 @@ class Waiter:
                 self.revive(journal, record)
             if deadline is not None and time.monotonic() > deadline:
                 raise LyftError(_timed_out(record.name, behind))
-            time.sleep(POLL_SECONDS)
+            time.sleep(NEWS_SECONDS if self._site.bucket else POLL_SECONDS)
         self.tell(record)
 
     def tell(self, record: Deployment) -> DeploymentStatus:
@@ -61,7 +65,7 @@ class Waiter:
     def revive(self, journal: Journal, record: Deployment) -> None:
         """Nothing else watches a supervisor, so while we wait, we do. A job that failed is an error."""
         down = [job for job in self._statuses(record) if job.state in ("failed", "stopped")]
-        never_ran = any(process.died_at_launch(self._run, job.name) for job in down)
+        never_ran = any(process.died_at_launch(self._site.run, job.name) for job in down)
         self._failed_launches = self._failed_launches + 1 if never_ran else 0
         hopeless = self._failed_launches > MOST_FAILED_LAUNCHES
         if lost := [job for job in down if hopeless or job.cause not in (None, process.DIED)]:
@@ -71,7 +75,7 @@ class Waiter:
         start_jobs(journal, record, [job.name for job in down])
 
     def _statuses(self, record: Deployment) -> list[JobStatus]:
-        return [process.status(self._run, job.name) for job in record.manifest.jobs]
+        return [executors.status(self._site, job) for job in record.manifest.jobs]
 
 
 def _timed_out(name: str, behind: list[JobStatus]) -> list[Problem]:

@@ -1,6 +1,7 @@
 """The kinds of thing that a deployment owns. Each can be observed, created and removed."""
 
 from lyftctl.control.resources.base import Resource
+from lyftctl.control.resources.cluster import NomadJobs, RemoteCheckpoints
 from lyftctl.control.resources.container import Containers
 from lyftctl.control.resources.file import File
 from lyftctl.control.resources.folder import Folder
@@ -8,11 +9,13 @@ from lyftctl.control.resources.objects import Objects
 from lyftctl.control.resources.store import Edge, Store
 
 KINDS: dict[str, Resource] = {
+    "nomad": NomadJobs(),
     "containers": Containers(),
     "objects": Objects(),
     "file": File(),
     "store": Store(),
     "edge": Edge(),
     "folder": Folder(),
+    "s3-checkpoints": RemoteCheckpoints(),
 }
 """In the order of their removal."""

@@ -79,20 +79,16 @@ def sessions(run: RunFolder, jobs: list[JobSpec]) -> dict[int, str]:
     return found
 
 
-def orders_for(site: Site, job: JobSpec) -> Orders:
-    return Orders(site.run_id, str(site.base), job)
-
-
-def launch(site: Site, job: JobSpec) -> None:
+def launch(site: Site, orders: Orders) -> None:
     """Takes the job's lock and hands it over, so there is no moment at which it lives unseen."""
     import subprocess
 
-    run = site.run
+    run, job = site.run, orders.job
     lock = try_lock(run.lock(job.name))
     if lock is None:
         return
     try:
-        write_atomically(run.spec(job.name), msgspec.json.encode(orders_for(site, job)))
+        write_atomically(run.spec(job.name), msgspec.json.encode(orders))
         write_report(run.status(job.name), Report("starting"))
         marks = {RUN_ID: site.run_id, RUN_FOLDER: str(run.path), JOB: job.name}
         arguments = [str(run.path), job.name, str(lock), f"{RUN_ID}={site.run_id}"]

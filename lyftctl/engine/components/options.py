@@ -82,6 +82,12 @@ def _only_secret_references(value: str) -> str:
     return value
 
 
+def _one_secret_reference(value: str) -> str:
+    if not secrets.REFERENCE.fullmatch(value):
+        raise ValueError("a credential cannot be written here; write `${secret|scope/name}` in its place")
+    return value
+
+
 def _from_pairs(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(pair, dict) and len(pair) == 1 for pair in value):
         merged = {key: item for pair in value for key, item in pair.items()}
@@ -116,6 +122,7 @@ Size = Annotated[
 LocalPath = Annotated[str, Field(min_length=1), AfterValidator(fixed_text), AfterValidator(os.path.normpath)]
 SecretText = Annotated[str, AfterValidator(_only_secret_references)]
 """May hold `${secret|scope/name}`, which `secrets.fill` replaces at each use."""
+SecretReference = Annotated[str, AfterValidator(_one_secret_reference)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$", max_length=100)]
 """Of a workflow, a step or a port."""
 FieldName = Annotated[str, Field(min_length=1)]

@@ -31,6 +31,7 @@ INPUTS = Registry[Input](
         "echo": "inputs.echo:Echo",
         "files": "inputs.files:Files",
         "http-server": "inputs.http_server:HttpServer",
+        "s3": "inputs.s3:S3Input",
     },
 )
 ACTIONS = Registry[Action](
@@ -68,6 +69,7 @@ TRANSPORTS = Registry[Transport](
     "transport",
     {
         "file-store": "transports.file_store:FileStoreEdge",
+        "s3": "transports.s3:S3Edge",
     },
 )
 OUTPUTS = Registry[Output](
@@ -78,6 +80,7 @@ OUTPUTS = Registry[Output](
         "file-store": "outputs.file_store:FileStore",
         "http-post": "outputs.http_post:HttpPost",
         "print": "outputs.print:Print",
+        "s3": "outputs.s3:S3Output",
     },
 )
 

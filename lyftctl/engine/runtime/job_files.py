@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -14,6 +15,7 @@ from msgspec import Struct
 from lyftctl.engine.storage.checkpoints import Checkpoints
 from lyftctl.engine.storage.disk import opened
 from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.engine.storage.remote_checkpoints import Holder, RemoteCheckpoints
 from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
@@ -32,6 +34,9 @@ class Orders(Struct, frozen=True):
     run_id: str
     base: str
     job: JobSpec
+    bucket: dict[str, Any] | None = None
+    """Where the checkpoints are, if not in the run folder."""
+    launch: str = ""
 
 
 class Report(Struct, frozen=True):
@@ -88,7 +93,7 @@ class JobLog:
 
     def read_new(self) -> Iterator[LogEntry]:
         """The entries that this object has not given yet."""
-        return map(self._entry, self._unread().splitlines())
+        return (parse_entry(self._job, line) for line in self._unread().splitlines())
 
     def _unread(self) -> bytes:
         files = {}  # by inode, since a rotation between the two opens shows one file twice
@@ -105,11 +110,12 @@ class JobLog:
             self._inode, self._head, self._offset = inode, head, start + len(whole)
         return b"".join(whole for _, _, whole in reversed(files.values()))
 
-    def _entry(self, line: bytes) -> LogEntry:
-        try:
-            return msgspec.json.decode(line, type=LogEntry)
-        except ValueError:  # the job's stderr goes here too
-            return LogEntry("", self._job, "error", line.decode(errors="replace"))
+
+def parse_entry(job: str, line: bytes) -> LogEntry:
+    try:
+        return msgspec.json.decode(line, type=LogEntry)
+    except ValueError:  # the job's stderr goes here too
+        return LogEntry("", job, "error", line.decode(errors="replace"))
 
 
 @contextmanager
@@ -137,10 +143,16 @@ def _relay(descriptor: int, log: JobLog) -> None:
 
 
 @contextmanager
-def job_context(run: RunFolder, orders: Orders) -> Iterator[JobContext]:
-    log = JobLog(run.log(orders.job.name))
-    in_job = os.environ.get("LYFTCTL_RUN_FOLDER") == str(run.path)  # a command keeps its own stderr
-    with stderr_into(log) if in_job else nullcontext(), Checkpoints.open(run.checkpoints) as checkpoints:
-        yield JobContext(
-            Path(orders.base), run, orders.run_id, checkpoints.read(), orders.job, checkpoints, log.write
-        )
+def job_context(run: RunFolder, orders: Orders, token: str | None = None) -> Iterator[JobContext]:
+    """`token` names the copy of the job that asks. A command has none, and keeps its own stderr."""
+    log, job, bucket = JobLog(run.log(orders.job.name)), orders.job, orders.bucket
+    with stderr_into(log) if token else nullcontext():
+        holder = Holder(job.name, orders.launch, token) if token else None
+        with (
+            RemoteCheckpoints(bucket, orders.run_id, holder)
+            if bucket
+            else Checkpoints.open(run.checkpoints) as saved
+        ):
+            yield JobContext(
+                Path(orders.base), run, orders.run_id, saved.read(), job, saved, log.write, bucket=bucket
+            )

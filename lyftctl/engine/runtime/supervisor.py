@@ -36,6 +36,7 @@ class Supervisor:
         self._orders = msgspec.json.decode(run.spec(name).read_bytes(), type=Orders)
         self._log = JobLog(run.log(name)).write
         self._signals, self._pid = Signals(), os.getpid()
+        self._token = os.urandom(8).hex()
         self._committer, self._restarts = 0, 0
         self._last: Report | None = None
 
@@ -100,7 +101,7 @@ class Supervisor:
     def _commit(self, held_by: str | None) -> Exit:
         """The committer's process. Any fault ends it, and the next one recovers from the checkpoint."""
         try:
-            with job_context(self._run, self._orders) as context:
+            with job_context(self._run, self._orders, self._token) as context:
                 committer = Committer(context, self._signals, self._report, held_by)
                 finished = committer.run()
             self._report(Report("finished" if finished else "stopped", notes=committer.notes()))

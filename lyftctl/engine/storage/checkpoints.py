@@ -165,24 +165,33 @@ class Checkpoints:
     def commit(self, commit: Commit) -> None:
         if not commit:
             return
-        encode, time = msgspec.json.encode, now()
         with self._transaction("IMMEDIATE") as db:
-            for old, new in commit.renamed.items():
-                _rename(db, old, new)
-            db.executemany(
-                "DELETE FROM marks WHERE step = ? AND key = ?",
-                [where for where, value in commit.marks.items() if value is None],
-            )
-            db.executemany(
-                "REPLACE INTO marks VALUES (?, ?, ?)",
-                [(*where, encode(value)) for where, value in commit.marks.items() if value is not None],
-            )
-            _add_counts(db, [(*where, value) for where, value in commit.counts.items() if value])
-            db.executemany(
-                "INSERT INTO dead_letters (time, step, record) VALUES (?, ?, ?)",
-                [(time, record.step, encode(record)) for record in commit.dead],
-            )
-            _resolve(db, commit.resolved)
+            self._apply(db, commit)
+
+    def _apply(self, db: sqlite3.Connection, commit: Commit) -> None:
+        encode, time = msgspec.json.encode, now()
+        for old, new in commit.renamed.items():
+            _rename(db, old, new)
+        db.executemany(
+            "DELETE FROM marks WHERE step = ? AND key = ?",
+            [where for where, value in commit.marks.items() if value is None],
+        )
+        db.executemany(
+            "REPLACE INTO marks VALUES (?, ?, ?)",
+            [(*where, encode(value)) for where, value in commit.marks.items() if value is not None],
+        )
+        _add_counts(db, [(*where, value) for where, value in commit.counts.items() if value])
+        db.executemany(
+            "INSERT INTO dead_letters (time, step, record) VALUES (?, ?, ?)",
+            [(time, record.step, encode(record)) for record in commit.dead],
+        )
+        _resolve(db, commit.resolved)
+
+    def confirm(self) -> None:
+        """Raises if another copy of this job has taken over, as can happen on a cluster.
+
+        What was listed before it returns is not a successor's work, so it is safe to clear away.
+        """
 
     def dead_letters(self, step: str | None = None, after: int = 0) -> Iterator[DeadLetter]:
         """Oldest first. Reads a page at a time, so that a slow caller never holds up a job."""

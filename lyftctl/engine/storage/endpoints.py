@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from lyftctl.engine.pipeline.batch import Chunk, Parcel
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit, Progress
+from lyftctl.engine.storage.remote_checkpoints import RemoteCheckpoints
 from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.manifest import JobSpec
 
@@ -19,6 +21,13 @@ class Site:
     run: RunFolder
     run_id: str
     progress: Progress
+    bucket: dict[str, Any] | None = field(default=None, kw_only=True)
+    """Where the checkpoints are, if not in the run folder."""
+
+    def open_checkpoints(self) -> Checkpoints:
+        if self.bucket is None:
+            return Checkpoints.open(self.run.checkpoints)
+        return RemoteCheckpoints(self.bucket, self.run_id)
 
 
 @dataclass(frozen=True)

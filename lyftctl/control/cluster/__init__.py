@@ -1,0 +1,1 @@
+"""Runs jobs on Nomad, which does the scheduling and the restarting."""

@@ -1,0 +1,188 @@
+"""Starts, watches and stops a deployment's jobs on Nomad."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import msgspec
+
+from lyftctl.clients.nomad import Json, Nomad
+from lyftctl.clients.s3 import Bucket
+from lyftctl.control.cluster import specs
+from lyftctl.control.resources.process import DIED
+from lyftctl.engine.components.registry import TRANSPORTS, components_of
+from lyftctl.engine.runtime.job_files import Orders, Report, parse_entry
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT
+from lyftctl.engine.storage.edge import FINISHED
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.engine.storage.remote_checkpoints import LEASE, Fenced, Lease, folder_of
+from lyftctl.model import secrets
+from lyftctl.model.errors import LyftError
+from lyftctl.model.manifest import JobSpec, Placement
+from lyftctl.model.results import JobStatus, LogEntry
+
+LIVE = ("pending", "running", "unknown")
+STOP_SECONDS = 30
+NODE_HINT = "Bring the node back. If it is gone for good, purge it from Nomad."
+
+
+def connect(placement: Placement) -> Nomad:
+    return Nomad(placement.address, placement.namespace, placement.token)
+
+
+def secret_names(job: JobSpec, bucket: Json | None) -> list[str]:
+    """Those that its steps use, and the checkpoints' own."""
+    parts = [part for step in job.steps for part in components_of(step)]
+    parts += [TRANSPORTS.load(edge.transport) for edge in job.edges]
+    return sorted(
+        {name for part in parts for name, _ in part.secret_uses()} | set(secrets.references(bucket))
+    )
+
+
+def require_reachable(nomad: Nomad, allocations: Iterable[Json]) -> None:
+    """A job may still be at work on a node that does not answer."""
+    for id in sorted({allocation["NodeID"] for allocation in allocations}):
+        if node := nomad.get(f"node/{id}"):
+            try:
+                if node["Status"] != "ready":
+                    raise LyftError(f"it is {node['Status']}")
+                if nomad.get("client/stats", node_id=id) is None:
+                    raise LyftError("the servers have no connection to it")
+            except LyftError as error:
+                raise LyftError(f"the Nomad node {node['Name']} is unreachable: {error}", NODE_HINT) from None
+
+
+def halt(nomad: Nomad, ids: Iterable[str]) -> None:
+    """Returns once each node has said that its tasks have ended."""
+    ids, deadline = list(ids), time.monotonic() + STOP_SECONDS
+    for id in ids:
+        if (job := nomad.get(f"job/{id}")) and not job["Stop"]:
+            nomad.delete(f"job/{id}")
+    for id in ids:
+        while live := [it for it in _allocations(nomad, id) if it["ClientStatus"] in LIVE]:
+            require_reachable(nomad, live)
+            if time.monotonic() > deadline:
+                raise LyftError(f"Nomad has not stopped {id} on the node {live[0]['NodeName']}", NODE_HINT)
+            time.sleep(0.1)
+
+
+def purge(nomad: Nomad, ids: Iterable[str]) -> None:
+    halt(nomad, ids := list(ids))
+    for id in ids:
+        require_reachable(nomad, _allocations(nomad, id))
+        nomad.delete(f"var/{specs.variable_path(id)}")
+        nomad.delete(f"job/{id}", purge="true")
+
+
+def _allocations(nomad: Nomad, id: str) -> list[Json]:
+    """Oldest first."""
+    return sorted(nomad.get(f"job/{id}/allocations") or (), key=lambda it: it["CreateIndex"])
+
+
+class NomadJob:
+    def __init__(self, site: Site, job: JobSpec) -> None:
+        assert job.placement and site.bucket
+        self._site, self._job, self._placement, self._bucket = site, job, job.placement, site.bucket
+        self.nomad, self.id = connect(job.placement), specs.prefix(site.run_id) + job.name
+        self._seen: set[LogEntry] = set()
+
+    def launch(self, orders: Orders) -> None:
+        key, bucket = f"{self._orders_folder()}/{orders.launch}.json", Bucket(self._bucket)
+        bucket.delete([entry.key for entry in bucket.entries(self._orders_folder())])
+        bucket.put(key, msgspec.json.encode(orders))
+        names = self.hand_over_secrets()
+        spec = specs.job_spec(self._site.run_id, self._job, self._placement, self._bucket, key, names)
+        earlier = self.nomad.get(f"job/{self.id}")
+        if earlier and earlier["Type"] != spec["Type"]:  # Nomad cannot change that in place
+            self.nomad.delete(f"job/{self.id}", purge="true")
+        self.nomad.put("jobs", {"Job": spec})
+
+    def hand_over_secrets(self) -> list[str]:
+        names, path = secret_names(self._job, self._bucket), specs.variable_path(self.id)
+        items = {f"s{at}": secrets.fetch(name) for at, name in enumerate(names)}
+        self.nomad.put(f"var/{path}", {"Path": path, "Items": items})
+        return names
+
+    def is_alive(self) -> bool:
+        job = self.nomad.get(f"job/{self.id}")
+        running = any(it["ClientStatus"] in LIVE for it in _allocations(self.nomad, self.id))
+        return running or bool(job and not job["Stop"] and job["Status"] != "dead")
+
+    def status(self) -> JobStatus:
+        job = self.nomad.get(f"job/{self.id}")
+        current = [
+            it for it in _allocations(self.nomad, self.id) if job and it["JobVersion"] == job["Version"]
+        ]
+        if job is None or job["Stop"] or job["Status"] == "dead":
+            return self._at_rest(current[-1] if current else None)
+        if not current or current[-1]["ClientStatus"] not in ("running", "complete"):
+            cause = self._why_not_running(current)
+            return JobStatus(self._job.name, "blocked" if cause else "starting", cause=cause)
+        report, moves = self._report(current[-1]), len(current) - 1
+        state = report.state if report.state in ("running", "blocked", "failed") else "starting"
+        if report.cause == str(Fenced()):
+            state = "blocked"
+        notes = [f"on the node {current[-1]['NodeName']}", *report.notes]
+        return JobStatus(
+            self._job.name, state, 0, report.cause, report.restarts + moves, report.unread_bytes, notes
+        )
+
+    def read_new(self) -> Iterator[LogEntry]:
+        """From every allocation whose node still has its log."""
+        found: list[LogEntry] = []
+        for allocation in _allocations(self.nomad, self.id):
+            for ending in ("log.1", "log"):
+                with suppress(LyftError):
+                    data = self._file(allocation, ending) or b""
+                    found += (parse_entry(self._job.name, line) for line in data.split(b"\n")[:-1])
+        seen, self._seen = self._seen, set(found)
+        return (entry for entry in found if entry not in seen)
+
+    def skip_to_end(self) -> None:
+        self.read_new()
+
+    def _orders_folder(self) -> str:
+        return f"{folder_of(self._bucket, self._site.run_id)}/orders/{self._job.name.replace('~', '.')}"
+
+    def _file(self, allocation: Json, ending: str) -> bytes | None:
+        return self.nomad.read_file(
+            allocation["ID"], f"alloc/{specs.RUN_PATH}/jobs/{self._job.name}.{ending}"
+        )
+
+    def _report(self, allocation: Json) -> Report:
+        try:
+            return msgspec.json.decode(self._file(allocation, "status") or b"", type=Report)
+        except msgspec.DecodeError:  # not written yet, or caught in the middle of a write
+            return Report("starting")
+        except LyftError as error:
+            return Report("blocked", cause=f"the node {allocation['NodeName']} is unreachable: {error}")
+
+    def _at_rest(self, last: Json | None) -> JobStatus:
+        """The checkpoints have the last word, since Nomad forgets a finished job within hours."""
+        name, report = self._job.name, self._report(last) if last else Report()
+        if not self._site.run.checkpoints.exists():
+            return JobStatus(name, "stopped")
+        with self._site.open_checkpoints() as checkpoints:
+            progress = checkpoints.read()
+        if progress.mark(DEPLOYMENT, LEASE + name, Lease) is None:
+            return JobStatus(name, "stopped")
+        if report.state == "failed":
+            return JobStatus(name, "failed", cause=report.cause)
+        if progress.mark(DEPLOYMENT, FINISHED + name, bool):
+            return JobStatus(name, "finished", notes=report.notes)
+        return JobStatus(name, "failed", cause=DIED)
+
+    def _why_not_running(self, allocations: list[Json]) -> str | None:
+        evaluations = self.nomad.get(f"job/{self.id}/evaluations") or ()
+        if any(evaluation["Status"] == "blocked" for evaluation in evaluations):
+            return f"no node of the pool {self._placement.node_pool} can take it now"
+        if not allocations or allocations[-1]["ClientStatus"] != "failed":
+            return None
+        last = allocations[-1]
+        events = (event for task in (last["TaskStates"] or {}).values() for event in task["Events"])
+        faults = [it["DisplayMessage"] for it in events if it["Type"] in ("Driver Failure", "Terminated")]
+        with suppress(LyftError):
+            errors = self.nomad.read_file(last["ID"], "alloc/logs/job.stderr.0") or b""
+            faults += errors.decode(errors="replace").splitlines()[-1:]
+        cause = self._report(last).cause or "".join(faults[-1:])
+        return f"it failed on the node {last['NodeName']}, and Nomad will try again: {cause}"

@@ -1,0 +1,66 @@
+"""Starts, watches and stops jobs, each here or on Nomad as its group says."""
+
+import secrets
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from lyftctl.control.cluster.nomad_jobs import NomadJob, halt
+from lyftctl.control.resources import process
+from lyftctl.engine.runtime.job_files import JobLog, Orders
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.engine.storage.remote_checkpoints import LEASE, Lease
+from lyftctl.model.manifest import JobSpec
+from lyftctl.model.results import JobStatus
+
+LogReader = JobLog | NomadJob
+
+
+def commit(site: Site, changes: Commit) -> None:
+    if changes:
+        with site.open_checkpoints() as checkpoints:
+            checkpoints.commit(changes)
+
+
+def orders_for(site: Site, job: JobSpec) -> Orders:
+    return Orders(site.run_id, str(site.base), job, site.bucket)
+
+
+def status(site: Site, job: JobSpec) -> JobStatus:
+    return NomadJob(site, job).status() if job.placement else process.status(site.run, job.name)
+
+
+def is_alive(site: Site, job: JobSpec) -> bool:
+    return NomadJob(site, job).is_alive() if job.placement else process.is_alive(site.run, job.name)
+
+
+def log_reader(site: Site, job: JobSpec) -> LogReader:
+    return NomadJob(site, job) if job.placement else JobLog(site.run.log(job.name))
+
+
+def launch(site: Site, job: JobSpec) -> None:
+    orders = replace(orders_for(site, job), launch=secrets.token_hex(8))
+    if site.bucket:
+        commit(site, Commit({(DEPLOYMENT, LEASE + job.name): Lease(orders.launch)}))
+    if job.placement:
+        NomadJob(site, job).launch(orders)
+    else:
+        process.launch(site, orders)
+
+
+def stop(site: Site, jobs: Sequence[JobSpec]) -> None:
+    """Returns once none of them can write any more."""
+    process.stop(site, [job.name for job in jobs if not job.placement])
+    for job in (job for job in jobs if job.placement):
+        remote = NomadJob(site, job)
+        halt(remote.nomad, [remote.id])
+        mark_stopped(site, job)
+
+
+def mark_stopped(site: Site, job: JobSpec) -> None:
+    """On a cluster, this also shuts out any copy of it that was cut off."""
+    if job.placement:
+        commit(site, Commit({(DEPLOYMENT, LEASE + job.name): None}))
+    else:
+        process.mark_stopped(site.run, job.name)

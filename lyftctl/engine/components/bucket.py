@@ -1,0 +1,48 @@
+"""The options that name an S3 bucket, wherever one is used."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from lyftctl.clients.s3 import endpoint_of
+from lyftctl.engine.components.base import OptionPath
+from lyftctl.engine.components.options import Options, SecretReference, SecretText, fixed_text
+from lyftctl.engine.components.web import Url
+from lyftctl.model import secrets
+
+
+def _folder(text: str) -> str:
+    parts = fixed_text(text).strip("/").split("/")
+    if not text.isprintable() or any(part in ("", ".", "..") for part in parts):
+        raise ValueError("expected a folder in the bucket, such as logs/archive")
+    return "/".join(parts)
+
+
+KeyFolder = Annotated[str, AfterValidator(_folder)]
+
+
+class BucketOptions(Options):
+    bucket_name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")]
+    """The bucket, which must exist."""
+    region: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] = "us-east-1"
+    """Its region."""
+    endpoint: Annotated[Url, AfterValidator(fixed_text)] | None = None
+    """The server's URL, if it is not Amazon's."""
+    access_key: SecretText = Field(min_length=1)
+    """The key's id."""
+    secret_key: SecretReference
+    """The key, as `${secret|scope/name}`."""
+    session_token: SecretReference | None = None
+    """For a temporary key, as `${secret|scope/name}`."""
+
+    def bucket_options(self) -> dict[str, Any]:
+        """What clients.s3.Bucket takes."""
+        own = set(BucketOptions.model_fields)
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=own)
+
+    def secret_uses(self) -> Iterable[tuple[str, str | None]]:
+        return ((name, None) for name in secrets.references(self.bucket_options()))
+
+    def endpoints(self) -> Iterable[tuple[OptionPath, str]]:
+        return [(("endpoint",), endpoint_of(self.bucket_options()))]

@@ -1,0 +1,67 @@
+"""A job's entry point on a Nomad node. Nomad restarts it on any exit but 0."""
+
+import base64
+import os
+import signal
+import socket
+import sys
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+import msgspec
+
+from lyftctl.clients.s3 import Bucket
+from lyftctl.engine.runtime import children
+from lyftctl.engine.runtime.job_files import Orders, Report, read_report, write_report
+from lyftctl.engine.runtime.supervisor import Supervisor
+from lyftctl.engine.storage.remote_checkpoints import Fenced
+from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model.errors import LyftError
+from lyftctl.model.manifest import digest
+
+
+def _fetch_orders(run: RunFolder, job: str, pointer: str) -> int:
+    options, key = msgspec.json.decode(base64.b64decode(pointer))
+    try:
+        run.spec(job).write_bytes(Bucket(options).get(key)[0])
+    except LyftError as error:
+        write_report(run.status(job), Report("blocked", cause=str(error)))
+        return 1
+    return 0
+
+
+def _wait_for_node(orders: Orders) -> socket.socket:
+    """A pinned job may write files, which no lease guards. This lock is the kernel's, and leaves no file."""
+    lock = socket.socket(socket.AF_UNIX)
+    while True:
+        try:
+            lock.bind(f"\0lyftctl-{orders.run_id}-{digest(orders.job.name)[:16]}")
+        except OSError:
+            time.sleep(0.2)
+        else:
+            return lock
+
+
+def main(job: str, pointer: str) -> int:
+    run = RunFolder(Path(os.environ["LYFTCTL_RUN_FOLDER"]))
+    run.jobs.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_report(run.status(job), Report("starting"))
+    if children.wait(children.fork(lambda: _fetch_orders(run, job, pointer))):  # S3 must not be used here
+        return 1
+    orders = msgspec.json.decode(run.spec(job).read_bytes(), type=Orders)
+    with _wait_for_node(orders) if orders.job.placement and orders.job.placement.node else nullcontext():
+        Supervisor(run, job).run()
+    report = read_report(run.status(job))
+    if report.state == "failed" and report.cause == str(Fenced()):
+        return 1  # if this is the copy that Nomad wants, it is restarted and takes the lease again
+    if (
+        report.state == "failed" and orders.job.endless
+    ):  # a service that exits is restarted, even after an abort
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.pause()
+    return int(report.state == "stopped")
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:3]))

@@ -1,0 +1,184 @@
+"""A real S3 server and a real Nomad cluster, on loopback and in a temporary folder."""
+
+import json
+import os
+import random
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+from tests.support.project import eventually, kill
+from tests.support.tools import require
+
+ACCESS_KEY, SECRET_KEY, BUCKET = "made-up", "CANARY-S3-KEY", "logs"
+
+
+def free_ports(count):
+    """Below the range that the kernel hands out, so that no other test's connection takes one."""
+    ports = set()
+    while len(ports) < count:
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port := random.SystemRandom().randrange(11_000, 20_000)))
+            ports.add(port)
+    return list(ports)
+
+
+def get(url):
+    with suppress(httpx.HTTPError, ValueError):
+        return httpx.get(url, trust_env=False).raise_for_status().json()
+
+
+def start(folder, command):
+    with (folder / "log").open("ab") as log:
+        return subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+
+def family(process):
+    with suppress(psutil.NoSuchProcess):
+        return [process.pid, *(child.pid for child in psutil.Process(process.pid).children(recursive=True))]
+    return []
+
+
+def end(process):
+    for pid in family(process) if process.poll() is None else ():
+        kill(pid)
+    process.wait()
+
+
+class S3:
+    def __init__(self):
+        weed, self.folder = require("weed"), Path(tempfile.mkdtemp())
+        names = ["master.port", "volume.port", "filer.port", "s3.port"]
+        ports = dict(zip([*names, *(f"{name}.grpc" for name in names)], free_ports(8), strict=True))
+        keys = [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]
+        identity = {"name": "tests", "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
+        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        flags = [
+            "-s3",
+            "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
+            "-s3.config=s3.json",
+            "-master.telemetry=false",
+        ]
+        flags += ["-dir=.", "-volume.max=100", "-master.volumeSizeLimitMB=256", "-s3.port.iceberg=0"]
+        self.process = start(self.folder, [weed, "server", *flags, *(f"-{k}={v}" for k, v in ports.items())])
+        self.options = {
+            "bucket-name": BUCKET,
+            "endpoint": f"http://127.0.0.1:{ports['s3.port']}",
+            "access-key": ACCESS_KEY,
+            "secret-key": "${secret|s3/key}",
+        }
+        self._filer = f"http://127.0.0.1:{ports['filer.port']}"
+
+    def wait(self):
+        from lyftctl.clients.s3 import Bucket
+        from lyftctl.model.errors import LyftError
+
+        self.bucket = Bucket(self.options | {"secret-key": SECRET_KEY})
+
+        def ready():
+            with suppress(httpx.HTTPError, LyftError):
+                httpx.post(f"{self._filer}/buckets/{BUCKET}/", trust_env=False)
+                return self.bucket.put("ready", b"x" * 4096)
+
+        eventually(ready)
+
+    def keys(self, folder):
+        return [entry.key for entry in self.bucket.entries(folder)]
+
+    def events(self, folder):
+        keys = (key for key in self.keys(folder) if key.endswith(".jsonl"))
+        return [json.loads(line) for key in keys for line in self.bucket.get(key)[0].splitlines()]
+
+    def stop(self):
+        end(self.process)
+        shutil.rmtree(self.folder)
+
+
+class Nomad:
+    """Clients `a1` and `a2` in the pool `a`, and `b1` in `b`. Each has its own mount at `private`."""
+
+    def __init__(self):
+        self._nomad, self.folder, self.agents = require("nomad"), Path(tempfile.mkdtemp()), {}
+        if subprocess.run([require("unshare"), "-m", "true"], capture_output=True).returncode:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("Nomad's clients need a mount namespace")
+        self.private = self.folder / "private"
+        self.private.mkdir()
+        self._ports = iter(free_ports(12))
+        server = {"enabled": True, "bootstrap_expect": 1, "min_heartbeat_ttl": "3s", "heartbeat_grace": "4s"}
+        ports = self._configure("server", {"server": server})
+        self.address = f"http://127.0.0.1:{ports['http']}"
+        for name in ("a1", "a2", "b1"):
+            probes = {"fingerprint.denylist": "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"}
+            client = {"enabled": True, "node_pool": name[0], "servers": [f"127.0.0.1:{ports['rpc']}"]}
+            client |= {"options": probes | {"driver.allowlist": "raw_exec"}, "network_interface": "lo"}
+            client |= {"cpu_total_compute": 4000, "gc_disk_usage_threshold": 99}
+            self._configure(name, {"client": client, "plugin": {"raw_exec": {"config": {"enabled": True}}}})
+
+    def _configure(self, name, role):
+        (folder := self.folder / name).mkdir()
+        ports = {kind: next(self._ports) for kind in ("http", "rpc", "serf")}
+        config = {
+            "name": name,
+            "data_dir": str(folder / "data"),
+            "bind_addr": "127.0.0.1",
+            "ports": ports,
+            "advertise": dict.fromkeys(ports, "127.0.0.1"),
+            "disable_update_check": True,
+            "consul": dict.fromkeys(["auto_advertise", "server_auto_join", "client_auto_join"], False),
+        }
+        (folder / "config.json").write_text(json.dumps(config | role))
+        self.start(name)
+        return ports
+
+    def start(self, name):
+        """In its own mount namespace, which takes its allocations' mounts with it."""
+        mount = shlex.join(["mount", "-t", "tmpfs", "tmpfs", str(self.private)])
+        agent = shlex.join([self._nomad, "agent", "-config", "config.json"])
+        self.agents[name] = start(
+            self.folder / name, ["unshare", "-m", "sh", "-c", f"{mount} && exec {agent}"]
+        )
+
+    def wait(self):
+        def ready():
+            nodes = self.get("nodes") or []
+            connected = (
+                self.get(f"client/stats?node_id={it['ID']}") for it in nodes if it["Status"] == "ready"
+            )
+            return sum(map(bool, connected)) == 3
+
+        eventually(ready)
+
+    def get(self, path):
+        return get(f"{self.address}/v1/{path}")
+
+    def processes(self, name):
+        """The agent and its tasks, which outlive it."""
+        mine = f"{self.folder / name}/"
+        tasks = [
+            it.pid
+            for it in psutil.process_iter(["environ", "cmdline"])
+            if any(
+                mine in text for text in [*(it.info["environ"] or {}).values(), *(it.info["cmdline"] or ())]
+            )
+        ]
+        return {*family(self.agents[name]), *tasks}
+
+    def signal(self, name, number):
+        for pid in self.processes(name):
+            kill(pid, number)
+
+    def stop(self):
+        for name, agent in self.agents.items():
+            self.signal(name, signal.SIGKILL)
+            agent.wait()
+        shutil.rmtree(self.folder, ignore_errors=True)
