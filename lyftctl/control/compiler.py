@@ -20,6 +20,8 @@ def compile_workflow(workflow: Workflow) -> Manifest:
     edges = _edges_by_writer(specs, graph.job_of_each_step(members))
     endless_inputs = sum(feeds[name] for name, step in steps.items() if _is_endless(step))
     egress = None if workflow.egress is None else sorted(set(workflow.egress))
+    id_field = None if workflow.checkpoints else workflow.expect.id  # receipts are files in the state
+    copies = {name: _replica_names(name, own) for name, own in members.items()}
     jobs: dict[str, JobSpec] = {}
     for name in graph.in_order(upstream):
         own = members[name]
@@ -27,19 +29,48 @@ def compile_workflow(workflow: Workflow) -> Manifest:
             name,
             steps=[specs[step.name] for step in own],
             edges=edges[name],
-            upstream=upstream[name],
+            upstream=[copy for writer in upstream[name] for copy in copies[writer]],
             endless=any(map(_is_endless, own)) or any(jobs[writer].endless for writer in upstream[name]),
             workers=1 if any(map(_needs_one_worker, own)) else workflow.workers,
             files=dict(sorted(file for step in own for file in step.files.items())),
-            id_field=workflow.expect.id if any(step.output for step in own) else None,
+            id_field=id_field if any(step.output for step in own) else None,
             egress=egress if any(map(_reaches_out, own)) else None,
+            group=own[0].group,
+            placement=own[0].placement,
+            replicas=len(copies[name]),
         )
     owned = [
         each for name in sorted(steps) for each in _owned(steps[name], bool(feeds[name] & endless_inputs))
     ]
     if egress is not None:  # verify and destroy keep to it too
         owned = [replace(it, options=it.options | {"egress": egress}) if it.options else it for it in owned]
-    return Manifest(workflow.name, list(jobs.values()), owned, workflow.expect)
+    replicas = [
+        replace(job, name=copy, replica=index)
+        for job in jobs.values()
+        for index, copy in enumerate(copies[job.name])
+    ]
+    owned += _owned_on_cluster(workflow, replicas)
+    return Manifest(workflow.name, replicas, owned, workflow.expect, workflow.checkpoints)
+
+
+def _replica_names(job: str, members: list[Step]) -> list[str]:
+    count = max(step.replicas for step in members)
+    return [job] if count == 1 else [f"{job}~{number}" for number in range(1, count + 1)]
+
+
+def _owned_on_cluster(workflow: Workflow, jobs: list[JobSpec]) -> list[Owned]:
+    if (bucket := workflow.checkpoints) is None:
+        return []
+    namespaces: dict[str, dict[str, Any]] = {}
+    for it in filter(None, (job.placement for job in jobs)):
+        options = {"address": it.address, "namespace": it.namespace, "token": None}
+        known = namespaces.setdefault(f"{it.address} namespace {it.namespace}", options)
+        known["token"] = known["token"] or it.token
+    folder = f"s3://{bucket['bucket-name']}/{bucket['prefix']}/{workflow.run_id}"
+    return [
+        Owned("s3-checkpoints", folder, options=bucket),
+        *(Owned("nomad", address, options=namespaces[address]) for address in sorted(namespaces)),
+    ]
 
 
 def _inputs_feeding(steps: Mapping[str, Step]) -> dict[str, int]:

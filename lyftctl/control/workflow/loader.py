@@ -9,6 +9,7 @@ from typing import Any
 from lyftctl.control.workflow.document import Document, closest, suggestion
 from lyftctl.control.workflow.expectations import read_expect
 from lyftctl.control.workflow.ownership import check_ownership
+from lyftctl.control.workflow.placement import place
 from lyftctl.control.workflow.reading import Reader, from_disk
 from lyftctl.control.workflow.references import References
 from lyftctl.control.workflow.schema import JobFile, Named, WorkflowFile
@@ -25,6 +26,7 @@ from lyftctl.model.limits import MAX_STEPS
 
 PATTERN = "*.lyft.yaml"
 JOB_KEYS = ("input", "actions", "output")
+PLACEMENT_KEYS = ("group", "replicas")
 
 
 @dataclass(frozen=True)
@@ -110,10 +112,12 @@ class _Loader:
             references.check(step)
         check_ownership(document, steps.values(), base)
         check_egress(document, steps.values(), settings)
+        place(document, steps, settings)
         moves = read_moves(document, drafts)
         expect = read_expect(document, data.get("expect"), drafts, references)
         if document.problems or heading is None:
             raise LyftError(document.problems)
+        store = settings.checkpoints if any(step.placement for step in steps.values()) else None
         return Workflow(
             name=heading.name,
             deployment=self.prefix + heading.name,
@@ -129,6 +133,7 @@ class _Loader:
             workers=heading.workers,
             description=heading.description,
             egress=settings.egress,
+            checkpoints=store.options() if store else None,
             document=document,
         )
 
@@ -183,5 +188,6 @@ def _read_job(document: Document, name: str | None, data: dict[str, Any]) -> dic
         if step[key] is None:
             document.report((key,), "must not be empty")
             step[key] = FAULTY
+    step |= {key: data[key] for key in PLACEMENT_KEYS if key in data}
     name = name or "job"
     return {name: read_step(document, name, step, ())}

@@ -3,11 +3,13 @@
 Steps, components and `expect` are validated one by one, so that a fault in one hides none in another.
 """
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, SkipValidation, WithJsonSchema
 
 from lyftctl.engine.components.options import FieldName, LocalPath, Name, Options, Positive, Whole
+
+MAX_REPLICAS = 256
 
 
 def _as_list(value: Any) -> Any:
@@ -29,6 +31,11 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 Count = Annotated[Whole, Field(ge=0), WithJsonSchema({"type": "integer", "minimum": 0})]
+Replicas = Annotated[
+    Whole,
+    Field(ge=1, le=MAX_REPLICAS),
+    WithJsonSchema({"type": "integer", "minimum": 1, "maximum": MAX_REPLICAS}),
+]
 Choice = SkipValidation[dict[str, Any] | str]
 """A component: a map from its one name to its options, or the bare name if it needs none."""
 Sources = Annotated[
@@ -43,8 +50,6 @@ class Channel(Options):
 class StepOptions(Options):
     """A step has `input` or `from`, then any `actions`, then `output`, `dispatch` or neither."""
 
-    unsupported: ClassVar[tuple[str, ...]] = ("group", "replicas")
-
     description: str | None = None
     """A note for readers."""
     input: Choice | None = None
@@ -52,13 +57,18 @@ class StepOptions(Options):
     from_: Sources | None = None
     """The ports that it reads, each as `step` or `step.port`. Every step also has an `errors` port."""
     transport: Choice | None = None
-    """How events reach it: `channel` (in memory, the default) or `file-store` (durable)."""
+    """How events reach it: `channel` (in memory, the default) or, durably, `file-store` or `s3`."""
     actions: list[Choice] | None = None
     """What is done to each event, in order."""
     dispatch: Choice | None = None
     """Sends events to named ports, each of which some step must read."""
     output: Choice | None = None
     """Where its events go."""
+    group: Name | None = None
+    """Where it runs: a group of `lyftctl.yaml`. By default with the steps that it reads by channel, or
+    else on this machine."""
+    replicas: Replicas = 1
+    """Divides its input or durable transport among this many copies of its job. At most 256."""
     moved_from: Name | None = None
     """The step's former name, so that a renamed step keeps its progress."""
 
@@ -100,8 +110,6 @@ class Named(Options):
 
 
 class Heading(Named):
-    unsupported: ClassVar[tuple[str, ...]] = StepOptions.unsupported
-
     description: str | None = None
     """A note for readers."""
     context: dict[str, Any] | None = None
@@ -131,3 +139,7 @@ class JobFile(Heading):
     """What is done to each event, in order."""
     output: Choice
     """Where its events go."""
+    group: Name | None = None
+    """Where it runs: a group of `lyftctl.yaml`. By default on this machine."""
+    replicas: Replicas = 1
+    """Divides its input among this many copies of the job. At most 256."""

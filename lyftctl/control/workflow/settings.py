@@ -9,11 +9,13 @@ from pydantic import AfterValidator
 
 from lyftctl.clients import urls
 from lyftctl.control.workflow.document import Document
+from lyftctl.control.workflow.groups import CheckpointStore, Group
 from lyftctl.control.workflow.reading import Reader
 from lyftctl.control.workflow.typed import Step
 from lyftctl.control.workflow.validation import validate
-from lyftctl.engine.components.options import Options
+from lyftctl.engine.components.options import Name, Options
 from lyftctl.model.errors import LyftError
+from lyftctl.model.manifest import Placement
 
 FILE = "lyftctl.yaml"
 
@@ -29,6 +31,15 @@ class Settings(Options):
 
     egress: list[Annotated[str, AfterValidator(_host_and_port)]] | None = None
     """The only `host:port` pairs that jobs may reach, checked at plan and at each connection."""
+    groups: dict[Name, Group] = {}
+    """The places that a step's `group` can name: each is `local`, or `nomad` with its options."""
+    checkpoints: CheckpointStore | None = None
+    """Where a workflow with any job on Nomad keeps its checkpoints. Others keep them in the state."""
+
+    def placement(self, group: str | None) -> Placement | None:
+        """None on this machine."""
+        cluster = self.groups.get(group) if group else None
+        return cluster.nomad.placement() if cluster else None
 
 
 def read_settings(folder: Path, read: Reader) -> Settings:

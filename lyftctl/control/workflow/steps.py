@@ -36,7 +36,7 @@ class Draft:
 
 def read_step(document: Document, name: str, data: Any, where: Where) -> Draft:
     options, sound = salvage(document, StepOptions, {} if data is None else data, where)
-    step = Step(name, where)
+    step = Step(name, where, group=options.group, replicas=options.replicas)
     step.input = _part(document, INPUTS, options.input, (*where, "input"))
     step.dispatch = _part(document, DISPATCHES, options.dispatch, (*where, "dispatch"))
     step.output = _part(document, OUTPUTS, options.output, (*where, "output"))
@@ -45,6 +45,9 @@ def read_step(document: Document, name: str, data: Any, where: Where) -> Draft:
             step.actions.append(part)
     _read_transport(document, step, options)
     _check_shape(document, options, sound, where)
+    if options.replicas > 1 and sound and options.input is None and not step.durable:
+        hint = "set it on the step where events enter this job, or give this one a durable `transport`"
+        document.report((*where, "replicas"), "only an input or a durable transport can be divided", hint)
     has_output = options.output is not None
     return Draft(
         step,

@@ -10,7 +10,7 @@ from lyftctl.control.workflow.tree import Where
 from lyftctl.engine.components.base import Action, Dispatch, Input, Output, Transport
 from lyftctl.engine.components.registry import Kind
 from lyftctl.model.errors import Problem
-from lyftctl.model.manifest import Expect, Link
+from lyftctl.model.manifest import Expect, Link, Placement
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,15 @@ class Step:
     """Its transport is not a channel."""
     files: dict[str, str] = field(default_factory=dict)
     """The text of each file that its components refer to, by path."""
+    group: str | None = None
+    """Its own, or else that of the steps that it reads by channel."""
+    placement: Placement | None = None
+    replicas: int = 1
+    """As it is written, so only a job's entries have more than one."""
+
+    def is_entry(self) -> bool:
+        """Whether events enter its job here."""
+        return self.input is not None or self.durable
 
     def parts(self) -> Iterator[Part[Any]]:
         return filter(None, (self.input, self.transport, *self.actions, self.dispatch, self.output))
@@ -66,6 +75,8 @@ class Workflow:
     workers: int | None
     description: str | None
     egress: list[str] | None
+    checkpoints: dict[str, Any] | None
+    """The settings' bucket, if any step is on a cluster."""
     document: Document = field(repr=False, compare=False)
 
     def problem(self, step: str, message: str, hint: str | None = None, key: str | None = None) -> Problem:

@@ -123,11 +123,8 @@ def _report_keys(
         if error["type"] != "extra_forbidden":
             continue
         parent, key = where + place[:-1], str(error["loc"][-1])
-        if len(place) == 1 and key in getattr(model, "unsupported", ()):
-            document.report(parent, f"`{key}` is not supported in this version", "remove it", key=key)
-        else:
-            keys = _keys_at(model, error["loc"][:-1])
-            meant.add((parent, document.report_unknown(parent, "key", key, keys, key)))
+        keys = _keys_at(model, error["loc"][:-1])
+        meant.add((parent, document.report_unknown(parent, "key", key, keys, key)))
     for place, error in errors:
         if error["type"] == "missing" and (where + place, error["loc"][-1]) not in meant:
             document.report(where + place, f"{quoted(error['loc'][-1])} is required")

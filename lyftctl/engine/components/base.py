@@ -43,6 +43,14 @@ class OptionProblem:
     file: str | None = None
 
 
+@dataclass(frozen=True)
+class Unsafe:
+    reason: str
+    hint: str
+
+
+PIN_IT = "pin the group to one `node`"
+
 Sender = Callable[[Batch, str], list[Failure | None]]
 """Takes a batch and its key, and returns once each event is delivered (None) or rejected."""
 
@@ -122,6 +130,16 @@ class Component(Options):
     def owns(self, step: str) -> Iterable[Owned]:
         return ()
 
+    def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
+        """Why it cannot run on a cluster. A job that is not pinned may move to another node at any time."""
+        return None
+
+    def unsafe_in_replicas(self, files: Mapping[str, str]) -> str | None:
+        """Why several copies of its job cannot run at once."""
+        return (
+            "it keeps state, and each replica would see only some events" if self.keeps_state(files) else None
+        )
+
 
 class Input(Component):
     def endless(self) -> bool:
@@ -180,6 +198,10 @@ class Dispatch(Component):
 
 class Transport(Component):
     """A durable way for events to reach a step."""
+
+    def spans_hosts(self) -> bool:
+        """Whether its writers and its reader may be on different hosts."""
+        return True
 
     @abstractmethod
     def writer(self, context: JobContext, step: str) -> Sink: ...

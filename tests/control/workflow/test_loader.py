@@ -77,7 +77,8 @@ def test_option_and_graph_faults_come_in_one_pass(faults):
         "10: steps.spare: nothing reads `spare` (give it an `output`, or add a step with `from: spare`;"
         " to drop the events, use `output: {discard: {}}`)",
         "13: steps.write.from: unknown step `raed` (did you mean `read`?)",
-        "14: steps.write: `group` is not supported in this version (remove it)",
+        "14: steps.write.group: unknown group `edge`"
+        " (declare it under `groups` in lyftctl.yaml, as in `edge: local`)",
         "15: steps.write.output.file.path: expected text",
     ]
 
@@ -87,7 +88,6 @@ def test_option_and_graph_faults_come_in_one_pass(faults):
     [
         (JOB + "workers: 0", "4: workers: must be greater than 0"),
         (JOB + "workers: true", "not true or false"),
-        (JOB + "replicas: 2", "`replicas` is not supported"),
         (JOB + "actions: {add: {}}", "4: actions: expected a list"),
         (JOB + "actions: [null]", "expected one action"),
         (

@@ -10,7 +10,7 @@ from lyftctl.engine.calls import keys, replies
 from lyftctl.engine.calls.http_options import HttpOptions
 from lyftctl.engine.calls.policy import CircuitBreaker, Concurrency, Retry
 from lyftctl.engine.calls.reporter import Reporter
-from lyftctl.engine.components.base import Action, OptionPath, Preflight, StepContext
+from lyftctl.engine.components.base import Action, OptionPath, Preflight, StepContext, Unsafe
 from lyftctl.engine.components.container import ContainerOptions
 from lyftctl.engine.components.options import Duration, Options, Size, fixed_text
 from lyftctl.engine.pipeline.batch import Batch, Outcome, Transform, attempt
@@ -114,6 +114,10 @@ call:
 
     def preflight(self, site: Site) -> Preflight:
         return self.container.preflight(site) if self.container else Preflight()
+
+    def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
+        reason = "destroy and audit cannot reach the containers of a node"
+        return Unsafe(reason, "call a service by `http`, or use a local group") if self.container else None
 
     def owns(self, step: str) -> Iterable[Owned]:
         return self.container.owns(step) if self.container else ()

@@ -1,11 +1,12 @@
 import codecs
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from lyftctl.engine.components.base import Input
+from lyftctl.engine.components.base import PIN_IT, Input, Unsafe
 from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Options, Size, duration
 from lyftctl.engine.components.patterns import Pattern
 from lyftctl.engine.storage.content import Content
@@ -72,12 +73,26 @@ class Files(Input):
     """A longer line goes to `errors`, by its path, offset and length. At most 64 MiB."""
     file_path_field: FieldName | None = None
     """Add the file's path to each event, under this name."""
+    shared: bool = False
+    """The path is one file system on the nodes and on this machine. Nomad needs this, unless the
+    group is pinned to one node."""
 
     def endless(self) -> bool:
         return self.follow
 
     def reads_json(self) -> bool:
         return self.json_
+
+    def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
+        hint = f"{PIN_IT}; or, if every host mounts one file system there, set `shared: true`"
+        return None if pinned or self.shared else Unsafe("each node has its own files at this path", hint)
+
+    def unsafe_in_replicas(self, files: Mapping[str, str]) -> str | None:
+        if self.follow:
+            return "a followed file and the ones that it rotates into need one reader"
+        if self.start_at == "end":
+            return "with `start-at: end`, replicas that start at different times would disagree on the end"
+        return None
 
     def selection(self, base: Path) -> Selection:
         return Selection(base, self.path, self.exclude)

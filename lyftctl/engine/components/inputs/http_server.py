@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from lyftctl.engine.components.base import Input, OptionProblem, Preflight
+from lyftctl.engine.components.base import PIN_IT, Input, OptionProblem, Preflight, Unsafe
 from lyftctl.engine.components.options import FieldName, LocalPath, Options, Size
 from lyftctl.engine.listening import sockets
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Site, Source
@@ -69,6 +69,12 @@ class HttpServer(Input):
 
     def endless(self) -> bool:
         return True
+
+    def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
+        return None if pinned else Unsafe("senders would not know which node is listening", PIN_IT)
+
+    def unsafe_in_replicas(self, files: Mapping[str, str]) -> str | None:
+        return "only one job can listen on an address"
 
     def check(self, files: Mapping[str, str]) -> Iterable[OptionProblem]:
         if self._is_exposed() and not self.token:

@@ -1,10 +1,10 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, Self
 
 import msgspec
 from pydantic import model_validator
 
-from lyftctl.engine.components.base import Output, StepContext
+from lyftctl.engine.components.base import PIN_IT, Output, StepContext, Unsafe
 from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Options, Size
 from lyftctl.engine.pipeline.batch import Transform, each
 from lyftctl.engine.storage.endpoints import JobContext, Sink
@@ -54,6 +54,15 @@ class File(Output):
         if self.rotate and self.existing == "append":
             raise ValueError("`rotate` cannot go with `existing: append`: the file may be someone else's")
         return self
+
+    def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
+        hint = f"{PIN_IT}, or use `s3` or a shared `file-store`"
+        return (
+            None if pinned else Unsafe("a job that moved to another node would leave its file behind", hint)
+        )
+
+    def unsafe_in_replicas(self, files: Mapping[str, str]) -> str | None:
+        return "a file can have only one writer, unlike a `file-store`"
 
     def owns(self, step: str) -> Iterable[Owned]:
         options = {"rotates": True} if self.rotate else {}

@@ -1,6 +1,6 @@
 from collections.abc import Iterable
 
-from lyftctl.engine.components.base import Output
+from lyftctl.engine.components.base import Output, Unsafe
 from lyftctl.engine.components.options import LocalPath
 from lyftctl.engine.pipeline.batch import Parcel
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
@@ -22,6 +22,15 @@ class FileStore(Output):
 
     path: LocalPath
     """The folder."""
+    shared: bool = False
+    """The path is one file system on the nodes and on this machine. Nomad needs this, and apply
+    proves it before any event moves."""
+
+    def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
+        hint = "use `s3`; or, if the nodes and this machine mount one file system there, set `shared: true`"
+        return (
+            None if self.shared else Unsafe("a node's own folder is out of reach of verify and destroy", hint)
+        )
 
     def owns(self, step: str) -> Iterable[Owned]:
         return [Owned("store", self.path, step)]

@@ -21,6 +21,12 @@ class FileStoreEdge(Transport):
     """A folder for this edge alone."""
     max_bytes: Size = 1 << 30
     """Writers wait while the queue holds this much."""
+    shared: bool = False
+    """The path is one file system on every host that uses it, and on this machine. An edge that
+    crosses groups or is used from Nomad needs this, and apply proves it before any event moves."""
+
+    def spans_hosts(self) -> bool:
+        return self.shared
 
     def owns(self, step: str) -> Iterable[Owned]:
         return [Owned("edge", self.path, step)]

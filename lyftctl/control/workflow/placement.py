@@ -1,0 +1,88 @@
+"""Gives each step its group, and refuses what a group or replicas would make unsafe."""
+
+from collections.abc import Mapping
+
+from lyftctl.control.workflow import graph
+from lyftctl.control.workflow.document import Document
+from lyftctl.control.workflow.settings import FILE, Settings
+from lyftctl.control.workflow.typed import Step
+
+
+def place(document: Document, steps: Mapping[str, Step], settings: Settings) -> None:
+    for step in steps.values():
+        _check_group(document, step, settings)
+    if document.problems:  # the rest needs a sound graph, and every script's text
+        return
+    for name in graph.in_order(graph.step_graph(steps.values())):
+        step = steps[name]
+        if not step.durable:
+            _join_channels(document, step, steps)
+        step.placement = settings.placement(step.group)
+        _check_edge(document, step, steps)
+        _check_on_nomad(document, step)
+    for members in graph.cut_into_jobs(steps).values():
+        _check_replicas(document, members)
+
+
+def _check_group(document: Document, step: Step, settings: Settings) -> None:
+    where = (*step.where, "group")
+    if step.group and not settings.groups:
+        hint = f"declare it under `groups` in {FILE}, as in `{step.group}: local`"
+        document.report(where, f"unknown group `{step.group}`", hint)
+    elif step.group and step.group not in settings.groups:
+        document.report_unknown(where, "group", step.group, settings.groups)
+    elif settings.placement(step.group) and not settings.checkpoints:
+        message = f"`{step.group}` is on Nomad, where a job must find its checkpoints from any node"
+        document.report(where, message, f"add `checkpoints: {{s3: ...}}` to {FILE}")
+
+
+def _whereabouts(step: Step) -> str:
+    return f"`{step.name}` is in " + (f"group `{step.group}`" if step.group else "no group")
+
+
+def _writer_elsewhere(step: Step, steps: Mapping[str, Step]) -> Step | None:
+    return next((steps[link.step] for link in step.links if steps[link.step].group != step.group), None)
+
+
+def _join_channels(document: Document, step: Step, steps: Mapping[str, Step]) -> None:
+    step.group = step.group or next(filter(None, (steps[link.step].group for link in step.links)), None)
+    if writer := _writer_elsewhere(step, steps):
+        message = f"a channel cannot cross groups: {_whereabouts(writer)}, and {_whereabouts(step)}"
+        hint = "give this step a durable `transport`: `s3`, or a shared `file-store`"
+        document.report((*step.where, "from"), message, hint)
+
+
+def _check_edge(document: Document, step: Step, steps: Mapping[str, Step]) -> None:
+    writer = _writer_elsewhere(step, steps)
+    if step.transport and (writer or step.placement) and not step.transport.component.spans_hosts():
+        why = f"{_whereabouts(writer)}, and {_whereabouts(step)}" if writer else f"`{step.group}` is on Nomad"
+        message = f"{why}, but one path on two hosts need not be the same storage"
+        hint = "use `s3`; or, if every host mounts one file system there, set `shared: true`"
+        document.report(step.transport.where, message, hint)
+
+
+def _check_on_nomad(document: Document, step: Step) -> None:
+    if step.placement is None:
+        return
+    for part in step.parts():
+        if unsafe := part.component.unsafe_on_cluster(pinned=step.placement.node is not None):
+            document.report(part.where, f"`{step.group}` is on Nomad, but {unsafe.reason}", unsafe.hint)
+
+
+def _check_replicas(document: Document, members: list[Step]) -> None:
+    first, *others = (step for step in members if step.is_entry())
+    for step in others:
+        if step.replicas != first.replicas:
+            message = (
+                f"channels join `{first.name}` and `{step.name}` in one job, "
+                f"so they cannot have {first.replicas} and {step.replicas} replicas"
+            )
+            document.report(step.where, message, "give both the same `replicas`", key="replicas")
+    if all(step.replicas == 1 for step in members):
+        return
+    hint = "remove `replicas`, or put a durable transport between the replicas and this step"
+    for step in members:
+        for part in step.parts():
+            if reason := part.component.unsafe_in_replicas(step.files):
+                way_out = "remove `replicas`" if part is step.input else hint
+                document.report(part.where, f"this cannot run under `replicas`: {reason}", way_out)
