@@ -109,8 +109,13 @@ class Confinement:
             yield from self._job_faults(part, base)
 
     def _job_faults(self, part: DeploymentPlan, base: Path) -> Iterator[str]:
-        allowed = self.settings().egress
+        settings = self.settings()
+        allowed, store = settings.egress, settings.checkpoints
+        if part.manifest.checkpoints not in (None, store and store.options()):
+            yield "its checkpoints are not where the root's `checkpoints` say; plan again"
         for job in part.manifest.jobs:
+            if job.placement != settings.placement(job.group):
+                yield f"job {job.name} is not placed as the root's `groups` say; plan again"
             held = allowed is None or (job.egress is not None and set(job.egress) <= set(allowed))
             for step in job.steps:
                 for component in components_of(step):

@@ -105,6 +105,9 @@ def _set_up(job: JobSpec) -> dict[str, Any]:
         "workers": job.workers or "one for each core",
         "endless": job.endless,
         "id": job.id_field,
+        "group": job.group,
+        "nomad": msgspec.to_builtins(job.placement),
+        "replicas": job.replicas,
     }
 
 

@@ -48,6 +48,8 @@ class Placement(Struct, frozen=True):
     steps: list[str]
     workers: int | None
     endless: bool
+    group: str | None
+    replicas: int
 
 
 class Boundary(Struct, frozen=True):
@@ -92,6 +94,7 @@ class Preview(Struct, frozen=True):
 def preview(workflow: Workflow) -> Preview:
     manifest = compile_workflow(workflow)
     specs, steps = manifest.steps(), workflow.steps.values()
+    jobs = {job.steps[0].name: job for job in manifest.jobs}  # replicas are shown once
     return Preview(
         workflow=workflow.name,
         canonical_fields=_fields(workflow),
@@ -103,11 +106,11 @@ def preview(workflow: Workflow) -> Preview:
             for link in spec.links
         ],
         placement=[
-            Placement(job.name, [it.name for it in job.steps], job.workers, job.endless)
-            for job in manifest.jobs
+            Placement(name, [it.name for it in job.steps], job.workers, job.endless, job.group, job.replicas)
+            for name, job in jobs.items()
         ],
         storage_boundaries=[
-            Boundary(job.name, edge.step, edge.transport) for job in manifest.jobs for edge in job.edges
+            Boundary(name, edge.step, edge.transport) for name, job in jobs.items() for edge in job.edges
         ],
         arithmetic=_arithmetic(manifest.expect),
         proposed_writes=[write for step in steps for write in _writes(step)],

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, ComponentSpec, JobSpec, Manifest, StepSpec
 from lyftctl.views.lines import visible
 
@@ -31,6 +33,17 @@ def arrows(manifest: Manifest) -> list[Arrow]:
     ]
 
 
+def drawn_jobs(manifest: Manifest) -> list[JobSpec]:
+    """One for each set of replicas, under the name that they share."""
+    return [replace(job, name=job.steps[0].name) for job in manifest.jobs if not job.replica]
+
+
+def placing(job: JobSpec) -> list[str]:
+    """Its group and its replicas. Empty for a single job in no group."""
+    group = [f"group {job.group}{' on Nomad' if job.placement else ''}"] if job.group else []
+    return group + [f"{job.replicas} replicas"] * (job.replicas > 1)
+
+
 def parts(step: StepSpec) -> list[ComponentSpec]:
     """In the order that an event meets them."""
     return [it for it in (step.input, *step.actions, step.dispatch, step.output) if it]
@@ -43,7 +56,7 @@ def _caption(step: StepSpec) -> list[str]:
 
 
 def _title(manifest: Manifest, job: JobSpec) -> str:
-    return visible(f"job {job.name} of {manifest.workflow}")
+    return visible(", ".join([f"job {job.name} of {manifest.workflow}", *placing(job)]))
 
 
 def _nodes(manifest: Manifest, number: int) -> dict[str, str]:
@@ -54,7 +67,7 @@ def mermaid(manifests: Sequence[Manifest]) -> Iterator[str]:
     yield "flowchart LR"
     for number, manifest in enumerate(manifests):
         nodes = _nodes(manifest, number)
-        for position, job in enumerate(manifest.jobs):
+        for position, job in enumerate(drawn_jobs(manifest)):
             yield f"  subgraph w{number}j{position}[{_for_mermaid(_title(manifest, job))}]"
             yield from (f"    {nodes[step.name]}[{_for_mermaid(*_caption(step))}]" for step in job.steps)
             yield "  end"
@@ -72,7 +85,7 @@ def dot(manifests: Sequence[Manifest]) -> Iterator[str]:
     yield from ("digraph {", "  rankdir=LR", "  node [shape=box, style=rounded]")
     for number, manifest in enumerate(manifests):
         nodes = _nodes(manifest, number)
-        for position, job in enumerate(manifest.jobs):
+        for position, job in enumerate(drawn_jobs(manifest)):
             yield f"  subgraph cluster_w{number}j{position} {{"
             yield f"    label={_for_dot(_title(manifest, job))}"
             yield from (f"    {nodes[step.name]} [label={_for_dot(*_caption(step))}]" for step in job.steps)

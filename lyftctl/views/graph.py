@@ -7,6 +7,7 @@ from typing import Any
 
 from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, ComponentSpec, JobSpec, Manifest, StepSpec
 from lyftctl.model.text import plural
+from lyftctl.views.diagram import placing
 from lyftctl.views.lines import Line, Node, Span, bold, dim, literal, tree
 
 Readers = Mapping[str, list[str]]
@@ -18,15 +19,14 @@ def graph(manifest: Manifest, jobs: Sequence[JobSpec]) -> Iterator[Line]:
     for step in manifest.steps().values():
         for link in step.links:
             readers[link.step][link.port].append(step.name)
-    for job in jobs:
+    for job in {job.steps[0].name: job for job in jobs}.values():  # replicas are drawn once
         yield from tree(Node(_job(job), [_step(step, readers[step.name]) for step in job.steps]))
 
 
 def _job(job: JobSpec) -> Line:
     workers = plural(job.workers, "worker") if job.workers else "a worker for each core"
-    return Line(
-        bold(f"job {job.name}"), dim(f" ({'endless' if job.endless else 'finite'}, local, {workers})")
-    )
+    traits = ["endless" if job.endless else "finite", *(placing(job) or ["local"]), workers]
+    return Line(bold(f"job {job.steps[0].name}"), dim(f" ({', '.join(traits)})"))
 
 
 def _step(step: StepSpec, readers: Readers) -> Node:

@@ -91,3 +91,16 @@ def test_a_version_from_a_subfolder_is_planned_under_the_roots_current_egress(pr
     project.write("lyftctl.yaml", "egress: []")
     with pytest.raises(LyftError, match="egress"):
         confinement.check_plan(plan)
+
+
+def test_a_subfolders_groups_cannot_be_used(project):
+    project.write("sub/lyftctl.yaml", "groups: {mine: local}")
+    job = {"name": "flow", "group": "mine", "input": {"echo": {"event": "a"}}, "output": "discard"}
+    confinement = Confinement(project.root, project / "state")
+    versions.upsert(confinement.state, project.write("sub/flow.lyft.yaml", yaml.safe_dump(job)))
+    versions.publish(confinement.state, "flow")
+    with pytest.raises(LyftError, match="unknown group"):
+        confined_versions.create(confinement, "flow", None, Inputs())
+    versions.create(confinement.state, "flow")
+    with pytest.raises(LyftError, match="unknown group"):
+        confined_versions.plan(confinement, "flow", [])

@@ -50,11 +50,19 @@ def publish(folder: Path, workflow: str) -> Version:
     return version
 
 
-def create(folder: Path, workflow: str, version: int | None = None, inputs: Inputs = NO_INPUTS) -> Binding:
+def create(
+    folder: Path,
+    workflow: str,
+    version: int | None = None,
+    inputs: Inputs = NO_INPUTS,
+    *,
+    settings_in: Path | None = None,
+) -> Binding:
     """Starts nothing. A deployment that exists is bound to this version, for its next plan."""
     state, name = State(folder), inputs.prefix + workflow
     chosen = catalog.version(state, workflow, version)
-    loaded = restore(catalog.snapshot(state, chosen), _base(state, name, chosen), inputs, new_run_id())
+    snapshot = catalog.snapshot(state, chosen)
+    loaded = restore(snapshot, _base(state, name, chosen), inputs, new_run_id(), settings_in)
     if loaded.deployment != name:
         raise LyftError(f"these variables rename {workflow} to {loaded.name}", "Use --prefix for that.")
     compile_workflow(loaded)
@@ -111,10 +119,13 @@ def history(folder: Path, name: str | None) -> Binding:
     return bound
 
 
-def plan_deployment(folder: Path, name: str, *, allowed: Sequence[str] = ()) -> Plan:
+def plan_deployment(
+    folder: Path, name: str, *, allowed: Sequence[str] = (), settings_in: Path | None = None
+) -> Plan:
+    """`settings_in` is the folder whose settings apply, if not the version's own."""
     state, bound = State(folder), history(folder, name)
     version = catalog.version(state, bound.workflow, bound.version)
-    return _plan(state, bound, version, _last_apply(bound, bound.version), allowed)
+    return _plan(state, bound, version, _last_apply(bound, bound.version), allowed, settings_in=settings_in)
 
 
 def plan_rollback(
@@ -138,9 +149,10 @@ def _plan(
     applied_at: int | None,
     allowed: Sequence[str],
     back: bool = False,
+    settings_in: Path | None = None,
 ) -> Plan:
     inputs, snapshot = Inputs(bound.prefix, bound.variables), catalog.snapshot(state, version)
-    workflow = restore(snapshot, _base(state, bound.name, version), inputs, bound.run_id)
+    workflow = restore(snapshot, _base(state, bound.name, version), inputs, bound.run_id, settings_in)
     if applied_at is not None:
         renames = _undone(bound.history[applied_at + 1 :])
         moves = {new: old for new, old in renames.items() if old in workflow.steps}

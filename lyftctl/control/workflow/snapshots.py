@@ -26,14 +26,17 @@ def origin_of(workflow: Workflow, files: Mapping[Path, bytes], inputs: Inputs) -
     return Origin(snapshot, {name: given[name] for name in workflow.variables})
 
 
-def restore(snapshot: Snapshot, base: Path, inputs: Inputs, run_id: str) -> Workflow:
+def restore(
+    snapshot: Snapshot, base: Path, inputs: Inputs, run_id: str, settings_in: Path | None = None
+) -> Workflow:
+    """`settings_in` is the folder whose settings apply, if not `base`."""
     base = base.resolve()
     files = {base / name: text.encode() for name, text in snapshot.texts.items()}
     files |= {base / name: base64.b64decode(text) for name, text in snapshot.binaries.items()}
 
     def read(path: Path) -> bytes:
         if path == base / settings.FILE:  # policy: an old version must not bring back an old egress list
-            return from_disk(path)
+            return from_disk((settings_in or base) / settings.FILE)
         if path not in files:
             raise LyftError("it is not part of this version", "upsert with the same variables, and publish")
         return files[path]

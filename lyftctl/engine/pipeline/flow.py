@@ -221,7 +221,7 @@ class _Flow:
         name = step.spec.name
         if step.output and (limits := step.output.batching()):
             entered = visit.as_entered(batch.rows) if step.actions else []
-            self._result.boxed += parcels.batches_to_send(name, batch, limits, entered)
+            self._result.boxed += parcels.batches_to_send(self._pipeline.job, name, batch, limits, entered)
             visit.counts[BOXED] += len(batch)
             return
         if step.last:

@@ -15,6 +15,7 @@ from lyftctl.engine.pipeline.batch import Batch, Chunk, Parcel, Trail
 from lyftctl.engine.storage import receipts
 from lyftctl.model import fields
 from lyftctl.model.ledger import UNBOXED, Event
+from lyftctl.model.manifest import JobSpec
 
 Entered = tuple[Event, tuple[int, str] | None]
 """An event as a failure would record it, and the action that made it, if any."""
@@ -61,7 +62,16 @@ def receipts_for(events: list[Event], lines: list[bytes], id_field: str) -> list
     return [receipts.encode(ids, lines)]
 
 
-def batches_to_send(step: str, batch: Batch, limits: Batching, entered: list[Entered]) -> Iterator[Chunk]:
+def _batch_key(job: JobSpec) -> str:
+    """One that this replica takes, so that no other, starting meanwhile, sends the batch as well."""
+    while True:
+        if job.takes(key := f"{time.time_ns()}-{secrets.token_hex(8)}-"):
+            return key
+
+
+def batches_to_send(
+    job: JobSpec, step: str, batch: Batch, limits: Batching, entered: list[Entered]
+) -> Iterator[Chunk]:
     """`entered` is empty if the events are still as they entered."""
     lines, table, start = json_lines(batch), batch.table, 0
     while start < len(lines):
@@ -76,7 +86,7 @@ def batches_to_send(step: str, batch: Batch, limits: Batching, entered: list[Ent
             lines=[table.lines[row] for row in rows],
             children={index: table.children[row] for index, row in enumerate(rows) if row in table.children},
             limit=sys.maxsize,
-            batch_key=f"{time.time_ns()}-{secrets.token_hex(8)}-",
+            batch_key=_batch_key(job),
             entered=_encode(entered[start:end]),
         )
         start = end

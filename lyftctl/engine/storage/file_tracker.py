@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from msgspec.structs import replace
+from xxhash import xxh32_hexdigest
 
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.storage.checkpoints import Commit, Progress
@@ -52,13 +53,22 @@ def positions(progress: Progress, step: str) -> dict[str, Position]:
     return progress.marks(step, POSITION, Position)
 
 
+def _new_generation(file: Found) -> str:
+    """Its first part picks the replica. Every replica works out the same one, and an heir keeps it."""
+    return f"{xxh32_hexdigest(str(file.stat.st_ino).encode())}-{secrets.token_hex(8)}"
+
+
+def _registered(known: Mapping[str, Position]) -> set[object]:
+    return {(generation, it.inode, it.first) for generation, it in known.items()}
+
+
 class FileTracker:
     def __init__(self, context: JobContext, step: str, selection: Selection, options: ReadOptions) -> None:
         self._context, self._step, self._selection, self._options = context, step, selection, options
         self._skipping = options.skips_existing(context.progress, step)
         self._changes = Commit()
-        self.known = positions(context.progress, step)
-        """By generation, ahead of the checkpoint."""
+        self.known = {key: it for key, it in positions(context.progress, step).items() if self._owns(key)}
+        """This replica's, by generation, ahead of the checkpoint."""
         self.damaged: dict[str, str] = {}
         """By generation, or by name for an archive that could not even be begun."""
 
@@ -69,12 +79,12 @@ class FileTracker:
         still_open: Collection[str] = (),
     ) -> Survey:
         """Every file in the answer has a generation. Those that may be read have `position.first` too."""
-        found, urgent = survey(self._selection, self.known, checked), Commit()
+        found, urgent = self._survey(checked), Commit()
         self.damaged = {key: why for key, why in self.damaged.items() if key in self.known}
         for file in found.files:
             if file.position.first is None and file.stat.st_size:
                 self._begin(file, found, may_begin)
-            file.generation = file.generation or secrets.token_hex(8)
+            file.generation = file.generation or _new_generation(file)
             before = self.known.get(file.generation)
             if file.already_read or (self._skipping and file.position.first):
                 self._skip_to_end(file)
@@ -90,6 +100,29 @@ class FileTracker:
             {key: it for key, it in found.gone.items() if it.truncated or key not in still_open}
         )
         return found
+
+    def _owns(self, generation: str) -> bool:
+        return self._context.job.takes(generation.partition("-")[0])
+
+    def _survey(self, checked: Mapping[str, Stamp]) -> Survey:
+        """This replica's share. It takes the others' positions to tell their files' heirs from new files."""
+        others = self._others()
+        while True:
+            found = survey(self._selection, others | self.known, checked)
+            before, others = others, self._others()
+            if _registered(before) == _registered(others):  # else it may have met an heir and not known it
+                break
+        return Survey(
+            [file for file in found.files if self._owns(file.generation or _new_generation(file))],
+            {key: it for key, it in found.gone.items() if self._owns(key)},
+        )
+
+    def _others(self) -> dict[str, Position]:
+        if self._context.job.replicas == 1:
+            return {}
+        saved = self._context.checkpoints.marks([self._step], POSITION, Position)
+        known = {key.removeprefix(POSITION): it for (_, key), it in saved.items()}
+        return {key: it for key, it in known.items() if not self._owns(key)}
 
     def _begin(self, file: Found, others: Survey, may_begin: MayBegin) -> None:
         with peek(self._selection, file.name, file.stat.st_ino) as content:

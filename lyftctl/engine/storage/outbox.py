@@ -25,7 +25,8 @@ class Outbox(Source):
         self._waiting: deque[Chunk] = deque()
         for step in context.job.steps:
             saved = context.progress.marks(step.name, OUTBOX, Chunk)
-            self._waiting += (replace(saved[key], step=step.name) for key in sorted(saved))
+            own = filter(context.job.takes, sorted(saved))
+            self._waiting += (replace(saved[key], step=step.name) for key in own)
 
     def take(self, budget: int) -> Taken | None:
         if not self._waiting:

@@ -42,7 +42,8 @@ def read(site: Site, step: str) -> Iterator[Receipt]:
 
 class ReceiptSink(Sink):
     def __init__(self, context: JobContext, step: str) -> None:
-        self._key = (step, RECEIPTS)
+        replica = context.job.replica
+        self._key = (step, f"{RECEIPTS}:{replica}" if replica else RECEIPTS)
         saved = context.progress.mark(*self._key, Book)
         self._book = self._saved = saved or Book(secrets.token_hex(8))
         self._path = context.run.receipts / self._book.file

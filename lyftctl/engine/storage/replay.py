@@ -125,6 +125,8 @@ class Replay(Source):
             self._serving, self._look_at = None, 0.0
 
     def _look(self) -> None:
+        if self._context.job.replica:  # the first serves them all
+            return
         checkpoints = self._context.checkpoints
         self._look_at = time.monotonic() + LOOK_SECONDS
         if requests := checkpoints.marks(self._steps, REPLAY, Request):

@@ -132,7 +132,7 @@ class _Look:
         """A copy or an archive takes over the position of an original that is gone."""
         newcomers = [file for file in self.found if file.position.first is None and file.stat.st_size]
         by_first = defaultdict(list)
-        for generation, position in sorted(self.gone.items(), key=lambda item: -item[1].offset):
+        for generation, position in sorted(self.gone.items(), key=lambda item: (-item[1].offset, item[0])):
             if position.first and newcomers:
                 by_first[position.first].append(generation)
         sizes, old_names = {size for size, _ in by_first}, {position.path for position in self.gone.values()}

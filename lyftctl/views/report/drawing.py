@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 from lyftctl.model.ledger import DEAD, DELIVERED, DISCARDED, DROPPED, PORT, READ, Counts, pending
 from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, JobSpec, Manifest, StepSpec
-from lyftctl.views.diagram import Arrow, parts
+from lyftctl.views.diagram import Arrow, drawn_jobs, parts, placing
 from lyftctl.views.lines import literal, visible
 from lyftctl.views.report.layout import Cell, Layout, lay_out
 from lyftctl.views.report.markup import tag
@@ -26,7 +26,7 @@ def drawing(manifest: Manifest, counts: Counts | None) -> Element:
     return tag(
         "svg",
         tag("title", f"The steps of {manifest.workflow}"),
-        *(_job(job, layout) for job in manifest.jobs),
+        *(_job(job, layout) for job in drawn_jobs(manifest)),
         *(_arrow(arrow, route, heights[arrow]) for arrow, route in layout.routes.items()),
         *(_label(arrow, route[0], heights[arrow], counts) for arrow, route in layout.routes.items()),
         *(_step(steps[name], cell, (counts or {}).get(name, {})) for name, cell in layout.steps.items()),
@@ -56,7 +56,7 @@ def _job(job: JobSpec, layout: Layout) -> Element:
     cells = [layout.steps[step.name] for step in job.steps]
     x, y = min(map(_x, cells)) - PADDING, min(map(_y, cells)) - HEADING
     width, height = max(map(_x, cells)) + WIDTH + PADDING - x, max(map(_y, cells)) + HEIGHT + PADDING - y
-    name = f"job {job.name}"
+    name = ", ".join([f"job {job.name}", *placing(job)])
     return tag(
         "g",
         tag("title", f"{name}, {'endless' if job.endless else 'finite'}"),

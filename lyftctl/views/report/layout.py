@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from lyftctl.model.manifest import JobSpec, Manifest
-from lyftctl.views.diagram import Arrow, arrows
+from lyftctl.views.diagram import Arrow, arrows, drawn_jobs
 
 BETWEEN_JOBS = 0.6
 """In rows."""
@@ -31,7 +31,7 @@ class Layout:
 
 def lay_out(manifest: Manifest) -> Layout:
     layout, top = Layout(), 0.0
-    for job in manifest.jobs:
+    for job in drawn_jobs(manifest):
         for step in job.steps:
             column = max((layout.steps[link.step].column + 1 for link in step.links), default=0)
             layout.steps[step.name] = Cell(job.name, column)
@@ -41,7 +41,7 @@ def lay_out(manifest: Manifest) -> Layout:
             route.append(Cell(route[0].job, column, [route[-1]]))
         target.sources.append(route[-1])
         layout.routes[arrow] = [*route, target]
-    for job in manifest.jobs:
+    for job in drawn_jobs(manifest):
         top += _fill_band(layout, job, top) + BETWEEN_JOBS
     return layout
 

@@ -39,6 +39,7 @@ class Echo(Input):
                 Commit({(step, SENT + key): True}),
             )
             for key, number, line in self._unsent(context.progress, step)
+            if context.job.takes(key)
         )
 
     def _unsent(self, progress: Progress, step: str) -> Iterator[tuple[str, int, bytes]]:

@@ -16,7 +16,7 @@ from lyftctl.engine.storage.file_source import FileSource
 from lyftctl.engine.storage.file_tracker import FileTracker, ReadOptions, positions
 from lyftctl.engine.storage.follower import Follower
 from lyftctl.engine.storage.survey import Found, survey
-from lyftctl.model.errors import describe
+from lyftctl.model.errors import JobFailed, describe
 from lyftctl.model.limits import DEFAULT_LINE_BYTES, MAX_LINE_BYTES
 
 
@@ -99,6 +99,8 @@ class Files(Input):
 
     def open(self, context: JobContext, step: str) -> Source:
         selection, options = self._selection(context), self._read_options()
+        if context.job.placement and not (self.follow or self.allow_empty):  # plan cannot see a node's files
+            self._require_a_file(context, step)
         tracker = FileTracker(context, step, selection, options)
         return Follower(tracker, selection, options) if self.follow else FileSource(tracker, options)
 
@@ -126,6 +128,10 @@ class Files(Input):
             if not file.position.offset and file.name in replaced
         ]
         return backlog
+
+    def _require_a_file(self, site: Site, step: str) -> None:
+        if not survey(self._selection(site), positions(site.progress, step)).files:
+            raise JobFailed(f"step {step}: {self._why_no_file(site.base)}")
 
     def _why_no_file(self, base: Path) -> str:
         if (base / self.path).is_dir():

@@ -1,0 +1,111 @@
+import gzip
+import json
+
+import pytest
+
+from lyftctl.engine.components.inputs.files import Files
+from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
+from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model.errors import JobFailed
+from lyftctl.model.manifest import JobSpec, Placement
+from tests.support.project import edge, eventually, files, lines, numbered
+
+
+def context_of(base, checkpoints, job):
+    run = RunFolder(base / "state/runs/run")
+    return JobContext(base, run, "run", checkpoints.read(), job, checkpoints, lambda *_: None)
+
+
+def read_as_replicas(base, checkpoints, count):
+    ids = []
+    for replica in range(count):
+        job, changes = JobSpec("read", [], replica=replica, replicas=count), Commit()
+        source = Files(path="in/*", json=True).open(context_of(base, checkpoints, job), "read")
+        while taken := source.take(1 << 20):
+            ids += [json.loads(line)["id"] for line in taken.chunk.data.splitlines()] if taken.chunk else []
+            changes.absorb(taken.changes)
+        checkpoints.commit(changes)
+    return sorted(ids)
+
+
+def write_files(project, letter, count=12):
+    ids = [f"{letter}{number}" for number in range(count)]
+    for id in ids:
+        project.write(f"in/{id}", lines(id))
+    return ids
+
+
+def stored_ids(project):
+    return sorted(id for path in (project / "out/store").glob("*.jsonl") for id in project.ids(path))
+
+
+@pytest.mark.parametrize("then", [1, 3, 5])
+def test_a_file_has_one_reader_through_renames_archives_and_a_new_count(project, then):
+    ids = write_files(project, "a")
+    with Checkpoints.in_memory() as checkpoints:
+        assert read_as_replicas(project.root, checkpoints, 3) == sorted(ids)
+        for id in ids:
+            project.append(f"in/{id}", lines(f"{id}+"))
+        for id in ids[:6]:
+            project.write(f"in/{id}.gz", gzip.compress((project / f"in/{id}").read_bytes()))
+        for id in ids[:6]:
+            (project / f"in/{id}").unlink()
+        for id in ids[6:]:
+            (project / f"in/{id}").rename(project / f"in/{id}.1")
+        assert read_as_replicas(project.root, checkpoints, then) == sorted(f"{id}+" for id in ids)
+        assert read_as_replicas(project.root, checkpoints, 2) == []
+
+
+def test_a_finite_input_with_no_file_fails_on_a_node(tmp_path):
+    placement = Placement("http://127.0.0.1:4646", "default", "default", "one", None, "python", 1, 1)
+    with Checkpoints.in_memory() as checkpoints:
+        context = context_of(tmp_path, checkpoints, JobSpec("read", [], placement=placement))
+        with pytest.raises(JobFailed, match="no file matches"):
+            Files(path="in/*").open(context, "read")
+        assert Files(**{"path": "in/*", "allow-empty": True}).open(context, "read").exhausted()
+
+
+def test_crashes_and_changes_of_count_lose_and_repeat_nothing(project):
+    ids = []
+    for letter, count in zip("abc", (3, 2, 1), strict=True):
+        ids += write_files(project, letter)
+        step = {"input": files("in/*"), "replicas": count, "output": edge("out/store")}
+        project.workflow({"copy": step}, workers=1, expect={"id": "id", "outputs": {"copy": {"ids": ids}}})
+        project.arm("after-register", "after-receipt-sync")
+        project.apply()
+        assert stored_ids(project) == sorted(ids)
+        project.run("verify")
+
+
+def test_batches_left_unsent_are_sent_once_by_a_new_count(project, serve):
+    received, answer = [], [503]
+
+    def reply(request):
+        if (status := answer[0]) == 200:
+            received.append(request)
+        return status
+
+    ids, server = numbered(12), serve(reply)
+    step = {
+        "input": {"echo": {"event": lines(*ids), "json": True}},
+        "output": {"http-post": {"url": server.url}},
+    }
+    project.workflow({"post": step | {"replicas": 2}}, workers=1)
+    applying = project.spawn("apply", "--auto-approve")
+    eventually(lambda: server.requests)
+    applying.kill()
+    applying.wait()
+    project.kill_jobs()
+    answer[0] = 200
+    project.workflow({"post": step | {"replicas": 3}}, workers=1)
+    project.apply()
+    sent = b"".join(request.body for request in received)
+    assert [sent.count(f'"{id}"'.encode()) for id in ids] == [1] * len(ids)
+
+
+def test_replicas_are_drawn_once(project):
+    project.workflow({"copy": {"input": files("in/*"), "replicas": 3, "output": "discard"}})
+    write_files(project, "a", 1)
+    for command in ("plan", "graph"):
+        assert project.run(command, code=None).stdout.count("3 replicas") == 1
