@@ -6,6 +6,7 @@ from lyftctl.control.resources.container import Containers
 from lyftctl.control.resources.file import File
 from lyftctl.control.resources.folder import Folder
 from lyftctl.control.resources.objects import Objects
+from lyftctl.control.resources.s3 import S3Edge, S3Store
 from lyftctl.control.resources.store import Edge, Store
 
 KINDS: dict[str, Resource] = {
@@ -15,6 +16,8 @@ KINDS: dict[str, Resource] = {
     "file": File(),
     "store": Store(),
     "edge": Edge(),
+    "s3-store": S3Store(),
+    "s3-edge": S3Edge(),
     "folder": Folder(),
     "s3-checkpoints": RemoteCheckpoints(),
 }

@@ -1,6 +1,7 @@
 """An input file's bytes by offset, decompressed if it is gzip."""
 
 import gzip
+import io
 import os
 import zlib
 from pathlib import Path
@@ -10,9 +11,9 @@ GZIP_MAGIC = b"\x1f\x8b"
 
 
 class Content:
-    def __init__(self, path: Path) -> None:
-        self.file = path.open("rb", buffering=0)
-        compressed = os.pread(self.file.fileno(), 2, 0) == GZIP_MAGIC
+    def __init__(self, source: Path | io.RawIOBase) -> None:
+        self.file = source.open("rb", buffering=0) if isinstance(source, Path) else source
+        compressed = self._stored(0, 2) == GZIP_MAGIC
         self._archive = gzip.GzipFile(fileobj=self.file) if compressed else None
         self._kept, self._kept_at = b"", 0
         self.fault: str | None = None
@@ -31,9 +32,17 @@ class Content:
     def stat(self) -> os.stat_result:
         return os.fstat(self.file.fileno())
 
+    def stamp(self) -> tuple[int, int]:
+        """Its size and change time."""
+        stat = self.stat()
+        return stat.st_size, stat.st_ctime_ns
+
+    def _stored(self, offset: int, size: int) -> bytes:
+        return os.pread(self.file.fileno(), size, offset)
+
     def read(self, offset: int, size: int) -> bytes:
         if self._archive is None:
-            return os.pread(self.file.fileno(), size, offset)
+            return self._stored(offset, size)
         if offset < self._kept_at:
             self._archive.rewind()
             self._kept, self._kept_at, self.fault = b"", 0, None

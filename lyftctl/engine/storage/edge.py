@@ -1,7 +1,8 @@
-"""The two sides of a durable edge on a file system."""
+"""The reading of any durable edge, and the two sides of one on a file system."""
 
 import base64
 import time
+from abc import abstractmethod
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ from lyftctl.engine.storage.content import Content
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import sync_folder
 from lyftctl.engine.storage.endpoints import JobContext, Source, Taken
-from lyftctl.engine.storage.segments import Segment, SegmentSink, own_files, published
+from lyftctl.engine.storage.segments import SegmentSink, own_files, published
 from lyftctl.model.ledger import DEAD, DEQUEUED, Failed, Origin
 from lyftctl.model.text import size
 
@@ -63,26 +64,43 @@ class EdgeSink(SegmentSink):
         self._bytes += len(parcel.trail) + len(parcel.data)
 
 
-class EdgeSource(Source):
-    """Reads segments in order, and deletes each once its last event is committed."""
+class SegmentSource(Source):
+    """Reads this replica's segments in order, and deletes each once its last event is committed."""
 
     steady = False
 
     def __init__(self, context: JobContext, step: str, name: str) -> None:
         self._context, self._step, self._name = context, step, name
-        self._folder = context.base / name
-        self._cursors = context.progress.marks(step, SEGMENT, Cursor)
-        self._queue: deque[Segment] = deque()
+        cursors = context.progress.marks(step, SEGMENT, Cursor)
+        self._cursors = {key: cursor for key, cursor in cursors.items() if context.job.takes(key)}
+        self._queue: deque[tuple[str, int]] = deque()
         self._content: Content | None = None
         self._block: Block | None = None
-        self._spent: dict[str, Segment] = {}
-        there = {segment.path.name for segment in published(self._folder, context.run_id)}
-        self._changes = Commit({(step, SEGMENT + name): None for name in self._cursors.keys() - there})
+        self._spent: dict[str, int] = {}
+        """Read to the end, but still in the checkpoint."""
+        self._changes = Commit()
+        for gone in self._cursors.keys() - self._segments().keys():
+            self._forget(gone)
+
+    @abstractmethod
+    def _segments(self) -> dict[str, int]:
+        """How many events each committed segment holds, by name."""
+
+    @abstractmethod
+    def _open(self, name: str) -> Content: ...
+
+    @abstractmethod
+    def _delete(self, name: str) -> None:
+        """What is gone already is no error."""
+
+    def _forget(self, name: str) -> None:
+        del self._cursors[name]
+        self._changes.marks[self._step, SEGMENT + name] = None
 
     def take(self, budget: int) -> Taken | None:
         chunk = None
         if self._queue or self._list():
-            chunk = self._read(self._queue[0], budget)
+            chunk = self._read(*self._queue[0], budget)
         changes, self._changes = self._changes, Commit()
         return Taken(chunk, changes) if chunk or changes else None
 
@@ -94,14 +112,14 @@ class EdgeSource(Source):
         return all(flags) and not self._list()
 
     def committed(self, commit: Commit) -> None:
-        for name, segment in list(self._spent.items()):
-            cursor = commit.marks.get((self._step, SEGMENT + name))
-            if cursor and cursor.events >= segment.events:
+        for name, events in list(self._spent.items()):
+            cursor = commit.marks.get((self._step, SEGMENT + name), Cursor())
+            if cursor is None:
+                del self._spent[name]
+            elif cursor.events >= events:
                 with crash_points("segment-reclaim"):
-                    segment.path.unlink(missing_ok=True)
-                sync_folder(self._folder)
-                del self._spent[name], self._cursors[name]
-                self._changes.marks[self._step, SEGMENT + name] = None
+                    self._delete(name)
+                self._forget(name)
 
     def close(self) -> None:
         if self._content:
@@ -109,23 +127,23 @@ class EdgeSource(Source):
         self._content = self._block = None
 
     def _list(self) -> bool:
-        segments = published(self._folder, self._context.run_id)
-        self._queue = deque(segment for segment in segments if segment.path.name not in self._spent)
+        takes, segments = self._context.job.takes, sorted(self._segments().items())
+        self._queue = deque((name, n) for name, n in segments if name not in self._spent and takes(name))
         return bool(self._queue)
 
-    def _read(self, segment: Segment, budget: int) -> Chunk | None:
-        name, chunk = segment.path.name, None
-        cursor = self._cursors.get(name, Cursor())
-        if cursor.events < segment.events:
-            content = self._content = self._content or Content(segment.path)
+    def _read(self, name: str, events: int, budget: int) -> Chunk | None:
+        cursor, chunk = self._cursors.get(name, Cursor()), None
+        if cursor.events < events:
+            content = self._content = self._content or self._open(name)
             self._block = self._block or blocks.read_block(content.read, cursor.offset)
             if self._block:
                 chunk, cursor = self._slice(self._block, cursor, budget, name)
             else:
-                cursor = self._pass_damage(content, segment, cursor)
+                cursor = self._pass_damage(content, name, events, cursor)
         self._changes.marks[self._step, SEGMENT + name] = self._cursors[name] = cursor
-        if cursor.events >= segment.events:
-            self._spent[name] = self._queue.popleft()
+        if cursor.events >= events:
+            self._spent[name] = events
+            self._queue.popleft()
             self.close()
         return chunk
 
@@ -151,18 +169,18 @@ class EdgeSource(Source):
         self._block = None
         return chunk, Cursor(block.end, 0, taken)
 
-    def _pass_damage(self, content: Content, segment: Segment, cursor: Cursor) -> Cursor:
+    def _pass_damage(self, content: Content, name: str, events: int, cursor: Cursor) -> Cursor:
         """Go on at the next sound block. The segment's name tells how many events lay between."""
-        rest = content.read(cursor.offset, content.stat().st_size)
+        rest = content.read(cursor.offset, content.stamp()[0])
         sound, start = [], 0
         while (start := rest.find(blocks.MAGIC, start + 1)) > 0:
             if block := blocks.read_block(content.read, cursor.offset + start):
                 sound.append((start, len(block.trail.lines)))
         skipped = sound[0][0] if sound else len(rest)
-        lost = segment.events - cursor.events - sum(events for _, events in sound)
-        origin = Origin(self._step, f"{self._name}/{segment.path.name}", "", offset=cursor.offset)
+        lost = events - cursor.events - sum(count for _, count in sound)
+        origin = Origin(self._step, f"{self._name}/{name}", "", offset=cursor.offset)
         for index in range(lost):
-            self._set_aside(segment.path.name, origin, b"" if index else rest[:skipped])
+            self._set_aside(name, origin, b"" if index else rest[:skipped])
         return Cursor(cursor.offset + skipped, 0, cursor.events + lost)
 
     def _set_aside(self, name: str, origin: Origin, remains: bytes) -> None:
@@ -171,3 +189,19 @@ class EdgeSource(Source):
         raw = base64.b64encode(remains).decode() or None
         self._changes.dead.append(Failed(self._step, reason, origin, raw_base64=raw, replayable=False))
         self._changes.counts.update([(self._step, DEQUEUED), (self._step, DEAD)])
+
+
+class EdgeSource(SegmentSource):
+    @property
+    def _folder(self) -> Path:
+        return self._context.base / self._name
+
+    def _segments(self) -> dict[str, int]:
+        return {it.path.name: it.events for it in published(self._folder, self._context.run_id)}
+
+    def _open(self, name: str) -> Content:
+        return Content(self._folder / name)
+
+    def _delete(self, name: str) -> None:
+        (self._folder / name).unlink(missing_ok=True)
+        sync_folder(self._folder)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.pipeline.decoding import record_starts, too_long, undecodable
 from lyftctl.engine.storage.content import Content
-from lyftctl.engine.storage.positions import WINDOW, Position, fingerprint, stamp
+from lyftctl.engine.storage.positions import WINDOW, Position, fingerprint
 from lyftctl.model.ledger import Failed, Origin
 from lyftctl.model.limits import MIB
 
@@ -49,7 +49,7 @@ class RecordReader:
         `complete` says that the file will not grow, so that a last line needs no newline.
         `record_complete` says only that no more lines will join the last multi-line record.
         """
-        start, seen = self.position.offset, stamp(self.content.stat())
+        start, seen = self.position.offset, self.content.stamp()
         if not start and not self.position.fits(self.content):
             raise Rewritten
         overlap, size = min(start, WINDOW), max(budget, len(self._newline))

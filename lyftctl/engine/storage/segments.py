@@ -11,7 +11,7 @@ from pathlib import Path
 from xxhash import xxh3_64
 
 from lyftctl.engine.pipeline.batch import Parcel
-from lyftctl.engine.storage.checkpoints import Commit, Progress
+from lyftctl.engine.storage.checkpoints import Checkpoints, Commit, Progress
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import naming, sync_folder, write_all
 from lyftctl.engine.storage.endpoints import JobContext, Sink
@@ -64,15 +64,22 @@ class SegmentSink(Sink):
         self._ending = f".{context.job.name}.staged"
         self._descriptor: int | None = None
         self._tick = 0
-        self._ready = context.progress.mark(*self._key, tuple[str, str])
-        self._recover()
+        self._ready: tuple[str, str] | None = None
+        self._recover(context.checkpoints)
 
-    def _recover(self) -> None:
-        with suppress(FileNotFoundError):  # it was published before the crash
-            self.committed()
-        for path in own_files(self.folder, self.run_id):
+    def _recover(self, checkpoints: Checkpoints) -> None:
+        """In this order, a copy of the job that has been replaced cannot touch its successor's work."""
+        found = own_files(self.folder, self.run_id)
+        checkpoints.confirm()
+        ready = checkpoints.mark(*self._key, tuple[str, str])
+        if ready and self.folder / ready[0] in found:
+            self._ready = ready
+            self._tick = int(ready[1].split("-")[1])
+            with suppress(FileNotFoundError):  # an earlier copy got there first
+                self.committed()
+        for path in found:
             if path.name.endswith(self._ending):
-                path.unlink()
+                path.unlink(missing_ok=True)
             elif NAME.fullmatch(path.name):  # keep the order even if the clock goes back
                 self._tick = max(self._tick, int(path.name.split("-")[1]))
 

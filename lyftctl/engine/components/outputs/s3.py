@@ -1,0 +1,37 @@
+from collections.abc import Iterable
+from typing import Any
+
+from lyftctl.engine.components.base import Output
+from lyftctl.engine.components.bucket import BucketOptions, KeyFolder
+from lyftctl.engine.storage.endpoints import JobContext, Sink
+from lyftctl.engine.storage.s3_segments import BucketFolder, address_of
+from lyftctl.engine.storage.s3_store import S3StoreSink
+from lyftctl.model.manifest import Owned
+
+
+class S3Output(BucketOptions, Output):
+    """Writes events to S3 as immutable `*.jsonl` objects, exactly once through any crash.
+
+    An object gets such a name only once its events are committed, so other programs can pick them
+    up. They should pass over names that end in `.staged`. Needs `lyftctl[s3]`.
+    """
+
+    example = """
+    s3:
+      bucket-name: logs
+      prefix: archive
+      access-key: ${secret|s3/id}
+      secret-key: ${secret|s3/key}
+    """
+
+    prefix: KeyFolder
+    """The folder in the bucket. Destroy leaves whatever others have put there."""
+
+    def owns(self, step: str) -> Iterable[Owned]:
+        return [Owned("s3-store", address_of(self._place()), step, options=self._place())]
+
+    def open(self, context: JobContext, step: str) -> Sink:
+        return S3StoreSink(context, BucketFolder(self._place(), context.run_id))
+
+    def _place(self) -> dict[str, Any]:
+        return self.bucket_options() | {"prefix": self.prefix}

@@ -1,0 +1,100 @@
+"""A durable edge in S3. There is no atomic rename, so a segment counts once the checkpoint lists it."""
+
+import time
+from contextlib import suppress
+
+from lyftctl.clients.s3 import Missing
+from lyftctl.engine.pipeline.batch import Parcel
+from lyftctl.engine.storage import blocks
+from lyftctl.engine.storage.checkpoints import Checkpoints, Commit, Progress
+from lyftctl.engine.storage.content import Content
+from lyftctl.engine.storage.edge import RECOUNT_SECONDS, SEGMENT, Cursor, SegmentSource
+from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.engine.storage.s3_content import ObjectContent
+from lyftctl.engine.storage.s3_segments import BucketFolder, BucketSink, part
+from lyftctl.model.errors import JobBlocked
+from lyftctl.model.text import size
+
+LISTED = "listed:"
+"""Followed by a committed segment's name, the key of its size in bytes."""
+SUFFIX = ".seg"
+
+
+def _listed(checkpoints: Checkpoints, step: str) -> dict[str, int]:
+    return {key.removeprefix(LISTED): it for (_, key), it in checkpoints.marks([step], LISTED, int).items()}
+
+
+def waiting_events(folder: BucketFolder, progress: Progress, step: str) -> int:
+    cursors = progress.marks(step, SEGMENT, Cursor)
+    names = progress.marks(step, LISTED, int).keys() & folder.names(SUFFIX)
+    return sum(int(part(name, "events")) - cursors.get(name, Cursor()).events for name in names)
+
+
+class S3EdgeSink(BucketSink):
+    def __init__(self, context: JobContext, step: str, folder: BucketFolder, cap: int) -> None:
+        super().__init__(context, folder)
+        self._step, self._cap = step, cap
+        self._uploaded = self._written = 0
+        """Bytes, before and after their commit. Only the commit thread changes them."""
+        self._besides, self._counted = 0, -float(RECOUNT_SECONDS)
+        """What the edge held at the last count, less `_written`. Only `obstacle` changes them."""
+        self._follow(context.progress.marks(step, LISTED, int))
+        self._clear_leftovers()
+
+    def _clear_leftovers(self) -> None:
+        """In this order, a copy of the job that has been replaced cannot touch its successor's work."""
+        # No one reads them, so a server that is down need not stand in the way of the apply that mends it.
+        with suppress(JobBlocked):
+            if found := self._own(self._folder.names(SUFFIX)):
+                self._checkpoints.confirm()
+                self._folder.delete(found - _listed(self._checkpoints, self._step).keys())
+
+    def obstacle(self) -> str | None:
+        written = self._written
+        if self._besides + written >= self._cap or time.monotonic() - self._counted > RECOUNT_SECONDS:
+            self._besides = sum(_listed(self._checkpoints, self._step).values()) - written
+            self._counted = time.monotonic()
+        if self._besides + written >= self._cap:
+            address = self._folder.address
+            return f"the edge to step {self._step} is full: {address} is at its cap of {size(self._cap)}"
+        return None
+
+    def write(self, parcel: Parcel) -> None:
+        self._append(blocks.header(parcel), 0)
+        self._append(parcel.data, parcel.count)
+
+    def _upload(self, stem: str, data: bytes, commit: Commit) -> None:
+        self._folder.bucket.put(self._folder.key(stem + SUFFIX), data)
+        commit.marks[self._step, LISTED + stem + SUFFIX] = len(data)
+        self._uploaded += len(data)
+
+    def committed(self) -> None:
+        self._written = self._uploaded
+
+    def close(self, commit: Commit) -> None:
+        self._clear_leftovers()  # a copy that was replaced may have uploaded one more since we began
+
+
+class S3EdgeSource(SegmentSource):
+    def __init__(self, context: JobContext, step: str, folder: BucketFolder) -> None:
+        self._folder = folder
+        super().__init__(context, step, folder.address)
+
+    def _segments(self) -> dict[str, int]:
+        return {name: int(part(name, "events")) for name in _listed(self._context.checkpoints, self._step)}
+
+    def _open(self, name: str) -> Content:
+        try:
+            data = self._folder.get(name)
+        except Missing:
+            if name in self._folder.names(SUFFIX):  # this raises if it is the bucket that is missing
+                raise
+            data = b""  # damage like any other
+        return ObjectContent(lambda start, length: data[start : start + length], len(data))
+
+    def _delete(self, name: str) -> None:
+        self._folder.delete([name])
+
+    def _forget(self, name: str) -> None:
+        super()._forget(name)
+        self._changes.marks[self._step, LISTED + name] = None

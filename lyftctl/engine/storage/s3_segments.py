@@ -1,0 +1,90 @@
+"""What a store and an edge in S3 have in common: a run's segments in one folder of a bucket."""
+
+import re
+import time
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest, xxh32_hexdigest
+
+from lyftctl.clients.s3 import Bucket
+from lyftctl.engine.storage.checkpoints import Commit
+from lyftctl.engine.storage.crash_points import crash_points
+from lyftctl.engine.storage.endpoints import JobContext, Sink
+
+NAME = re.compile(
+    r"\.?(?P<run>\w+)-(?P<tick>\d{20})-(?P<writer>[0-9a-f]{8})-(?P<events>\d+)-(?P<digest>[0-9a-f]{16})"
+    r"(?P<suffix>\.jsonl|\.staged|\.seg)"
+)
+"""The writer is a hash of its job's name, so that replicas never clash, and each knows its own leftovers."""
+
+
+def part(name: str, which: str) -> str:
+    match = NAME.fullmatch(name)
+    assert match
+    return match[which]
+
+
+def address_of(options: Mapping[str, Any]) -> str:
+    """It names the server, since a bucket of the same name on another is another place."""
+    server = f"{options['endpoint'].rstrip('/')}/" if options.get("endpoint") else "s3://"
+    return f"{server}{options['bucket-name']}/{options['prefix']}"
+
+
+class BucketFolder:
+    def __init__(self, options: Mapping[str, Any], run_id: str) -> None:
+        """`options` are the bucket's, with a `prefix`."""
+        self.bucket, self.address, self.run_id = Bucket(options), address_of(options), run_id
+        self._prefix: str = options["prefix"]
+
+    def key(self, name: str) -> str:
+        return f"{self._prefix}/{name}"
+
+    def names(self, *suffixes: str) -> list[str]:
+        """This run's alone, and none from the folders below."""
+        names = (entry.key.removeprefix(self.key("")) for entry in self.bucket.entries(self._prefix))
+        matches = filter(None, map(NAME.fullmatch, names))
+        return [it.string for it in matches if it["run"] == self.run_id and it["suffix"] in suffixes]
+
+    def get(self, name: str) -> bytes:
+        return self.bucket.get(self.key(name))[0]
+
+    def delete(self, names: Iterable[str]) -> None:
+        self.bucket.delete([self.key(name) for name in names])
+
+
+class BucketSink(Sink):
+    """Gathers a commit's events in memory, and uploads them as one segment before it."""
+
+    def __init__(self, context: JobContext, folder: BucketFolder) -> None:
+        self._checkpoints, self._folder = context.checkpoints, folder
+        self._writer = xxh32_hexdigest(context.job.name.encode())
+        self._parts: list[bytes] = []
+        self._events = self._tick = 0
+
+    @abstractmethod
+    def _upload(self, stem: str, data: bytes, commit: Commit) -> None:
+        """Put the segment in the bucket, and name it in the commit."""
+
+    def _append(self, data: bytes, events: int) -> None:
+        self._parts.append(data)
+        self._events += events
+
+    def sync(self, commit: Commit) -> None:
+        if not self._events:
+            return
+        data, self._tick = b"".join(self._parts), max(self._tick + 1, time.time_ns())
+        stem = (
+            f"{self._folder.run_id}-{self._tick:020}-{self._writer}-{self._events}-{xxh3_64_hexdigest(data)}"
+        )
+        with crash_points("segment-write"):
+            self._upload(stem, data, commit)
+        self._parts, self._events = [], 0
+
+    def _own(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if part(name, "writer") == self._writer]
+
+    def _follow(self, names: Iterable[str]) -> None:
+        """Keep the order even if this machine's clock is behind."""
+        self._tick = max([self._tick, *(int(part(name, "tick")) for name in names)])
