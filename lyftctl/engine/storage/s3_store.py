@@ -1,14 +1,12 @@
 """A store in S3: each segment is staged, named in the checkpoint, then copied to its final name."""
 
-from contextlib import suppress
-
-from lyftctl.clients.s3 import Missing
 from lyftctl.engine.pipeline.batch import Parcel
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.endpoints import JobContext
 from lyftctl.engine.storage.s3_segments import NAME, BucketFolder, BucketSink
 from lyftctl.engine.storage.segments import STORED
+from lyftctl.model.errors import JobBlocked
 
 STAGED, FINAL = ".staged", ".jsonl"
 
@@ -73,8 +71,12 @@ class S3StoreSink(BucketSink):
 
     def _publish(self, staged: str) -> None:
         folder = self._folder
-        with crash_points("segment-publish"), suppress(Missing):  # another job's recovery got there first
-            folder.bucket.copy(folder.key(staged), folder.key(final_name(staged)))
+        try:
+            with crash_points("segment-publish"):
+                folder.bucket.copy(folder.key(staged), folder.key(final_name(staged)))
+        except JobBlocked:  # servers differ in how they say that the source is missing
+            if final_name(staged) not in folder.names(FINAL):  # else another recovery got there first
+                raise
         folder.delete([staged])
         self._published.append(staged)
 
