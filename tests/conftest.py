@@ -7,6 +7,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.project import Project  # noqa: E402
+from tests.support.relay import Relay  # noqa: E402
 from tests.support.server import Server  # noqa: E402
 
 
@@ -23,18 +24,27 @@ def router(project):
     return project
 
 
-@pytest.fixture
-def serve():
-    """Starts a Server, and stops it after the test."""
-    servers = []
+def _starter(kind):
+    """Gives a function that starts one, and stops them all after the test."""
+    started = []
 
-    def start(answer):
-        servers.append(Server(answer))
-        return servers[-1]
+    def start(argument):
+        started.append(kind(argument))
+        return started[-1]
 
     yield start
-    for server in servers:
+    for server in started:
         server.stop()
+
+
+@pytest.fixture
+def serve():
+    yield from _starter(Server)
+
+
+@pytest.fixture
+def relay():
+    yield from _starter(Relay)
 
 
 def _service(name):

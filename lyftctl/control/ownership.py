@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from lyftctl.control.deployments import alive, bare_site
 from lyftctl.control.resources import KINDS
 from lyftctl.control.resources.folder import why_unwritable
+from lyftctl.control.resources.s3 import overlaps
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage import rotation
 from lyftctl.engine.storage.endpoints import Site
@@ -107,6 +108,7 @@ def faults(
     for folder, step in _folders_needed(site, manifest).items():
         if why := why_unwritable(folder, site.base):
             yield step, f"cannot write its output: {why}"
+    yield from overlaps(manifest, owned)
     ours, wanted = set(map(key, held)), set(map(key, manifest.owned))
     retired = set(map(key, retired_edges(owned, manifest)))
     readers = defaultdict(list)

@@ -77,7 +77,7 @@ class S3:
             "access-key": ACCESS_KEY,
             "secret-key": "${secret|s3/key}",
         }
-        self._filer = f"http://127.0.0.1:{ports['filer.port']}"
+        self._filer, self._master = (f"http://127.0.0.1:{ports[it]}" for it in ("filer.port", "master.port"))
 
     def wait(self):
         from lyftctl.clients.s3 import Bucket
@@ -90,6 +90,7 @@ class S3:
                 httpx.post(f"{self._filer}/buckets/{BUCKET}/", trust_env=False)
                 return self.bucket.put("ready", b"x" * 4096)
 
+        eventually(lambda: "DataNodes" in str(get(f"{self._master}/dir/status")))
         eventually(ready)
 
     def keys(self, folder):

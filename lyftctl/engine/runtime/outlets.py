@@ -33,9 +33,10 @@ def recover(context: JobContext) -> None:
     for edge in job.edges:
         _open_edge(context, edge).close(commit)
     for step in job.steps:
-        # A file that someone else broke must not stand in the way of the apply or destroy that mends it.
-        with suppress(JobBlocked, FileNotFoundError, FileExistsError):
-            if step.output:
+        if step.output:
+            # A file that someone else broke must not stand in the way of the apply or destroy that mends it.
+            broken = (JobBlocked, FileExistsError) if step.output.kind == "file" else ()
+            with suppress(FileNotFoundError, *broken):
                 _open_output(context, step).close(commit)
     context.checkpoints.commit(commit)
 
