@@ -47,7 +47,7 @@ def test(
     var_file: options.VarFiles = None,
     live_calls: options.LiveCalls = False,
 ) -> None:
-    """Run a workflow's test cases, with no state and no side effects."""
+    """Run a workflow's test cases, with no side effects."""
     from lyftctl.control.lifecycle import testing
     from lyftctl.views import rehearsal
 

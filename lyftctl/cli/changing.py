@@ -117,8 +117,12 @@ def show(
 ) -> None:
     """Show a saved plan, or the last one applied."""
     from lyftctl.control.lifecycle import plan as planning
+    from lyftctl.model.errors import LyftError
     from lyftctl.views import plan as view
 
+    if file and (file.is_dir() or file.name.endswith(".lyft.yaml")):
+        hint = f"To see what would change, run `{shlex.join(['lyftctl', 'plan', str(file)])}`."
+        raise LyftError(f"{file} is not a saved plan", hint)
     session = Session.of(ctx)
     found = planning.show(session.state, file)
     document = {**view.document(found.plan), "stale": found.stale, "warnings": found.warnings}

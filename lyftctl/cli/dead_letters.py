@@ -1,5 +1,6 @@
 """Commands for the events that failed."""
 
+from itertools import chain
 from typing import Annotated
 
 import typer
@@ -33,7 +34,8 @@ def list_(
     session = Session.of(ctx)
     limit = limit or (None if session.output.json else LISTED)
     letters, total = dead_letters.list_dead_letters(session.state, name, step, limit)
-    session.finish({"total": total, "dead_letters": letters}, view.listing(letters, total))
+    lines = chain(view.listing(letters, total), view.remedies(name) if total else [])
+    session.finish({"total": total, "dead_letters": letters}, lines)
 
 
 @app.command()

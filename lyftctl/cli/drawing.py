@@ -34,9 +34,9 @@ def report(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The HTML page to write.")],
     name: options.NameOrOnly = None,
 ) -> None:
-    """Write the graph, ledger, checks, journal and audit as one page, also after destroy.
+    """Write one HTML page on a deployment, also after destroy.
 
-    Exits 0 once the page is written, whatever it shows.
+    It has the graph, ledger, checks, journal and audit. Exits 0 once the page is written, whatever it shows.
     """
     from lyftctl.control.lifecycle import report as reporting
     from lyftctl.views.report.page import page

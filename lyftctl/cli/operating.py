@@ -18,7 +18,7 @@ class Format(StrEnum):
 
 def start(
     ctx: typer.Context,
-    name: options.Name,
+    name: options.NameOrOnly = None,
     foreground: Annotated[
         bool,
         typer.Option("--foreground", help="Stay until the jobs finish. Ctrl-C or SIGTERM stops them."),
@@ -39,7 +39,7 @@ def start(
     session.finish({"deployments": [found]}, view.brief(found))
 
 
-def stop(ctx: typer.Context, name: options.Name) -> None:
+def stop(ctx: typer.Context, name: options.NameOrOnly = None) -> None:
     """Pause a deployment's jobs. Their progress is kept."""
     from lyftctl.control.lifecycle import operate
     from lyftctl.views import status as view

@@ -6,17 +6,35 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lyftctl.cli.session import Session
+
 if TYPE_CHECKING:
     from lyftctl.control.workflow import Inputs
+
+
+def _deployed(ctx: typer.Context) -> list[str]:
+    """The names that the shell offers. A state that cannot be read has none."""
+    from lyftctl.control.statedb import State
+    from lyftctl.model.errors import LyftError
+
+    try:
+        return sorted(State(Session.of(ctx).state).deployments())
+    except (LyftError, OSError):
+        return []
+
 
 WorkflowPath = Annotated[
     Path, typer.Argument(metavar="PATH", help="A workflow file, or a folder of *.lyft.yaml files.")
 ]
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The deployment.")]
 NameOrOnly = Annotated[
-    str | None, typer.Argument(metavar="NAME", help="The deployment. May be left out if there is only one.")
+    str | None,
+    typer.Argument(
+        metavar="NAME", help="The deployment. May be left out if there is only one.", autocompletion=_deployed
+    ),
 ]
-NameOrAll = Annotated[str | None, typer.Argument(metavar="NAME", help="The deployment. Default: all.")]
+NameOrAll = Annotated[
+    str | None, typer.Argument(metavar="NAME", help="The deployment. Default: all.", autocompletion=_deployed)
+]
 Prefix = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Put this in front of each deployment's name.")
 ]

@@ -46,7 +46,7 @@ class Session:
 
         if not sys.stdin.isatty():
             raise LyftError(
-                "this needs approval, and there is no terminal to ask on; pass --auto-approve to go ahead"
+                "this needs approval, and there is no terminal to ask on", "Pass --auto-approve to go ahead."
             )
         self.output.note([Line(), Line(bold(question))])
         if self.output.ask("Only 'yes' approves: ") != "yes":

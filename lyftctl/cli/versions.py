@@ -132,7 +132,7 @@ def rollback(
     allow_reprocess: options.AllowReprocess = False,
     discard_undelivered: options.DiscardUndelivered = False,
 ) -> None:
-    """Plan and apply an earlier version, with the variables that it had."""
+    """Plan and apply an earlier version, with its variables."""
     from lyftctl.control.lifecycle import versions
     from lyftctl.views import plan as view
 

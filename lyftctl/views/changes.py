@@ -75,5 +75,6 @@ def field_lines(field: FieldChange) -> Iterator[Line]:
 def _text_diff(before: str, after: str) -> Iterator[Line]:
     # Only a line feed splits, so that a change of line ending shows.
     old, new = (text.split("\n") if text else [] for text in (before, after))
-    for row in islice(difflib.unified_diff(old, new, n=2, lineterm=""), 2, None):
+    headings = 2 if old and new else 3  # text that comes or goes whole needs no line numbers
+    for row in islice(difflib.unified_diff(old, new, n=2, lineterm=""), headings, None):
         yield Line(Span(row.expandtabs(4), DIFF_STYLES.get(row[0], "plain")), wrap=False)

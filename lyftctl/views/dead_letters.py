@@ -19,6 +19,12 @@ def listing(letters: Sequence[DeadLetter], total: int) -> Lines:
     return paragraphs([*map(_letter, letters), [Line(bold(plural(total, "dead letter")), f"{shown}.")]])
 
 
+def remedies(name: str | None) -> Lines:
+    which = f" {name}" if name else ""
+    replay, discard = (f"`lyftctl dead-letters {verb}{which}`" for verb in ("replay", "discard"))
+    return [Line(f"Once the cause is fixed, {replay} sends them again. {discard} writes them off.")]
+
+
 def discarded(count: int) -> Lines:
     return [Line(f"Discarded {plural(count, 'dead letter')}." if count else "No dead letters to discard.")]
 

@@ -47,6 +47,8 @@ Lines = Iterable[Line]
 class Node(NamedTuple):
     line: Line
     children: Sequence["Node"] = ()
+    more: Sequence[Line] = ()
+    """Lines that go on from the first, with no branch of their own."""
 
 
 def bold(text: str) -> Span:
@@ -68,6 +70,14 @@ def verbatim(text: str) -> list[Line]:
 
 def warning(text: str) -> Line:
     return Line(text, lead=[Span("Warning: ", "yellow")])
+
+
+def hint(text: str) -> Line:
+    """Always a sentence. A first word that may be a name, a path or a command keeps its case."""
+    first = text.partition(" ")[0]
+    if first.removesuffix(":").isalpha() and first.islower() and first != "lyftctl":
+        text = text[0].upper() + text[1:]
+    return Line(text if text.endswith((".", "?")) else f"{text}.", lead=[dim(" Hint: ")])
 
 
 def indent(lines: Lines, by: int = 2) -> Iterator[Line]:
@@ -99,6 +109,7 @@ def table(rows: Iterable[Sequence[Part]]) -> Iterator[Line]:
 
 def tree(node: Node) -> Iterator[Line]:
     yield node.line
+    yield from node.more
     for position, child in enumerate(node.children, 1):
         branch, below = ("└─ ", "   ") if position == len(node.children) else ("├─ ", "│  ")
         for row, line in enumerate(tree(child)):

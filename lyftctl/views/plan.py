@@ -10,7 +10,7 @@ from lyftctl.model.results import Shown
 from lyftctl.model.text import plural, size, some
 from lyftctl.views.changes import SIGNS, changes
 from lyftctl.views.graph import graph
-from lyftctl.views.lines import Line, Lines, Part, Span, bold, dim, paragraphs, section, table, warning
+from lyftctl.views.lines import Line, Lines, Part, Span, bold, dim, hint, paragraphs, section, table, warning
 
 HEADINGS = {
     "create": (SIGNS["create"], "will be created"),
@@ -109,7 +109,7 @@ def _consents(plan: Plan, flags: list[str]) -> Iterator[Line]:
             flag = Span(f"{consent.flag} ({'needed' if needed else 'given'})", "red" if needed else "yellow")
             yield Line(flag, f" {deployment.name}: {consent.message}")
             if needed:
-                yield Line(consent.hint, lead=[dim("  Hint: ")])
+                yield hint(consent.hint).after(" ")
 
 
 def _counts(plan: Plan) -> dict[str, int]:

@@ -47,9 +47,9 @@ def _visit(visit: Visit) -> Node:
 def _effect(effect: Effect) -> Node:
     said = {"split": f"made {plural(len(effect.events), 'event')}", "failed": f"failed: {effect.reason}"}
     outcome = Span(said.get(effect.outcome, effect.outcome), STYLES.get(effect.outcome, "plain"))
-    details = [line for field in effect.fields for line in field_lines(field)]
-    details += [Line(literal(event)) for event in effect.events]
-    return Node(Line(outcome, lead=[Span(f"{effect.action} ", "cyan")]), [Node(line) for line in details])
+    details = [Node(first, more=rest) for first, *rest in map(field_lines, effect.fields)]
+    details += [Node(Line(literal(event))) for event in effect.events]
+    return Node(Line(outcome, lead=[Span(f"{effect.action} ", "cyan")]), details)
 
 
 def _route(route: Route) -> Line:

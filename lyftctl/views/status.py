@@ -36,7 +36,7 @@ def watched(found: Sequence[DeploymentStatus], time: str) -> Lines:
 
 def brief(status: DeploymentStatus) -> Iterator[Line]:
     health = Span("healthy", "green") if status.healthy else Span("unhealthy", "red")
-    identity = dim(f" ({status.phase}, run {status.run_id}, serial {status.serial})")
+    identity = dim(f" ({_activity(status)}, run {status.run_id}, serial {status.serial})")
     yield Line(bold(status.name), ": ", health, identity)
     if status.interrupted:
         yield from indent([warning(status.interrupted)])
@@ -55,16 +55,33 @@ def balance(ledger: Ledger) -> Line:
     )
 
 
+def _activity(status: DeploymentStatus) -> str:
+    """The phase is only what was last asked for, so the jobs say whether anything runs."""
+    states = {job.state for job in status.jobs}
+    if status.phase != "running" or states & {"starting", "running"}:
+        return status.phase
+    if "blocked" in states:
+        return "blocked"
+    return "finished" if states == {"finished"} else "not running"
+
+
+def _advice(status: DeploymentStatus) -> Iterator[Line]:
+    states = {job.state for job in status.jobs}
+    if status.dead_letters:
+        yield Line(f"`lyftctl dead-letters list {status.name}` shows what failed, and why.")
+    if "failed" in states:
+        yield Line(f"`lyftctl logs {status.name}` shows what led to the failure.")
+    if "stopped" in states and status.phase != "destroying" and not status.interrupted:
+        yield Line(f"`lyftctl start {status.name}` resumes the stopped jobs.")
+
+
 def _detailed(status: DeploymentStatus) -> Lines:
     steps = [(step, _counts(counts)) for step, counts in status.steps.items()]
-    totals = [balance(status.ledger)]
-    if status.dead_letters:
-        totals.append(Line(f"`lyftctl dead-letters list {status.name}` shows what failed, and why."))
     return paragraphs(
         [
             brief(status),
             indent(table([(dim("STEP"), dim("EVENTS")), *steps] if steps else [])),
-            indent(totals),
+            indent([balance(status.ledger), *_advice(status)]),
         ]
     )
 

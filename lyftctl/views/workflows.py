@@ -13,7 +13,7 @@ def created(folder: Path, files: Sequence[Path]) -> Iterator[Line]:
     for file in files:
         yield Line(str(file), lead=[Span("+ ", "green")])
     enter = [] if folder == Path() else [f"cd {shlex.quote(str(folder))}"]
-    commands = [*enter, "lyftctl plan", "lyftctl apply", "lyftctl destroy"]
+    commands = [*enter, "lyftctl test", "lyftctl plan", "lyftctl apply", "lyftctl destroy"]
     yield Line()
     yield from section("Try it", (Line(command, wrap=False) for command in commands))
 

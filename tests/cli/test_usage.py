@@ -27,12 +27,20 @@ def test_every_command_has_help_with_the_shared_options(command, capsys):
     assert (page.count("  --state DIR"), page.count("  --json  ")) == (1, 1)
 
 
+@pytest.mark.parametrize("group", [[], ["workflow"], ["deployment"], ["dead-letters"], ["secret"]], ids=str)
+def test_no_summary_of_a_command_is_cut_short(group, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert main([*group, "--help"]) == 0
+    assert "..." not in capsys.readouterr().out.partition("Commands:")[2]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["plna"], "Did you mean 'plan'"),
         (["plan", "--detailed-exitcod"], "--detailed-exitcode"),
-        (["start"], "Missing argument"),
+        (["secret", "set"], "Missing argument"),
+        (["show", "a.lyft.yaml"], "not a saved plan"),
         (["apply", "--timeout", "soon"], "expected a duration"),
         (["apply", "--timeout", "0"], "more than zero"),
         (["logs", "--tail", "-1"], "--tail"),
@@ -84,6 +92,16 @@ def test_init_overwrites_nothing_and_then_writes_nothing(tmp_path, capsys):
 def test_the_shell_completes_commands(shell):
     shell.env |= {"_LYFTCTL_COMPLETE": "complete_bash", "COMP_WORDS": "lyftctl de", "COMP_CWORD": "1"}
     assert shell.run().stdout.split() == ["destroy", "deployment", "dead-letters"]
+
+
+def test_the_shell_completes_the_deployments_in_the_given_state(monkeypatch, capsys):
+    monkeypatch.setattr("lyftctl.control.statedb.State.deployments", lambda it: [it.folder.name, "other"])
+    monkeypatch.setenv("_LYFTCTL_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", "lyftctl stop --state shop s")
+    monkeypatch.setenv("COMP_CWORD", "4")
+    with pytest.raises(SystemExit):
+        main([])
+    assert capsys.readouterr().out.split() == ["shop"]
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,7 @@ def test_unread_input_is_not_a_change():
 def test_a_consent_is_needed_until_its_flag_is_given():
     consent = Consent("--discard-undelivered", "keep", 3, "3 undelivered events", "drain it first")
     plan = plan_of("destroy", consents=[consent])
-    assert "(needed) demo: 3 undelivered events\n    Hint: drain it first" in text(view.review(plan, []))
+    assert "(needed) demo: 3 undelivered events\n    Hint: Drain it first." in text(view.review(plan, []))
     assert "--discard-undelivered (given)" in text(view.review(plan, [consent.flag]))
 
 

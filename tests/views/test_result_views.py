@@ -1,7 +1,10 @@
 import json
 
+import pytest
+
 from lyftctl.model.errors import Problem
 from lyftctl.model.ledger import DeadLetter, Failed, Ledger, Origin
+from lyftctl.model.plan import FieldChange
 from lyftctl.model.results import (
     Activity,
     Audit,
@@ -15,6 +18,8 @@ from lyftctl.model.results import (
     Verification,
 )
 from lyftctl.views import dead_letters, errors, evidence, history, status
+from lyftctl.views.changes import field_lines
+from lyftctl.views.lines import Line, Node, hint, tree
 from lyftctl.views.output import Output
 from lyftctl.views.progress import Progress
 
@@ -30,7 +35,7 @@ def status_of(job, read=0, steps=None):
 def test_each_problem_has_its_place_and_hint():
     found = [Problem("unknown key", "a.yaml", 3, "did you mean `path`?"), Problem("no steps", "b.yaml")]
     assert text(errors.problems(found)) == (
-        "Error: a.yaml:3: unknown key\n Hint: did you mean `path`?\nError: b.yaml: no steps\n\n2 errors."
+        "Error: a.yaml:3: unknown key\n Hint: Did you mean `path`?\nError: b.yaml: no steps\n\n2 errors."
     )
 
 
@@ -112,3 +117,31 @@ def test_live_progress_is_redrawn_and_leaves_the_cursor_visible(capsys, monkeypa
 def test_with_json_printed_events_go_to_stderr(capsys):
     Progress(Output(json=True))(Activity("demo", printed='{"a":1}\n{"a":2}\n'))
     assert capsys.readouterr() == ("", '{"a":1}\n{"a":2}\n')
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [("add a step", "Add a step."), ("`a` is one.", "`a` is one."), ("a.yaml has it", "a.yaml has it.")],
+)
+def test_a_hint_is_a_sentence(given, shown):
+    assert str(hint(given)) == f" Hint: {shown}"
+
+
+@pytest.mark.parametrize(
+    ("state", "activity", "advice"),
+    [
+        ("finished", "finished", ""),
+        ("stopped", "not running", "lyftctl start demo"),
+        ("failed", "not running", "lyftctl logs demo"),
+    ],
+)
+def test_status_says_running_only_while_a_job_runs(state, activity, advice):
+    shown = text(status.statuses([status_of(JobStatus("sink", state, 0))]))
+    assert f"({activity}, run r1" in shown
+    assert advice in shown
+
+
+def test_new_text_of_several_lines_is_one_branch_without_line_numbers():
+    first, *rest = field_lines(FieldChange("create", "sql", None, "a\nb"))
+    shown = text(tree(Node(Line("add"), [Node(first, more=rest)])))
+    assert shown == "add\n└─ + sql:\n       +a\n       +b"

@@ -24,7 +24,7 @@ def read_variables(var_files: list[Path], assignments: list[str], read: Reader =
     for assignment in assignments:
         name, equals, value = assignment.partition("=")
         if not equals or not templates.NAME.fullmatch(name):
-            problems.append(Problem("--var takes NAME=VALUE", hint="for example: --var out=build/logs"))
+            problems.append(Problem("--var takes NAME=VALUE", hint="for example: `--var out=build/logs`"))
         elif fault := reserved(name):
             problems.append(Problem(fault))
         else:

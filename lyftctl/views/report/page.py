@@ -41,7 +41,8 @@ def page(report: Report) -> str:
 
 
 def _header(report: Report) -> Element:
-    badges = [_badge(report.phase), _checks_verdict(report.checks), _audit_verdict(report.audit)]
+    phase = "deployed" if report.phase == "running" else report.phase  # its jobs may have finished
+    badges = [_badge(phase), _checks_verdict(report.checks), _audit_verdict(report.audit)]
     about = f"Workflow {report.manifest.workflow} · run {report.run_id} · {_time(report.made)} UTC"
     return tag(
         "header",

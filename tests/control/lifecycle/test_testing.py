@@ -43,7 +43,7 @@ def test_a_wrong_step_name_is_located(project):
     project.copy_flow()
     project.write("flow.test.yaml", "cases:\n- name: a\n  in: []\n  out:\n    cpy: 1\n")
     text = project.run("test", code=1).text
-    assert "flow.test.yaml:5" in text and "did you mean `copy`" in text
+    assert "flow.test.yaml:5" in text and "Did you mean `copy`" in text
 
 
 def test_no_cases_is_an_error_and_not_a_pass(project):
