@@ -43,13 +43,15 @@ class Committer:
         self._context, self._signals, self._report, self._held_by = context, signals, report, held_by
         self._outlets = Outlets(context)
         self._narrowing = Narrowing()
+        self._failure: str | None = None
+        """Why the job will fail, once it has sent the batches that it had committed."""
         self._start_from(context)
         self._commits = Commits(self._outlets, self._on_durable, start_small=held_by is not None)
         self._obstacle: str | None = None
         self._reported_at = self._idled_at = 0.0
 
     def _start_from(self, context: JobContext) -> None:
-        self._intake = Intake(context, self._narrowing.budget)
+        self._intake = Intake(context, self._narrowing.budget, reads=self._failure is None)
         saved = {
             step.name: context.progress.saved.get(step.name, {}).get(STATE) for step in context.job.steps
         }
@@ -66,6 +68,8 @@ class Committer:
             self._pool.close()
             self._commits.wait()
             self._intake.close()
+        if self._failure:
+            self._give_up(JobFailed(self._failure))
         faults = [fault for source in self._intake.sources for fault in source.faults()]
         last = Commit({(DEPLOYMENT, FINISHED + self._context.job.name): True} if finished else {})
         self._outlets.close(last)
@@ -89,7 +93,8 @@ class Committer:
                 self._commits.advance(busy=bool(self._flights))
             elif not (fed or self._flights or self._obstacle):
                 if self._narrowing.cause:  # the source could not give the record again
-                    self._give_up(JobFailed(self._narrowing.cause))
+                    self._end_narrowing()
+                    continue
                 if self._intake.exhausted():
                     return True
                 self._idle()
@@ -137,18 +142,40 @@ class Committer:
         while self._flights and ((ticket := self._flights[0].ticket) is None or ticket.reply):
             if ticket and ticket.reply:
                 if ticket.reply.failed:
-                    self._narrow(ticket.task.chunk, ticket.reply.failed)
+                    self._narrow(ticket.task.chunk, ticket.reply.failed, ticket.reply.oversized)
                     return False
                 self._accept(ticket.reply, ticket.task.chunk)
             flight = self._flights.popleft()
             self._commits.add(flight.changes, flight.awaited)
-            if ticket and self._narrowing.passed(ticket.task.chunk):  # it was chance, but it was an abort
-                self._give_up(JobFailed(str(self._narrowing.cause)))
+            if ticket and self._narrowing.passed(ticket.task.chunk):
+                self._end_narrowing()
+                return False
         return True
 
-    def _narrow(self, chunk: Chunk, cause: str) -> None:
-        if not self._narrowing.halve(chunk, cause):
+    def _narrow(self, chunk: Chunk, cause: str, oversized: bool) -> None:
+        if chunk.batch_key:  # it is never split, and the batches behind it must not overtake it
             self._give_up(JobFailed(cause))
+        if self._narrowing.halve(chunk, cause, oversized):
+            self._go_back()
+        else:
+            self._fail(cause)
+
+    def _end_narrowing(self) -> None:
+        """No one record failed. That cures an oversized result, but an abort by chance still counts."""
+        if self._narrowing.oversized:
+            self._narrowing = Narrowing()
+            self._go_back()
+        else:
+            self._fail(str(self._narrowing.cause))
+
+    def _fail(self, cause: str) -> None:
+        self._failure, self._narrowing = cause, Narrowing()
+        self._go_back()
+        if self._intake.outbox.exhausted():
+            self._give_up(JobFailed(cause))
+
+    def _go_back(self) -> None:
+        """Commit what has been accepted, and drop what is in flight."""
         self._pool.close()
         self._commits.flush()
         self._intake.close()

@@ -1,6 +1,7 @@
 """All of a job's sources: which one to read next, and how much."""
 
 from collections import deque
+from collections.abc import Iterator
 from math import ceil
 
 from lyftctl.engine.components.registry import ACTIONS, INPUTS, TRANSPORTS
@@ -27,11 +28,12 @@ class Narrowing:
 
     def __init__(self) -> None:
         self.cause: str | None = None
+        self.oversized = False
         self.budget: int | None = None
         self._tried: dict[tuple[str, str, int], int] = {}
         self._stream, self._bytes_left = ("", ""), 0
 
-    def halve(self, chunk: Chunk, cause: str) -> bool:
+    def halve(self, chunk: Chunk, cause: str, oversized: bool) -> bool:
         """Returns whether smaller chunks may get further than this one, which failed."""
         *records, _ = chunk.data.removesuffix(b"\n").split(b"\n")
         half = sum(len(record) + 1 for record in records[: (len(records) + 1) // 2])
@@ -40,25 +42,29 @@ class Narrowing:
         tried = self._tried.get(start, half + 1)
         # A budget is only a guide to a source, so ask for less if the last one made no difference.
         self.budget = self._tried[start] = half if half < tried else tried // 2
-        self.cause, self._bytes_left = cause, len(chunk.data)
+        self.cause, self.oversized, self._bytes_left = cause, oversized, len(chunk.data)
         return self.budget > 0
 
     def passed(self, chunk: Chunk) -> bool:
         """Notes a chunk that went through. Returns whether all that had failed has now done so."""
-        if (chunk.step, chunk.origin.generation) == self._stream:
+        if not chunk.batch_key and (chunk.step, chunk.origin.generation) == self._stream:
             self._bytes_left -= len(chunk.data)
         return self.cause is not None and self._bytes_left <= 0
 
 
+def _open_sources(context: JobContext) -> Iterator[Source]:
+    for step in context.job.steps:
+        if step.input:
+            yield INPUTS.load(step.input).open(context, step.name)
+        elif step.transport:
+            yield TRANSPORTS.load(step.transport).reader(context, step.name)
+    yield Replay(context)
+
+
 class Intake:
-    def __init__(self, context: JobContext, fixed_budget: int | None = None) -> None:
-        self.sources: list[Source] = []
-        for step in context.job.steps:
-            if step.input:
-                self.sources.append(INPUTS.load(step.input).open(context, step.name))
-            elif step.transport:
-                self.sources.append(TRANSPORTS.load(step.transport).reader(context, step.name))
-        self.sources.append(Replay(context))
+    def __init__(self, context: JobContext, fixed_budget: int | None = None, reads: bool = True) -> None:
+        """Without `reads` it has only the outbox."""
+        self.sources = list(_open_sources(context)) if reads else []
         self._steady = deque(source for source in self.sources if source.steady)
         self._turns = deque(source for source in self.sources if not source.steady)
         self._steady_next = True

@@ -12,9 +12,12 @@ from dataclasses import dataclass, field
 
 from lyftctl.engine.runtime import children
 from lyftctl.engine.runtime.worker import Pulse, Reply, Setup, Slot, Suspect, Task, Worker, read_pulse
+from lyftctl.model.limits import MIB
 
 MOST_WORKERS = 8
 SLOTS_PER_WORKER = 4
+SLOT_BYTES = 1024 * MIB
+"""Address space only: a page takes memory once it is written."""
 STALL_SECONDS = 5
 MOST_UNEXPLAINED_CRASHES = 8
 TIME_LIMITS = {
@@ -40,7 +43,7 @@ class Ticket:
 
 class _Process:
     def __init__(self, setup: Setup) -> None:
-        self.slots = [Slot() for _ in range(SLOTS_PER_WORKER)]
+        self.slots = [Slot(SLOT_BYTES) for _ in range(SLOTS_PER_WORKER)]
         self.pulse = Slot(4096)
         self.tickets: deque[tuple[int, Ticket]] = deque()
         self.busy_since = 0.0
@@ -116,7 +119,7 @@ class Pool:
             done = process.channel.recv(SLOTS_PER_WORKER)
         for _ in done:
             index, ticket = process.tickets.popleft()
-            ticket.reply = process.slots[index].get(Reply)
+            ticket.reply = process.slots[index].get(Reply).unpacked()
             self._setup.state.update(ticket.reply.result.state)
         if not done:
             self._replace(process)

@@ -22,14 +22,13 @@ from lyftctl.engine.pipeline.stages import Stage
 from lyftctl.engine.runtime.job_files import JobLog
 from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.errors import JobBlocked, JobFailed
-from lyftctl.model.ledger import Event
+from lyftctl.model.ledger import Event, Failed
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.rehearsal import CannedReply
 from lyftctl.model.secrets import scrub
+from lyftctl.model.text import size
 
-SLOT_BYTES = 1024 * MIB
-"""Address space only: a page takes memory once it is written."""
 RESIDENT_BYTES = 4 * MIB
 MAP_NORESERVE = 0x4000
 CHUNKS_BETWEEN_COLLECTIONS = 50
@@ -64,8 +63,20 @@ class Reply(Struct):
     result: Result = msgspec.field(default_factory=Result)
     seconds: float = 0
     failed: str | None = None
+    oversized: bool = False
+    """It failed only for the size of its result, so smaller chunks may pass."""
     blocked: str | None = None
     moments: list[Moment] = []
+    packed_dead: bytes = b"[]"
+    """In a slot, the dead letters are JSON: MessagePack has no room for an integer past 64 bits."""
+
+    def packed(self) -> "Reply":
+        dead = msgspec.json.encode(self.result.dead)
+        return replace(self, result=replace(self.result, dead=[]), packed_dead=dead)
+
+    def unpacked(self) -> "Reply":
+        dead = msgspec.json.decode(self.packed_dead, type=list[Failed])
+        return replace(self, result=replace(self.result, dead=dead), packed_dead=b"[]")
 
 
 class Pulse(Struct):
@@ -79,21 +90,27 @@ class Pulse(Struct):
     waiting: str | None = None
 
 
+class TooLarge(Exception):
+    """A message does not fit in its slot."""
+
+
 class Slot:
     """Memory that the committer shares with one worker. Through a pipe, big messages could deadlock."""
 
-    def __init__(self, size: int = SLOT_BYTES) -> None:
-        self._memory = mmap.mmap(-1, size, flags=mmap.MAP_SHARED | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
+    def __init__(self, room: int) -> None:
+        self._memory = mmap.mmap(-1, room, flags=mmap.MAP_SHARED | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
 
     def put(self, message: Struct) -> None:
         data = msgspec.msgpack.encode(message)
+        if 8 + len(data) > len(self._memory):
+            raise TooLarge(f"more than {size(len(self._memory))}")
         self._memory[8 : 8 + len(data)] = data
         self._memory[:8] = len(data).to_bytes(8)
 
     def get(self, shape: type[Message]) -> Message:
-        size = int.from_bytes(self._memory[:8])
-        message = msgspec.msgpack.decode(memoryview(self._memory)[8 : 8 + size], type=shape)
-        if size > RESIDENT_BYTES:
+        length = int.from_bytes(self._memory[:8])
+        message = msgspec.msgpack.decode(memoryview(self._memory)[8 : 8 + length], type=shape)
+        if length > RESIDENT_BYTES:
             self._memory.madvise(mmap.MADV_REMOVE, RESIDENT_BYTES)
         return message
 
@@ -124,12 +141,21 @@ class Worker:
         gc.disable()
         done = 0
         while index := os.read(channel, 1):
-            slot = slots[index[0]]
-            slot.put(self._run(slot.get(Task)))
+            self._answer(slots[index[0]])
             os.write(channel, index)
             if (done := done + 1) % CHUNKS_BETWEEN_COLLECTIONS == 0:
                 gc.collect()
         return 0
+
+    def _answer(self, slot: Slot) -> None:
+        task = slot.get(Task)
+        try:
+            slot.put(self._run(task).packed())
+        except TooLarge as error:
+            chunk = task.chunk
+            line = chunk.lines[0] if chunk.lines else chunk.origin.line
+            cause = f"line {line} of {chunk.origin.path} makes {error} of events; filter it out"
+            slot.put(Reply(failed=cause, oversized=True))
 
     def _run(self, task: Task) -> Reply:
         self._task, self._blamed = task, dict(task.blamed)

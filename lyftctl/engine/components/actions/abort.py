@@ -18,9 +18,9 @@ def _checked(message: str) -> str:
 class Abort(Action):
     """Stops the job at the first event on which `condition` holds, or at the very first without one.
 
-    The job fails and is not restarted. The records before that event's are delivered. Its own and those
-    after it stay unread, so nothing is lost, and another start stops at the same place until the
-    workflow or the record is changed.
+    The records before that event's are delivered, even if that means waiting for an `http-post`. Then the
+    job fails and is not restarted. The event's own record and those after it stay unread, so nothing is
+    lost, and another start stops at the same place until the workflow or the record is changed.
     """
 
     example = """\

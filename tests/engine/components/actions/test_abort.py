@@ -21,3 +21,12 @@ def test_the_events_before_an_abort_are_delivered_and_the_rest_wait(project, flo
     write_flow(actions=[number])
     project.apply()
     assert project.events() == [{"id": id, "n": n} for n, id in enumerate(ids, 1)]
+
+
+def test_the_events_before_an_abort_are_posted_before_the_job_fails(project, serve):
+    ids, server = numbered(40), serve(lambda request: 200)
+    project.write("in.jsonl", lines(*ids))
+    abort = {"abort": {"condition": 'id == "e32"'}}
+    project.copy_flow(actions=[abort], output={"http-post": {"url": server.url}})
+    assert "aborted at line 32" in project.apply(code=1).text
+    assert b"".join(request.body for request in server.requests).decode() == lines(*ids[:31])

@@ -1,0 +1,46 @@
+"""What a worker hands back must reach the committer, whatever it holds."""
+
+import pytest
+
+from lyftctl.control.compiler import compile_workflow
+from lyftctl.control.workflow import Inputs, load
+from lyftctl.engine.runtime import pool
+from lyftctl.engine.runtime.committer import Committer, Signals
+from lyftctl.engine.storage.checkpoints import Checkpoints
+from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model.errors import JobFailed
+from tests.support.project import lines, numbered
+
+
+def run_job(project, actions):
+    """In this process, so that a test can shrink its limits. Gives the dead letters."""
+    (workflow,) = load(project.copy_flow(actions=actions, workers=1), Inputs(), lambda name: "run")
+    (job,) = compile_workflow(workflow).jobs
+    (project / "out").mkdir()
+    with Checkpoints.open(project.write("checkpoints", Checkpoints.blank())) as saved:
+        run = RunFolder(project / "state/runs/run")
+        context = JobContext(project.root, run, "run", saved.read(), job, saved, print)
+        assert Committer(context, Signals(), lambda report: None, None).run()
+        return [letter.record for letter in saved.dead_letters()]
+
+
+def test_a_result_too_large_for_its_slot_is_made_again_in_parts(project, monkeypatch):
+    monkeypatch.setattr(pool, "SLOT_BYTES", 4096)
+    project.write("in.jsonl", lines(*numbered(12)))
+    run_job(project, [{"add": {"output-fields": {"pad": "x" * 1000}}}])
+    assert project.ids() == numbered(12)
+
+
+def test_one_record_that_overfills_a_slot_fails_the_job_by_its_line(project, monkeypatch):
+    monkeypatch.setattr(pool, "SLOT_BYTES", 4096)
+    project.write("in.jsonl", lines(*numbered(4)))
+    with pytest.raises(JobFailed, match=r"line 3 of in\.jsonl makes more than"):
+        run_job(project, [{"add": {"condition": 'id == "e3"', "output-fields": {"pad": "x" * 5000}}}])
+    assert project.ids() == ["e1", "e2"]
+
+
+def test_a_dead_letter_holds_an_integer_of_any_size(project):
+    project.write("in.jsonl", f'{{"n":{2**70}}}\n')
+    (letter,) = run_job(project, [{"add": {"output-fields": {"a": "${absent}"}}}])
+    assert letter.event == {"n": 2**70}
