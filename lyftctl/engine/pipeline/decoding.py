@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from lyftctl.engine.pipeline.batch import Batch, Chunk, Rows
 from lyftctl.model import fields
 from lyftctl.model.errors import EventError
-from lyftctl.model.ledger import Event, Failed, Origin
+from lyftctl.model.ledger import DEQUEUED, UNBOXED, Event, Failed, Origin
 from lyftctl.model.limits import MAX_NESTING
 
 _decode_object = msgspec.json.Decoder(dict).decode
@@ -102,13 +102,18 @@ def _leaves_as_read(chunk: Chunk) -> bool:
     return chunk.form == "json" and not chunk.start_pattern
 
 
+def _is_limited(chunk: Chunk) -> bool:
+    """Limits guard the way in. What the steps have since made of an event must survive being stored."""
+    return chunk.counter not in (DEQUEUED, UNBOXED)
+
+
 def _has_bom(data: bytes) -> bool:
     return not data.isascii() and codecs.BOM_UTF8 in data
 
 
 def _all_at_once(chunk: Chunk, lines: list[bytes]) -> list[Event] | None:
     """The usual case, in which every line is sound. None if any needs a closer look."""
-    longest = max(map(len, lines), default=0)
+    longest = max(map(len, lines), default=0) if _is_limited(chunk) else 0
     if longest > chunk.limit:
         return None
     try:
@@ -131,7 +136,7 @@ def _nests_too_deep(line: bytes, event: Event) -> bool:
 
 def _one_by_one(chunk: Chunk, table: Rows, starts: Callable[[], list[int]]) -> tuple[Batch, list[Failed]]:
     """`starts` gives the offset of each line in the chunk."""
-    batch, failures = Batch([], [], table), []
+    batch, failures, limited = Batch([], [], table), [], _is_limited(chunk)
     additions = [(fields.setter(name), value) for name, value in chunk.add.items()]
 
     def place(row: int) -> Origin:
@@ -141,11 +146,11 @@ def _one_by_one(chunk: Chunk, table: Rows, starts: Callable[[], list[int]]) -> t
 
     for row, line in enumerate(table.raw):
         line = table.raw[row] = line.removeprefix(codecs.BOM_UTF8)
-        if len(line) > chunk.limit:
+        if limited and len(line) > chunk.limit:
             failures.append(too_long(chunk.step, place(row), chunk.limit))
         elif line.strip():
             try:
-                event = {"_raw": line.decode()} if chunk.form == "text" else _parse(line)
+                event = {"_raw": line.decode()} if chunk.form == "text" else _parse(line, limited)
                 table.parsed[row] = event if _leaves_as_read(chunk) else None
                 for put, value in additions:
                     event = put(event, value)
@@ -159,13 +164,13 @@ def _one_by_one(chunk: Chunk, table: Rows, starts: Callable[[], list[int]]) -> t
     return batch, failures
 
 
-def _parse(line: bytes) -> Event:
+def _parse(line: bytes, limited: bool) -> Event:
     try:
         event: Event = _decode_object(line.decode())
     except msgspec.DecodeError as error:
         raise EventError(f"the line is not a JSON object: {error}") from None
     except RecursionError:
         raise EventError(f"the line is {TOO_DEEP}") from None
-    if _nests_too_deep(line, event):
+    if limited and _nests_too_deep(line, event):
         raise EventError(f"the line is {TOO_DEEP}")
     return event

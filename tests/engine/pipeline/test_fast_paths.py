@@ -106,3 +106,9 @@ def test_named_formats_match_alike_in_both_engines(sample, edits):
     for name, pattern in LOG_FORMATS.items():
         fast, plain = format_searcher(name)(sample), regex.search(pattern, sample)
         assert (fast and fast.groups()) == (plain and plain.groups())
+
+
+def test_an_event_that_steps_made_deep_or_large_leaves_an_edge_either_way(jobs):
+    data = b'{"a":' * 300 + b"1" + b"}" * 300 + b"\n"
+    chunk = Chunk("queued", Origin("read", "in", "g"), data, limit=100, counter=DEQUEUED, lines=[1])
+    assert process(jobs[1], msgspec.structs.replace(chunk, sound=True)) == process(jobs[1], chunk)
