@@ -1,9 +1,11 @@
 import gzip
 import json
+from contextlib import closing
 
 import pytest
 
 from lyftctl.engine.components.inputs.files import Files
+from lyftctl.engine.storage import file_tracker
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
 from lyftctl.engine.storage.endpoints import JobContext
 from lyftctl.engine.storage.run_folder import RunFolder
@@ -109,3 +111,57 @@ def test_replicas_are_drawn_once(project):
     write_files(project, "a", 1)
     for command in ("plan", "graph"):
         assert project.run(command, code=None).stdout.count("3 replicas") == 1
+
+
+def follow_as(base, checkpoints, replica):
+    context = context_of(base, checkpoints, JobSpec("read", [], replica=replica, replicas=2))
+    return closing(Files(path="in/*", follow=True).open(context, "read"))
+
+
+def drain(source, checkpoints):
+    source._scan()
+    data = b""
+    while taken := source.take(1 << 20):
+        checkpoints.commit(taken.changes)
+        data += taken.chunk.data if taken.chunk else b""
+    return data
+
+
+@pytest.fixture
+def archives_go_to_replica_1(monkeypatch):
+    job = JobSpec("read", [], replica=1, replicas=2)
+    keys = {job.takes(str(number)): number for number in range(20)}
+    monkeypatch.setattr(file_tracker, "_new_generation", lambda it: f"{keys[it.name.endswith('.gz')]}-g")
+
+
+@pytest.mark.usefixtures("archives_go_to_replica_1")
+@pytest.mark.parametrize("begun", [True, False])
+def test_an_archive_that_is_being_made_waits_for_another_replicas_original(project, begun):
+    original = project.write("in/a", "e1\n")
+    with Checkpoints.in_memory() as checkpoints:
+        if begun:
+            with follow_as(project.root, checkpoints, 0) as first:
+                assert drain(first, checkpoints) == b"e1\n"
+        project.write("in/a.gz", gzip.compress(b"e1\n"))
+        with follow_as(project.root, checkpoints, 1) as second:
+            assert drain(second, checkpoints) == b""
+            original.unlink()
+            assert drain(second, checkpoints) == (b"" if begun else b"e1\n")
+
+
+@pytest.mark.usefixtures("archives_go_to_replica_1")
+def test_a_file_that_is_archived_before_it_is_registered_leaves_no_heir(project, monkeypatch):
+    original, begin = project.write("in/a", "e1\n"), file_tracker.FileTracker._begin
+
+    def begin_then_archive(tracker, file, *rest):
+        begin(tracker, file, *rest)
+        if file.name == "in/a":
+            project.write("in/a.gz", gzip.compress(b"e1\n"))
+            original.unlink()
+
+    monkeypatch.setattr(file_tracker.FileTracker, "_begin", begin_then_archive)
+    with Checkpoints.in_memory() as checkpoints:
+        with follow_as(project.root, checkpoints, 0) as first:
+            assert drain(first, checkpoints) == b""
+        with follow_as(project.root, checkpoints, 1) as second:
+            assert drain(second, checkpoints) == b"e1\n"

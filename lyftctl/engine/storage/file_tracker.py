@@ -1,5 +1,6 @@
 """Keeps the position of each file of an input, as files come, move and go."""
 
+import os
 import secrets
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -28,7 +29,7 @@ REMEMBER_GONE_SECONDS = 7 * 24 * 3600
 REMEMBER_GONE_FILES = 1000
 
 MayBegin = Callable[[Found, bytes, Survey], bool]
-"""Given a file that has not been begun, and its first bytes."""
+"""Given a file that has not been begun, its first bytes, and the files of every replica."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class FileTracker:
         self.known = {key: it for key, it in positions(context.progress, step).items() if self._owns(key)}
         """This replica's, by generation, ahead of the checkpoint."""
         self.damaged: dict[str, str] = {}
-        """By generation, or by name for an archive that could not even be begun."""
+        """By generation, or by name for a file that could not even be begun."""
 
     def scan(
         self,
@@ -79,11 +80,15 @@ class FileTracker:
         still_open: Collection[str] = (),
     ) -> Survey:
         """Every file in the answer has a generation. Those that may be read have `position.first` too."""
-        found, urgent = self._survey(checked), Commit()
+        everyone, urgent = self._survey(checked), Commit()
+        found = self._share_of(everyone)
         self.damaged = {key: why for key, why in self.damaged.items() if key in self.known}
+        self._refuse_unsavable_names(found)
+        begun = []
         for file in found.files:
             if file.position.first is None and file.stat.st_size:
-                self._begin(file, found, may_begin)
+                self._begin(file, everyone, may_begin)
+                begun.append(file)
             file.generation = file.generation or _new_generation(file)
             before = self.known.get(file.generation)
             if file.already_read or (self._skipping and file.position.first):
@@ -96,26 +101,51 @@ class FileTracker:
             urgent.marks[self._step, STARTED], self._skipping = True, False
             with crash_points("register"):
                 self._context.checkpoints.commit(urgent)
+        if self._context.job.replicas > 1:
+            self._withdraw_vanished(begun)
         self._remember_gone(
             {key: it for key, it in found.gone.items() if it.truncated or key not in still_open}
         )
         return found
 
+    def owns_file(self, file: Found) -> bool:
+        return self._owns(file.generation or _new_generation(file))
+
     def _owns(self, generation: str) -> bool:
         return self._context.job.takes(generation.partition("-")[0])
 
     def _survey(self, checked: Mapping[str, Stamp]) -> Survey:
-        """This replica's share. It takes the others' positions to tell their files' heirs from new files."""
+        """It takes the other replicas' positions to tell their files' heirs from new files."""
         others = self._others()
         while True:
             found = survey(self._selection, others | self.known, checked)
             before, others = others, self._others()
             if _registered(before) == _registered(others):  # else it may have met an heir and not known it
-                break
+                return found
+
+    def _share_of(self, found: Survey) -> Survey:
         return Survey(
-            [file for file in found.files if self._owns(file.generation or _new_generation(file))],
+            [file for file in found.files if self.owns_file(file)],
             {key: it for key, it in found.gone.items() if self._owns(key)},
         )
+
+    def _refuse_unsavable_names(self, found: Survey) -> None:
+        """No position or event could hold such a name, and the other files must not wait for it."""
+        for file in [it for it in found.files if not it.name.isascii()]:
+            if (shown := os.fsencode(file.name).decode(errors="backslashreplace")) != file.name:
+                found.files.remove(file)
+                self.damaged[shown] = f"{shown} is not read, because its name is not UTF-8; rename it"
+
+    def _withdraw_vanished(self, begun: list[Found]) -> None:
+        """A file that went before it was registered gets no heir: another replica may have its archive."""
+        for file in (it for it in begun if it.position.first and not it.position.offset):
+            with peek(self._selection, file.name, file.stat.st_ino) as content:
+                if content is None:
+                    file.position = replace(file.position, first=None)
+                    self.move(str(file.generation), file.position)
+                    self._context.checkpoints.commit(
+                        Commit({(self._step, f"{POSITION}{file.generation}"): file.position})
+                    )
 
     def _others(self) -> dict[str, Position]:
         if self._context.job.replicas == 1:

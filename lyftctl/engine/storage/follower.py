@@ -127,7 +127,7 @@ class Follower(Source):
         if self._twins is None:
             self._twins = {}
             for other in others.files:
-                self._twins.setdefault(other.position.first, []).append(other)
+                self._twins.setdefault(other.position.first or self._first_line(other), []).append(other)
         twins, now = self._twins.setdefault(first_line(head), []), time.monotonic()
         since = self._held_since.pop(file.stat.st_ino, now)
         fresh = _quiet_for(file.stat) < LOOKALIKE_SECONDS and now - since < LONGEST_LOOKALIKE_SECONDS
@@ -136,6 +136,13 @@ class Follower(Source):
             return False
         twins.append(file)
         return True
+
+    def _first_line(self, file: Found) -> tuple[int, int] | None:
+        """Of a file that another replica has yet to begin. This one's own are noted as they are begun."""
+        if self._tracker.owns_file(file):
+            return None
+        with peek(self._selection, file.name, file.stat.st_ino) as content:
+            return first_line(content.read(0, WINDOW)) if content else None
 
     def _is_copy(self, file: Found, head: bytes, twin: Found) -> bool:
         """When in doubt, yes: the next scan will know."""

@@ -238,3 +238,10 @@ def test_a_paused_job_finds_its_way_through_two_rotations(project):
         kill(process.pid, signal.SIGCONT)
     eventually(lambda: len(project.ids()) >= 4)
     assert sorted(project.ids()) == numbered(4)
+
+
+def test_a_name_that_is_not_utf8_is_reported_and_holds_up_no_other_file(project, tail):
+    project.write(os.fsdecode(b"app.log\xe9"), "odd\n")
+    log = tail()
+    assert log.read() == ["e1"]
+    assert log.source.notes() == ["app.log\\xe9 is not read, because its name is not UTF-8; rename it"]
