@@ -56,13 +56,14 @@ class Daemon:
 
     @contextmanager
     def _api(self) -> Iterator["APIClient"]:
-        from docker.errors import APIError, DockerException
+        from docker.errors import APIError, DockerException, StreamParseError
+        from urllib3.exceptions import HTTPError  # a pull reads its stream below the SDK's own wrapping
 
         try:
             yield self._client
         except APIError as error:
             raise Rejected(str(error.explanation or error).strip(), error.status_code) from None
-        except (DockerException, OSError) as error:
+        except (DockerException, StreamParseError, HTTPError, OSError) as error:
             raise Unreachable(f"cannot reach the Docker daemon at {self.address}: {_why(error)}") from None
 
     def close(self) -> None:
