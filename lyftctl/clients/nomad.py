@@ -23,6 +23,11 @@ def _client() -> "httpx.Client":
     return httpx.Client(verify=ssl.create_default_context(), trust_env=False, timeout=15)
 
 
+def _is_nomads(text: str) -> bool:
+    """Only Nomad's own 404, a plain phrase, says that a thing is absent. A proxy's says that Nomad is."""
+    return bool(text.strip()) and not any(it in text for it in ("<", "{", "page not found", "backend - 404"))
+
+
 class Nomad:
     """Any failure raises LyftError, so that one is never taken for "not there"."""
 
@@ -75,8 +80,7 @@ class Nomad:
         except httpx.HTTPError as error:
             cause = secrets.scrub(str(error)) or type(error).__name__
             raise LyftError(f"Nomad at {self.address} cannot be reached: {cause}") from None
-        # Only Nomad's own 404 says that a thing is absent. A proxy's could say anything.
-        absent = may_be_absent and response.status_code == 404 and "<" not in response.text
+        absent = may_be_absent and response.status_code == 404 and _is_nomads(response.text)
         if response.is_success or absent or (tolerate and tolerate in response.text):
             return response
         said = secrets.scrub(" ".join(response.text.split()))[:300]

@@ -1,5 +1,7 @@
 """One S3 bucket. obstore's threads do not survive a fork, so a process that forks jobs must not use it."""
 
+import os
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from obstore.store import S3Store
 
 KEYS = {"access-key": "access_key_id", "secret-key": "secret_access_key", "session-token": "session_token"}
+_ENVIRONMENT = threading.Lock()
 
 
 class Missing(JobBlocked):
@@ -36,6 +39,17 @@ class Entry:
 
 def endpoint_of(options: Mapping[str, Any]) -> str:
     return str(options.get("endpoint") or f"https://s3.{options.get('region', 'us-east-1')}.amazonaws.com")
+
+
+@contextmanager
+def _without_aws_variables() -> Iterator[None]:
+    """obstore always reads them, and lets AWS_ENDPOINT_URL_S3 override the endpoint that was reviewed."""
+    with _ENVIRONMENT:
+        hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.upper().startswith("AWS_")}
+        try:
+            yield
+        finally:
+            os.environ.update(hidden)
 
 
 class Bucket:
@@ -110,13 +124,14 @@ class Bucket:
         options = self._options
         config: Any = {name: secrets.fill(options[key]) for key, name in KEYS.items() if options.get(key)}
         if self._opened is None or self._opened[0] != config:
-            store = S3Store(
-                self.name,
-                config=config
-                | {"endpoint": endpoint_of(options), "region": options.get("region", "us-east-1")},
-                client_options={"allow_http": True, "connect_timeout": "5s", "timeout": "30s"},
-                retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=15)},
-            )
+            place = {"endpoint": endpoint_of(options), "region": options.get("region", "us-east-1")}
+            with _without_aws_variables():
+                store = S3Store(
+                    self.name,
+                    config=config | place,
+                    client_options={"allow_http": True, "connect_timeout": "5s", "timeout": "30s"},
+                    retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=15)},
+                )
             self._opened = config, store
         return self._opened[1]
 
