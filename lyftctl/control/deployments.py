@@ -3,6 +3,7 @@
 import difflib
 import os
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from lyftctl.control.statedb import State
@@ -33,6 +34,19 @@ def site_of(state: State, record: Deployment) -> Site:
         return replace(
             site, progress=checkpoints.read().renamed(record.moves)
         )  # in case an apply was cut off
+
+
+def require_progress(state: State, record: Deployment) -> None:
+    """A run folder that has been lost must not pass for one that is yet to be made."""
+    folder = state.run_folder(record.name, record.run_id).path
+    if folder.exists() or record.manifest.checkpoints:
+        return
+    this_run = takewhile(lambda it: it.command != "destroy", reversed(state.operations(record.name)))
+    if any(it.command != "stop" and it.outcome == "done" for it in this_run):
+        raise LyftError(
+            f"the state is damaged: {folder} is gone, and with it the progress of {record.name}",
+            f"Restore it from a backup. To read all input again, run `lyftctl destroy {record.name}` first.",
+        )
 
 
 def alive(record: Deployment | None) -> Deployment | None:

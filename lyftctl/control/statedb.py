@@ -222,6 +222,8 @@ class State:
     def _connect(self) -> Iterator[sqlite3.Connection]:
         try:
             with closing(sqlite3.connect(self._path, isolation_level=None, timeout=60)) as connection:
+                # The default, FULL, can lose the last commit to a power cut, after its effect has happened.
+                connection.execute("PRAGMA synchronous = EXTRA")
                 version = _version(connection)
                 if version > len(MIGRATIONS):
                     raise LyftError(

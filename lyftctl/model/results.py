@@ -87,7 +87,7 @@ class Outcome(Struct, frozen=True):
     ok: bool
     status: DeploymentStatus | None = None
     verification: Verification | None = None
-    """None if it was destroyed or detached, or has endless jobs only."""
+    """None if it was destroyed or detached, or has an endless job."""
     audit: Audit | None = None
 
 

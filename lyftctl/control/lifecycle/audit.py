@@ -89,11 +89,9 @@ class _Look:
         if not self.torn_down:
             return [Finding(thing.kind, thing.address, "in use")]
         if thing.retain or thing.shareable:
-            return [
-                Finding(
-                    thing.kind, thing.address, "kept", "retained" if thing.retain else "it was there before"
-                )
-            ]
+            why = "retained" if thing.retain else "it was there before"
+            addresses = found if thing.kind == "file" else [thing.address]  # rotated files lie beside it
+            return [Finding(thing.kind, address, "kept", why) for address in addresses]
         if path and found == [thing.address] and (holder := self._claims.holder(path)):
             return [Finding(thing.kind, thing.address, "kept", f"it belongs to {holder}")]
         if path and thing.kind == "folder":

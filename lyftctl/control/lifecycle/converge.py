@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from lyftctl.control.cluster import storage_proof
 from lyftctl.control.cluster.nomad_jobs import NomadJob
-from lyftctl.control.deployments import site_of
+from lyftctl.control.deployments import require_progress, site_of
 from lyftctl.control.executors import commit
 from lyftctl.control.lifecycle.jobs import start_jobs, with_work
 from lyftctl.control.lifecycle.journal import Journal
@@ -59,6 +59,7 @@ def settle(journal: Journal, record: Deployment) -> Deployment:
     """Finish what recording a new manifest leaves to do: its folder, its renames and its old edges."""
     run = journal.state.run_folder(record.name, record.run_id)
     if not run.path.exists():
+        require_progress(journal.state, record)
         with journal.effect("create", "checkpoints", f"in {run.path.relative_to(journal.state.folder)}"):
             if record.manifest.checkpoints:  # first, so that the folder vouches for them
                 remote_checkpoints.create(record.manifest.checkpoints, record.run_id)

@@ -12,7 +12,7 @@ from lyftctl.control.lifecycle.converge import staging_folder
 from lyftctl.control.lifecycle.jobs import stop_jobs
 from lyftctl.control.lifecycle.journal import Journal
 from lyftctl.control.lifecycle.last_look import last_look
-from lyftctl.control.lifecycle.plan import losses
+from lyftctl.control.lifecycle.teardown_plan import losses
 from lyftctl.control.lifecycle.version_teardown import bury, with_unapplied
 from lyftctl.control.ownership import Claims, real_path
 from lyftctl.control.resources import KINDS, process

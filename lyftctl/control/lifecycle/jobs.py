@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterable
 
 from lyftctl.control import executors
-from lyftctl.control.deployments import site_of
+from lyftctl.control.deployments import bare_site, site_of
 from lyftctl.control.executors import commit
 from lyftctl.control.lifecycle.journal import Journal
 from lyftctl.control.observation import backlog_of, job_statuses, unseen_inputs
@@ -32,7 +32,7 @@ def stop_jobs(
 
     Returns the ones that were running.
     """
-    site, stopped = site_of(journal.state, record), []
+    site, stopped = bare_site(journal.state, record), []  # unreadable checkpoints must not keep jobs up
     group: list[JobSpec] = []
     for job in jobs:
         if steps := [step.name for step in job.steps if step.name in drain]:

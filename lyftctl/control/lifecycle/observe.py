@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from lyftctl.control import catalog
 from lyftctl.control.deployments import alive, bare_site, find, find_all, interruption, site_of
 from lyftctl.control.executors import LogReader, log_reader
 from lyftctl.control.observation import job_statuses
@@ -27,7 +28,16 @@ def _deployed(state: State, name: str | None) -> list[Deployment]:
 
 def status(folder: Path, name: str | None) -> list[DeploymentStatus]:
     state = State(folder)
-    return [status_of(state, record) for record in _deployed(state, name)]
+    waiting = [it for it in _unapplied(state) if name in (None, it.name)]
+    applied = [] if name and waiting else _deployed(state, name)
+    return sorted([*(status_of(state, it) for it in applied), *waiting], key=lambda it: it.name)
+
+
+def _unapplied(state: State) -> Iterator[DeploymentStatus]:
+    """Those that `deployment create` made, and that have not been applied since."""
+    for bound in catalog.bindings(state):
+        if not alive(state.deployment(bound.name)):
+            yield DeploymentStatus(bound.name, bound.run_id, 0, "not applied", False, 0, [], Ledger(), {})
 
 
 def watch(folder: Path, name: str | None) -> Iterator[list[DeploymentStatus]]:

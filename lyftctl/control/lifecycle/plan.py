@@ -9,10 +9,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lyftctl.control import observation, ownership, plan_file, planner
-from lyftctl.control.cluster.preflight import require_nodes
 from lyftctl.control.compiler import compile_workflow
-from lyftctl.control.deployments import alive, base_of, find, interruption, recorded, site_of
+from lyftctl.control.deployments import (
+    alive,
+    base_of,
+    find,
+    interruption,
+    recorded,
+    require_progress,
+    site_of,
+)
 from lyftctl.control.lifecycle import version_teardown
+from lyftctl.control.lifecycle.teardown_plan import plan_teardown
 from lyftctl.control.ownership import Claims
 from lyftctl.control.statedb import State
 from lyftctl.control.workflow import Inputs, Workflow, load
@@ -21,10 +29,10 @@ from lyftctl.control.workflow.snapshots import origin_of
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, Problem
-from lyftctl.model.plan import PLAN_FORMAT, Consent, Deployment, DeploymentPlan, Plan, Source
+from lyftctl.model.plan import PLAN_FORMAT, Deployment, DeploymentPlan, Plan, Source
 from lyftctl.model.results import Shown, Validated
 from lyftctl.model.secrets import how_to_set
-from lyftctl.model.text import now, plural, some
+from lyftctl.model.text import now, some
 
 
 def new_run_id() -> str:
@@ -62,7 +70,7 @@ def plan(
     doomed = orphans if prune else []
     if destroy:
         doomed += [records[it.deployment] for it in workflows if alive(records.get(it.deployment))]
-    plans = [_plan_destroy(state, record, doomed) for record in doomed]
+    plans = [plan_teardown(state, record, doomed) for record in doomed]
     if not destroy:
         staying = {name: record for name, record in records.items() if record not in doomed}
         parts = plan_workflows(state, staying, [(it, run_id_for(it.deployment)) for it in workflows], inputs)
@@ -94,7 +102,7 @@ def plan_destroy(
         chosen = list(records.values())
     else:
         chosen = [find(state, name, destroyed_too=True, among=records)]
-    return sealed([_plan_destroy(state, record, chosen) for record in chosen], allowed)
+    return sealed([plan_teardown(state, record, chosen) for record in chosen], allowed)
 
 
 def show(folder: Path, file: Path | None) -> Shown:
@@ -158,6 +166,7 @@ def _plan_one(
     name, record, manifest = workflow.deployment, alive(prior), compile_workflow(workflow)
     if record:
         _check_same_deployment(state, record, workflow)
+        require_progress(state, record)
     before = record.manifest if record else planner.NOTHING
     known = before.steps()
     moves = {old: new for old, new in workflow.moves.items() if old in known}
@@ -235,40 +244,3 @@ def _orphans(
         and (record.source.prefix, base_of(state, record.source)) == (prefix, folder)
         and (record.source.file in files or (whole_folder and not (folder / record.source.file).exists()))
     ]
-
-
-def _plan_destroy(state: State, record: Deployment, together: list[Deployment]) -> DeploymentPlan:
-    name, manifest = record.name, record.manifest
-    if not alive(record):
-        return DeploymentPlan(
-            name, "none", record.run_id, record.run_id, record.serial, record.source, manifest
-        )
-    site = site_of(state, record)
-    require_nodes(site, record.owned)
-    consents, draining = losses(site, record) if record.phase != "destroying" else ([], [])
-    prior = state.deployment(name)  # not `record`, if that was created and never applied
-    return DeploymentPlan(
-        name=name,
-        action="destroy",
-        run_id=record.run_id,
-        lineage=prior.run_id if prior else None,
-        serial=record.serial,
-        source=record.source,
-        manifest=manifest,
-        changes=planner.teardown(manifest, record.owned, str(site.run.path.relative_to(state.folder)))
-        + version_teardown.preview(state, record, [it.name for it in together]),
-        consents=consents,
-        warnings=[*filter(None, [interruption(state, name)]), *draining],
-        teardown=record.owned,
-    )
-
-
-def losses(site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
-    """The undelivered events that destroying it would lose, and a note of those that can still drain."""
-    jobs = observation.job_statuses(site, record.manifest)
-    consents, draining = observation.undelivered(site.progress, record, None, {}, jobs)
-    if count := site.progress.dead_letters:
-        message = f"{plural(count, 'undelivered dead letter')} would be lost"
-        hint = f"See them with `lyftctl dead-letters list {record.name}`."
-        consents.append(Consent("--discard-undelivered", "", count, message, hint))
-    return consents, draining

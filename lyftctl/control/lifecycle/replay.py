@@ -169,7 +169,9 @@ class _Run:
                 hint = f"The replay goes on. Watch it with `lyftctl status {self._record.name}`."
                 raise LyftError(f"timed out at step {step}: {status.cause or 'it is still at work'}", hint)
             if time.monotonic() - told > NEWS_SECONDS:
-                self._waiter.tell(self._record)
+                news = self._waiter.tell(self._record)
+                if self._deadline is None:
+                    self._waiter.give_up_if_stuck(self._record, news, [job.name])
                 told = time.monotonic()
             time.sleep(POLL_SECONDS)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from lyftctl.control.deployments import find, site_of
+from lyftctl.control.deployments import find, require_progress, site_of
 from lyftctl.control.lifecycle.evidence import Evidence, check, id_checks, name_differences
 from lyftctl.control.observation import job_statuses
 from lyftctl.control.resources import KINDS, process
@@ -26,6 +26,7 @@ def verify(folder: Path, name: str | None) -> Verification:
 
 
 def verification_of(state: State, record: Deployment) -> Verification:
+    require_progress(state, record)
     manifest, expect = record.manifest, record.manifest.expect
     jobs = job_statuses(site_of(state, record), manifest)
     site = site_of(state, record)  # after the jobs: if none was active, this is their last word

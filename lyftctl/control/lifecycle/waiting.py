@@ -10,12 +10,17 @@ from lyftctl.control.lifecycle.observe import status_of
 from lyftctl.control.resources import process
 from lyftctl.control.statedb import State
 from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.ledger import DELIVERED, ENTERED, READ, UNBOXED
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Activity, DeploymentStatus, JobStatus
 from lyftctl.model.text import plural
 
 POLL_SECONDS, NEWS_SECONDS = 0.02, 0.25
 MOST_FAILED_LAUNCHES = 20
+PATIENCE_SECONDS = 300
+"""With no timeout, how long to wait for jobs that are held up and move no event."""
+MOVES = (READ, ENTERED, DELIVERED, UNBOXED)
+"""The counters that only a step's own job advances."""
 
 
 class Waiter:
@@ -33,6 +38,8 @@ class Waiter:
         for log in self._logs:
             log.skip_to_end()
         self._failed_launches = 0
+        self._moved: dict[str, list[int]] = {}
+        self._moved_at = time.monotonic()
 
     def wait(
         self, journal: Journal, record: Deployment, deadline: float | None, only_up: bool = False
@@ -43,10 +50,12 @@ class Waiter:
             it.name: up if only_up else ("running",) if it.endless else ("finished",)
             for it in record.manifest.jobs
         }
-        told = time.monotonic()
+        told = self._moved_at = time.monotonic()
         while behind := [job for job in self._statuses(record) if job.state not in goals[job.name]]:
             if time.monotonic() - told > NEWS_SECONDS:
-                self.tell(record)
+                status = self.tell(record)
+                if deadline is None:
+                    self.give_up_if_stuck(record, status, [job.name for job in behind])
                 told = time.monotonic()
             if not all(map(process.is_active, behind)):
                 self.revive(journal, record)
@@ -61,6 +70,18 @@ class Waiter:
             self._notify(Activity(record.name, printed=entry.text))
         self._notify(Activity(record.name, status=status))
         return status
+
+    def give_up_if_stuck(self, record: Deployment, status: DeploymentStatus, awaited: list[str]) -> None:
+        """A job may stay blocked for ever, and a command that waits for it holds the lock."""
+        steps = (step.name for job in record.manifest.jobs if job.name in awaited for step in job.steps)
+        moved = {step: [status.steps.get(step, {}).get(it, 0) for it in MOVES] for step in steps}
+        if any(self._moved.get(step) != counts for step, counts in moved.items()):
+            self._moved, self._moved_at = self._moved | moved, time.monotonic()
+        stuck = [job for job in status.jobs if job.name in awaited and job.state in ("starting", "blocked")]
+        if stuck and time.monotonic() - self._moved_at > PATIENCE_SECONDS:
+            why = f"gave up after {PATIENCE_SECONDS} s without progress"
+            hint = f"The jobs are still up. Mend the cause, and watch with `lyftctl status {record.name}`."
+            raise LyftError([Problem(f"{why}: {_plight(job)}", hint=hint) for job in stuck])
 
     def revive(self, journal: Journal, record: Deployment) -> None:
         """Nothing else watches a supervisor, so while we wait, we do. A job that failed is an error."""
@@ -78,10 +99,12 @@ class Waiter:
         return [executors.status(self._site, job) for job in record.manifest.jobs]
 
 
+def _plight(job: JobStatus) -> str:
+    return f"job {job.name} is blocked: {job.cause}" if job.cause else f"job {job.name} is still {job.state}"
+
+
 def _timed_out(name: str, behind: list[JobStatus]) -> list[Problem]:
     hint = f"The jobs are still up. Watch them with `lyftctl status {name}`."
-    blocked = [
-        Problem(f"timed out: job {it.name} is blocked: {it.cause}", hint=hint) for it in behind if it.cause
-    ]
+    blocked = [Problem(f"timed out: {_plight(it)}", hint=hint) for it in behind if it.cause]
     busy = f"timed out with {plural(len(behind), 'job')} still at work: {', '.join(it.name for it in behind)}"
     return blocked or [Problem(busy, hint=hint)]

@@ -1,8 +1,14 @@
+import shutil
 import signal
 import sqlite3
 
 import pytest
 
+from lyftctl.control.lifecycle import waiting
+from lyftctl.control.lifecycle.apply import apply
+from lyftctl.control.lifecycle.plan import plan
+from lyftctl.control.workflow import Inputs
+from lyftctl.model.errors import LyftError
 from tests.support.project import edge, eventually, files, kill, lines, numbered, to_file
 
 
@@ -57,10 +63,13 @@ def test_a_second_apply_is_told_who_holds_the_lock_and_no_job_inherits_it(projec
     assert project.ids() == ["e0", "e1", "e2", "e3"]
 
 
-def test_a_timeout_names_the_cause_and_leaves_the_jobs_up(project):
+def test_a_timeout_or_a_long_stall_names_the_cause_and_leaves_the_jobs_up(project, monkeypatch):
     stuck(project)
     pid = project.job("write").pid
     assert "out/events.jsonl was changed by something else" in project.apply("--timeout", "1s", code=1).text
+    monkeypatch.setattr(waiting, "PATIENCE_SECONDS", 0)
+    with pytest.raises(LyftError, match="without progress: job write is blocked"):
+        apply(project / "state", plan(project / "state", project.root, Inputs()))
     assert project.job("write").pid == pid
 
 
@@ -94,6 +103,27 @@ def test_a_blank_database_is_damage_and_not_an_empty_state(router, name):
     path.write_bytes(b"")
     for command in ("plan", "status", "verify"):
         assert "damaged" in router.run(command, code=1).text
+
+
+def test_jobs_stop_though_their_checkpoints_are_damaged(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow(input=files(follow=True))
+    project.apply()
+    (path,) = (project / "state").glob("runs/*/checkpoints.db")
+    project.write("blank", "").replace(path)
+    assert "damaged" in project.run("stop", "flow", code=1).text
+    eventually(lambda: not project.processes())
+
+
+def test_lost_progress_is_damage_and_not_a_fresh_start(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow(output={"file-store": {"path": "out"}})
+    project.apply()
+    shutil.rmtree(project / "state/runs")
+    for command in ("plan", "start", "verify"):
+        assert "the progress of flow" in project.run(command, code=1).text
+    project.destroy()
+    project.apply()
 
 
 def test_a_newer_state_is_refused(router):

@@ -92,6 +92,15 @@ def test_retained_and_borrowed_files_are_kept(project):
     assert "retained" in project.run("audit").text
 
 
+def test_audit_lists_the_rotated_files_that_are_kept(project):
+    project.write("in.jsonl", lines(*numbered(300)))
+    project.copy_flow(output=to_file(retain=True, rotate={"size": 1024}))
+    project.apply()
+    project.destroy()
+    names, said = os.listdir(project / "out"), project.run("audit").text
+    assert len(names) > 1 and all(name in said for name in names)
+
+
 def test_a_file_that_is_no_longer_written_stays_until_destroy(project):
     project.write("in.jsonl", lines("e1"))
     project.copy_flow(expect={"outputs": {"copy": 1}})

@@ -1,0 +1,47 @@
+"""What destroying one deployment would remove, and what it would lose."""
+
+from lyftctl.control import observation, planner
+from lyftctl.control.cluster.preflight import require_nodes
+from lyftctl.control.deployments import alive, interruption, site_of
+from lyftctl.control.lifecycle import version_teardown
+from lyftctl.control.statedb import State
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.plan import Consent, Deployment, DeploymentPlan
+from lyftctl.model.text import plural
+
+
+def plan_teardown(state: State, record: Deployment, together: list[Deployment]) -> DeploymentPlan:
+    name, manifest = record.name, record.manifest
+    if not alive(record):
+        return DeploymentPlan(
+            name, "none", record.run_id, record.run_id, record.serial, record.source, manifest
+        )
+    site = site_of(state, record)
+    require_nodes(site, record.owned)
+    consents, draining = losses(site, record) if record.phase != "destroying" else ([], [])
+    prior = state.deployment(name)  # not `record`, if that was created and never applied
+    return DeploymentPlan(
+        name=name,
+        action="destroy",
+        run_id=record.run_id,
+        lineage=prior.run_id if prior else None,
+        serial=record.serial,
+        source=record.source,
+        manifest=manifest,
+        changes=planner.teardown(manifest, record.owned, str(site.run.path.relative_to(state.folder)))
+        + version_teardown.preview(state, record, [it.name for it in together]),
+        consents=consents,
+        warnings=[*filter(None, [interruption(state, name)]), *draining],
+        teardown=record.owned,
+    )
+
+
+def losses(site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
+    """The undelivered events that destroying it would lose, and a note of those that can still drain."""
+    jobs = observation.job_statuses(site, record.manifest)
+    consents, draining = observation.undelivered(site.progress, record, None, {}, jobs)
+    if count := site.progress.dead_letters:
+        message = f"{plural(count, 'undelivered dead letter')} would be lost"
+        hint = f"See them with `lyftctl dead-letters list {record.name}`."
+        consents.append(Consent("--discard-undelivered", "", count, message, hint))
+    return consents, draining
