@@ -1,9 +1,12 @@
 import os
+import signal
 
 import pytest
 
 # Without cached bytecode, every job would compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.project import Project  # noqa: E402

@@ -30,7 +30,7 @@ def mcp(
 
     session = Session.of(ctx)
     if find_spec("mcp") is None:
-        raise LyftError("this command needs the MCP SDK", "Install it with: pip install 'lyftctl[mcp]'")
+        raise LyftError("this command needs the MCP SDK", "In lyftctl's folder, run `pip install '.[mcp]'`.")
     from lyftctl.mcp.server import build
 
     os.chdir(root)  # a client starts its servers in any folder

@@ -74,7 +74,7 @@ def status(
         _watch(session, name)
         return
     found = observe.status(session.state, name)
-    ok = not check or all(deployment.healthy for deployment in found)
+    ok = not check or (bool(found) and all(deployment.healthy for deployment in found))
     if format is Format.PROMETHEUS:
         session.output.exact(prometheus.exposition(found))
         raise typer.Exit(ExitCode.DONE if ok else ExitCode.CHECK_FAILED)

@@ -105,7 +105,9 @@ class Bucket:
         try:
             from obstore import exceptions
         except ImportError:
-            raise LyftError("S3 needs an extra that is not installed", "Install `lyftctl[s3]`.") from None
+            raise LyftError(
+                "S3 needs an extra that is not installed", "In lyftctl's folder, run `pip install '.[s3]'`."
+            ) from None
         try:
             yield self._open()
         except exceptions.NotModifiedError:

@@ -70,10 +70,14 @@ def retired_edges(owned: Iterable[Owned], manifest: Manifest | None) -> list[Own
 
 def merged(site: Site, held: list[Owned], manifest: Manifest, claims: Claims) -> list[Owned]:
     """What is held now, what the manifest adds, and the folders that those need."""
-    owned = {key(thing): thing for thing in held}
+    owned, steps = {key(thing): thing for thing in held}, manifest.steps()
     for thing in manifest.owned:
         if earlier := owned.get(key(thing)):
             shareable = earlier.shareable
+            if earlier.retain and (output := steps[thing.step].output) and "retain" not in output.options:
+                thing = replace(
+                    thing, retain=True
+                )  # what it gathered while endless still cannot be made again
         else:
             shareable = thing.shareable and bool(KINDS[thing.kind].observe(site, thing))
         owned[key(thing)] = replace(thing, shareable=shareable)

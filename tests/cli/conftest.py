@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from lyftctl.control.scaffold import scaffold
+from tests.support import warm
 
 COMMAND = [sys.executable, "-m", "lyftctl"]
 
@@ -47,12 +48,15 @@ class Shell:
         self.env["TERM"] = "xterm"
 
     def run(self, *arguments, code=0, **streams):
-        streams = {
-            "stdin": subprocess.DEVNULL,
-            "stdout": subprocess.PIPE,
-            "stderr": subprocess.PIPE,
-        } | streams
-        done = subprocess.run([*COMMAND, *arguments], cwd=self.folder, env=self.env, text=True, **streams)
+        if streams:
+            streams = {
+                "stdin": subprocess.DEVNULL,
+                "stdout": subprocess.PIPE,
+                "stderr": subprocess.PIPE,
+            } | streams
+            done = subprocess.run([*COMMAND, *arguments], cwd=self.folder, env=self.env, text=True, **streams)
+        else:
+            done = warm.run(list(map(str, arguments)), self.folder, self.env)
         assert "Traceback" not in done.stderr
         assert done.returncode == code, f"{done.stdout}\n{done.stderr}"
         return done

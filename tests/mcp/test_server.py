@@ -121,4 +121,4 @@ async def test_apply_checks_paths_again_withholds_events_and_needs_consent_in_th
 def test_without_the_sdk_it_says_how_to_install_it(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "mcp", None)
     assert main(["mcp"]) == 1
-    assert "lyftctl[mcp]" in capsys.readouterr().err
+    assert ".[mcp]" in capsys.readouterr().err

@@ -167,10 +167,8 @@ class Nomad:
         mine = f"{self.folder / name}/"
         tasks = [
             it.pid
-            for it in psutil.process_iter(["environ", "cmdline"])
-            if any(
-                mine in text for text in [*(it.info["environ"] or {}).values(), *(it.info["cmdline"] or ())]
-            )
+            for it in psutil.process_iter(["environ", "cwd"])
+            if any(mine in text for text in [*(it.info["environ"] or {}).values(), f"{it.info['cwd']}/"])
         ]
         return {*family(self.agents[name]), *tasks}
 

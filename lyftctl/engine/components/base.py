@@ -216,7 +216,7 @@ class Transport(Component):
 
 class Output(Component):
     retain: bool | None = None
-    """Destroy leaves what it holds. By default true where an endless input feeds it, else false."""
+    """Destroy leaves what it holds. By default true if an endless input feeds it, or ever has."""
 
     drops: ClassVar[bool] = False
     """The ledger counts its events as dropped on purpose, not as delivered."""

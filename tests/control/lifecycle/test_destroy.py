@@ -3,7 +3,7 @@ import shutil
 import signal
 import subprocess
 
-from tests.support.project import eventually, kill, lines, numbered, to_file
+from tests.support.project import eventually, files, kill, lines, numbered, to_file
 
 
 def test_files_that_it_did_not_make_survive(router):
@@ -111,3 +111,16 @@ def test_a_file_that_is_no_longer_written_stays_until_destroy(project):
     assert (project.ids(), project.ids("new/events.jsonl")) == (["e1"], ["e2"])
     project.destroy()
     assert not (project / "out").exists() and not (project / "new").exists()
+
+
+def test_what_was_gathered_while_following_stays_retained(project):
+    project.write("in.jsonl", lines("e1"))
+    for follow in (True, False):
+        project.copy_flow(input=files(follow=follow))
+        project.apply()
+    project.destroy()
+    assert project.ids() == ["e1"]
+
+
+def test_a_check_of_no_deployment_is_not_healthy(project):
+    project.run("status", "--check", code=3)

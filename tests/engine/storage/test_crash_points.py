@@ -22,6 +22,7 @@ POINTS = [f"{side}-{name}" for side in ("before", "after") for name in sorted(IN
 GROUPS = 9
 """Each run is killed at several points, in the order in which it meets them."""
 IDS = numbered(600)
+pytestmark = pytest.mark.xdist_group("crash points")  # one undisturbed run serves them all
 ROTATE = {"size": 1000, "every": "1s"}
 
 

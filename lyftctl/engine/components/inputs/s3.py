@@ -27,7 +27,7 @@ class S3Input(BucketOptions, Input):
     """Reads the objects in an S3 bucket, plain or gzip, an event a line, and finishes.
 
     An object is known by its key and its e-tag. A later apply reads those that are new, and reads
-    one that was replaced from its start. Needs `lyftctl[s3]`.
+    one that was replaced from its start. Needs the `s3` extra.
     """
 
     example = """

@@ -13,7 +13,7 @@ class S3Output(BucketOptions, Output):
     """Writes events to S3 as immutable `*.jsonl` objects, exactly once through any crash.
 
     An object gets such a name only once its events are committed, so other programs can pick them
-    up. They should pass over names that end in `.staged`. Needs `lyftctl[s3]`.
+    up. They should pass over names that end in `.staged`. Needs the `s3` extra.
     """
 
     example = """

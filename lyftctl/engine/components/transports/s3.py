@@ -12,7 +12,7 @@ from lyftctl.model.manifest import Owned
 
 class S3Edge(BucketOptions, Transport):
     """A queue in S3, which joins jobs that share no disk. The step runs in a job of its own. Events
-    are deleted from the queue once the step has committed them. Needs `lyftctl[s3]`.
+    are deleted from the queue once the step has committed them. Needs the `s3` extra.
     """
 
     example = """
