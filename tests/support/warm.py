@@ -52,7 +52,10 @@ def _serve():
         os.environ.clear()
         os.environ.update(env)
         sys.stdin = open(0)  # noqa: SIM115
-        code = main(args)
+        try:
+            code = main(args)
+        except SystemExit as ended:  # as shell completion ends
+            code = ended.code
         sys.stdout.flush()
         sys.stderr.flush()
         return code

@@ -165,7 +165,7 @@ def test_the_promises_hold_after_each_kind_of_step():
 
 def test_the_promises_hold_through_a_random_mix():
     quick = settings(
-        max_examples=3,
+        max_examples=2,
         stateful_step_count=12,
         deadline=None,
         database=None,

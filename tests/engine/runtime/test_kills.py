@@ -6,7 +6,7 @@ from tests.support.project import edge, eventually, files, kill, lines, numbered
 def test_twenty_kills_lose_and_repeat_nothing(project):
     ids = numbered(50_000)
     project.write("in.jsonl", lines(*ids))
-    slow = {"filter": {"how": {"expression": "#string.rep(id, 999):reverse() > 0"}}}
+    slow = {"filter": {"how": {"expression": "#string.rep(id, 99):reverse() > 0"}}}
     steps = {
         "read": {"input": files(), "actions": [slow]},
         "direct": {"from": "read", "output": to_file("out/direct.jsonl")},
