@@ -53,7 +53,11 @@ def option_rows(schema, defs, prefix="", skip=()):
         if name in skip:
             continue
         default = option.get("default")
-        shown = "" if default in (None, [], {}) else f"`{json.dumps(default).strip(chr(34))}`"
+        shown = (
+            ""
+            if default in (None, []) or isinstance(default, dict)
+            else f"`{json.dumps(default).strip(chr(34))}`"
+        )
         required = name in schema.get("required", ())
         yield (
             f"`{prefix}{name}`",

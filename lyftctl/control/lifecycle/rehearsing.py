@@ -31,9 +31,16 @@ def input_steps(manifest: Manifest) -> dict[str, StepSpec]:
 
 
 def given_chunks(step: StepSpec, items: list[Event | str], source: str) -> Iterator[Chunk]:
-    """One for each item. Text is read as the step's input would read a line."""
+    """One for each item, unless the input joins lines. Text is read as the step's input would read it."""
     assert step.input
     reads_json = INPUTS.load(step.input).reads_json()
+    texts = [item for item in items if isinstance(item, str)]
+    if (multiline := step.input.options.get("multiline")) and texts and texts == items:
+        data, origin = "\n".join(texts).encode(), Origin(step.name, source, RUN_ID, 1)
+        yield Chunk(
+            step.name, origin, data, "json" if reads_json else "text", start_pattern=multiline["start"]
+        )
+        return
     for number, item in enumerate(items, 1):
         origin = Origin(step.name, source, RUN_ID, number)
         if isinstance(item, str) and reads_json:

@@ -44,7 +44,7 @@ class Case(Options):
     name: str
     """What the case shows."""
     in_: list[Line] | dict[str, list[Line]]
-    """Events by input step, or a plain list if there is one input. Text is a line or `multiline` record."""
+    """Events by input step, or a plain list if there is one input. Text is read as the input would."""
     out: dict[str, list[Line] | Count] = {}
     """The events, or just their number, by output step. An output that is not listed must get none."""
     dead_letters: list[str] | Count = 0

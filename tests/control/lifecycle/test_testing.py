@@ -1,5 +1,7 @@
 import yaml
 
+from tests.support.project import files
+
 
 def cases(project, *listed):
     project.write("flow.test.yaml", yaml.safe_dump({"cases": list(listed)}))
@@ -49,3 +51,10 @@ def test_a_wrong_step_name_is_located(project):
 def test_no_cases_is_an_error_and_not_a_pass(project):
     project.copy_flow()
     assert "no test cases" in project.run("test", code=1).text
+
+
+def test_lines_are_joined_as_the_input_would_join_them(project):
+    project.copy_flow(input=files(json=False, multiline={"start": "^T"}))
+    records = [{"_raw": "T1 boom\n  at a"}, {"_raw": "T2 ok"}]
+    cases(project, {"name": "trace", "in": ["T1 boom", "  at a", "T2 ok"], "out": {"copy": records}})
+    project.run("test")
