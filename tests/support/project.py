@@ -51,6 +51,7 @@ def edge(path="out/spool", **options):
 
 
 def kill(pid, signal_number=signal.SIGKILL):
+    assert pid > 0, "0 would signal the whole test run"
     with suppress(ProcessLookupError):
         os.kill(pid, signal_number)
 

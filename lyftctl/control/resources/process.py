@@ -44,7 +44,9 @@ def status(run: RunFolder, job: str) -> JobStatus:
     report = read_report(run.status(job))
     state, cause, pid = report.state, report.cause, 0
     if was_alive or is_locked(run.lock(job)):
-        state, pid = state if state in ("starting", "blocked", "failed") else "running", report.pid
+        pid = report.pid
+        if state not in ("starting", "blocked", "failed"):
+            state = "running" if pid else "starting"  # a launcher takes the lock before it writes a report
     elif state in ("starting", "running", "blocked"):
         state, cause = "failed", DIED
     return JobStatus(job, state, pid, cause, report.restarts, report.unread_bytes, report.notes)
