@@ -3,6 +3,8 @@
 Commands import what they call inside their bodies, so that `--help` and completion start at once.
 """
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -120,6 +122,7 @@ def build() -> TyperGroup:
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     _replace_closed_streams()
+    _collect_less()
     session = Session()
     try:
         code = build().main(arguments, "lyftctl", standalone_mode=False, obj=session)
@@ -134,6 +137,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             report(session.output, error)
         return ExitCode.ERROR
+
+
+def _collect_less() -> None:
+    """Imports make many objects and no garbage. The collector would walk them often, and again at exit."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _replace_closed_streams() -> None:
