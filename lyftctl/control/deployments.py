@@ -53,6 +53,12 @@ def alive(record: Deployment | None) -> Deployment | None:
     return record if record and record.phase != "destroyed" else None
 
 
+def refuse_if_partly_destroyed(record: Deployment) -> None:
+    if record.phase == "destroying":
+        name = record.name
+        raise LyftError(f"{name} is partly destroyed", f"Finish that with `lyftctl destroy {name}`.")
+
+
 def recorded(state: State) -> dict[str, Deployment]:
     """A missing state is an error, since a wrong --state must never look like "all clean"."""
     if not state.exists():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments import find
+from lyftctl.control.deployments import find, refuse_if_partly_destroyed
 from lyftctl.control.lifecycle.converge import converge
 from lyftctl.control.lifecycle.jobs import stop_jobs
 from lyftctl.control.lifecycle.journal import Notify, journalled
@@ -75,6 +75,5 @@ def stop(folder: Path, name: str | None, notify: Notify) -> DeploymentStatus:
 
 def _operable(state: State, name: str) -> Deployment:
     record = find(state, name)
-    if record.phase == "destroying":
-        raise LyftError(f"{name} is partly destroyed", f"Finish that with `lyftctl destroy {name}`.")
+    refuse_if_partly_destroyed(record)
     return record

@@ -16,6 +16,7 @@ from lyftctl.control.deployments import (
     find,
     interruption,
     recorded,
+    refuse_if_partly_destroyed,
     require_progress,
     site_of,
 )
@@ -212,10 +213,7 @@ def _located(workflow: Workflow, steps: Container[str], step: str, why: str) -> 
 
 
 def _check_same_deployment(state: State, record: Deployment, workflow: Workflow) -> None:
-    if record.phase == "destroying":
-        raise LyftError(
-            f"{record.name} is partly destroyed", f"Finish that with `lyftctl destroy {record.name}`."
-        )
+    refuse_if_partly_destroyed(record)
     base = base_of(state, record.source)
     if base.exists() and not base.samefile(workflow.base):
         raise LyftError(

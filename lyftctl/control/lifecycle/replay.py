@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from lyftctl.control import executors
-from lyftctl.control.deployments import find, site_of
+from lyftctl.control.deployments import find, refuse_if_partly_destroyed, site_of
 from lyftctl.control.executors import commit
 from lyftctl.control.lifecycle.converge import converge, settle
 from lyftctl.control.lifecycle.dead_letters import chosen
@@ -71,8 +71,7 @@ def replay(
 def _check_running(record: Deployment) -> None:
     """A job cannot replay without also reading its input, which a pause forbids."""
     name = record.name
-    if record.phase == "destroying":
-        raise LyftError(f"{name} is partly destroyed", f"Finish that with `lyftctl destroy {name}`.")
+    refuse_if_partly_destroyed(record)
     if record.phase == "paused":
         hint = f"Run `lyftctl start {name}` first, and replay again."
         raise LyftError(f"{name} is paused, and a replay would set its jobs reading input", hint)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lyftctl.control import catalog
 from lyftctl.control.compiler import compile_workflow
-from lyftctl.control.deployments import alive, base_of, find
+from lyftctl.control.deployments import alive, base_of, find, refuse_if_partly_destroyed
 from lyftctl.control.lifecycle.plan import new_run_id, plan_workflows, sealed
 from lyftctl.control.lifecycle.version_teardown import with_unapplied
 from lyftctl.control.statedb import State
@@ -69,8 +69,8 @@ def create(
     with state.lock(name, "deployment create"), state.claiming():
         catalog.version(state, workflow, chosen.number)  # it may have been removed meanwhile
         record, prior = alive(state.deployment(name)), catalog.binding(state, name)
-        if record and record.phase == "destroying":
-            raise LyftError(f"{name} is partly destroyed", f"Finish that with `lyftctl destroy {name}`.")
+        if record:
+            refuse_if_partly_destroyed(record)
         run_id = record.run_id if record else prior.run_id if prior else loaded.run_id
         variables = flatten(inputs.variables)
         wanted = Binding(name, run_id, workflow, chosen.number, inputs.prefix, variables, now())
