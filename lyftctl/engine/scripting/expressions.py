@@ -38,19 +38,10 @@ def keeps_state(text: str) -> bool:
 
 def predicate(text: str, state: dict[str, Any]) -> Callable[[Event], bool]:
     """Whether the expression gives anything but nil or false. A failure raises EventError."""
-    return _build(text, state, as_test=True)
-
-
-def evaluator(text: str, state: dict[str, Any]) -> Callable[[Event], Any]:
-    """The expression's value as JSON data, with None for nil. A failure raises EventError."""
-    return _build(text, state, as_test=False)
-
-
-def _build(text: str, state: dict[str, Any], as_test: bool) -> Callable[[Event], Any]:
     from lyftctl.engine.scripting.lua_expression import LuaExpression
     from lyftctl.engine.scripting.syntax import parse
     from lyftctl.engine.scripting.translate import translate
 
     parsed = parse(text)
-    in_lua = LuaExpression(parsed, state, as_test)
-    return translate(parsed, in_lua, as_test) or in_lua
+    in_lua = LuaExpression(parsed, state)
+    return translate(parsed, in_lua, as_test=True) or in_lua

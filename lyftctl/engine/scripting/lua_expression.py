@@ -1,4 +1,4 @@
-"""An expression, run by real Lua."""
+"""A condition, run by real Lua."""
 
 from functools import cached_property
 from typing import Any
@@ -28,15 +28,14 @@ class EventCounter:
 
 
 class LuaExpression:
-    def __init__(self, parsed: Parsed, state: dict[str, Any], as_test: bool) -> None:
+    def __init__(self, parsed: Parsed, state: dict[str, Any]) -> None:
         self._parsed = parsed
         self._count = EventCounter(state, f"count:{parsed.text}")
-        self._as_test = as_test
         self._getters = {
             name: (lambda event: event) if name == WHOLE_EVENT else getter(name) for name in parsed.fields
         }
 
-    def __call__(self, event: Event) -> Any:
+    def __call__(self, event: Event) -> bool:
         sandbox, chunk = self._compiled
         self._count.moved = False
         sandbox.start_event()
@@ -44,9 +43,7 @@ class LuaExpression:
         named = {name: value for name, get in self._getters.items() if (value := get(event)) is not MISSING}
         try:
             value = sandbox.run(chunk, sandbox.values.to_lua(named), sandbox.library, sandbox.only_table)
-            return (
-                value is not None and value is not False if self._as_test else sandbox.values.from_lua(value)
-            )
+            return value is not None and value is not False
         except RecursionError:
             raise EventError("a value is nested too deeply for Lua") from None
 

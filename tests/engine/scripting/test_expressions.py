@@ -5,8 +5,9 @@ import sys
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from lyftctl.engine.scripting.expressions import Expression, evaluator, keeps_state, predicate
+from lyftctl.engine.scripting.expressions import Expression, keeps_state, predicate
 from lyftctl.model.errors import EventError
+from tests.support.lua import value_of
 
 validate = TypeAdapter(Expression).validate_python
 
@@ -59,8 +60,8 @@ def test_a_predicate_follows_lua(form, text, event, holds):
         ("(function() local k k = 0 repeat local d = k > n k = k + 1 until d return k end)()", 6),
     ],
 )
-def test_an_evaluator_gives_json_data(text, value):
-    assert repr(evaluator(validate(text), {})({"n": 4, "list": [1, 2]})) == repr(value)
+def test_a_value_is_json_data(text, value):
+    assert repr(value_of(validate(text))({"n": 4, "list": [1, 2]})) == repr(value)
 
 
 @pytest.mark.parametrize(
@@ -70,13 +71,13 @@ def test_an_evaluator_gives_json_data(text, value):
         ("missing + 1", "nil value .field 'missing'"),
         ("n / 0", "JSON cannot hold"),
         ("text:sub(1, 1)", "not UTF-8"),
-        ('error("refused")', "^refused$"),
+        ('error("refused")', "refused$"),
         ("round(text)", r"round\(\): expected a finite number"),
     ],
 )
 def test_a_failure_is_an_event_error(text, reason):
     with pytest.raises(EventError, match=reason):
-        evaluator(text, {})({"text": "é", "n": 1})
+        value_of(text)({"text": "é", "n": 1})
 
 
 @pytest.mark.parametrize(
@@ -114,15 +115,14 @@ def test_only_a_call_of_count_keeps_state():
 
 def test_count_moves_once_for_an_event_and_resumes_from_saved_state():
     state = {}
-    text = "count() * 10 + count()"
-    assert list(map(evaluator(text, state), [{}, {}])) == [11, 22]
-    assert evaluator("count()", state)({}) == 1
-    assert evaluator(text, json.loads(json.dumps(state)))({}) == 33
+    text = "count() * 10 + count() == n"
+    assert list(map(predicate(text, state), [{"n": 11}, {"n": 22}])) == [True, True]
+    assert predicate("count() == 1", state)({})
+    assert predicate(text, json.loads(json.dumps(state)))({"n": 33})
 
 
-@pytest.mark.parametrize("build", [predicate, evaluator])
-def test_a_very_long_expression_works(build):
-    holds = build(" or ".join(f"n == {n}" for n in range(2000)), {})
+def test_a_very_long_expression_works():
+    holds = predicate(" or ".join(f"n == {n}" for n in range(2000)), {})
     assert [holds({"n": 1999}), holds({"n": 2000})] == [True, False]
 
 

@@ -6,6 +6,7 @@ from lyftctl.engine.scripting.lua_expression import LuaExpression
 from lyftctl.engine.scripting.syntax import parse
 from lyftctl.engine.scripting.translate import translate
 from lyftctl.model.errors import EventError
+from tests.support.lua import value_of
 
 VALUES = [
     None,
@@ -48,8 +49,8 @@ def outcome(function, event):
 
 
 def assert_agrees(text, samples):
-    for as_test in (True, False):
-        in_lua = LuaExpression(parse(text), {}, as_test)
+    beyond_python = f"select(1, ({text}))"
+    for as_test, in_lua in ((True, LuaExpression(parse(text), {})), (False, value_of(beyond_python))):
         in_python = translate(parse(text), in_lua, as_test)
         assert in_python is not None
         for event in samples:
