@@ -9,6 +9,7 @@ import typer
 
 from lyftctl.cli import options
 from lyftctl.cli.session import ExitCode, Session, default_state
+from lyftctl.model import consents
 from lyftctl.views.lines import paragraphs
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def plan(
     from lyftctl.views import plan as view
 
     session = Session.of(ctx)
-    flags = options.consents(allow_reprocess, discard_undelivered)
+    flags = consents.given(allow_reprocess=allow_reprocess, discard_undelivered=discard_undelivered)
     if form == "markdown" and session.output.json:
         ctx.fail("Give only one of --json and --format markdown.")
     if deployment is None:
@@ -160,7 +161,7 @@ def apply(
     from lyftctl.views import plan as view
 
     session = Session.of(ctx)
-    flags = options.consents(allow_reprocess, discard_undelivered)
+    flags = consents.given(allow_reprocess=allow_reprocess, discard_undelivered=discard_undelivered)
     if saved := plan_file.is_plan(path):
         given = {"--prefix": prefix is not None, "--var": var, "--var-file": var_file, "--prune": prune}
         if refused := ", ".join(flag for flag, value in given.items() if value):
@@ -197,7 +198,7 @@ def destroy(
     if "" in (name, prefix):
         ctx.fail("NAME and --prefix cannot be empty. To destroy every deployment, use --all.")
     session = Session.of(ctx)
-    flags = options.consents(False, discard_undelivered)
+    flags = consents.given(discard_undelivered=discard_undelivered)
     made = planning.plan_destroy(
         session.state, name, prefix=prefix, everything=everything, if_exists=if_exists, allowed=flags
     )

@@ -78,7 +78,7 @@ def status(
     if format is Format.PROMETHEUS:
         session.output.exact(prometheus.exposition(found))
         raise typer.Exit(ExitCode.DONE if ok else ExitCode.CHECK_FAILED)
-    session.finish({"deployments": found}, view.statuses(found), ok=ok)
+    session.finish({"deployments": found}, view.statuses(found, session.state), ok=ok)
 
 
 def _watch(session: Session, name: str | None) -> None:
@@ -90,7 +90,7 @@ def _watch(session: Session, name: str | None) -> None:
         for found in observe.watch(session.state, name):
             time = now()
             document = {"ok": True, "time": time, "deployments": found}
-            if not session.output.update(document, view.watched(found, time), redraw=True):
+            if not session.output.update(document, view.watched(found, session.state, time), redraw=True):
                 return
 
 

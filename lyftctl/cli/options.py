@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lyftctl.cli.session import Session
+from lyftctl.model.consents import ALLOW_REPROCESS, DISCARD_UNDELIVERED
 
 if TYPE_CHECKING:
     from lyftctl.control.workflow import Inputs
@@ -51,10 +52,10 @@ LiveCalls = Annotated[
 ]
 AutoApprove = Annotated[bool, typer.Option("--auto-approve", help="Go ahead without asking.")]
 AllowReprocess = Annotated[
-    bool, typer.Option("--allow-reprocess", help="Allow a change that re-reads or skips events.")
+    bool, typer.Option(ALLOW_REPROCESS, help="Allow a change that re-reads or skips events.")
 ]
 DiscardUndelivered = Annotated[
-    bool, typer.Option("--discard-undelivered", help="Allow the loss of events that were not delivered.")
+    bool, typer.Option(DISCARD_UNDELIVERED, help="Allow the loss of events that were not delivered.")
 ]
 
 
@@ -62,11 +63,6 @@ def inputs(prefix: str | None, var_files: list[Path] | None, assignments: list[s
     from lyftctl.control.workflow import Inputs, read_variables
 
     return Inputs(prefix or "", read_variables(var_files or [], assignments or []))
-
-
-def consents(allow_reprocess: bool, discard_undelivered: bool) -> list[str]:
-    flags = {"--allow-reprocess": allow_reprocess, "--discard-undelivered": discard_undelivered}
-    return [flag for flag, given in flags.items() if given]
 
 
 def seconds(text: str) -> float:

@@ -7,6 +7,7 @@ import typer
 
 from lyftctl.cli import changing, options
 from lyftctl.cli.session import Session
+from lyftctl.model import consents
 
 workflow_app = typer.Typer(help="Store drafts of workflows, and publish versions.", no_args_is_help=True)
 deployment_app = typer.Typer(help="Bind deployments to published versions.", no_args_is_help=True)
@@ -137,7 +138,7 @@ def rollback(
     from lyftctl.views import plan as view
 
     session = Session.of(ctx)
-    flags = options.consents(allow_reprocess, discard_undelivered)
+    flags = consents.given(allow_reprocess=allow_reprocess, discard_undelivered=discard_undelivered)
     made = versions.plan_rollback(session.state, name, to, allowed=flags)
     session.output.say(view.review(made, flags))
     question = None if auto_approve else "Roll back with these changes?"

@@ -11,7 +11,7 @@ from lyftctl.engine.runtime.job_files import JobLog, Orders
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.remote_checkpoints import LEASE, Lease
-from lyftctl.model.manifest import JobSpec
+from lyftctl.model.manifest import JobSpec, Manifest
 from lyftctl.model.results import JobStatus
 
 LogReader = JobLog | NomadJob
@@ -29,6 +29,10 @@ def orders_for(site: Site, job: JobSpec) -> Orders:
 
 def status(site: Site, job: JobSpec) -> JobStatus:
     return NomadJob(site, job).status() if job.placement else process.status(site.run, job.name)
+
+
+def job_statuses(site: Site, manifest: Manifest) -> dict[str, JobStatus]:
+    return {job.name: status(site, job) for job in manifest.jobs}
 
 
 def is_alive(site: Site, job: JobSpec) -> bool:

@@ -43,7 +43,7 @@ class Hop(Struct, frozen=True):
     transport: str
 
 
-class Placement(Struct, frozen=True):
+class JobPlace(Struct, frozen=True):
     job: str
     steps: list[str]
     workers: int | None
@@ -84,7 +84,7 @@ class Preview(Struct, frozen=True):
     actions: dict[str, list[ComponentSpec]]
     routing: list[Routing]
     transports: list[Hop]
-    placement: list[Placement]
+    placement: list[JobPlace]
     storage_boundaries: list[Boundary]
     arithmetic: Arithmetic
     proposed_writes: list[Write]
@@ -106,7 +106,7 @@ def preview(workflow: Workflow) -> Preview:
             for link in spec.links
         ],
         placement=[
-            Placement(name, [it.name for it in job.steps], job.workers, job.endless, job.group, job.replicas)
+            JobPlace(name, [it.name for it in job.steps], job.workers, job.endless, job.group, job.replicas)
             for name, job in jobs.items()
         ],
         storage_boundaries=[

@@ -16,6 +16,7 @@ from lyftctl.control.preview import preview
 from lyftctl.control.workflow import Inputs, Reader, Workflow
 from lyftctl.control.workflow.json_schema import workflow_schema
 from lyftctl.mcp.withholding import without_file_texts
+from lyftctl.model import consents
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.plan import Plan
 from lyftctl.views import plan as view
@@ -78,7 +79,7 @@ class Tools:
 
     def cleanup_preview(self, name: str, discard_undelivered: Discard = False) -> Answer:
         """Exactly what destroying a deployment would remove. `destroy` takes the digest."""
-        allowed = ["--discard-undelivered"] * discard_undelivered
+        allowed = consents.given(discard_undelivered=discard_undelivered)
         return self._show("destroy", planning.plan_destroy(self._state, name, allowed=allowed))
 
     def audit(self, name: NameOrAll = None) -> Answer:
@@ -116,7 +117,7 @@ class Tools:
         discard_undelivered: Discard = False,
     ) -> Answer:
         """What applying a deployment would change. Have the user review it; `apply` takes the digest."""
-        allowed = ["--allow-reprocess"] * allow_reprocess + ["--discard-undelivered"] * discard_undelivered
+        allowed = consents.given(allow_reprocess=allow_reprocess, discard_undelivered=discard_undelivered)
         with self._loading:
             made = confined_versions.plan(self._confinement, name, allowed)
         return self._show("apply", made)

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from lyftctl.model.consents import Flag
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.versions import Origin
 
@@ -79,7 +80,7 @@ class Unread(Struct, frozen=True):
 class Consent(Struct, frozen=True):
     """Something that apply does only when a flag allows it."""
 
-    flag: Literal["--allow-reprocess", "--discard-undelivered"]
+    flag: Flag
     step: str
     amount: int
     """Bytes re-read or skipped, or events discarded."""

@@ -1,6 +1,7 @@
 """Deployments as they are now: jobs, steps and the ledger."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from lyftctl.model import ledger as counters
 from lyftctl.model.ledger import Ledger
@@ -26,12 +27,14 @@ SHOWN = {
 }
 
 
-def statuses(found: Sequence[DeploymentStatus]) -> Lines:
-    return paragraphs(map(_detailed, found)) if found else [Line("Nothing is deployed.")]
+def statuses(found: Sequence[DeploymentStatus], state: Path) -> Lines:
+    if not found:
+        return [Line(f"Nothing is deployed from the state at {state.resolve()}.")]
+    return paragraphs(map(_detailed, found))
 
 
-def watched(found: Sequence[DeploymentStatus], time: str) -> Lines:
-    return [Line(dim(f"Since {time}")), *statuses(found), Line()]
+def watched(found: Sequence[DeploymentStatus], state: Path, time: str) -> Lines:
+    return [Line(dim(f"Since {time}")), *statuses(found, state), Line()]
 
 
 def brief(status: DeploymentStatus) -> Iterator[Line]:

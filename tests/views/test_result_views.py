@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -42,7 +43,7 @@ def test_each_problem_has_its_place_and_hint():
 def test_status_gives_the_cause_of_a_block_and_what_is_unexplained():
     job = JobStatus("sink", "blocked", 7, "the disk is full", restarts=2, unread_bytes=10)
     steps = {"sink": {"queued": 5, "dequeued": 2, "port:high": 1, "note:truncated": 4}}
-    shown = text(status.statuses([status_of(job, read=1200, steps=steps)]))
+    shown = text(status.statuses([status_of(job, read=1200, steps=steps)], Path()))
     assert "sink  blocked  7    the disk is full; 10 bytes unread; 2 restarts" in shown
     assert "3 pending, 1 to high, truncated: 4" in shown
     assert "1,200 read + 0 made != 0 delivered" in shown
@@ -136,7 +137,7 @@ def test_a_hint_is_a_sentence(given, shown):
     ],
 )
 def test_status_says_running_only_while_a_job_runs(state, activity, advice):
-    shown = text(status.statuses([status_of(JobStatus("sink", state, 0))]))
+    shown = text(status.statuses([status_of(JobStatus("sink", state, 0))], Path()))
     assert f"({activity}, run r1" in shown
     assert advice in shown
 

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from lyftctl.clients.nomad import Json
-from lyftctl.control.resources.process import JOB, MALLOC, RUN_FOLDER, RUN_ID
+from lyftctl.control.resources.process import MALLOC
+from lyftctl.engine.runtime.job_files import JOB, RUN_FOLDER, RUN_ID
 from lyftctl.model import secrets
 from lyftctl.model.manifest import JobSpec, Placement
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control import catalog, executors, observation, ownership, planner
+from lyftctl.control import catalog, executors, losses, observation, ownership, planner
 from lyftctl.control.deployments import alive, bare_site, base_of, site_of
 from lyftctl.control.lifecycle.consent import back_out_if_unapproved
 from lyftctl.control.lifecycle.converge import converge, settle
@@ -17,7 +17,7 @@ from lyftctl.control.lifecycle.jobs import start_jobs, stop_jobs, with_work
 from lyftctl.control.lifecycle.journal import Journal, Notify, journalled
 from lyftctl.control.lifecycle.observe import status_of
 from lyftctl.control.lifecycle.plan import why_stale
-from lyftctl.control.lifecycle.verify import verification_of
+from lyftctl.control.lifecycle.verify import finite_part, verification_of
 from lyftctl.control.lifecycle.waiting import Waiter
 from lyftctl.control.observation import Observation
 from lyftctl.control.ownership import Claims
@@ -25,9 +25,11 @@ from lyftctl.control.statedb import State
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.manifest import JobSpec
 from lyftctl.model.plan import Deployment, DeploymentPlan, Plan, Source
 from lyftctl.model.results import Applied, Outcome
 from lyftctl.model.secrets import how_to_set
+from lyftctl.model.text import some
 
 
 def check(folder: Path, plan: Plan, flags: Sequence[str]) -> None:
@@ -118,10 +120,12 @@ class _Run:
             if self._was_busy:  # a job that was already at work has not seen the files that came since
                 start_jobs(self._journal, record, with_work(site_of(state, record), record))
                 self._waiter.wait(self._journal, record, deadline)
-            if not any(job.endless for job in record.manifest.jobs):
-                verification = verification_of(state, record)
-        ok = verification is None or verification.ok
-        return Outcome(record.name, self._part.action, ok, status_of(state, record), verification)
+            if not all(job.endless for job in record.manifest.jobs):
+                verification = verification_of(state, finite_part(record))
+        failed = [it.name for it in verification.checks if it.outcome == "failed"] if verification else []
+        if failed:
+            self._journal.remarks.append(f"checks failed: {some(failed)}")
+        return Outcome(record.name, self._part.action, not failed, status_of(state, record), verification)
 
     def _switch(self, allowed: Sequence[str]) -> Deployment:
         """Stop what must stop, then record the new manifest. From then on, only forward."""
@@ -129,18 +133,11 @@ class _Run:
         prior = state.deployment(part.name)
         record = alive(prior)
         source = _rebased(state, part, record)
+        affected = planner.affected_jobs(record.manifest, part.manifest) if record else []
         if record:
             record = settle(journal, replace(record, source=replace(record.source, base=source.base)))
-            seen = self._observe(record, source)
-            affected = planner.affected_jobs(record.manifest, part.manifest)
-            edges = {edge.step for edge in ownership.retired_edges(seen.held, part.manifest)}
-            drain = [name for name in record.manifest.steps() if part.moves.get(name, name) in edges]
             if affected:
-                stopped = stop_jobs(journal, record, affected, drain)
-                recount = self._observe(record, source).consents
-                back_out_if_unapproved(journal, record, stopped, recount, part.consents, allowed)
-            for job in affected:
-                executors.mark_stopped(bare_site(state, record), job)
+                self._stop(record, source, affected, allowed)
         with state.claiming():
             owned = self._observe(record, source).owned
             serial = (prior.serial if prior else 0) + (part.action != "none")
@@ -152,6 +149,17 @@ class _Run:
             else:
                 state.change(entries)
         return after
+
+    def _stop(self, record: Deployment, source: Source, jobs: list[JobSpec], allowed: Sequence[str]) -> None:
+        part, held = self._part, self._observe(record, source).held  # it refuses before anything is stopped
+        edges = {edge.step for edge in ownership.retired_edges(held, part.manifest)}
+        drain = [name for name in record.manifest.steps() if part.moves.get(name, name) in edges]
+        stopped = stop_jobs(self._journal, record, jobs, drain)
+        site = site_of(self._state, record)
+        recount = losses.recount(site, record, part.manifest, part.moves)
+        back_out_if_unapproved(self._journal, record, stopped, recount, part.consents, allowed)
+        for job in jobs:
+            executors.mark_stopped(site, job)
 
     def _observe(self, record: Deployment | None, source: Source) -> Observation:
         """The disk may have changed since the plan was made, or be another disk."""

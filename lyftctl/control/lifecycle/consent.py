@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from lyftctl.control.lifecycle.jobs import start_jobs
 from lyftctl.control.lifecycle.journal import Journal
+from lyftctl.model.consents import DISCARD_UNDELIVERED
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.plan import Consent, Deployment
-
-DISCARD = "--discard-undelivered"
 
 
 def back_out_if_unapproved(
@@ -21,13 +20,13 @@ def back_out_if_unapproved(
 ) -> None:
     approved: Counter[str] = Counter()
     for consent in planned:
-        approved[consent.step] += consent.amount if consent.flag == DISCARD else 0
+        approved[consent.step] += consent.amount if consent.flag == DISCARD_UNDELIVERED else 0
     problems = []
     for consent in needed:
         if consent.flag not in allowed:
             hint = f"Nothing was changed. {consent.hint} Or allow it with {consent.flag}."
             problems.append(Problem(consent.message, hint=hint))
-        elif consent.flag == DISCARD and consent.amount > approved[consent.step]:
+        elif consent.flag == DISCARD_UNDELIVERED and consent.amount > approved[consent.step]:
             message = f"{consent.message}, but the plan showed {approved[consent.step]:,}"
             hint = f"Nothing was changed. Run `lyftctl stop {record.name}`, then plan again."
             problems.append(Problem(message, hint=hint))

@@ -12,7 +12,7 @@ from lyftctl.control.deployments import require_progress, site_of
 from lyftctl.control.executors import commit
 from lyftctl.control.lifecycle.jobs import start_jobs, with_work
 from lyftctl.control.lifecycle.journal import Journal
-from lyftctl.control.observation import unsendable
+from lyftctl.control.losses import unsendable
 from lyftctl.control.ownership import key, retired_edges
 from lyftctl.control.resources import KINDS, process
 from lyftctl.control.resources.cluster import NomadJobs

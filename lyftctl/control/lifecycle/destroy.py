@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from lyftctl.control.deployments import site_of
 from lyftctl.control.lifecycle.audit import audit_of
-from lyftctl.control.lifecycle.consent import DISCARD, back_out_if_unapproved
+from lyftctl.control.lifecycle.consent import back_out_if_unapproved
 from lyftctl.control.lifecycle.converge import staging_folder
 from lyftctl.control.lifecycle.jobs import stop_jobs
 from lyftctl.control.lifecycle.journal import Journal
@@ -17,6 +17,7 @@ from lyftctl.control.lifecycle.version_teardown import bury, with_unapplied
 from lyftctl.control.ownership import Claims, real_path
 from lyftctl.control.resources import KINDS, process
 from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.consents import DISCARD_UNDELIVERED
 from lyftctl.model.errors import LyftError, Problem, describe
 from lyftctl.model.manifest import EDGE_KINDS, Owned
 from lyftctl.model.plan import Deployment, DeploymentPlan
@@ -31,7 +32,7 @@ def destroy(journal: Journal, part: DeploymentPlan, planned: Sequence[str], flag
     if record.phase in ("running", "paused"):
         edges = [thing.step for thing in record.owned if thing.kind in EDGE_KINDS]
         stopped = stop_jobs(journal, record, record.manifest.jobs, drain=edges)
-        if DISCARD not in flags:
+        if DISCARD_UNDELIVERED not in flags:
             needed, _ = losses(site_of(state, record), record)
             back_out_if_unapproved(journal, record, stopped, needed, part.consents, planned)
         record = replace(record, last_look=last_look(state, record))
@@ -53,6 +54,8 @@ def destroy(journal: Journal, part: DeploymentPlan, planned: Sequence[str], flag
     else:  # they may have been emptied since
         _remove(journal, site, record, [thing for thing in record.owned if thing.address in record.left])
     audit = audit_of(state, record)
+    if not audit.ok:
+        journal.remarks.append("the audit after it failed")
     return Outcome(record.name, part.action, audit.ok, audit=audit)
 
 

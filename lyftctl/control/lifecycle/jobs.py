@@ -4,10 +4,10 @@ import time
 from collections.abc import Collection, Iterable
 
 from lyftctl.control import executors
+from lyftctl.control.backlogs import backlog_of, unseen_inputs
 from lyftctl.control.deployments import bare_site, site_of
-from lyftctl.control.executors import commit
+from lyftctl.control.executors import commit, job_statuses
 from lyftctl.control.lifecycle.journal import Journal
-from lyftctl.control.observation import backlog_of, job_statuses, unseen_inputs
 from lyftctl.control.resources import container, process
 from lyftctl.engine.runtime.job_files import job_context
 from lyftctl.engine.runtime.outlets import recover

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage.crash_points import crash_points
@@ -21,6 +21,8 @@ class Journal:
     deployment: str
     operation: int
     notify: Notify
+    remarks: list[str] = field(default_factory=list)
+    """What a reader should know of an operation that did all that it set out to."""
 
     @contextmanager
     def effect(self, verb: str, kind: str, name: str) -> Iterator[None]:
@@ -35,8 +37,9 @@ class Journal:
 def journalled(state: State, deployment: str, command: str, digest: str, notify: Notify) -> Iterator[Journal]:
     """The caller holds the deployment's lock."""
     operation = state.begin(deployment, command, digest)
+    journal = Journal(state, deployment, operation, notify)
     try:
-        yield Journal(state, deployment, operation, notify)
+        yield journal
     except BaseException as error:
         with suppress(LyftError):  # the state may be what failed
             if isinstance(error, Exception):
@@ -44,4 +47,4 @@ def journalled(state: State, deployment: str, command: str, digest: str, notify:
             else:
                 state.finish(operation, "interrupted")
         raise
-    state.finish(operation, "done")
+    state.finish(operation, "done", "; ".join(journal.remarks))

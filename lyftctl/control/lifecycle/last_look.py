@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from lyftctl.control.deployments import site_of
+from lyftctl.control.executors import job_statuses
 from lyftctl.control.lifecycle.verify import verification_of
-from lyftctl.control.observation import job_statuses
 from lyftctl.control.ownership import real_path
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage.endpoints import Site

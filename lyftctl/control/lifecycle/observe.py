@@ -6,8 +6,7 @@ from pathlib import Path
 
 from lyftctl.control import catalog
 from lyftctl.control.deployments import alive, bare_site, find, find_all, interruption, site_of
-from lyftctl.control.executors import LogReader, log_reader
-from lyftctl.control.observation import job_statuses
+from lyftctl.control.executors import LogReader, job_statuses, log_reader
 from lyftctl.control.resources import process
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT

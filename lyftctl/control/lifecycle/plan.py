@@ -70,7 +70,8 @@ def plan(
     orphans = _orphans(state, records, workflows, inputs.prefix, whole_folder=path.is_dir())
     doomed = orphans if prune else []
     if destroy:
-        doomed += [records[it.deployment] for it in workflows if alive(records.get(it.deployment))]
+        known = version_teardown.with_unapplied(state)
+        doomed += [known[it.deployment] for it in workflows if alive(known.get(it.deployment))]
     plans = [plan_teardown(state, record, doomed) for record in doomed]
     if not destroy:
         staying = {name: record for name, record in records.items() if record not in doomed}

@@ -1,11 +1,14 @@
 """What destroying one deployment would remove, and what it would lose."""
 
-from lyftctl.control import observation, planner
+from lyftctl.control import planner
 from lyftctl.control.cluster.preflight import require_nodes
 from lyftctl.control.deployments import alive, interruption, site_of
+from lyftctl.control.executors import job_statuses
 from lyftctl.control.lifecycle import version_teardown
+from lyftctl.control.losses import undelivered
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.consents import DISCARD_UNDELIVERED
 from lyftctl.model.plan import Consent, Deployment, DeploymentPlan
 from lyftctl.model.text import plural
 
@@ -38,10 +41,10 @@ def plan_teardown(state: State, record: Deployment, together: list[Deployment]) 
 
 def losses(site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
     """The undelivered events that destroying it would lose, and a note of those that can still drain."""
-    jobs = observation.job_statuses(site, record.manifest)
-    consents, draining = observation.undelivered(site.progress, record, None, {}, jobs)
+    jobs = job_statuses(site, record.manifest)
+    consents, draining = undelivered(site.progress, record, None, {}, jobs)
     if count := site.progress.dead_letters:
         message = f"{plural(count, 'undelivered dead letter')} would be lost"
         hint = f"See them with `lyftctl dead-letters list {record.name}`."
-        consents.append(Consent("--discard-undelivered", "", count, message, hint))
+        consents.append(Consent(DISCARD_UNDELIVERED, "", count, message, hint))
     return consents, draining

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from lyftctl.control.deployments import find, require_progress, site_of
+from lyftctl.control.executors import job_statuses
 from lyftctl.control.lifecycle.evidence import Evidence, check, id_checks, name_differences
-from lyftctl.control.observation import job_statuses
 from lyftctl.control.resources import KINDS, process
 from lyftctl.control.statedb import State
 from lyftctl.engine.components.registry import TRANSPORTS
@@ -35,13 +37,26 @@ def verification_of(state: State, record: Deployment) -> Verification:
         _balance(ledger),
         *_jobs(manifest, jobs),
         *_edges(site, manifest, at_rest=not any(map(process.is_active, jobs.values()))),
-        _dead_letters(site, ledger, expect),
+        _dead_letters(site, record, ledger),
         *(it for step, evidence in outputs.items() for it in _output(site, step, evidence, expect)),
         *_counts(ledger, outputs, expect),
         *id_checks(site, manifest, outputs),
     ]
     ok = all(it.outcome != "failed" for it in checks)
     return Verification(record.name, ok, ledger, {step: it.total for step, it in outputs.items()}, checks)
+
+
+def finite_part(record: Deployment) -> Deployment:
+    """What can be verified while endless jobs run on: their counts are still moving."""
+    manifest, expect = record.manifest, record.manifest.expect
+    jobs = [job for job in manifest.jobs if not job.endless]
+    if len(jobs) == len(manifest.jobs):
+        return record
+    steps = {step.name for job in jobs for step in job.steps}
+    outputs = {step: wanted for step, wanted in expect.outputs.items() if step in steps}
+    expect = replace(expect, inputs=None, outputs=outputs, partition=[])
+    owned = [thing for thing in record.owned if thing.step in steps]
+    return replace(record, manifest=replace(manifest, jobs=jobs, expect=expect), owned=owned)
 
 
 def _look_at_outputs(site: Site, record: Deployment) -> dict[str, Evidence]:
@@ -106,13 +121,13 @@ def _edges(site: Site, manifest: Manifest, at_rest: bool) -> Iterator[Check]:
         yield check(title, faults, f"{plural(waiting, 'event')} pending")
 
 
-def _dead_letters(site: Site, ledger: Ledger, expect: Expect) -> Check:
-    held, faults = site.progress.dead_letters, []
+def _dead_letters(site: Site, record: Deployment, ledger: Ledger) -> Check:
+    held, allowed, faults = site.progress.dead_letters, record.manifest.expect.dead_letters, []
     if held != ledger.dead_letters:
         faults.append(f"{held:,} are stored, but the ledger has {ledger.dead_letters:,}")
-    if held > expect.dead_letters:
+    if held > allowed:
         faults.append(
-            f"{held:,} unresolved, and {expect.dead_letters:,} allowed; see `lyftctl dead-letters list`"
+            f"{held:,} unresolved, and {allowed:,} allowed; see `lyftctl dead-letters list {record.name}`"
         )
     return check("dead letters", faults, f"{held:,} unresolved")
 

@@ -1,7 +1,7 @@
 """The kinds of thing that a deployment owns. Each can be observed, created and removed."""
 
 from lyftctl.control.resources.base import Resource
-from lyftctl.control.resources.cluster import NomadJobs, RemoteCheckpoints
+from lyftctl.control.resources.cluster import CheckpointObjects, NomadJobs
 from lyftctl.control.resources.container import Containers
 from lyftctl.control.resources.file import File
 from lyftctl.control.resources.folder import Folder
@@ -19,6 +19,6 @@ KINDS: dict[str, Resource] = {
     "s3-store": S3Store(),
     "s3-edge": S3Edge(),
     "folder": Folder(),
-    "s3-checkpoints": RemoteCheckpoints(),
+    "s3-checkpoints": CheckpointObjects(),
 }
 """In the order of their removal."""

@@ -54,7 +54,7 @@ class NomadJobs(Resource):
         nomad_jobs.purge(nomad, sorted(id for id in ids if id.removeprefix(prefix) not in keep))
 
 
-class RemoteCheckpoints(Resource):
+class CheckpointObjects(Resource):
     def observe(self, site: Site, thing: Owned) -> list[str]:
         bucket = Bucket(thing.options)
         return [

@@ -17,6 +17,12 @@ def mark_of(site: Site, thing: Owned) -> FileMark | None:
     return site.progress.mark(DEPLOYMENT, FILE + thing.address, FileMark)
 
 
+def _not_ours(site: Site, thing: Owned) -> str:
+    if mark_of(site, thing) is None:
+        return f"nothing shows that this deployment made {thing.address}; move it away, or remove it"
+    return f"{thing.address} is no longer the file that this deployment made; move it away"
+
+
 class File(Resource):
     def path(self, site: Site, thing: Owned) -> Path:
         return site.base / thing.address
@@ -38,7 +44,7 @@ class File(Resource):
                 "move it, or set `existing: append`"
             )
         if ours and not thing.shareable and not self._is_ours(site, thing):
-            return f"{thing.address} is no longer the file that this deployment made; move it away"
+            return _not_ours(site, thing)
         return None
 
     def is_missing(self, site: Site, thing: Owned) -> bool:
@@ -63,9 +69,7 @@ class File(Resource):
             path.unlink(missing_ok=True)
         if self.observe(site, thing):
             if not self._is_ours(site, thing):
-                raise LyftError(
-                    f"{thing.address} is no longer the file that this deployment made; move it away"
-                )
+                raise LyftError(_not_ours(site, thing))
             self.path(site, thing).unlink()
 
     def examine(self, site: Site, thing: Owned) -> Holding | None:

@@ -10,7 +10,15 @@ from dataclasses import dataclass
 
 import msgspec
 
-from lyftctl.engine.runtime.job_files import Orders, Report, read_report, write_report
+from lyftctl.engine.runtime.job_files import (
+    JOB,
+    RUN_FOLDER,
+    RUN_ID,
+    Orders,
+    Report,
+    read_report,
+    write_report,
+)
 from lyftctl.engine.storage.disk import is_locked, try_lock, write_atomically
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.run_folder import RunFolder
@@ -21,8 +29,6 @@ from lyftctl.model.manifest import JobSpec
 from lyftctl.model.results import JobStatus
 from lyftctl.model.text import some
 
-RUN_ID, RUN_FOLDER, JOB = "LYFTCTL_RUN_ID", "LYFTCTL_RUN_FOLDER", "LYFTCTL_JOB"
-"""The environment that marks every process of a job, since a pid alone identifies nothing."""
 MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(4 * MIB), "MALLOC_TRIM_THRESHOLD_": str(48 * MIB)}
 """Has glibc reuse the memory of chunks, where it would ask the kernel for fresh pages each time."""
 GRACE_SECONDS = 5

@@ -24,6 +24,8 @@ from lyftctl.model.secrets import scrub
 from lyftctl.model.text import now
 
 REPORT_BYTES = 16384
+RUN_ID, RUN_FOLDER, JOB = "LYFTCTL_RUN_ID", "LYFTCTL_RUN_FOLDER", "LYFTCTL_JOB"
+"""The environment that marks every process of a job, since a pid alone identifies nothing."""
 LOG_BYTES = 2 * MIB
 HEAD_BYTES = 128
 LONGEST_STDERR_LINE = 16384

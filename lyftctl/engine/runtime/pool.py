@@ -42,7 +42,7 @@ class Ticket:
 
 
 class _Process:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, log: Callable[[str, str], None]) -> None:
         self.slots = [Slot(SLOT_BYTES) for _ in range(SLOTS_PER_WORKER)]
         self.pulse = Slot(4096)
         self.tickets: deque[tuple[int, Ticket]] = deque()
@@ -53,7 +53,7 @@ class _Process:
             # An inherited descriptor would keep a deleted input, or a listening socket, alive.
             os.closerange(FIRST_PRIVATE_DESCRIPTOR, theirs.fileno())
             os.closerange(theirs.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
-            return Worker(setup, self.pulse).serve(theirs.fileno(), self.slots)
+            return Worker(setup, self.pulse, log).serve(theirs.fileno(), self.slots)
 
         self.pid = children.fork(serve)
         theirs.close()
@@ -85,7 +85,7 @@ class Pool:
     def submit(self, ticket: Ticket) -> None:
         """The caller keeps no more than `capacity` tickets out."""
         if len(self._processes) < self._size and all(process.tickets for process in self._processes):
-            self._processes.append(_Process(self._setup))
+            self._processes.append(_Process(self._setup, self._log))
         min(self._processes, key=lambda process: len(process.tickets)).give(ticket)
 
     def wait(self, seconds: float, also: Iterable[int] = ()) -> None:

@@ -13,7 +13,7 @@ import msgspec
 
 from lyftctl.clients.s3 import Bucket
 from lyftctl.engine.runtime import children
-from lyftctl.engine.runtime.job_files import Orders, Report, read_report, write_report
+from lyftctl.engine.runtime.job_files import RUN_FOLDER, Orders, Report, read_report, write_report
 from lyftctl.engine.runtime.supervisor import Supervisor
 from lyftctl.engine.storage.remote_checkpoints import Fenced
 from lyftctl.engine.storage.run_folder import RunFolder
@@ -44,7 +44,7 @@ def _wait_for_node(orders: Orders) -> socket.socket:
 
 
 def main(job: str, pointer: str) -> int:
-    run = RunFolder(Path(os.environ["LYFTCTL_RUN_FOLDER"]))
+    run = RunFolder(Path(os.environ[RUN_FOLDER]))
     run.jobs.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_report(run.status(job), Report("starting"))
     if children.wait(children.fork(lambda: _fetch_orders(run, job, pointer))):  # S3 must not be used here

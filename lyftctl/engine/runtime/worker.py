@@ -5,7 +5,7 @@ import mmap
 import os
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,8 +19,6 @@ from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Result
 from lyftctl.engine.pipeline.flow import Pipeline
 from lyftctl.engine.pipeline.stages import Stage
-from lyftctl.engine.runtime.job_files import JobLog
-from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.errors import JobBlocked, JobFailed
 from lyftctl.model.ledger import Event, Failed
 from lyftctl.model.limits import MIB
@@ -128,8 +126,8 @@ class Setup:
 
 
 class Worker:
-    def __init__(self, setup: Setup, pulse: Slot) -> None:
-        self._setup, self._pulse = setup, pulse
+    def __init__(self, setup: Setup, pulse: Slot, log: Callable[[str, str], None]) -> None:
+        self._setup, self._pulse, self._log = setup, pulse, log
         self._pipeline: Pipeline | None = None
         self._doing = Pulse()
 
@@ -185,12 +183,8 @@ class Worker:
             base=self._setup.base,
             egress=self._setup.job.egress,
             waiting=lambda cause: self._say(replace(self._doing, waiting=cause and scrub(cause)[:500])),
-            log=lambda level, text: self._log(level, f"step {step}: {text}"),
+            log=lambda level, text: self._log(level, scrub(f"step {step}: {text}")),
         )
-
-    def _log(self, level: str, text: str) -> None:
-        if folder := os.environ.get("LYFTCTL_RUN_FOLDER"):  # a rehearsal has none
-            JobLog(RunFolder(Path(folder)).log(self._setup.job.name)).write(level, scrub(text))
 
     def _run_stage(self, step: str, stage: Stage, batch: Batch) -> list[Any]:
         where = Pulse(step=step, kind=stage.kind, position=stage.position)

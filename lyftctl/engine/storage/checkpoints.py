@@ -219,7 +219,10 @@ class Checkpoints:
             raise LyftError(f"the checkpoints at {self._path} are damaged: {error}", RESTORE) from error
 
 
-RESTORE = "Restore the state folder from a backup: without them, progress and ownership are unknown."
+RESTORE = (
+    "Restore the state folder from a backup: without them, progress and ownership are unknown. "
+    "With no backup, run `lyftctl stop`, remove the folder that held them, and run `lyftctl destroy`."
+)
 
 
 def _add_counts(db: sqlite3.Connection, rows: Iterable[tuple[str, str, int]]) -> None:

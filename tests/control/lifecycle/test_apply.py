@@ -194,3 +194,20 @@ def test_a_full_edge_holds_its_writer_back(project):
     mend(project)
     project.apply()
     assert project.ids() == numbered(200_004, start=0)
+
+
+def test_the_finite_jobs_are_verified_while_endless_ones_run_on(project):
+    project.write("once.jsonl", lines("e1", "e2"))
+    project.write("live.jsonl", lines("e3"))
+    steps = {
+        "once": {"input": files("once.jsonl"), "output": to_file("out/once.jsonl")},
+        "live": {"input": files("live.jsonl", follow=True), "output": to_file("out/live.jsonl")},
+    }
+    project.workflow(steps, expect={"inputs": 9, "outputs": {"once": 3, "live": 6}})
+    (outcome,) = project.json("apply", "--auto-approve", code=3)["outcomes"]
+    assert [it["name"] for it in outcome["verification"]["checks"] if it["outcome"] == "failed"] == [
+        "expect once"
+    ]
+    assert "apply flow: done (checks failed: expect once)" in project.run("journal").stdout
+    project.append("once.jsonl", lines("e4"))
+    project.apply()

@@ -124,3 +124,17 @@ def test_what_was_gathered_while_following_stays_retained(project):
 
 def test_a_check_of_no_deployment_is_not_healthy(project):
     project.run("status", "--check", code=3)
+
+
+def test_damaged_checkpoints_with_no_backup_have_a_way_out_that_spares_unproven_files(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow()
+    project.apply()
+    (run,) = (project / "state/runs").iterdir()
+    (run / "checkpoints.db").write_bytes(b"damaged" * 100)
+    assert "With no backup" in project.destroy(code=1).text
+    shutil.rmtree(run)
+    assert "nothing shows that this deployment made out/events.jsonl" in project.destroy(code=1).text
+    assert project.ids() == ["e1"]
+    (project / "out/events.jsonl").unlink()
+    assert "No residue" in project.destroy().text
