@@ -13,15 +13,16 @@ from functools import lru_cache
 from typing import Any
 from uuid import uuid4
 
+from lyftctl.engine.scripting.iso_times import EPOCH, iso_reader
 from lyftctl.model.errors import EventError
 
 MAX_DIGITS = 300
 ROUNDING = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
 ALGORITHMS = ("md5", "sha1", "sha256", "sha512")
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
 
 _network = lru_cache(maxsize=1024)(ipaddress.ip_network)
+_read_iso = iso_reader(lambda moment: moment.replace(tzinfo=UTC))
 
 
 def round_(number: Any, digits: Any = 0) -> int | float:
@@ -58,10 +59,10 @@ def format_time(milliseconds: Any) -> str:
 def parse_time(text: Any) -> int:
     """An ISO 8601 time as milliseconds since 1970. One with no zone is in UTC."""
     try:
-        moment = datetime.fromisoformat(text)
+        moment = _read_iso(text)
     except (TypeError, ValueError):
         raise ValueError("expected an ISO 8601 time, such as 2024-05-01T12:00:00Z") from None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // MILLISECOND
+    return (moment - EPOCH) // MILLISECOND
 
 
 def cond(test: Any, then: Any, otherwise: Any = None) -> Any:

@@ -30,6 +30,7 @@ from lyftctl.model.errors import EventError
         ("format_time", [1_700_000_000_123], "2023-11-14T22:13:20.123Z"),
         ("parse_time", ["2023-11-14T23:13:20.123456+01:00"], 1_700_000_000_123),
         ("parse_time", ["1970-01-02"], 86_400_000),
+        ("parse_time", ["1970-01-01t00:00:01z"], 1000),
     ],
 )
 def test_a_helper_gives_its_answer(name, arguments, value):
@@ -49,6 +50,9 @@ def test_a_helper_gives_its_answer(name, arguments, value):
         ("format_time", [1e30]),
         ("format_time", [float("nan")]),
         ("parse_time", ["yesterday"]),
+        ("parse_time", ["1701011200000"]),
+        ("parse_time", [1701011200000]),
+        ("parse_time", ["2024-05-01T10.5"]),
     ],
 )
 def test_bad_arguments_fail_the_event(name, arguments):

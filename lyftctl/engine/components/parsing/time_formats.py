@@ -8,13 +8,13 @@ from decimal import Decimal
 from operator import itemgetter, methodcaller
 
 from lyftctl.engine.components.parsing.zones import OFFSET, Clock, fixed_zone
+from lyftctl.engine.scripting.iso_times import EPOCH, iso_reader
 
 Reader = Callable[[str], datetime]
 """Raises ValueError or OverflowError if the text is not a time in its format."""
 Writer = Callable[[datetime], str | int]
 """Takes a time in UTC."""
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EPOCH_MICROSECONDS = {"epoch_secs": 10**6, "epoch_msecs": 10**3, "%s": 10**6}
 ISO = "default_iso"
 
@@ -56,7 +56,7 @@ def reader(format: str, clock: Clock) -> Reader:
     """Raises ValueError if the format cannot give a time."""
     if format in EPOCH_MICROSECONDS:
         return _epoch_reader(EPOCH_MICROSECONDS[format])
-    return _iso_reader(clock) if format == ISO else _strftime_reader(_tokens(format), clock)
+    return iso_reader(clock.place) if format == ISO else _strftime_reader(_tokens(format), clock)
 
 
 def writer(format: str) -> Writer:
@@ -101,19 +101,6 @@ def _epoch_reader(microseconds: int) -> Reader:
         if not (match := is_number(text)):
             raise ValueError
         return EPOCH + timedelta(0, 0, int((Decimal(text) if match[1] else int(text)) * microseconds))
-
-    return read
-
-
-def _iso_reader(clock: Clock) -> Reader:
-    # By itself, fromisoformat takes some epoch numbers for dates, and the 10.5 of `T10.5` for 10:00.
-    is_iso = re.compile(r"[0-9]{4}-[0-9-]{5}(?:$|[Tt ][0-9:]{5}(?![.,]))|[0-9]{8}T[0-9]{6}").match
-
-    def read(text: str) -> datetime:
-        if not is_iso(text):
-            raise ValueError
-        time = datetime.fromisoformat(text.upper())
-        return time if time.tzinfo else clock.place(time)
 
     return read
 
