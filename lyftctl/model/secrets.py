@@ -17,10 +17,14 @@ PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
 NAME = re.compile(f"{PART}/{PART}")
 REFERENCE = re.compile(rf"\$\{{secret\|({NAME.pattern})\}}")
 MASK = "[secret]"
+DISTINCT_LENGTH = 8
+"""A shorter text may stand in an event by chance."""
 
 _spellings: set[str] = set()
 """Of every value that this process has fetched, so that `scrub` needs no list from anyone."""
 _longest_first: list[str] = []
+_filled: set[str] = set()
+"""Each text that a secret was put into, such as a header's value."""
 
 
 def folder() -> Path:
@@ -70,7 +74,10 @@ def resolves(name: str) -> bool:
 
 
 def fill(text: str) -> str:
-    return REFERENCE.sub(lambda match: fetch(match[1]), text)
+    filled, count = REFERENCE.subn(lambda match: fetch(match[1]), text)
+    if count:
+        _filled.add(filled)
+    return filled
 
 
 def remember(value: str) -> None:
@@ -84,6 +91,21 @@ def remember(value: str) -> None:
 
 
 def scrub(text: str) -> str:
+    """For errors and logs, where masking too much does no harm."""
     for spelling in _longest_first:
         text = text.replace(spelling, MASK)
     return text
+
+
+def scrub_distinct(text: str) -> str:
+    """For event data: masks only what is too long to be there by chance."""
+    for spelling in _longest_first:
+        if len(spelling) < DISTINCT_LENGTH:
+            break
+        text = text.replace(spelling, MASK)
+    return text
+
+
+def scrub_value(text: str) -> str:
+    """For a value in an event: also masks a short secret, if the value is just that or just what was sent."""
+    return scrub(text) if text in _spellings or text in _filled else scrub_distinct(text)

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from lyftctl.model import secrets
 from tests.support.calls import Caller, echo, ids
 
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -111,6 +112,32 @@ def test_secrets_and_redacted_headers_are_masked_in_replies_and_errors(serve, mo
     reply, failure = Caller(serve(answer).url + "/${secret|t/k}", http)("e1", {})
     assert reply == {"[secret]": ["/[secret]", "[secret]", "[secret]"]}
     assert failure.reason.endswith('400: {"[secret]": ["/[secret]", "[secret]", [secret]]}')
+
+
+@pytest.mark.parametrize(
+    ("secret", "reply", "masked", "count"),
+    [
+        ("prod", {"env": "production", "product_id": 7, "prod": "Bearer products"}, None, 0),
+        ("prod", {"a": ["prod", "Bearer prod"]}, {"a": ["[secret]", "Bearer [secret]"]}, 2),
+        ("1234567", {"n": 1234567, "id": "a1234567"}, None, 0),
+        (
+            "12345678",
+            {"n": 12345678, "12345678a": "a12345678"},
+            {"n": "[secret]", "[secret]a": "a[secret]"},
+            3,
+        ),
+    ],
+)
+def test_only_a_long_secret_is_masked_inside_other_data(serve, monkeypatch, secret, reply, masked, count):
+    for name, empty in {"_spellings": set(), "_longest_first": [], "_filled": set()}.items():
+        monkeypatch.setattr(secrets, name, empty)  # or the short secret would be masked in later tests
+    monkeypatch.setenv("LYFTCTL_SECRET_T_K", secret)
+    server = serve(lambda request: (200, reply) if request.json() else (400, f"no{secret}s".encode()))
+    caller = Caller(server.url, {"headers": {"Authorization": "Bearer ${secret|t/k}"}})
+    event, failure = caller("e1", {})
+    assert event == (masked or reply)
+    assert caller.context.notes["call masked a secret in a reply"] == count
+    assert failure.reason.endswith("400: no[secret]s")
 
 
 def test_a_missing_secret_is_waited_for(serve, monkeypatch, tmp_path):

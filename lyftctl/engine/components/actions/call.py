@@ -46,8 +46,11 @@ class Call(Action):
     | gives any other unexpected status, or an unusable reply | The event goes to `errors` |
 
     While the circuit is open the job waits, status says why, and single calls test the service. Secrets
-    are read for each call, so a job that is held by a 401 goes on once the secret's file is mended. Their
-    values are masked in replies and errors.
+    are read for each call, so a job that is held by a 401 goes on once the secret's file is mended.
+
+    Secrets are masked in errors and logs. In a reply, one of 8 characters or more is masked wherever it
+    stands. A shorter one could be there by chance, so it is masked only in a text value that is just the
+    secret, or just the header's value that held it. `status` counts each key or value that was masked.
 
     An event that runs out of attempts goes to `errors` if the service is answering others. With no others
     to judge by, a timeout, 408, 502, 503 or 504 is taken for an outage, and any other failure for the
@@ -129,9 +132,10 @@ call:
         key = keys.by_template(self.idempotency_key) if self.idempotency_key else origin
         reporter = Reporter(context, self.telemetry)
         reporter.log("info", f"ready, with at most {self.concurrency.max_in_flight} in flight")
+        count_mask = partial(reporter.count, "masked a secret in a reply")
         slots = Slots(
             partial(self._target().runner, context, self._timeout(), self.response.max_size_bytes),
-            partial(replies.read, payload=self.response.payload),
+            partial(replies.read, payload=self.response.payload, on_mask=count_mask),
             self.retry,
             self.concurrency,
             self.circuit_breaker,
