@@ -11,6 +11,7 @@ from lyftctl.engine.scripting.lua_sandbox import SourceError
 from lyftctl.engine.scripting.names import (
     CONSTANTS,
     DEFINITIONS,
+    INDEXING,
     LIBRARY,
     WHOLE_EVENT,
     call_of,
@@ -19,7 +20,9 @@ from lyftctl.engine.scripting.names import (
     is_assigned,
     operands,
     scan,
+    text_of,
 )
+from lyftctl.model.fields import parts_of
 
 NEVER_FIELDS = {"ipairs", "pairs", "pcall", "tonumber", "tostring"}
 """Statements pass functions around, as in `pcall(tonumber, text)` and `local floor = math.floor`."""
@@ -82,6 +85,15 @@ class Namespace:
         syntax.check_statements(result.lua)
         return result
 
+    def transforms(self, part: Part, name: str) -> bool:
+        """Whether an expression reads this field, or one inside it, other than as `field or default`."""
+        target, first = parts_of(name), _first_choice(part.root)
+        uses = [(node, used) for node, used in part.uses if not call_of(node)]
+        reads = [_field_read(node, used) for node, used in uses if _root(used) not in self._defined]
+        return any(
+            path[: len(target)] == target and not (path == target and node == first) for node, path in reads
+        )
+
     def _meaning(self, part: Part, node: Node, name: str, result: Rewritten) -> str:
         if _root(name) in self._defined and not self._is_library(name):
             self._check_assignment(part, node, name)
@@ -115,6 +127,33 @@ def _check_methods(part: Part, methods: set[str]) -> None:
             syntax.check_method(method)
         except ValueError as error:
             raise SourceError(str(error), part.text.partition(f":{method}")[0].count("\n") + 1) from None
+
+
+def _field_read(node: Node, name: str) -> tuple[Node, tuple[str, ...]]:
+    """A name with the fixed keys after it, as in `_E["a"].b`, and the path that they spell."""
+    path = () if name == WHOLE_EVENT else parts_of(name)
+    while (parent := node.parent) and parent.type in INDEXING and child(parent, "table") == node:
+        key = child(parent, "field")
+        if key.type == "string":
+            path += parts_of(syntax.literal(key).decode(errors="replace"))
+        elif parent.type == "dot_index_expression":
+            path += (text_of(key),)
+        else:
+            break
+        node = parent
+    return node, path
+
+
+def _first_choice(root: Node) -> Node | None:
+    """The `a` of an expression `a or b or c`."""
+    node, first = operands(operands(root)[0])[0], None  # inside the `return`
+    while True:
+        if node.type in ("expression_list", "parenthesized_expression"):
+            node = operands(node)[0]
+        elif node.type == "binary_expression" and any(it.type == "or" for it in node.children):
+            node = first = child(node, "left")
+        else:
+            return first and node
 
 
 def _root(name: str) -> str:

@@ -1,15 +1,16 @@
 """The `add` action."""
 
-from itertools import permutations
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, field_validator
 
 from lyftctl.engine.components.base import Action, StepContext
-from lyftctl.engine.components.interpolation import Interpolated, filler
+from lyftctl.engine.components.interpolation import Filler, Interpolated, filler
+from lyftctl.engine.components.new_fields import require_apart
 from lyftctl.engine.components.options import FieldName, fixed_text
 from lyftctl.engine.pipeline.batch import Transform, each
-from lyftctl.model.fields import MISSING, getter, parts_of, same, setter
+from lyftctl.model.errors import EventError
+from lyftctl.model.fields import MISSING, getter, same, setter
 from lyftctl.model.ledger import Event
 
 
@@ -21,6 +22,9 @@ class Add(Action):
     default is text, and stands in for a missing or null field. With no default, a missing field sends
     the event to `errors`. Write `$${` for a literal `${`. Secrets are refused, since they would end up
     in the events.
+
+    **A field that the event already has keeps its value,** and `status` counts each time that the new one
+    differed. To replace a field, as when masking it, set `overwrite: true`. To remove one, use `remove`.
     """
 
     example = """\
@@ -51,23 +55,34 @@ out:
     @classmethod
     def _independent(cls, fields: dict[str, object]) -> dict[str, object]:
         """Otherwise the result would depend on the map's order, which a plan ignores."""
-        for (outer, prefix), (inner, parts) in permutations([(name, parts_of(name)) for name in fields], 2):
-            if parts[: len(prefix)] == prefix:
-                raise ValueError(f"`{inner}` is set twice: by itself and by `{outer}`")
+        require_apart(fields)
         return fields
 
     def build(self, context: StepContext) -> Transform:
-        fields = [(getter(name), setter(name), filler(value)) for name, value in self.output_fields.items()]
-        overwrite = self.overwrite
+        fields = [
+            (getter(name), setter(name), filler(value), f"add: kept the old `{name}` (no `overwrite`)")
+            for name, value in self.output_fields.items()
+        ]
+        overwrite, notes = self.overwrite, context.notes
 
         def add(event: Event) -> Event:
             result = event
-            for get, put, fill in fields:
+            for get, put, fill, kept in fields:
                 old = get(event)
                 if old is MISSING:
                     result = put(result, fill(event))
-                elif overwrite and not same(old, new := fill(event)):
+                elif not overwrite:
+                    if _would_change(old, fill, event):
+                        notes[kept] += 1
+                elif not same(old, new := fill(event)):
                     result = put(result, new)
             return result
 
         return each(add)
+
+
+def _would_change(old: Any, fill: Filler, event: Event) -> bool:
+    try:
+        return not same(old, fill(event))
+    except EventError:  # a value that goes unused must not fail the event
+        return False

@@ -28,6 +28,11 @@ class JavaScript(Action):
     | an array of objects | One event for each, with no merge. An empty array drops the event |
     | `null` | The event is dropped |
 
+    **By default a new object can only add fields.** `return {...event, card: "****"}` keeps the old `card`,
+    which `status` counts, and a field that the object leaves out stays too. To replace or remove a field,
+    change the event and return it: `event.card = "****"; delete event.ssn; return event`. Or set
+    `merge: replace`.
+
     Any other result, or none, sends the event to `errors`. So does an exception, a passed limit, or a
     result that JSON cannot hold: NaN, a function, a promise, a Map, a cycle, half of a surrogate pair, or
     more than 64 MiB. A field that is `undefined` is left out.
@@ -38,6 +43,7 @@ class JavaScript(Action):
     Values that the script does not change come out as they went in, even when moved or copied: `2.0` stays
     `2.0`. An integer beyond 2^53 is a BigInt, so `String(event.id)` has every digit. For arithmetic with
     other numbers write `Number(event.ns) / 1e6`. A BigInt in a result is written as an integer.
+    As in any changed event, a decimal keeps only the digits that a double holds.
 
     | `ctx.lyft.` | Gives |
     |---|---|
@@ -135,6 +141,7 @@ out:
             merge=self.merge,
             fresh=self.fresh_runtime,
             timeout_ms=self.timeout_ms,
+            notes=context.notes,
         )
 
     def _may_use_store(self, files: Mapping[str, str]) -> bool:

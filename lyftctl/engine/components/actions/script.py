@@ -1,5 +1,6 @@
 """The `script` action."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple, Self
 
@@ -38,12 +39,17 @@ class Script(Action):
     name sets that field and assigning `nil` removes it, so use `local` for anything else. The script's
     own functions, and what the `load` file sets outside its functions, hide fields of the same name.
 
+    **`let` skips a field that the event already has,** and `status` counts each time. To replace a field,
+    as in `email: sha256(email)`, set `overwrite: true`. An expression that gives `nil` then removes it.
+    `run` always replaces and removes. Unless `overwrite` is written, validate refuses a `let` that reads
+    its own field, other than as `x or default`.
+
     Every event starts afresh: only `count()` remembers anything, and it moves once for each event that
     calls it. `pairs` goes in order of key. There are no files, processes, modules or network.
 
     What the script does not change comes out as it went in. Lua sees null as `nil`, so a null field
     stays unless it is given a value, and it sees an integer beyond 64 bits as the nearest float. A new
-    empty table becomes `{}`.
+    empty table becomes `{}`. As in any changed event, a decimal keeps only the digits that a double holds.
 
     An event on which the script fails or passes a limit goes to `errors`, without any of its changes.
     """
@@ -116,13 +122,25 @@ out:
                 namespace.rewrite(part)
             except SourceError as error:
                 yield source.problem(error)
+        # Not a validator: a job's options come back with `overwrite: false` left out.
+        if "overwrite" not in self.model_fields_set:
+            yield from self._futile_lets(namespace)
+
+    def _futile_lets(self, namespace: Namespace) -> Iterator[OptionProblem]:
+        for name, text in self.let.items():
+            if namespace.transforms(Part("let", text), name):
+                reason = f"`let` skips a field that the event has, so this would never change `{name}`"
+                yield OptionProblem(("let", name), f"{reason}; set `overwrite: true`")
 
     def build(self, context: StepContext) -> Transform:
         parts = {source.label: Part(source.kind, source.text) for source in self._sources(context.files)}
         sandbox = Sandbox(self.memory_limit_bytes, has_deadline=self.timeout_ms is not None)
         script, timeout = LuaScript(parts, sandbox, context.state), self.timeout_ms
         edits = [_statements(script.runner("run"))] if self.run else []
-        edits += [_assignment(name, script.runner(f"let {name}"), self.overwrite) for name in self.let]
+        edits += [
+            _assignment(name, script.runner(f"let {name}"), self.overwrite, context.notes)
+            for name in self.let
+        ]
 
         def change(event: Event) -> Event:
             script.start_event()
@@ -154,11 +172,13 @@ def _statements(run: Runner) -> Edit:
     return edit
 
 
-def _assignment(name: str, evaluate: Runner, overwrite: bool) -> Edit:
+def _assignment(name: str, evaluate: Runner, overwrite: bool, notes: Counter[str]) -> Edit:
     get, put, remove = getter(name), setter(name), remover(name)
+    kept = f"script: kept the old `{name}` (no `overwrite`)"
 
     def edit(event: Event) -> Event:
         if not overwrite and get(event) is not MISSING:
+            notes[kept] += 1
             return event
         event, value = evaluate(event)
         if same(get(event), value):

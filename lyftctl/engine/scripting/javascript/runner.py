@@ -1,6 +1,7 @@
 """A script over batches of events: its runtimes, its time limit and what its results mean."""
 
 import signal
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -18,6 +19,8 @@ from lyftctl.model.limits import MAX_FAN_OUT
 
 Merge = Literal["unless-exists", "overwrite", "error", "replace"]
 KINDS = {str: "a string", int: "a number", float: "a number", bool: "a boolean", list: "an array"}
+KEPT = "java-script: kept an old value (`merge: unless-exists`)"
+"""Names no field, since a script may take its keys from the data."""
 
 
 class Runner:
@@ -30,10 +33,11 @@ class Runner:
         merge: Merge,
         fresh: bool,
         timeout_ms: int | None,
+        notes: Counter[str],
     ) -> None:
         self._script, self._bindings, self._store = script, bindings, store
         self._merge, self._fresh, self._timeout_ms = merge, fresh, timeout_ms
-        self._host, self._filled = Host(store), ""
+        self._host, self._filled, self._notes = Host(store), "", notes
         self._reused: Runtime | None = None
 
     def __call__(self, batch: Batch) -> list[Outcome]:
@@ -49,7 +53,10 @@ class Runner:
         try:
             runtime = self._reused or self._start()
             same, result = runtime.run(event)
-            outcome = result if same and type(result) is dict else _outcome(event, result, self._merge)
+            if type(result) is dict:
+                outcome: Outcome = result if same else _merged(event, result, self._merge, self._notes)
+            else:
+                outcome = _events(result)
         except (EventError, RecursionError) as error:
             if isinstance(error, OutOfMemory):  # its globals may be what fills the memory
                 self._reused = None
@@ -66,11 +73,9 @@ class Runner:
         return runtime
 
 
-def _outcome(event: Event, result: Any, merge: Merge) -> Outcome:
+def _events(result: Any) -> list[Event] | None:
     if result is None:
         return None
-    if type(result) is dict:
-        return _merged(event, result, merge)
     if type(result) is not list:
         raise EventError(f"the result is {_kind(result)}; return an object, an array of objects, or null")
     if len(result) > MAX_FAN_OUT:  # the pipeline would refuse it too, but after the store had changed
@@ -81,15 +86,26 @@ def _outcome(event: Event, result: Any, merge: Merge) -> Outcome:
     return result
 
 
-def _merged(event: Event, new: Event, merge: Merge) -> Event:
+def _merged(event: Event, new: Event, merge: Merge, notes: Counter[str]) -> Event:
     if merge == "replace":
         return new
     if merge != "overwrite" and not event.keys().isdisjoint(new):
         if merge == "error":
             name = next(name for name in new if name in event)
             raise EventError(f"the event already has the field `{name}`, and `merge` is `error`")
+        if _disagree(event, new):
+            notes[KEPT] += 1
         new = {name: value for name, value in new.items() if name not in event}
     return event | new if new else event
+
+
+def _disagree(event: Event, new: Event) -> bool:
+    """Not by `same`, which is slow, and minds that JavaScript puts an object's numeric keys first."""
+    for name, value in new.items():
+        old = event.get(name, value)
+        if old != value or type(old) is not type(value):
+            return True
+    return False
 
 
 def _kind(value: Any) -> str:

@@ -1,6 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
+from tests.support.actions import Bench
+
 
 @pytest.mark.parametrize(
     ("value", "added"),
@@ -26,6 +28,15 @@ def test_an_existing_field_is_kept_unless_overwritten(act):
     assert act("add", {"output-fields": {"a": "${missing}"}}, event)[0] is event
     assert act("add", {"output-fields": {"a": 1}, "overwrite": True}, event)[0] is event
     assert act("add", {"output-fields": {"a": True}, "overwrite": True}, event)[0]["a"] is True
+
+
+def test_a_value_that_is_kept_in_place_of_another_is_counted(tmp_path):
+    bench, events = Bench(tmp_path, "add"), [{"pin": 1}, {"pin": None}, {"pin": "x"}, {}]
+    seen = bench.run("{output-fields: {pin: x}}", *events)
+    assert seen.events == [*events[:3], {"pin": "x"}]
+    assert seen.notes == {"add: kept the old `pin` (no `overwrite`)": 2}
+    seen = bench.run("{output-fields: {pin: x}, overwrite: true}", *events)
+    assert (seen.events, seen.notes) == ([{"pin": "x"}] * 4, {})
 
 
 def test_references_read_the_event_as_it_came(act):

@@ -1,5 +1,6 @@
 import hashlib
 import hmac
+import json
 import signal
 
 import msgspec
@@ -11,6 +12,7 @@ from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.pipeline.batch import Batch
 from lyftctl.engine.scripting.helpers import HELPERS
 from lyftctl.model.errors import JobBlocked
+from tests.support.actions import Bench
 
 
 def script(body, top="", **options):
@@ -53,6 +55,23 @@ def problems(options, **files):
 )
 def test_what_is_returned_decides_the_outcome(js, body, merge, outcome):
     assert js(body, {"a": None, "b": 2}, {"a": None, "b": 2}, merge=merge) == [outcome] * 2
+
+
+@pytest.mark.parametrize(
+    ("change", "merge", "result", "count"),
+    [
+        ("card: '*'", "unless-exists", {}, 1),
+        ("on: true", "unless-exists", {}, 1),
+        ("more: 1", "unless-exists", {"more": 1}, 0),
+        ("card: '*'", "overwrite", {"card": "*"}, 0),
+    ],
+)
+def test_a_value_that_a_merge_keeps_in_place_of_another_is_counted(tmp_path, change, merge, result, count):
+    event = {"card": "4111", "on": 1, "f": 2.0, "big": 2**70, "by": {"b": 1, "2": 2}}
+    options = json.dumps(script(f"return {{...event, {change}}}", merge=merge))
+    seen = Bench(tmp_path, "java-script").run(options, event)
+    assert seen.events == [event | result]
+    assert seen.notes["java-script: kept an old value (`merge: unless-exists`)"] == count
 
 
 @pytest.mark.parametrize("extra", [{}, {"n": None}, {"f": 2.0}], ids=["plain", "null", "float"])

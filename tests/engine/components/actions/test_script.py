@@ -4,6 +4,7 @@ from lyftctl.engine.components.actions.script import Script
 from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.pipeline.batch import Batch, Failure
 from lyftctl.engine.scripting import lua_sandbox
+from tests.support.actions import Bench
 from tests.support.project import lines, numbered
 
 EXACT = (
@@ -58,6 +59,55 @@ def test_let_follows_run_in_order_and_overwrites_only_when_told(act):
     event, added = {"held": None, "old": 1}, {"z": 1, "y": 2, "a": {"b": 4}}
     assert act("script", options, event) == [event | added]
     assert act("script", options | {"overwrite": True}, event) == [{"held": 7} | added]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("email", "sha256(email)"),
+        ("email", "email:lower()"),
+        ("email", "email and sha256(email) or 'none'"),
+        ("email", "other or email"),
+        ("email", "email"),
+        ("n", "(n or 0) + 1"),
+        ("user", "user.id or 0"),
+        ("user.email", "sha256(user.email)"),
+        ("/user/email", "sha256(user['email'])"),
+        ("e-mail", "sha256(_E['e-mail'])"),
+        ("user.email", "sha256(_E.user.email)"),
+    ],
+)
+def test_a_let_that_reads_its_own_field_needs_overwrite_to_be_written(name, text):
+    [(option, _, message)] = problems({"let": {name: text}})
+    assert option == ("let", name)
+    assert message.endswith("set `overwrite: true`")
+    assert [problems({"let": {name: text}, "overwrite": it}) for it in (True, False)] == [[], []]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("level", "level or 'info'"),
+        ("level", "((level) or severity or 'info')"),
+        ("a-b", "_E['a-b'] or 0"),
+        ("count", "count()"),
+        ("user.hash", "sha256(user.email)"),
+        ("name", "names[1] .. user.name .. 'name'"),
+        ("key", "_E[other]"),
+        ("calls", "calls + 1"),
+    ],
+)
+def test_a_default_or_a_name_that_is_not_the_field_needs_no_overwrite(name, text):
+    assert problems({"let": {name: text}, "load": "lib.lua"}, LIBRARY) == []
+
+
+def test_a_field_that_let_skips_is_counted(tmp_path):
+    bench, events = Bench(tmp_path, "script"), [{"n": 1}, {"n": 2}]
+    assert "set `overwrite: true`" in bench.refusal("{let: {n: n + 1}}")
+    seen = bench.run("{let: {n: n + 1}, overwrite: false}", *events)
+    assert (seen.events, seen.notes) == (events, {"script: kept the old `n` (no `overwrite`)": 2})
+    seen = bench.run("{let: {n: n + 1}, overwrite: true}", *events)
+    assert (seen.events, seen.notes) == ([{"n": 2}, {"n": 3}], {})
 
 
 def test_an_event_that_the_script_leaves_alone_is_untouched(act):
