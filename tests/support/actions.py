@@ -16,6 +16,10 @@ from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import NOTE, Origin
 
 
+def run_stage(step, stage, batch):
+    return stage.transform(batch)
+
+
 class Bench:
     OPTIONS_LINE = 5
 
@@ -53,7 +57,7 @@ class Bench:
             data = "".join(json.dumps({"_raw": it} if type(it) is str else it) + "\n" for it in events)
             context = StepContext("w", job.files, json.loads(state))
             pipeline = Pipeline(job, "run", {"w": context}.get)
-            result = pipeline.process(Chunk("w", Origin("w", file, file, line), data.encode()))
+            result = pipeline.process(Chunk("w", Origin("w", file, file, line), data.encode()), run_stage)
             state = result.state.get("w", state)
             seen.events += [json.loads(it) for out in result.outputs.values() for it in out.data.splitlines()]
             seen.errors += [record.reason for record in result.dead]

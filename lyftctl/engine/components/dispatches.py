@@ -34,19 +34,10 @@ class Conditional(Dispatch):
       unmatched: fine
     """
 
-    ports: Annotated[Ordered[Expression], Field(min_length=1)]
+    ports: Annotated[Ordered[PortName, Expression], Field(min_length=1)]
     """Port names with their expressions, tried in order."""
     unmatched: PortName
     """The port for an event that no expression holds for."""
-
-    @field_validator("ports")
-    @classmethod
-    def _names(cls, ports: dict[str, str]) -> dict[str, str]:
-        for name in ports:
-            if not (name.isascii() and name.replace("-", "_").replace("_", "a").isalnum()):
-                raise ValueError("a port's name may hold letters, digits, `-` and `_`")
-            _not_reserved(name)
-        return ports
 
     def keeps_state(self, files: Mapping[str, str]) -> bool:
         return any(map(expressions.keeps_state, self.ports.values()))

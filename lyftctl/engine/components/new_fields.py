@@ -1,11 +1,11 @@
-"""Puts the fields that a parsing action worked out into an event, with one copy and no value lost."""
+"""Puts new fields into an event, without losing a value that it holds."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import permutations
 from typing import Any
 
-from lyftctl.engine.components.merging import merged, placer
-from lyftctl.model.fields import MISSING, getter, is_plain, parts_of, remover
+from lyftctl.model.errors import EventError
+from lyftctl.model.fields import MISSING, getter, is_plain, parts_of, remover, same, setter
 from lyftctl.model.ledger import Event
 
 Merge = Callable[[Event, dict[str, Any]], Event]
@@ -27,6 +27,30 @@ def record_maker(names: Sequence[str]) -> Callable[..., dict[str, Any]]:
         f"lambda {', '.join(values)}: {{{', '.join(pairs)}}}", namespace
     )
     return make
+
+
+def merged(event: Event, fields: Event, overwrite: bool) -> Event:
+    """With these top-level keys added."""
+    if not overwrite:
+        for name in sorted(event.keys() & fields.keys()):
+            _check_free(name, event[name], fields[name])
+    return event | fields
+
+
+def placer(name: str, overwrite: bool) -> Callable[[Event, Any], Event]:
+    get, put = getter(name), setter(name)
+
+    def place(event: Event, value: Any) -> Event:
+        if not overwrite:
+            _check_free(name, get(event), value)
+        return put(event, value)
+
+    return place
+
+
+def _check_free(name: str, held: Any, value: Any) -> None:
+    if held is not MISSING and not same(held, value):
+        raise EventError(f"`{name}` already holds another value; `overwrite: true` would replace it")
 
 
 def merger(names: Iterable[str] = (), *, overwrite: bool, remove: str | None = None) -> Merge:

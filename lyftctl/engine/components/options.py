@@ -101,6 +101,7 @@ def _to_pairs(value: Any, serialize: Any) -> Any:
     return [{key: item} for key, item in serialize(value).items()]
 
 
+Key = TypeVar("Key")
 Item = TypeVar("Item")
 
 Whole = Annotated[int, BeforeValidator(_not_a_boolean)]
@@ -126,5 +127,5 @@ SecretReference = Annotated[str, AfterValidator(_one_secret_reference)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]*$", max_length=100)]
 """Of a workflow, a step or a port."""
 FieldName = Annotated[str, Field(min_length=1)]
-Ordered = Annotated[dict[str, Item], BeforeValidator(_from_pairs), WrapSerializer(_to_pairs)]
+Ordered = Annotated[dict[Key, Item], BeforeValidator(_from_pairs), WrapSerializer(_to_pairs)]
 """A map whose order matters, so that reordering it is a change."""

@@ -5,7 +5,7 @@ import codecs
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any
 
 import msgspec
@@ -29,6 +29,15 @@ def too_long(step: str, origin: Origin, limit: int) -> Failed:
 def undecodable(step: str, origin: Origin, line: bytes, codec: str) -> Failed:
     reason = f"the line is not valid {codec}; set `encoding` to the one that the file is written in"
     return Failed(step, reason, origin, raw_base64=base64.b64encode(line).decode())
+
+
+def could_be_too_deep(text: str | bytes, levels: int = MAX_NESTING) -> bool:
+    """Whether JSON has brackets enough to nest beyond `levels`. Far cheaper than `is_too_deep`."""
+    if len(text) <= 2 * levels:
+        return False
+    if isinstance(text, bytes):
+        return text.count(b"{") + text.count(b"[") > levels
+    return text.count("{") + text.count("[") > levels
 
 
 def is_too_deep(value: Any) -> bool:
@@ -124,14 +133,9 @@ def _all_at_once(chunk: Chunk, lines: list[bytes]) -> list[Event] | None:
         events: list[Event] = list(map(_decode_object, lines))
     except (ValueError, RecursionError):
         return None
-    if longest > 2 * MAX_NESTING and any(map(_nests_too_deep, lines, events)):
+    if longest > 2 * MAX_NESTING and any(map(is_too_deep, compress(events, map(could_be_too_deep, lines)))):
         return None
     return events
-
-
-def _nests_too_deep(line: bytes, event: Event) -> bool:
-    could_be = len(line) > 2 * MAX_NESTING and line.count(b"{") + line.count(b"[") > MAX_NESTING
-    return could_be and is_too_deep(event)
 
 
 def _one_by_one(chunk: Chunk, table: Rows, starts: Callable[[], list[int]]) -> tuple[Batch, list[Failed]]:
@@ -171,6 +175,6 @@ def _parse(line: bytes, limited: bool) -> Event:
         raise EventError(f"the line is not a JSON object: {error}") from None
     except RecursionError:
         raise EventError(f"the line is {TOO_DEEP}") from None
-    if limited and _nests_too_deep(line, event):
+    if limited and could_be_too_deep(line) and is_too_deep(event):
         raise EventError(f"the line is {TOO_DEEP}")
     return event

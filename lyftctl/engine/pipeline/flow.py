@@ -36,11 +36,7 @@ SLICE_EVENTS = 256
 """So few stay in the processor's cache from step to step. Calls and batches to send get whole chunks."""
 
 Runner = Callable[[str, Stage, Batch], list[Any]]
-"""Applies a step's stage to a batch. Callers put their own in to watch, or to isolate a crash."""
-
-
-def run_stage(step: str, stage: Stage, batch: Batch) -> list[Any]:
-    return stage.transform(batch)
+"""Applies a step's stage to a batch. It is the caller's, so that it can watch, or isolate a crash."""
 
 
 class Pipeline:
@@ -55,7 +51,7 @@ class Pipeline:
             for link in links:
                 self.readers[link.step, link.port].append((reader, link))
 
-    def process(self, chunk: Chunk, runner: Runner = run_stage, whole: bool = False) -> Result:
+    def process(self, chunk: Chunk, runner: Runner, whole: bool = False) -> Result:
         """`whole` takes the chunk as one batch, so that a row names one event in all of it."""
         step = self.steps[chunk.step]
         if chunk.sound and step.only_writes and not self.job.id_field:

@@ -18,6 +18,7 @@ from lyftctl.engine.pipeline import decoding, flow
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.model import fields
 from lyftctl.model.ledger import DEQUEUED, Origin
+from tests.support.actions import run_stage
 from tests.support.project import edge, files, to_file
 
 quick = settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -50,7 +51,7 @@ def jobs():
 
 
 def process(job, chunk, **options):
-    return flow.Pipeline(job, "run", StepContext).process(chunk, **options)
+    return flow.Pipeline(job, "run", StepContext).process(chunk, run_stage, **options)
 
 
 @quick

@@ -1,20 +1,24 @@
 import json
 
+import pytest
+
 from lyftctl.control.compiler import compile_workflow
 from lyftctl.control.workflow import Inputs, load
 from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.pipeline.flow import Pipeline
+from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Ledger, Origin
+from tests.support.actions import run_stage
 from tests.support.project import files, to_file
 
 
-def process(project, steps, text, runner=None):
+def process(project, steps, text, runner=run_stage):
     """The lines at each output, and the whole result."""
     (workflow,) = load(project.workflow(steps), Inputs(), lambda name: "run")
     (job,) = compile_workflow(workflow).jobs
     chunk = Chunk("read", Origin("read", "in.jsonl", "g", 1, offset=0), text.encode())
-    result = Pipeline(job, "run", StepContext).process(chunk, *([runner] if runner else []))
+    result = Pipeline(job, "run", StepContext).process(chunk, runner)
     assert Ledger.of(result.counts).unexplained == 0
     return {step: parcel.data.decode().splitlines() for step, parcel in result.outputs.items()}, result
 
@@ -75,3 +79,13 @@ def test_a_condition_decides_only_whether_the_action_runs(project):
         project, {"read": {"input": files()}} | sink("out", "read", action), '{"n":1}\n{"n":2}\n{"n":3}'
     )
     assert outputs["out"] == ['{"n":1}', '{"n":3}']
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("errors", "already has a port"), ("a.b", "letters"), ("-a", "letters")]
+)
+def test_a_conditional_port_is_named_like_any_other(project, name, reason):
+    route = {"conditional": {"ports": {name: "true"}, "unmatched": "rest"}}
+    with pytest.raises(LyftError) as caught:
+        process(project, {"read": {"input": files(), "dispatch": route}} | sink("rest", "read.rest"), "")
+    assert reason in caught.value.problems[0].message

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from lyftctl.engine.components.base import Action, StepContext
-from lyftctl.engine.components.merging import placer
+from lyftctl.engine.components.new_fields import placer
 from lyftctl.engine.components.options import FieldName
 from lyftctl.engine.pipeline.batch import Transform, each
 from lyftctl.model.errors import EventError

@@ -53,7 +53,7 @@ out:
     """The first row names the columns. By default true when there are no `fields`."""
     delim: Delimiter = ","
     """The character between cells."""
-    fields: Ordered[Literal["str", "num", "bool", "auto"]] = {}
+    fields: Ordered[str, Literal["str", "num", "bool", "auto"]] = {}
     """Columns and their types: all of them in order, or with `header` any of them."""
     autoconvert: bool = False
     """In columns that `fields` leaves out, convert what is plainly a number, `true` or `false`."""

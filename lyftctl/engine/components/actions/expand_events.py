@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from lyftctl.engine.components.base import Action, StepContext
-from lyftctl.engine.components.merging import merged, placer
+from lyftctl.engine.components.new_fields import merged, placer
 from lyftctl.engine.components.options import FieldName
 from lyftctl.engine.pipeline.batch import Outcome, Transform, each
 from lyftctl.model.errors import EventError

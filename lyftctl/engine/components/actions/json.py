@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 
 from lyftctl.engine.components.base import Action, StepContext
-from lyftctl.engine.components.merging import merged, placer
+from lyftctl.engine.components.new_fields import merged, placer
 from lyftctl.engine.components.options import FieldName
 from lyftctl.engine.pipeline.batch import Transform, each
-from lyftctl.engine.pipeline.decoding import TOO_DEEP, is_too_deep
+from lyftctl.engine.pipeline.decoding import TOO_DEEP, could_be_too_deep, is_too_deep
 from lyftctl.model.errors import EventError
 from lyftctl.model.fields import MISSING, getter, remover
 from lyftctl.model.ledger import Event
@@ -48,6 +48,7 @@ out:
         get, in_place = getter(name), self.output_field == name
         remove = remover(name) if self.remove and not in_place else None
         place = placer(self.output_field, overwrite or in_place) if self.output_field else None
+        levels = MAX_NESTING // 2  # `output-field` may put the value further down
 
         def parse(event: Event) -> Event:
             value = _parsed(name, text := get(event))
@@ -55,8 +56,8 @@ out:
                 raise EventError(f"`{name}` holds JSON, but not an object; `output-field` would take it")
             rest = remove(event) if remove else event
             result = place(rest, value) if place else merged(rest, value, overwrite)
-            if len(text) > MAX_NESTING and text.count("{") + text.count("[") > MAX_NESTING // 2:
-                _check_depth(result)
+            if could_be_too_deep(text, levels) and is_too_deep(result):
+                raise EventError(f"the event would be {TOO_DEEP}")
             return result
 
         return each(parse)
@@ -71,8 +72,3 @@ def _parsed(name: str, text: Any) -> Any:
         raise EventError(f"`{name}` is not JSON: {error}") from None
     except RecursionError:
         raise EventError(f"`{name}` is {TOO_DEEP}") from None
-
-
-def _check_depth(event: Event) -> None:
-    if is_too_deep(event):
-        raise EventError(f"the event would be {TOO_DEEP}")

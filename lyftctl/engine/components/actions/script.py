@@ -80,7 +80,7 @@ out:
 
     run: str | None = None
     """Statements, which run first."""
-    let: Ordered[ExpressionText] = {}
+    let: Ordered[str, ExpressionText] = {}
     """Fields and their expressions, in order. Later ones see earlier ones. `nil` leaves a field out."""
     overwrite: bool = False
     """Let `let` replace a field that the event already has, even as null. Otherwise it is left as it is."""

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from lyftctl.engine.components.base import Action, StepContext
 from lyftctl.engine.components.interpolation import as_text
-from lyftctl.engine.components.merging import placer
+from lyftctl.engine.components.new_fields import placer
 from lyftctl.engine.components.options import FieldName, Whole
 from lyftctl.engine.components.parsing.time_formats import ISO, reader, writer
 from lyftctl.engine.components.parsing.zones import Ambiguous, Clock, zone_named

@@ -5,18 +5,12 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from lyftctl.engine.components.base import PIN_IT, Input, OptionProblem, Preflight, Unsafe
-from lyftctl.engine.components.options import FieldName, LocalPath, Options, Size
+from lyftctl.engine.components.options import FieldName, LocalPath, Options, SecretReference, Size
 from lyftctl.engine.listening import sockets
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Site, Source
 from lyftctl.model import secrets
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.limits import MIB
-
-
-def _secret_reference(value: str) -> str:
-    if not secrets.REFERENCE.fullmatch(value):
-        raise ValueError("expected `${secret|scope/name}`; a token is never written in a workflow")
-    return value
 
 
 class Tls(Options):
@@ -58,7 +52,7 @@ class HttpServer(Input):
     """An IP address and a port. Any but a loopback address needs a `token`."""
     path: Annotated[str, Field(pattern=r"^/[A-Za-z0-9._~/:@%+-]*$")] = "/"
     """The path to post to. A query string is ignored."""
-    token: Annotated[str, AfterValidator(_secret_reference)] | None = None
+    token: SecretReference | None = None
     """A `${secret|scope/name}`, which senders give as `Authorization: Bearer TOKEN`."""
     tls: Tls | None = None
     """Serve HTTPS."""

@@ -11,11 +11,11 @@ import msgspec
 # The `quickjs` package around this module starts a thread, and our processes fork.
 from _quickjs import Context, JSException  # type: ignore[import-not-found]
 
-from lyftctl.engine.pipeline.decoding import TOO_DEEP, is_too_deep
+from lyftctl.engine.pipeline.decoding import TOO_DEEP, could_be_too_deep, is_too_deep
 from lyftctl.engine.scripting.javascript.host import LONE_SURROGATE, Host, is_about_a_surrogate, part
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import Event
-from lyftctl.model.limits import MAX_LINE_BYTES, MAX_NESTING, MIB
+from lyftctl.model.limits import MAX_LINE_BYTES, MIB
 from lyftctl.model.secrets import scrub
 
 FAULTS = (JSException, UnicodeError, SystemError, MemoryError)
@@ -157,7 +157,6 @@ def _read(text: Any, boxed: bool = False) -> Any:
     except ValueError as error:
         reason = f"it has {LONE_SURROGATE}" if is_about_a_surrogate(error) else error
         raise EventError(f"the result is not JSON: {reason}") from None
-    could_be_deep = len(text) > 2 * MAX_NESTING and text.count("{") + text.count("[") > MAX_NESTING
-    if could_be_deep and any(map(is_too_deep, value if type(value) is list else [value])):
+    if could_be_too_deep(text) and any(map(is_too_deep, value if type(value) is list else [value])):
         raise EventError(f"the result is {TOO_DEEP}")
     return value

@@ -168,7 +168,7 @@ def test_the_token_is_fetched_for_each_request(job, monkeypatch):
 def test_only_loopback_goes_without_a_token_which_is_never_literal():
     assert not list(HttpServer().check({}))
     assert "needs a `token`" in next(iter(HttpServer(address="0.0.0.0:8080").check({}))).message
-    with pytest.raises(ValidationError, match="never written"):
+    with pytest.raises(ValidationError, match="cannot be written here"):
         HttpServer(token="literal")
 
 
