@@ -15,6 +15,7 @@ from lyftctl.control.statedb import State
 from lyftctl.engine.storage import rotation
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.file_selection import Selection
+from lyftctl.engine.storage.output_copies import originals_of
 from lyftctl.engine.storage.output_file import FileMark
 from lyftctl.model.manifest import EDGE_KINDS, Manifest, Owned
 from lyftctl.model.plan import Deployment
@@ -39,6 +40,8 @@ class Claims:
     def __init__(self) -> None:
         self.things: dict[Path, str] = {}
         self.folders: dict[Path, str] = {}
+        self.files: set[Path] = set()
+        """Those of `things` that are output files."""
 
     @classmethod
     def of(cls, state: State, records: Iterable[Deployment], kept_too: bool = False) -> "Claims":
@@ -54,6 +57,8 @@ class Claims:
         for thing in owned:
             if path := real_path(site, thing):
                 (self.folders if thing.kind == "folder" else self.things)[path] = name
+                if thing.kind == "file":
+                    self.files.add(path)
 
     def holder(self, path: Path) -> str | None:
         return self.things.get(path) or self.folders.get(path)
@@ -128,6 +133,19 @@ def faults(
             why = KINDS[thing.kind].conflict(site, thing, key(thing) in ours)
         if why:
             yield thing.step, why
+    yield from _lookalikes({path: it for path, it in writers.items() if it.kind == "file"}, claims)
+
+
+def _lookalikes(own: Mapping[Path, Owned], claims: Claims) -> Iterator[Fault]:
+    """A job waits for what looks like logrotate's copy of its output, and may cut it after a crash."""
+    files = own.keys() | claims.files
+    for copy in sorted(files):
+        for original in files.intersection(originals_of(copy)):
+            if thing := own.get(copy) or own.get(original):
+                why = (
+                    f"the output {copy.name} would be taken for a rotated copy of the output {original.name}"
+                )
+                yield thing.step, f"{why}; end both names with an extension such as .jsonl"
 
 
 def _written(site: Site, thing: Owned, path: Path) -> Iterator[tuple[Path, str]]:

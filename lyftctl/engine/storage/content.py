@@ -1,23 +1,45 @@
-"""An input file's bytes by offset, decompressed if it is gzip."""
+"""An input file's bytes by offset, decompressed if it is an archive."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
+import re
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-GZIP_MAGIC = b"\x1f\x8b"
+ARCHIVE = re.compile(
+    rb"(?P<gz>\x1f\x8b) | (?P<bz2>BZh\d(?:1AY&SY|\x17rE8P\x90)) | (?P<xz>\xfd7zXZ\0)"
+    rb"| (?P<zstd>\x28\xb5\x2f\xfd) | (?P<lz4>\x04\x22\x4d\x18) | (?P<zip>PK\x03\x04)",
+    re.VERBOSE,
+)
+"""Those that cannot be read are known too, or their bytes would pass for lines."""
+PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)
 
 
 class Content:
     def __init__(self, source: Path | io.RawIOBase) -> None:
         self.file = source.open("rb", buffering=0) if isinstance(source, Path) else source
-        compressed = self._stored(0, 2) == GZIP_MAGIC
-        self._archive = gzip.GzipFile(fileobj=self.file) if compressed else None
-        self._kept, self._kept_at = b"", 0
         self.fault: str | None = None
-        """Why the archive could not be read to its end."""
+        """Why it could not be read to its end, to follow its name and "is"."""
+        found = ARCHIVE.match(self._stored(0, 10))
+        self._format = found and found.lastgroup
+        if self._format:
+            self._start_archive()
+
+    def _start_archive(self) -> None:
+        self._kept, self._kept_at, self.fault = b"", 0, None
+        if unpack := PACKERS.get(f".{self._format}"):
+            self.file.seek(0)
+            self._archive = unpack(self.file)
+        else:
+            self.fault = (
+                f"a {self._format} archive, and only gzip, bzip2 and xz are read; unpack or exclude it"
+            )
 
     def __enter__(self) -> Self:
         return self
@@ -27,7 +49,7 @@ class Content:
 
     @property
     def compressed(self) -> bool:
-        return self._archive is not None
+        return self._format is not None
 
     def stat(self) -> os.stat_result:
         return os.fstat(self.file.fileno())
@@ -41,27 +63,26 @@ class Content:
         return os.pread(self.file.fileno(), size, offset)
 
     def read(self, offset: int, size: int) -> bytes:
-        if self._archive is None:
+        if self._format is None:
             return self._stored(offset, size)
         if offset < self._kept_at:
-            self._archive.rewind()
-            self._kept, self._kept_at, self.fault = b"", 0, None
+            self._start_archive()
         while self._kept_at + len(self._kept) < offset:
             self._kept_at += len(self._kept)
-            self._kept = self._inflate(self._archive, 1 << 20)
+            self._kept = self._inflate(1 << 20)
             if not self._kept:
                 return b""
         # Reads overlap, and an archive can only go back by starting again: keep the last one.
         self._kept, self._kept_at = self._kept[offset - self._kept_at :], offset
-        self._kept += self._inflate(self._archive, size - len(self._kept))
+        self._kept += self._inflate(size - len(self._kept))
         return self._kept[:size]
 
-    def _inflate(self, archive: gzip.GzipFile, size: int) -> bytes:
+    def _inflate(self, size: int) -> bytes:
         parts = []
         try:
-            while size > 0 and not self.fault and (part := archive.read1(size)):
+            while size > 0 and not self.fault and (part := self._archive.read1(size)):
                 parts.append(part)
                 size -= len(part)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            self.fault = str(error)
+        except UNREADABLE as error:
+            self.fault = f"a damaged archive: {error}"
         return b"".join(parts)

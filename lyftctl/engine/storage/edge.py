@@ -44,8 +44,9 @@ def waiting_events(folder: Path, run_id: str, progress: Progress, step: str) -> 
 
 
 class EdgeSink(SegmentSink):
-    def __init__(self, context: JobContext, step: str, name: str, cap: int) -> None:
-        super().__init__(context, step, name, ".seg")
+    def __init__(self, context: JobContext, step: str, name: str, cap: int, shared: bool) -> None:
+        # It may hold events that a later step redacts. On another host, its reader may be another user.
+        super().__init__(context, step, name, ".seg", 0o666 if shared else 0o600)
         self._cap, self._bytes, self._counted = cap, 0, 0.0
 
     def obstacle(self) -> str | None:

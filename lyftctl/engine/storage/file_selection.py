@@ -1,10 +1,10 @@
 """Which files a path or glob stands for."""
 
+import errno
 import glob
 import os
 import stat
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -31,10 +31,8 @@ class Selection:
             path = os.path.normpath(os.path.join(base, name))
             if self._excluded(name) or path.startswith(private):
                 continue
-            with suppress(FileNotFoundError):
-                info = os.stat(path)
-                if stat.S_ISREG(info.st_mode):
-                    found.setdefault((info.st_dev, info.st_ino), (name, info))
+            if info := _regular_file(path):
+                found.setdefault((info.st_dev, info.st_ino), (name, info))
         return dict(found.values())
 
     @cached_property
@@ -60,6 +58,16 @@ class Selection:
 
     def _excluded(self, name: str) -> bool:
         return any(fnmatchcase(name, it) or fnmatchcase(os.path.basename(name), it) for it in self.exclude)
+
+
+def _regular_file(path: str) -> os.stat_result | None:
+    try:
+        info = os.stat(path)
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):  # gone, or a link that leads nowhere
+            return None
+        raise
+    return info if stat.S_ISREG(info.st_mode) else None
 
 
 def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:

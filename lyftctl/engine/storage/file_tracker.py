@@ -91,6 +91,8 @@ class FileTracker:
                 begun.append(file)
             file.generation = file.generation or _new_generation(file)
             before = self.known.get(file.generation)
+            if file.already_read:
+                self._context.log("info", f"step {self._step}: {file.name} is a copy of lines already read")
             if file.already_read or (self._skipping and file.position.first):
                 self._skip_to_end(file)
             if before is None or before.first != file.position.first:
@@ -158,7 +160,7 @@ class FileTracker:
         with peek(self._selection, file.name, file.stat.st_ino) as content:
             head = content.read(0, WINDOW) if content else b""
             if content and content.fault and not head:
-                self.damaged[file.name] = f"{file.name} is a damaged archive: {content.fault}"
+                self.damaged[file.name] = f"{file.name} is {content.fault}"
             if content and head and (self._skipping or may_begin(file, head, others)):
                 _, born = identity(content.file.fileno()) or (0, 0)
                 file.position = replace(file.position, first=first_line(head), born=born)
@@ -205,7 +207,7 @@ class FileTracker:
         chunk = reader.read(budget, complete, record_complete)
         self.move(origin.generation, reader.position)
         if reader.content.fault:
-            self.damaged[origin.generation] = f"{origin.path} is a damaged archive: {reader.content.fault}"
+            self.damaged[origin.generation] = f"{origin.path} is {reader.content.fault}"
         else:
             self.damaged.pop(origin.generation, None)
         return chunk

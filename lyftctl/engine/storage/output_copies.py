@@ -1,26 +1,22 @@
 """The copies that logrotate leaves of an output file, compressed or not."""
 
-import bz2
-import gzip
-import lzma
 import os
 import re
 import shutil
 import time
-import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
+from lyftctl.engine.storage.content import PACKERS, UNREADABLE
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import opened, sync_folder
 from lyftctl.engine.storage.output_file import FileMark
 from lyftctl.engine.storage.positions import WINDOW, first_line
 from lyftctl.engine.storage.running_hash import BLOCK, RunningHash
 
-PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)
+COPY_ENDING = re.compile(rf"([-._][-._\d]*\d)?({'|'.join(map(re.escape, PACKERS))})?")
+"""Only a number or a date may follow the name, since another output may hold the very same lines."""
 QUIET_SECONDS = 5
 """A copy or a compression that has written nothing for this long is taken for ended."""
 
@@ -30,12 +26,16 @@ def _open(path: Path, mode: str = "rb", like: Path | None = None) -> IO[bytes]:
     return file
 
 
+def originals_of(path: Path) -> list[Path]:
+    """The files that this one would be taken for a copy of."""
+    cuts = (it.start() for it in re.finditer(r"(?<=[^.])[-._]", path.name))
+    return [path.with_name(path.name[:cut]) for cut in cuts if COPY_ENDING.fullmatch(path.name, cut)]
+
+
 def _named_after(path: Path) -> list[Path]:
-    """Only a number or a date may follow the name, since another output may hold the very same lines."""
-    endings = "|".join(map(re.escape, PACKERS))
-    pattern = re.compile(rf"{re.escape(path.name)}([-._][-._\d]*\d)?({endings})?")
     with suppress(FileNotFoundError, NotADirectoryError):
-        others = (path.with_name(name) for name in os.listdir(path.parent) if pattern.fullmatch(name))
+        names = (name for name in os.listdir(path.parent) if name.startswith(path.name))
+        others = (path.with_name(name) for name in names if COPY_ENDING.fullmatch(name, len(path.name)))
         return [it for it in others if it != path and it.is_file() and not it.is_symlink()]
     return []
 

@@ -1,11 +1,13 @@
 """How far an input file has been read, and how to know that file again."""
 
 import os
+import zlib
 
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from lyftctl.engine.storage.content import Content
+from lyftctl.model.limits import MIB
 
 WINDOW = 4096
 """How many bytes the head and tail hashes cover."""
@@ -33,6 +35,8 @@ class Position(Struct, frozen=True, omit_defaults=True):
     lines: int = 0
     head: int = fingerprint(b"")
     tail: int = fingerprint(b"")
+    checksum: int = 0
+    """The CRC-32 of all the bytes before the offset."""
     unterminated: bool = False
     """The last line was taken without its newline, which may yet be written."""
     finished: Stamp | None = None
@@ -47,10 +51,19 @@ class Position(Struct, frozen=True, omit_defaults=True):
     """The file is still there, but with other bytes."""
 
     def fits(self, content: Content) -> bool:
-        """Whether the content starts with the bytes that were read."""
+        """Whether the content starts with the bytes that were read, to judge by both ends of them."""
         size, head = min(self.offset, WINDOW), content.read(0, WINDOW)
         return (
             (self.first is None or fingerprint(head[: self.first[0]]) == self.first[1])
             and fingerprint(head[:size]) == self.head
             and fingerprint(content.read(self.offset - size, size)) == self.tail
         )
+
+    def fits_throughout(self, content: Content) -> bool:
+        """Two exports of one table may differ in a single row."""
+        if not self.fits(content):
+            return False
+        checksum = 0
+        for start in range(0, self.offset, MIB):
+            checksum = zlib.crc32(content.read(start, min(MIB, self.offset - start)), checksum)
+        return checksum == self.checksum

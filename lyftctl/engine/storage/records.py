@@ -1,7 +1,9 @@
 """Cuts an input file into chunks of whole lines."""
 
+import base64
 import codecs
 import json
+import zlib
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -12,6 +14,9 @@ from lyftctl.engine.storage.content import Content
 from lyftctl.engine.storage.positions import WINDOW, Position, fingerprint
 from lyftctl.model.ledger import Failed, Origin
 from lyftctl.model.limits import MIB
+
+HOLE = bytes(4)
+"""How a file starts once it is truncated under a writer that goes on at its old offset (`app > log`)."""
 
 
 class Rewritten(Exception):
@@ -40,7 +45,9 @@ class RecordReader:
     encoding: str | None
 
     def __post_init__(self) -> None:
-        self._codec = codec_for(self.content.read(0, 4), self.encoding)
+        head = self.content.read(0, 4)
+        self._has_hole = head == HOLE
+        self._codec = codec_for(b"" if self._has_hole else head, self.encoding)
         self._newline = "\n".encode(self._codec)
 
     def read(self, budget: int, complete: bool, record_complete: bool = False) -> Chunk | None:
@@ -49,9 +56,12 @@ class RecordReader:
         `complete` says that the file will not grow, so that a last line needs no newline.
         `record_complete` says only that no more lines will join the last multi-line record.
         """
-        start, seen = self.position.offset, self.content.stamp()
-        if not start and not self.position.fits(self.content):
+        seen = self.content.stamp()
+        if not self.position.offset and not self.position.fits(self.content):
             raise Rewritten
+        if self._has_hole and not self.position.lines:
+            self._skip_hole()
+        start = self.position.offset
         overlap, size = min(start, WINDOW), max(budget, len(self._newline))
         while True:
             # One read gives the new bytes with those before them, so a rewrite cannot slip between.
@@ -75,7 +85,8 @@ class RecordReader:
             size = min(size * 4, self._longest_line() + 1)
         chunk = self._chunk(data[overlap:end]) if end > overlap else None
         if chunk:
-            self._advance(start + end - overlap, data[max(0, end - WINDOW) : end], data[:WINDOW])
+            checksum = zlib.crc32(memoryview(data)[overlap:end], self.position.checksum)
+            self._advance(start + end - overlap, checksum, data[max(0, end - WINDOW) : end], data[:WINDOW])
         if at_end and end == len(data) and not self.content.fault:
             self.position = replace(self.position, finished=seen)
         return chunk
@@ -126,9 +137,29 @@ class RecordReader:
             data = data.replace(b"\r", b"\n")
         if self.position.unterminated and data.startswith((b"\n", b"\r\n")):
             origin = replace(origin, line=origin.line - 1)
+        elif (
+            self.position.unterminated and self.template.form == "text"
+        ):  # JSON shows by itself if it is torn
+            data = self._reject_remainder(data, origin, rejects)
         lines = origin.line - 1 + _count_lines(data) + (not data.endswith(b"\n"))
         self.position = replace(self.position, lines=lines)
         return replace(self.template, origin=origin, data=data, rejects=rejects)
+
+    def _reject_remainder(self, data: bytes, origin: Origin, rejects: list[Failed]) -> bytes:
+        """Half a line must not pass for a whole one. It is left blank, to keep the numbers and offsets."""
+        rest, newline, later = data.partition(b"\n")
+        if not rest.strip() or len(rest) > self.template.limit:
+            return data
+        reason = (
+            f"this is the rest of line {origin.line - 1}, which was read while it was being written; "
+            "set `follow` or `min-age` for a file that is in use"
+        )
+        failed = Failed(self.template.step, reason, replace(origin, length=len(rest)))
+        try:
+            rejects.append(replace(failed, raw=rest.decode().removesuffix("\r")))
+        except UnicodeError:
+            rejects.append(replace(failed, raw_base64=base64.b64encode(rest).decode()))
+        return b" " * len(rest) + newline + later
 
     def _transcode(self, data: bytes, origin: Origin, rejects: list[Failed]) -> bytes:
         """To UTF-8. A line that does not decode is rejected and left blank, to keep the numbering."""
@@ -144,24 +175,39 @@ class RecordReader:
 
     def _skip_line(self, complete: bool) -> Chunk | None:
         """Pass over a line that is too long, without ever holding all of it."""
-        origin, end = self._origin(), self.position.offset
+        origin, end, checksum = self._origin(), self.position.offset, self.position.checksum
         while True:
             data = self.content.read(end, MIB)
             first, *rest = self._split(data)
-            end += len(first)
+            end, checksum = end + len(first), zlib.crc32(first, checksum)
             if rest or len(data) < MIB:
                 break
         if not rest and (not complete or self.content.fault):
             return None
         place = replace(origin, length=end - self.position.offset)
-        end += len(self._newline) if rest else 0
-        head, tail = self.content.read(0, WINDOW), self.content.read(max(0, end - WINDOW), min(end, WINDOW))
+        if rest:
+            end, checksum = end + len(self._newline), zlib.crc32(self._newline, checksum)
         self.position = replace(self.position, lines=origin.line)
-        self._advance(end, tail, head)
+        self._jump(end, checksum)
         reject = too_long(self.template.step, place, self.template.limit)
         return replace(self.template, origin=origin, rejects=[reject])
 
-    def _advance(self, offset: int, tail: bytes, head: bytes) -> None:
+    def _skip_hole(self) -> None:
+        end, checksum, length = self.position.offset, self.position.checksum, MIB
+        while length == MIB:
+            data = self.content.read(end, MIB)
+            length = MIB if data == bytes(MIB) else len(data) - len(data.lstrip(b"\0"))
+            length -= length % len(self._newline)
+            end, checksum = end + length, zlib.crc32(data[:length], checksum)
+        if end > self.position.offset:
+            self._jump(end, checksum)
+            self.position = replace(self.position, unterminated=False)
+
+    def _jump(self, offset: int, checksum: int) -> None:
+        head = self.content.read(0, WINDOW)
+        self._advance(offset, checksum, self.content.read(max(0, offset - WINDOW), min(offset, WINDOW)), head)
+
+    def _advance(self, offset: int, checksum: int, tail: bytes, head: bytes) -> None:
         """`head` is the start of the file whenever the old position lay within the window."""
         old = self.position
         self.position = replace(
@@ -169,6 +215,7 @@ class RecordReader:
             offset=offset,
             head=fingerprint(head[:offset]) if old.offset < WINDOW else old.head,
             tail=fingerprint(tail),
+            checksum=checksum,
             unterminated=not tail.endswith(self._newline),
             finished=None,
         )

@@ -1,4 +1,4 @@
-"""An S3 object's bytes by offset, decompressed if it is gzip."""
+"""An S3 object's bytes by offset, decompressed if it is an archive."""
 
 import io
 from collections.abc import Callable
@@ -13,7 +13,7 @@ Fetch = Callable[[int, int], bytes]
 
 
 class _Ranges(io.RawIOBase):
-    """Reads ahead, since gzip asks for a few kilobytes at a time."""
+    """Reads ahead, since a decompressor asks for a few kilobytes at a time."""
 
     def __init__(self, fetch: Fetch, size: int) -> None:
         self._fetch, self._size = fetch, size

@@ -98,7 +98,7 @@ class ObjectSource(Source):
         self._marks[url] = ObjectMark(entry.etag, None if finished else reader.position)
         if finished or not chunk:
             if reader.content.fault:
-                self._faults[url] = f"{url} is a damaged archive: {reader.content.fault}"
+                self._faults[url] = f"{url} is {reader.content.fault}"
             self._queue.popleft()
             self.close()
         return Taken(chunk, Commit({(self._template.step, OBJECT + url): self._marks[url]}))

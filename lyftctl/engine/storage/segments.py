@@ -57,9 +57,9 @@ def published(folder: Path, run_id: str, progress: Progress | None = None) -> li
 class SegmentSink(Sink):
     """Publishes a segment at each commit."""
 
-    def __init__(self, context: JobContext, step: str, name: str, suffix: str) -> None:
+    def __init__(self, context: JobContext, step: str, name: str, suffix: str, mode: int = 0o666) -> None:
         self.step, self.name, self.folder = step, name, context.base / name
-        self.run_id, self._suffix = context.run_id, suffix
+        self.run_id, self._suffix, self._mode = context.run_id, suffix, mode
         self._key = (step, STAGED + context.job.name)
         self._ending = f".{context.job.name}.staged"
         self._descriptor: int | None = None
@@ -97,7 +97,7 @@ class SegmentSink(Sink):
         if self._descriptor is None:
             self._tick = max(self._tick + 1, time.time_ns())
             self._staged = self.folder / f".{self.run_id}-{self._tick:020}{self._ending}"
-            self._descriptor = os.open(self._staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+            self._descriptor = os.open(self._staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, self._mode)
             self._events, self._hash = 0, xxh3_64()
         with naming(self.folder), crash_points("segment-write"):
             write_all(self._descriptor, data)

@@ -1,6 +1,7 @@
 """Pairs the files that are on disk now with the positions that were saved."""
 
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -11,13 +12,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.engine.storage.content import Content
+from lyftctl.engine.storage.content import PACKERS, Content
 from lyftctl.engine.storage.disk import identity, names_by_inode
 from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.engine.storage.positions import WINDOW, Position, Stamp, fingerprint, stamp
+from lyftctl.model.limits import MIB
 
 COPY_SECONDS = 60
 """A copy is made just before its original goes. A file that turns up much later only starts alike."""
+MOST_RECHECKED_BYTES = 64 * MIB
+"""A file that has grown past this since the last run is known by the two ends of what was read."""
 
 
 @dataclass
@@ -88,11 +92,19 @@ class _Look:
         if stamp(stat) in (position.finished, self._checked.get(generation)):
             return True
         with peek(self._selection, name, position.inode) as content:
-            if content is None or position.fits(content):
+            fits = position.fits_throughout if self._is_suspect(generation, stat) else position.fits
+            if content is None or fits(content):
                 return content is not None
             if identity(content.file.fileno()) == (position.inode, position.born):
                 self.gone[generation] = replace(position, truncated=True)
         return False
+
+    def _is_suspect(self, generation: str, stat: os.stat_result) -> bool:
+        """Whether all that was read deserves another look. Growth is what logs do, and a look costs."""
+        if checked := self._checked.get(generation):
+            return stat.st_size == checked[0]
+        offset = self.gone[generation].offset
+        return offset <= MOST_RECHECKED_BYTES or stat.st_size <= offset
 
     def claim_by_inode(self) -> None:
         by_inode = defaultdict(list)
@@ -151,9 +163,8 @@ class _Look:
         recent = old.gone_since is None or time.time() - old.gone_since < COPY_SECONDS
         if (same_file and old.truncated) or not (same_file or recent or content.compressed):
             return False
-        if not old.fits(content):
-            outrun = recent and 0 < born <= old.read_at and (old.truncated or content.compressed)
-            if not outrun or content.read(old.offset - 1, 1) or content.fault:
+        if not old.fits_throughout(content):
+            if not (recent and 0 < born <= old.read_at and _is_outrun_copy(file.name, content, old)):
                 return False
             file.already_read, old = True, Position(file.name, inode, first=old.first)
         del self.gone[generation]
@@ -164,3 +175,21 @@ class _Look:
             old, path=file.name, inode=inode, born=born, finished=None, gone_since=None, truncated=False
         )
         return True
+
+
+def _is_outrun_copy(name: str, content: Content, old: Position) -> bool:
+    """It ends before the position, so no hash can prove it. All else must point to a rotation."""
+    was_rotated = old.truncated or (content.compressed and not old.path.endswith(tuple(PACKERS)))
+    head = content.read(0, WINDOW)
+    return (
+        was_rotated
+        and _family(name) == _family(old.path)
+        and (len(head) < WINDOW or fingerprint(head) == old.head)
+        and not (content.read(old.offset - 1, 1) or content.fault)
+    )
+
+
+def _family(name: str) -> str:
+    """What is left of a file's name without the numbers, dates and endings that rotation adds."""
+    path = Path(name)
+    return re.sub(r"[-._\d]", "", path.stem if path.suffix in PACKERS else path.name)

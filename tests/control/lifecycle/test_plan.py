@@ -214,3 +214,12 @@ def test_an_inserted_action_is_one_difference(project):
     assert [(it["verb"], it["path"], it["after"]) for it in step["fields"]] == [
         ("create", "actions[0]", {"remove": {"fields": ["new"]}})
     ]
+
+
+def test_an_output_named_like_a_rotated_copy_of_another_is_refused(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow(output=to_file("out/events-2026"))
+    project.copy_flow(output=to_file("out/events"), name="other")
+    assert "events-2026 would be taken for a rotated copy of the output events" in project.apply(code=1).text
+    project.copy_flow(output=to_file("out/events.jsonl"), name="other")
+    project.run("plan")

@@ -47,3 +47,7 @@ def test_a_damaged_header_costs_one_block_and_every_event_is_accounted_for(proje
 def test_a_deleted_segment_fails_verify(project):
     queued(project, numbered(3)).unlink()
     assert "the ledger has 3 pending" in project.run("verify", code=3).text
+
+
+def test_other_users_cannot_read_what_waits_in_an_edge(project):
+    assert queued(project, ["e1"]).stat().st_mode & 0o077 == 0

@@ -1,8 +1,11 @@
 import base64
+import bz2
 import codecs
 import gzip
 import json
+import lzma
 import os
+import shutil
 
 import pytest
 
@@ -132,3 +135,50 @@ def test_the_options_that_choose_files(project):
         os.utime(project / f"logs/{name}.log", (0, 0))
     project.apply()
     assert project.events() == [{"id": "old2", "from": "logs/old.log"}]
+
+
+def table(changed=None):
+    """Fixed-width rows, so that a change in the middle moves no byte."""
+    return "".join(f"{row:05},{'PAID' if row == changed else 'OPEN'}\n" for row in range(2000))
+
+
+@pytest.mark.parametrize("name", ["mon.csv", "tue.csv"])
+@pytest.mark.parametrize("more", ["", "02000,OPEN\n"])
+def test_a_file_that_differs_only_in_its_middle_is_read(project, name, more):
+    project.write("mon.csv", table())
+    project.copy_flow(input=files("*.csv", json=False))
+    project.apply()
+    project.write(name, table(changed=1000) + more)
+    if name != "mon.csv":
+        (project / "mon.csv").unlink()
+    project.apply()
+    assert project.ids(field="_raw") == (table() + table(changed=1000) + more).split()
+
+
+@pytest.mark.parametrize("packer", [bz2, lzma])
+def test_other_archives_are_read_and_inherit_too(project, packer):
+    project.write("app.log", lines(*numbered(1000)))
+    project.copy_flow(input=files("app.log*"))
+    project.apply()
+    project.write("app.log.1.packed", packer.compress(lines(*numbered(1001)).encode()))
+    (project / "app.log").unlink()
+    project.apply()
+    assert project.ids() == numbered(1001)
+
+
+def test_an_archive_that_cannot_be_read_gives_no_events_and_holds_up_no_other_file(project):
+    shutil.make_archive(project / "logs/a", "zip", project.write("source/a.log", "one\ntwo\n").parent)
+    project.write("logs/b.log", "three\n")
+    (project / "logs/loop.log").symlink_to("loop.log")
+    project.copy_flow(input=files("logs/*", json=False))
+    assert "logs/a.zip is a zip archive" in project.apply(code=1).text
+    assert project.ids(field="_raw") == ["three"] and not project.dead_letters()
+
+
+def test_the_rest_of_a_half_written_line_is_not_taken_for_a_line(project):
+    read(project, "one\npaid 2", json=False)
+    project.append("in.jsonl", "500\nthree\n")
+    project.apply(code=3)
+    assert project.ids(field="_raw") == ["one", "paid 2", "three"]
+    (letter,) = project.dead_letters()
+    assert letter.raw == "500" and "the rest of line 2" in letter.reason

@@ -245,3 +245,30 @@ def test_a_name_that_is_not_utf8_is_reported_and_holds_up_no_other_file(project,
     log = tail()
     assert log.read() == ["e1"]
     assert log.source.notes() == ["app.log\\xe9 is not read, because its name is not UTF-8; rename it"]
+
+
+@pytest.mark.parametrize("name", ["app.log.tue.gz", "app.log.2.gz"])
+def test_an_archive_that_only_shares_its_header_with_one_that_went_is_read(project, tail, monkeypatch, name):
+    monkeypatch.setattr(follower, "GRACE_SECONDS", 0)
+    staged = project.write("staged", gzip.compress(b"header\nt1\n"))
+    project.write("app.log.1.gz", gzip.compress(b"header\nm1\nm2\n"))
+    log = tail(content="")
+    assert log.read() == ["header", "m1", "m2"]
+    (project / "app.log.1.gz").unlink()
+    log.read()
+    log.restart()
+    staged.rename(project / name)
+    assert log.read() == ["header", "t1"]
+
+
+def test_a_writer_that_keeps_its_offset_is_followed_through_copytruncate(project, tail):
+    log = tail(content="")
+    with (project / "app.log").open("wb", buffering=0) as writer:
+        for turn, count in enumerate([3, 200_000, 2, 2]):
+            ids = [f"{turn}-{id}" for id in numbered(count)]
+            writer.write("".join(f"{id}\n" for id in ids).encode())
+            assert log.read() == ids
+            shutil.copy(project / "app.log", project / f"app.log.{turn}")
+            os.truncate(project / "app.log", 0)
+            assert log.read() == []
+    assert log.source.notes() == []

@@ -31,7 +31,7 @@ def test_lines_come_out_the_same_however_they_are_cut(
     position, found = Position("records", 0), {}
     while True:
         with Content(path) as content:  # afresh each time, as after a restart
-            assert position.fits(content)
+            assert position.fits_throughout(content)
             reader = RecordReader(content, position, template, codec)
             chunk, position = reader.read(budget, complete=True), reader.position
         if chunk is None:

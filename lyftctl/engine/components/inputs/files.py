@@ -39,7 +39,7 @@ class Multiline(Options):
 
 
 class Files(Input):
-    """Reads files, plain or gzip, an event a line. Blank lines are skipped.
+    """Reads files, plain, gzip, bzip2 or xz, an event a line. Blank lines are skipped.
 
     A file is known by its inode and its bytes, not by its name, so nothing is read again after a
     rename, or when an archive replaces it. A file that is rewritten is read from its start.

@@ -24,7 +24,7 @@ def _prefix(text: str) -> str:
 
 
 class S3Input(BucketOptions, Input):
-    """Reads the objects in an S3 bucket, plain or gzip, an event a line, and finishes.
+    """Reads the objects in an S3 bucket, plain, gzip, bzip2 or xz, an event a line, and finishes.
 
     An object is known by its key and its e-tag. A later apply reads those that are new, and reads
     one that was replaced from its start. Needs the `s3` extra.

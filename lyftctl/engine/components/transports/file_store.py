@@ -10,6 +10,7 @@ from lyftctl.model.manifest import Owned
 class FileStoreEdge(Transport):
     """A queue on disk. The step runs in a job of its own, so it can lag or be down without holding
     up the steps before it. Events are deleted from the queue once the step has committed them.
+    Unless it is `shared`, only the user who runs the jobs can read it.
     """
 
     example = """
@@ -32,7 +33,7 @@ class FileStoreEdge(Transport):
         return [Owned("edge", self.path, step)]
 
     def writer(self, context: JobContext, step: str) -> Sink:
-        return EdgeSink(context, step, self.path, self.max_bytes)
+        return EdgeSink(context, step, self.path, self.max_bytes, self.shared)
 
     def reader(self, context: JobContext, step: str) -> Source:
         return EdgeSource(context, step, self.path)
