@@ -58,8 +58,10 @@ def snapshot(state: State, entry: Draft | Version) -> Snapshot:
 def version(state: State, workflow: str, number: int | None) -> Version:
     """By number, or the newest."""
     found = {it.number: it for it in versions(state) if it.workflow == workflow}
+    if not found and any(it.workflow == workflow for it in drafts(state)):
+        raise LyftError(f"{workflow} has no published version", f"Run `lyftctl workflow publish {workflow}`.")
     if not found:
-        raise LyftError(f"{workflow} has no published version", "See `lyftctl workflow list`.")
+        raise LyftError(f"no workflow called {workflow} is stored", "See `lyftctl workflow list`.")
     if number is not None and number not in found:
         raise LyftError(f"{workflow} has no version {number}", f"It has: {some(map(str, found))}.")
     return found[max(found) if number is None else number]

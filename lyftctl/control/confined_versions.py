@@ -27,5 +27,5 @@ def plan(confinement: Confinement, name: str, allowed: Sequence[str]) -> Plan:
 def _check(confinement: Confinement, name: str, number: int | None, inputs: Inputs, run_id: str) -> None:
     state = State(confinement.state)
     version = catalog.version(state, name, number)
-    snapshot, base = catalog.snapshot(state, version), state.folder / version.base
+    snapshot, base = catalog.snapshot(state, version), state.anchor / version.base
     confinement.check_workflow(restore(snapshot, base, inputs, run_id, settings_in=confinement.root))

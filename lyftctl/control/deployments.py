@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
+from lyftctl.control import catalog
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
@@ -15,7 +16,7 @@ from lyftctl.model.text import some
 
 
 def base_of(state: State, source: Source) -> Path:
-    return Path(os.path.normpath(state.folder / source.base))
+    return Path(os.path.normpath(state.anchor / source.base))
 
 
 def bare_site(state: State, record: Deployment) -> Site:
@@ -80,9 +81,13 @@ def find(
         if len(names) > 1:
             raise LyftError(f"there are several deployments: {some(names)}", "Name the one you mean.")
         name = names[0]
+    if among is None and not alive(records.get(name)) and catalog.binding(state, name):
+        hint = f"Run `lyftctl apply --deployment {name}`."
+        raise LyftError(f"{name} has been created, but not yet applied", hint)
     if name not in records:
-        close = difflib.get_close_matches(name, records, 1)
-        hint = f"Did you mean {close[0]}?" if close else f"It holds: {some(records) or 'nothing'}."
+        names = [it.name for it in records.values() if destroyed_too or alive(it)]
+        close = difflib.get_close_matches(name, names, 1)
+        hint = f"Did you mean {close[0]}?" if close else f"It holds: {some(names) or 'nothing'}."
         raise LyftError(f"the state at {state.folder} has no deployment called {name}", hint)
     if not (destroyed_too or alive(records[name])):
         raise LyftError(f"{name} has been destroyed", f"`lyftctl audit {name}` shows what is left of it.")

@@ -21,7 +21,7 @@ def recount(site: Site, record: Deployment, manifest: Manifest, moves: Mapping[s
     """What the change needs consent for now, which may be more than when it was planned."""
     after = replace(site, progress=site.progress.renamed(moves))
     lost, _ = undelivered(after.progress, record, manifest, moves, job_statuses(site, record.manifest))
-    return [*lost, *reprocessing(site, record.manifest, manifest, moves, backlogs_of(after, manifest))]
+    return [*lost, *reprocessing(site, record, manifest, moves, backlogs_of(after, manifest))]
 
 
 def unsendable(progress: Progress, manifest: Manifest | None) -> dict[str, int]:
@@ -61,21 +61,22 @@ def undelivered(
             draining.append(f"{message} will be delivered first; if that fails, nothing is changed")
         elif count:
             hint = (
-                "Deliver them with `lyftctl start`, or keep them with `moved-from` if the step was renamed."
+                f"Deliver them with `lyftctl start {record.name}`, "
+                "or keep them with `moved-from` if the step was renamed."
             )
             consents.append(Consent(DISCARD_UNDELIVERED, step, count, f"{message} would be lost", hint))
     return consents, draining
 
 
 def reprocessing(
-    site: Site, before: Manifest, after: Manifest, moves: Mapping[str, str], backlogs: Mapping[str, Backlog]
+    site: Site, record: Deployment, after: Manifest, moves: Mapping[str, str], backlogs: Mapping[str, Backlog]
 ) -> Iterator[Consent]:
-    old_steps, new_steps = before.steps(), after.steps()
+    old_steps, new_steps = record.manifest.steps(), after.steps()
     changed = [
         step
         for name, step in old_steps.items()
         if step.input
-        and name not in unseen_inputs(before.jobs)
+        and name not in unseen_inputs(record.manifest.jobs)
         and getattr(new_steps.get(moves.get(name, name)), "input", None) != step.input
     ]
     covered = {file for backlog in backlogs.values() for file in backlog.unread}
@@ -89,7 +90,7 @@ def reprocessing(
             message = (
                 f"step {old.name} would skip {size(sum(left.values()))} of unread input in {some(left, 3)}"
             )
-            hint = "To read it first, run `lyftctl start` before this change."
+            hint = f"To read it first, run `lyftctl start {record.name}` before this change."
             yield Consent(ALLOW_REPROCESS, old.name, sum(left.values()), message, hint)
         for name in _successors(old, new_steps, old_steps, moves):
             resumed = replace(site, progress=site.progress.renamed({old.name: name}))

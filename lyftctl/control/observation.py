@@ -60,7 +60,7 @@ def observe(
     if record:
         jobs = job_statuses(site, record.manifest)
         consents, draining = losses.undelivered(after.progress, record, manifest, moves, jobs)
-        consents += losses.reprocessing(site, record.manifest, manifest, moves, backlogs)
+        consents += losses.reprocessing(site, record, manifest, moves, backlogs)
         warnings += draining
     wanted = set(map(ownership.key, manifest.owned))
     return Observation(

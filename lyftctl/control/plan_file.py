@@ -19,14 +19,18 @@ def seal(plan: Plan) -> Plan:
 def save(plan: Plan, path: Path) -> None:
     if path.is_file() and path.stat().st_size and not is_plan(path):
         raise LyftError(f"{path} exists and is not a plan, so it was not overwritten", "Choose another name.")
+    if not path.parent.is_dir():
+        raise LyftError(f"cannot save the plan as {path}: there is no folder {path.parent}")
     write_atomically(path, msgspec.json.format(msgspec.json.encode(plan)) + b"\n")
 
 
 def is_plan(path: Path) -> bool:
     """Also true of a plan that has been damaged, so that it is refused as one."""
-    if not path.is_file() or path.suffix in (".yaml", ".yml"):
+    if not path.is_file():
         return False
     text = path.read_bytes()
+    if path.suffix in (".yaml", ".yml") and not text.startswith(b'{\n  "format"'):
+        return False  # a workflow may hold both words
     return b'"deployments"' in text and b'"format"' in text
 
 

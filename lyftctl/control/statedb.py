@@ -3,8 +3,9 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,7 @@ MIGRATIONS = [
         "CREATE TABLE last_plan (id INTEGER PRIMARY KEY, plan BLOB NOT NULL)",
         """CREATE TABLE catalog (
             kind TEXT NOT NULL, address TEXT NOT NULL, record BLOB NOT NULL, PRIMARY KEY (kind, address))""",
+        "CREATE TABLE place (id INTEGER PRIMARY KEY, folder BLOB NOT NULL, anchor BLOB NOT NULL)",
     ],
 ]
 """The statements that lead to each format version. Released ones never change: add another."""
@@ -56,9 +58,23 @@ class State:
         self._path = self.folder / "state.db"
 
     def exists(self) -> bool:
+        if self.folder.is_file():
+            raise LyftError(f"the state at {self.folder} is a file", "Give --state a folder.")
         if not self._path.exists() and any((self.folder / "runs").glob("*")):
             raise LyftError(f"the state at {self.folder} is damaged: it has runs but no state.db", RESTORE)
         return self._path.exists()
+
+    @cached_property
+    def anchor(self) -> Path:
+        """What the workflows' folders are relative to: this folder, unless it was moved without them."""
+        for row in self._query("SELECT folder, anchor FROM place"):
+            folder, anchor = (Path(os.fsdecode(it)) for it in row)
+            if folder == self.folder:
+                return anchor
+            records = self.deployments().values()
+            if not _shows_any(self.folder, records) and _shows_any(anchor, records):
+                return anchor
+        return self.folder
 
     def run_folder(self, name: str, run_id: str) -> RunFolder:
         return RunFolder(self.folder / "runs" / f"{name}-{run_id}")
@@ -215,7 +231,9 @@ class State:
     def _write(self) -> Iterator["Database"]:
         if not self.exists():
             self._create()
+        place = [os.fsencode(self.folder), os.fsencode(self.anchor)]
         with self._connect() as connection, _transaction(connection) as db:
+            db.execute("REPLACE INTO place VALUES (1, ?, ?)", place)
             yield db
 
     @contextmanager
@@ -249,6 +267,16 @@ class State:
             os.link(staged, self._path)
         staged.unlink()
         sync_folder(self.folder)
+
+
+def _shows_any(anchor: Path, records: Iterable[Deployment]) -> bool:
+    """Whether a workflow's file, or something that was made beside it, is found from here."""
+    for record in records:
+        made = (it.address for it in record.owned if it.kind != "folder" and not os.path.isabs(it.address))
+        base = Path(os.path.normpath(anchor / record.source.base))
+        if any(os.path.lexists(base / name) for name in (record.source.file, *made)):
+            return True
+    return False
 
 
 def _version(connection: sqlite3.Connection) -> int:

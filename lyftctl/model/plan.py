@@ -17,7 +17,7 @@ class Source(Struct, frozen=True, omit_defaults=True):
     """Where a deployment's workflow came from."""
 
     base: str
-    """The workflow's folder, relative to the state folder."""
+    """The workflow's folder, relative to the state's anchor."""
     file: str
     digest: str = ""
     prefix: str = ""
@@ -126,6 +126,8 @@ class DeploymentPlan(Struct, frozen=True, omit_defaults=True):
     folder: str | None = None
     """The workflow's folder relative to the working folder, if the state lies outside that."""
     origin: Origin | None = None
+    state: str | None = None
+    """The state that it was planned against, if that is not a usual one and has no record to tell by."""
 
 
 class Plan(Struct, frozen=True, omit_defaults=True):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 NAME = re.compile(r"[A-Za-z_][\w-]*(?:\.[\w-]+)*")
 ESCAPE = "{{ '{{' }}"
-_TEMPLATE = re.compile(r"\{\{[ \t]*(?:(" + NAME.pattern + r")|'\{\{'|\"\{\{\")[ \t]*\}\}")
+_TEMPLATE = re.compile(r"\{\{[ \t\xa0]*(?:(" + NAME.pattern + r")|'\{\{'|\"\{\{\")[ \t\xa0]*\}\}")
 
 
 def names(text: str) -> list[str]:

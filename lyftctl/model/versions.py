@@ -26,7 +26,7 @@ class Draft(Struct, frozen=True):
     workflow: str
     digest: str
     base: str
-    """The folder that its paths start from, relative to the state folder."""
+    """The folder that its paths start from, relative to the state's anchor."""
     created: str
 
 

@@ -180,5 +180,5 @@ def _rebased(state: State, part: DeploymentPlan, record: Deployment | None) -> S
     if record and base_of(state, record.source).exists():
         return replace(part.source, base=record.source.base)
     if part.folder is not None and Path(part.folder, part.source.file).is_file():
-        return replace(part.source, base=os.path.relpath(Path(part.folder).resolve(), state.folder))
+        return replace(part.source, base=os.path.relpath(Path(part.folder).resolve(), state.anchor))
     return part.source

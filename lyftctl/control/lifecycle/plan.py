@@ -25,7 +25,7 @@ from lyftctl.control.lifecycle.teardown_plan import plan_teardown
 from lyftctl.control.ownership import Claims
 from lyftctl.control.statedb import State
 from lyftctl.control.workflow import Inputs, Workflow, load
-from lyftctl.control.workflow.loader import load_with_files
+from lyftctl.control.workflow.loader import load_with_files, workflow_files
 from lyftctl.control.workflow.snapshots import origin_of
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
@@ -65,9 +65,12 @@ def plan(
         record = alive(records.get(name))
         return record.run_id if record else new_run_id()
 
-    loaded = load_with_files(path, inputs, run_id_for)
+    all_gone = (
+        path.is_dir() and not workflow_files(path) and _orphans(state, records, path, [], inputs.prefix)
+    )
+    loaded = [] if all_gone else load_with_files(path, inputs, run_id_for)
     workflows = [workflow for workflow, _ in loaded]
-    orphans = _orphans(state, records, workflows, inputs.prefix, whole_folder=path.is_dir())
+    orphans = _orphans(state, records, path, workflows, inputs.prefix)
     doomed = orphans if prune else []
     if destroy:
         known = version_teardown.with_unapplied(state)
@@ -181,7 +184,7 @@ def _plan_one(
     if faults:
         raise LyftError([_located(workflow, manifest.steps(), step, why) for step, why in faults])
     changes = planner.changes(before, manifest, moves, seen)
-    base, here = os.path.relpath(workflow.base.resolve(), state.folder), Path.cwd()
+    base, here = os.path.relpath(workflow.base.resolve(), state.anchor), Path.cwd()
     portable = workflow.base.is_relative_to(here) and not state.folder.is_relative_to(here)
     uses = observation.secret_uses(manifest)
     unset = [how_to_set(it) for it in sorted({use.name for use in uses if not use.resolves})]
@@ -203,6 +206,9 @@ def _plan_one(
         secrets=uses,
         teardown=[thing for thing in seen.owned if thing not in retired],
         folder=str(workflow.base.relative_to(here)) if portable else None,
+        state=None
+        if prior or state.folder in (here / "state", workflow.base / "state")
+        else str(state.folder),
     )
 
 
@@ -225,16 +231,18 @@ def _check_same_deployment(state: State, record: Deployment, workflow: Workflow)
     if left_out:
         raise LyftError(
             f"the last apply of {record.name} was given {some(left_out)}, and this plan was not",
-            f"Give it again, as in --var {left_out[0]}=VALUE. To go back to the default, give that value.",
+            f"Give it again: --var {left_out[0]}=VALUE. `lyftctl history {record.name}` shows its value. "
+            "To go back to the default, give that value.",
         )
 
 
 def _orphans(
-    state: State, records: dict[str, Deployment], workflows: list[Workflow], prefix: str, whole_folder: bool
+    state: State, records: dict[str, Deployment], path: Path, workflows: list[Workflow], prefix: str
 ) -> list[Deployment]:
     """From the same folder and prefix, with a file that is gone or now names another workflow."""
     named, files = {it.deployment for it in workflows}, {it.file.name for it in workflows}
-    folder = workflows[0].base.resolve()
+    whole_folder = path.is_dir()
+    folder = (path if whole_folder else path.parent).resolve()
     return [
         record
         for record in records.values()

@@ -34,9 +34,14 @@ def plan_teardown(state: State, record: Deployment, together: list[Deployment]) 
         changes=planner.teardown(manifest, record.owned, str(site.run.path.relative_to(state.folder)))
         + version_teardown.preview(state, record, [it.name for it in together]),
         consents=consents,
-        warnings=[*filter(None, [interruption(state, name)]), *draining],
+        warnings=[*filter(None, [interruption(state, name)]), *draining, *_folder_gone(site)],
         teardown=record.owned,
     )
+
+
+def _folder_gone(site: Site) -> list[str]:
+    advice = "If it was moved, its outputs went with it: apply from there first, so that destroy finds them"
+    return [] if site.base.exists() else [f"the workflow's folder {site.base} is gone. {advice}"]
 
 
 def losses(site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:

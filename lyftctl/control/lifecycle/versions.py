@@ -16,7 +16,7 @@ from lyftctl.control.statedb import State
 from lyftctl.control.workflow.loader import Inputs, load_with_files
 from lyftctl.control.workflow.reading import Reader, from_disk
 from lyftctl.control.workflow.snapshots import origin_of, restore
-from lyftctl.control.workflow.variables import flatten
+from lyftctl.control.workflow.variables import flatten, storable
 from lyftctl.model.errors import LyftError
 from lyftctl.model.plan import Plan
 from lyftctl.model.text import now, some
@@ -33,7 +33,7 @@ def upsert(folder: Path, file: Path, inputs: Inputs = NO_INPUTS, read: Reader = 
         raise LyftError(f"{file} holds several workflows", "Name one file.")
     compile_workflow(workflow)
     snapshot = origin_of(workflow, files, inputs).snapshot
-    base = os.path.relpath(workflow.base, state.folder)
+    base = os.path.relpath(workflow.base, state.anchor)
     draft = Draft(workflow.name, catalog.digest_of(snapshot), base, now())
     with state.claiming():
         state.change(catalog.storing(draft, snapshot))
@@ -72,7 +72,7 @@ def create(
         if record:
             refuse_if_partly_destroyed(record)
         run_id = record.run_id if record else prior.run_id if prior else loaded.run_id
-        variables = flatten(inputs.variables)
+        variables = storable(flatten(inputs.variables))
         wanted = Binding(name, run_id, workflow, chosen.number, inputs.prefix, variables, now())
         bound = catalog.rebound(prior, wanted)
         state.change({catalog.key(bound): bound})
@@ -172,7 +172,7 @@ def _draft(state: State, workflow: str) -> Draft:
 
 def _base(state: State, name: str, version: Version) -> Path:
     """The version's folder, or where it has gone if the checkout moved and the state did not."""
-    places = [Path(os.path.normpath(state.folder / version.base))]
+    places = [Path(os.path.normpath(state.anchor / version.base))]
     if record := alive(state.deployment(name)):
         places.append(base_of(state, record.source))
     if bound := catalog.binding(state, name):

@@ -9,7 +9,7 @@ from typing import Any, Self
 import msgspec
 
 from lyftctl.control.workflow.reading import Reader, fetch
-from lyftctl.control.workflow.tree import Tree, Where, quoted
+from lyftctl.control.workflow.tree import Tree, Where, quoted, spelled
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.limits import MAX_WORKFLOW_BYTES
 from lyftctl.model.text import some
@@ -52,7 +52,7 @@ class Document:
         try:
             raw = fetch(read, file, MAX_WORKFLOW_BYTES)
         except LyftError as error:
-            raise LyftError([Problem(f"cannot read {file}: {error}", str(file))]) from None
+            raise LyftError([Problem(f"cannot read it: {error}", str(file))]) from None
         tree = Tree(str(file), raw)
         return cls(str(file), raw, tree.data, tree)
 
@@ -81,6 +81,14 @@ class Document:
             except LyftError:  # the rare JSON that is not YAML too
                 self._tree = Tree(self.file, b"")
         return self._tree.line(where, within)
+
+    def as_written(self, value: Any, where: Where) -> Any:
+        """The value, with each decimal in it knowing how it was spelled."""
+        if isinstance(value, dict):
+            return {key: self.as_written(item, (*where, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.as_written(item, (*where, index)) for index, item in enumerate(value)]
+        return spelled(self._tree.text(where)) if self._tree and type(value) is float else value
 
     def report(
         self,

@@ -68,5 +68,7 @@ def _expected(output: OutputExpectation) -> ExpectedOutput:
 def _id_text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    # The hook meets only FAULTY, and a workflow that holds one is never compiled.
-    return msgspec.json.encode(value, enc_hook=lambda faulty: None).decode()
+    # The hook meets a Spelled number or FAULTY, and a workflow that holds the latter is never compiled.
+    return msgspec.json.encode(
+        value, enc_hook=lambda it: float(it) if isinstance(it, float) else None
+    ).decode()

@@ -51,7 +51,9 @@ def load_with_files(
     loader = _Loader(inputs.prefix, flatten(inputs.variables), run_id_for, read)
     workflows = []
     problems: list[Problem] = []
-    files = _workflow_files(path)
+    if not (files := workflow_files(path)):
+        hint = "name a workflow file or its folder, or write one with `lyftctl init`"
+        raise LyftError(f"no {PATTERN} files in {path.absolute()}", hint)
     for file in files:
         try:
             kept: dict[Path, bytes] = {}
@@ -65,18 +67,14 @@ def load_with_files(
     return workflows
 
 
-def _workflow_files(path: Path) -> list[Path]:
+def workflow_files(path: Path) -> list[Path]:
     try:
         if not path.is_dir():
             return [path]
         # Hidden files are editors' locks and backups.
-        files = sorted(file for file in path.iterdir() if file.match(PATTERN) and file.name[0] != ".")
+        return sorted(file for file in path.iterdir() if file.match(PATTERN) and file.name[0] != ".")
     except OSError as error:
         raise LyftError(f"cannot read {path}: {error.strerror}") from None
-    if not files:
-        hint = "name a workflow file or its folder, or write one with `lyftctl init`"
-        raise LyftError(f"no {PATTERN} files in {path.absolute()}", hint)
-    return files
 
 
 @dataclass
@@ -154,10 +152,13 @@ class _Loader:
         document = Document.from_yaml(file, self.read)
         if not isinstance(document.data, dict):
             document.report((), "a workflow is a map with `name` and `steps`", "`lyftctl init` writes one")
+        elif list(document.data) == ["cases"]:
+            document.report((), "this file holds test cases, not a workflow", "run them with `lyftctl test`")
         elif isinstance(steps := document.data.get("steps"), dict) and len(steps) > MAX_STEPS:
             message = f"{len(steps):,} steps are more than the limit of {MAX_STEPS:,}"
             document.report(("steps",), message, "split the workflow")
         else:
+            document.data = document.as_written(document.data, ())
             return document
         raise LyftError(document.problems)
 

@@ -13,8 +13,8 @@ from lyftctl.control.workflow.tree import (
     TOO_DEEP,
     VALUE_WEIGHT,
     Where,
-    plain_value,
     quoted,
+    spelled,
 )
 from lyftctl.control.workflow.variables import BUILT_IN, reserved
 from lyftctl.model import templates
@@ -105,10 +105,11 @@ class Scope:
                 self._document.report(self._place(name), "this is a map, but was given one value", hint)
             return
         if isinstance(default, bool | int | float) and isinstance(value, str):
-            value = plain_value(value)
+            value = spelled(value)
             if not isinstance(value, int | float) or isinstance(value, bool) != isinstance(default, bool):
                 kind = "true or false" if isinstance(default, bool) else "a number"
-                self._document.report(self._place(name), f"the value given for it must be {kind}")
+                hint = "for text, put the default in quotes"
+                self._document.report(self._place(name), f"the value given for it must be {kind}", hint)
                 value = FAULTY
         self._written[name] = value
         while "." in name:
@@ -179,9 +180,9 @@ class Scope:
                 return f"{{{{ {name} }}}}"
             value = self._find(name)
             if isinstance(value, str | int | float):
-                spelled = value if isinstance(value, str) else json.dumps(value)
-                self._charge(len(spelled), where)
-                return spelled
+                spelling = json.dumps(value) if isinstance(value, bool) else str(value)
+                self._charge(len(spelling), where)
+                return spelling
             if value is not FAULTY and name not in failed:
                 line = text.count("\n", 0, offset) + 1
                 self._document.report(where, *self._unspellable(name, value), within=line)

@@ -8,7 +8,7 @@ from lyftctl.control.workflow import settings
 from lyftctl.control.workflow.loader import Inputs, load
 from lyftctl.control.workflow.reading import from_disk
 from lyftctl.control.workflow.typed import Workflow
-from lyftctl.control.workflow.variables import flatten
+from lyftctl.control.workflow.variables import flatten, storable
 from lyftctl.model.errors import LyftError
 from lyftctl.model.versions import Origin, Snapshot
 
@@ -23,7 +23,7 @@ def origin_of(workflow: Workflow, files: Mapping[Path, bytes], inputs: Inputs) -
             binaries[name] = base64.b64encode(raw).decode()
     given = flatten(inputs.variables)
     snapshot = Snapshot(workflow.name, workflow.file.name, texts, binaries)
-    return Origin(snapshot, {name: given[name] for name in workflow.variables})
+    return Origin(snapshot, storable({name: given[name] for name in workflow.variables}))
 
 
 def restore(

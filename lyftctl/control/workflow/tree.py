@@ -44,6 +44,21 @@ def plain_value(text: str) -> Any:
     return float(text) if math.isfinite(float(text)) else text
 
 
+class Spelled(float):
+    """A number such as the version 1.10 or the hash 1234e56, which in text must stay as it was typed."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def spelled(text: str) -> Any:
+    value = plain_value(text)
+    return Spelled(text) if isinstance(value, float) and str(value) != text else value
+
+
 def quoted(key: object) -> str:
     """A key for a message. A slip such as `{token:abc}` makes a value part of its key, so that is cut off."""
     name = re.split(r"[^\w./-]", str(key), maxsplit=1)[0][:100]
@@ -99,6 +114,14 @@ class Tree:
         if within is None or not isinstance(entry.node, yaml.ScalarNode):
             return entry.line
         return self._line_within(entry.node, within)
+
+    def text(self, where: Where) -> str:
+        """Of the plain value there."""
+        assert self._root
+        node = self._root
+        for part in where:
+            node = self._entries[node][part].node
+        return str(node.value)
 
     def _line_within(self, node: yaml.ScalarNode, within: int) -> int:
         if node.style not in ("|", ">"):

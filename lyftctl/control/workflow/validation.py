@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.tree import FAULTY, Where, quoted
 from lyftctl.engine.components.options import Name
+from lyftctl.model.text import some
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -27,6 +28,7 @@ _EXPECTED = {
     **dict.fromkeys(["list_type", "tuple_type", "set_type", "frozen_set_type"], "a list"),
     "string_type": "text",
 }
+_SHAPES = {"model_type": "its keys are:", "list_type": "each item is a map, with keys from:"}
 
 
 def validate(document: Document, model: type[Model], data: Any, where: Where) -> Model | None:
@@ -45,7 +47,7 @@ def validate(document: Document, model: type[Model], data: Any, where: Where) ->
     if booleans:
         return validate(document, model, _spelled_out(data, booleans), where)
     _report_keys(document, model, errors, where)
-    _report_values(document, errors, where)
+    _report_values(document, model, errors, where)
     return None
 
 
@@ -130,11 +132,14 @@ def _report_keys(
             document.report(where + place, f"{quoted(error['loc'][-1])} is required")
 
 
-def _report_values(document: Document, errors: list[tuple[Where, ErrorDetails]], where: Where) -> None:
+def _report_values(
+    document: Document, model: type[BaseModel], errors: list[tuple[Where, ErrorDetails]], where: Where
+) -> None:
     # Each arm of a union fails separately. The arm that got furthest is the one that was meant.
     entered = {place[:length] for place, _ in errors for length in range(len(place))}
     entered |= {place for place, error in errors if error["type"] not in _EXPECTED}
     expected: dict[Where, dict[str, None]] = defaultdict(dict)
+    hints: dict[Where, str] = {}
     for place, error in errors:
         if error["type"] in ("extra_forbidden", "missing") or _holds_faulty(error["input"]):
             continue
@@ -142,8 +147,10 @@ def _report_values(document: Document, errors: list[tuple[Where, ErrorDetails]],
             document.report(where + place, _message(error))
         elif place not in entered:
             expected[place][_EXPECTED[error["type"]]] = None
+            if error["type"] in _SHAPES and (keys := _keys_at(model, error["loc"])):
+                hints[place] = f"{_SHAPES[error['type']]} {some(keys, 20)}"
     for place, kinds in expected.items():
-        document.report(where + place, f"expected {' or '.join(kinds)}")
+        document.report(where + place, f"expected {' or '.join(kinds)}", hints.get(place))
 
 
 def _message(error: ErrorDetails) -> str:

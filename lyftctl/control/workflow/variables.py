@@ -1,11 +1,13 @@
 """The values given on the command line, by --var-file and --var."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.reading import Reader, from_disk
+from lyftctl.control.workflow.tree import Spelled
 from lyftctl.model import templates
 from lyftctl.model.errors import LyftError, Problem
 
@@ -49,6 +51,12 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def storable(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """Plain data. A number with a spelling of its own becomes text, as --var would give it."""
+    texts = {name: str(value) for name, value in variables.items() if isinstance(value, Spelled)}
+    return dict(json.loads(json.dumps({**variables, **texts})))
+
+
 def _from_file(file: Path, read: Reader) -> dict[str, Any]:
     document = Document.from_yaml(file, read)
     values = {} if document.data is None else document.data
@@ -60,4 +68,4 @@ def _from_file(file: Path, read: Reader) -> dict[str, Any]:
             document.report((), fault, key=name)
     if document.problems:
         raise LyftError(document.problems)
-    return flatten(values)
+    return flatten(document.as_written(values, ()))

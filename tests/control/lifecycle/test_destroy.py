@@ -3,6 +3,8 @@ import shutil
 import signal
 import subprocess
 
+import pytest
+
 from tests.support.project import eventually, files, kill, lines, numbered, to_file
 
 
@@ -138,3 +140,30 @@ def test_damaged_checkpoints_with_no_backup_have_a_way_out_that_spares_unproven_
     assert project.ids() == ["e1"]
     (project / "out/events.jsonl").unlink()
     assert "No residue" in project.destroy().text
+
+
+@pytest.mark.parametrize("workflow_stays", [True, False])
+def test_a_state_that_is_moved_alone_still_finds_what_it_made(project, tmp_path, workflow_stays):
+    project.write("in.jsonl", lines("e1"))
+    workflow = project.copy_flow()
+    project.apply()
+    project.env["LYFTCTL_STATE"] = str(shutil.move(project / "state", tmp_path / "elsewhere"))
+    project.append("in.jsonl", lines("e2"))
+    if workflow_stays:
+        assert "No changes" in project.apply().text
+    else:
+        workflow.unlink()
+        project.run("start", "--foreground")
+    assert project.ids() == ["e1", "e2"]
+    project.destroy()
+    assert not (project / "out").exists()
+    project.write("out/events.jsonl", lines("e3"))
+    project.run("audit", code=3)
+
+
+def test_it_says_so_when_the_workflows_folder_is_gone(project):
+    project.write("old/in.jsonl", lines("e1"))
+    project.copy_flow().rename(project / "old/flow.lyft.yaml")
+    project.apply("old")
+    (project / "old").rename(project / "new")
+    assert "If it was moved, its outputs went with it" in project.destroy(code=None).text

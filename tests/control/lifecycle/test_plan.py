@@ -223,3 +223,41 @@ def test_an_output_named_like_a_rotated_copy_of_another_is_refused(project):
     assert "events-2026 would be taken for a rotated copy of the output events" in project.apply(code=1).text
     project.copy_flow(output=to_file("out/events.jsonl"), name="other")
     project.run("plan")
+
+
+def test_the_last_workflow_of_a_folder_can_be_pruned(project):
+    project.write("in.jsonl", lines("e1"))
+    workflow = project.copy_flow()
+    project.apply()
+    workflow.unlink()
+    assert "--prune" in project.run("plan").text
+    project.apply("--prune")
+    assert not (project / "out").exists()
+    assert "no *.lyft.yaml files" in project.run("plan", code=1).text
+
+
+def test_a_plan_is_known_by_its_content_whatever_it_is_called(router):
+    assert "there is no folder nowhere" in router.run("plan", "--out", "nowhere/plan", code=1).text
+    router.run("plan", "--out", "plan.yaml")
+    router.run("apply", "plan.yaml")
+
+
+def test_numbers_keep_their_spelling_in_text_also_through_a_rollback(project):
+    project.write("in.jsonl", lines("e1"))
+    project.write("vars.yaml", "hash: 1234e56\nlist: [0.50]\n")
+    project.workflow("""
+        name: flow
+        context: {version: 1.9, rate: 0.50}
+        input: {files: {path: in.jsonl, json: true, exclude: "*.bak"}}
+        actions:
+          - add:
+              output-fields: {text: "at {{ rate }}", whole: "{{ rate }}", plain: 2.50, list: "{{ list }}"}
+        output: {file: {path: "out/{{ version }}/{{\\xa0hash }}.jsonl"}}
+        expect: {id: id}
+    """)
+    project.apply("--var-file", "vars.yaml", "--var", "version=1.10")
+    added = {"text": "at 0.50", "whole": 0.5, "plain": 2.5, "list": [0.5]}
+    assert project.events("out/1.10/1234e56.jsonl") == [{"id": "e1", **added}]
+    project.apply("--var-file", "vars.yaml", "--var", "version=2")
+    project.run("rollback", "--auto-approve")
+    assert "No changes" in project.run("plan", "--var-file", "vars.yaml", "--var", "version=1.10").text

@@ -45,6 +45,7 @@ def test_deployments_that_were_never_applied_share_a_version_until_the_last_is_d
     for prefix in ("a-", "b-"):
         versions.create(state, "flow", inputs=Inputs(prefix))
     assert [project.status(it).phase for it in (None, "b-flow")] == ["not applied"] * 2
+    assert "created, but not yet applied" in project.run("start", "b-flow", code=1).text
     assert "a-flow will be destroyed" in project.run("plan", "--destroy", "--prefix", "a-").text
     assert "- version" not in project.destroy("a-flow").text
     assert [it.used_by for it in versions.listed(state)] == [["b-flow"], []]

@@ -36,7 +36,8 @@ def test_an_empty_folder_points_to_init(tmp_path):
 
 
 def test_a_missing_file_is_named(tmp_path):
-    assert "absent: No such file" in problems_in(tmp_path / "absent")[0].message
+    (problem,) = problems_in(tmp_path / "absent")
+    assert problem.file.endswith("absent") and "No such file" in problem.message
 
 
 def test_the_faults_of_every_file_come_together(tmp_path):
@@ -132,3 +133,23 @@ def test_what_is_over_a_limit_gets_one_refusal(faults):
     [steps] = faults("name: w\nsteps:\n" + "".join(f"  s{n}:\n" for n in range(MAX_STEPS + 1)))
     assert "limit of 8.0 MiB" in size
     assert "limit of 10,000" in steps
+
+
+def test_a_decimal_is_text_as_typed_and_an_id_by_its_value(loaded):
+    job = JOB.replace("discard", "{file: {path: 1.10}}")
+    workflow = loaded(job + "expect: {id: id, outputs: {w: {ids: [1.50]}}}")
+    assert workflow.steps["w"].output.component.path == "1.10"
+    assert workflow.expect.outputs["w"].ids == ["1.5"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("cases: []", "run them with `lyftctl test`"),
+        (JOB.replace("discard", "{file: out}"), "expected a map (its keys are: existing, input-field, path"),
+        (JOB + "actions: [{convert: {conversions: {a: num}}}]", "with keys from: conversion, field"),
+    ],
+)
+def test_a_wrong_shape_is_told_the_right_one(faults, text, said):
+    (fault,) = faults(text)
+    assert said in fault

@@ -55,7 +55,7 @@ def test_given_text_takes_the_type_of_the_entry_it_overrides(filled):
 
 def test_given_text_of_the_wrong_type_is_refused_without_echo(faults):
     assert faults(job("{n: 1}", "'{{ n }}'"), variables={"n": "CANARY"}) == [
-        "5: context.n: the value given for it must be a number"
+        "5: context.n: the value given for it must be a number (for text, put the default in quotes)"
     ]
 
 

@@ -133,7 +133,7 @@ def test_the_options_that_choose_files(project):
         project.append(f"logs/{name}.log", lines(f"{name}2"))
     for name in ("old", "skip"):
         os.utime(project / f"logs/{name}.log", (0, 0))
-    project.apply()
+    assert "`min-age` holds back logs/young.log," in project.apply().text
     assert project.events() == [{"id": "old2", "from": "logs/old.log"}]
 
 

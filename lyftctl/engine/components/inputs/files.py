@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from lyftctl.engine.components.base import PIN_IT, Input, Unsafe
 from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Options, Size, duration
@@ -18,6 +18,7 @@ from lyftctl.engine.storage.follower import Follower
 from lyftctl.engine.storage.survey import Found, survey
 from lyftctl.model.errors import JobFailed, describe
 from lyftctl.model.limits import DEFAULT_LINE_BYTES, MAX_LINE_BYTES
+from lyftctl.model.text import some
 
 
 def _text_encoding(name: str) -> str:
@@ -29,6 +30,10 @@ def _text_encoding(name: str) -> str:
 
 
 Encoding = Annotated[str, AfterValidator(_text_encoding)]
+Globs = Annotated[
+    list[str],
+    BeforeValidator(lambda it: [it] if isinstance(it, str) else it, json_schema_input_type=str | list[str]),
+]
 
 
 class Multiline(Options):
@@ -53,8 +58,8 @@ class Files(Input):
 
     path: LocalPath
     """A file or a glob. `**` stands for any number of folders."""
-    exclude: list[str] = []
-    """Globs for the paths or file names to leave out."""
+    exclude: Globs = []
+    """A glob, or a list of them, for the paths or file names to leave out."""
     json_: bool = False
     """Each line is a JSON object. Otherwise a line arrives as the field `_raw`."""
     encoding: Encoding | None = None
@@ -72,7 +77,7 @@ class Files(Input):
     max_line_bytes: Annotated[Size, Field(le=MAX_LINE_BYTES)] = DEFAULT_LINE_BYTES
     """A longer line goes to `errors`, by its path, offset and length. At most 64 MiB."""
     file_path_field: FieldName | None = None
-    """Add the file's path to each event, under this name."""
+    """Add the file's path to each event, under this name. An event that has this field goes to `errors`."""
     shared: bool = False
     """The path is one file system on the nodes and on this machine. Nomad needs this, unless the
     group is pinned to one node."""
@@ -119,6 +124,8 @@ class Files(Input):
         # A followed file may be between two rotations just now.
         if not found.files and not self.allow_empty and not (self.follow and found.gone):
             backlog.problems.append(self._why_no_file(site.base))
+        if young := [it.name for it in found.files if not (it.finished or options.is_old_enough(it))]:
+            backlog.warnings.append(f"`min-age` holds back {some(young, 3)}, changed too recently")
         replaced = {
             position.path for position in found.gone.values() if position.offset and not position.gone_since
         }
