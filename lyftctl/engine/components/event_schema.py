@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator
+from decimal import Decimal
+from fractions import Fraction
 from functools import cache
 from textwrap import shorten
 from typing import Any
@@ -32,7 +34,12 @@ class SchemaProblem(Exception):
 
 def checker(text: str) -> Callable[[Event], str | None]:
     """Gives what is wrong with an event, if anything. Raises SchemaProblem."""
-    keywords = {"pattern": _pattern, "patternProperties": _by_pattern, "additionalProperties": _additional}
+    keywords = {
+        "pattern": _pattern,
+        "patternProperties": _by_pattern,
+        "additionalProperties": _additional,
+        "multipleOf": _multiple_of,
+    }
     validator_class = validators.extend(Draft7Validator, keywords)  # type: ignore[no-untyped-call]
     validator = validator_class(_read(text), registry=Registry())  # an empty registry fetches nothing
 
@@ -125,3 +132,13 @@ def _additional(validator: Any, allowed: Any, instance: Any, schema: Any) -> Ite
         rest = {key: value for key, value in instance.items() if not any(test(key) for test in tests)}
         named = {"properties": schema.get("properties", {})}
         yield from Draft7Validator.VALIDATORS["additionalProperties"](validator, allowed, rest, named)
+
+
+def _multiple_of(validator: Any, step: float, instance: Any, schema: Any) -> Iterator[ValidationError]:
+    if type(instance) in (int, float) and _as_written(instance) % _as_written(step):
+        yield ValidationError(f"{instance!r} is not a multiple of {step}")
+
+
+def _as_written(number: float) -> Fraction:
+    """In binary, 19.99 is no multiple of 0.01."""
+    return Fraction(Decimal(repr(number)) if isinstance(number, float) else number)

@@ -34,6 +34,21 @@ def test_the_behaviour_drops_or_aborts(act):
         act("assert", OPTIONS | {"behaviour": "abort-on-failure"}, {}, {"name": 1})
 
 
+@pytest.mark.parametrize(
+    ("step", "multiples", "others"),
+    [
+        (0.01, [19.99, 0.07, -0.29, 0, 3, 1e308, 10**400, "text", True], [19.995, 0.1 + 0.2, 1e-300]),
+        (3, [9, 9.0, 3 * 10**30], [4.5, 1e30, 3 * 10**30 + 1]),
+    ],
+)
+def test_multiples_are_judged_in_decimal(act, step, multiples, others):
+    options = {"schema": {"schema-string": json.dumps({"properties": {"n": {"multipleOf": step}}})}}
+    sound = [{"n": it} for it in multiples]
+    assert act("assert", options, *sound) == sound
+    reasons = [it.reason for it in act("assert", options, *({"n": it} for it in others))]
+    assert reasons == [f"`n`: {it} is not a multiple of {step}" for it in others]
+
+
 def test_a_slow_pattern_fails_the_event_rather_than_dropping_it(act, monkeypatch):
     monkeypatch.setattr(patterns, "TIMEOUT_SECONDS", 0.01)
     [failed] = act("assert", OPTIONS | {"behaviour": "drop-onfailure"}, {"child": {"name": "a" * 99 + "b"}})
