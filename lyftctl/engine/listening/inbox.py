@@ -79,7 +79,8 @@ class Inbox:
             return False
         # The events of a retry get the same keys, so the calls made for them are known as repeats too.
         generation = _hash(f"{self._step}/{key}/{digest}".encode()) if key else uuid.uuid4().hex
-        chunk = Chunk(self._step, Origin(self._step, self._path, generation, line=1), data, add=add)
+        origin = Origin(self._step, self._path, generation, line=1)
+        chunk = Chunk(self._step, origin, data, add=add, overwrite=True)
         request = _Request(chunk, key, digest, asyncio.get_running_loop().create_future())
         with self.holding(len(data)):
             self._waiting.append(request)

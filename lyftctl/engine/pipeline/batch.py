@@ -7,7 +7,7 @@ from itertools import compress
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from lyftctl.model.errors import EventError, describe
@@ -28,7 +28,9 @@ class Chunk(Struct):
     start_pattern: str | None = None
     """If set, a record runs from a line that matches it up to the next."""
     add: dict[str, str] = {}
-    """Fields that the input sets on each event."""
+    """Fields that the input sets on each event. One that holds another value there is rejected."""
+    overwrite: bool | UnsetType = UNSET
+    """If true, `add` replaces that value instead. Unset, it is left out of a batch that is stored."""
     counter: str = READ
     """The ledger counter that its records add to."""
     lines: list[int] | None = None

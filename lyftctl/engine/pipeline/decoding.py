@@ -141,7 +141,8 @@ def _all_at_once(chunk: Chunk, lines: list[bytes]) -> list[Event] | None:
 def _one_by_one(chunk: Chunk, table: Rows, starts: Callable[[], list[int]]) -> tuple[Batch, list[Failed]]:
     """`starts` gives the offset of each line in the chunk."""
     batch, failures, limited = Batch([], [], table), [], _is_limited(chunk)
-    additions = [(fields.setter(name), value) for name, value in chunk.add.items()]
+    adder = fields.setter if chunk.overwrite is True else _path_adder
+    additions = [(adder(name), value) for name, value in chunk.add.items()]
 
     def place(row: int) -> Origin:
         line = table.lines[row] - chunk.origin.line
@@ -166,6 +167,19 @@ def _one_by_one(chunk: Chunk, table: Rows, starts: Callable[[], list[int]]) -> t
                 batch.events.append(event)
                 batch.rows.append(row)
     return batch, failures
+
+
+def _path_adder(name: str) -> Callable[[Event, Any], Event]:
+    get, put = fields.getter(name), fields.setter(name)
+
+    def add(event: Event, path: str) -> Event:
+        if get(event) not in (fields.MISSING, path):
+            raise EventError(
+                f"`{name}` already holds another value; choose another name for `file-path-field`"
+            )
+        return put(event, path)
+
+    return add
 
 
 def _parse(line: bytes, limited: bool) -> Event:

@@ -89,3 +89,21 @@ def test_a_conditional_port_is_named_like_any_other(project, name, reason):
     with pytest.raises(LyftError) as caught:
         process(project, {"read": {"input": files(), "dispatch": route}} | sink("rest", "read.rest"), "")
     assert reason in caught.value.problems[0].message
+
+
+def test_the_files_path_replaces_no_value_and_another_name_lets_replay_deliver(project):
+    events = [{"id": "e1", "path": "/login"}, {"id": "e2"}, {"id": "e3", "path": "in.jsonl"}]
+    project.write("in.jsonl", "".join(json.dumps(it) + "\n" for it in events))
+    project.copy_flow(files(**{"file-path-field": "path"}))
+    project.apply(code=3)
+    (letter,) = project.dead_letters()
+    assert letter.reason == "`path` already holds another value; choose another name for `file-path-field`"
+
+    project.copy_flow(files(**{"file-path-field": "file"}))
+    project.apply(code=3)
+    project.run("dead-letters", "replay")
+    assert [json.loads(it) for it in (project / "out/events.jsonl").read_text().splitlines()] == [
+        {"id": "e2", "path": "in.jsonl"},
+        {"id": "e3", "path": "in.jsonl"},
+        {"id": "e1", "path": "/login", "file": "in.jsonl"},
+    ]

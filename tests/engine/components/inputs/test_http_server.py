@@ -228,7 +228,8 @@ def test_tls_serves_a_renewed_certificate_and_adds_the_senders_address(job):
     job.start(**{"tls": {"cert": "cert.pem", "key": "key.pem"}, "source-ip-field": "ip"})
     with pytest.raises((OSError, http.client.HTTPException)):
         job.post("{}")
-    assert (job.post("{}", tls=trust).status, job.post("{}", tls=renew()).status) == (200, 200)
+    claim = '{"ip": "192.0.2.1"}'
+    assert (job.post("{}", tls=trust).status, job.post(claim, tls=renew()).status) == (200, 200)
     assert job.events == [{"ip": "127.0.0.1"}] * 2
 
 
