@@ -107,6 +107,7 @@ class Namespace:
             return f"{LIBRARY}.{name}"
         if _declares_method(node):
             raise ValueError(f"`{name}` is a field, so it cannot have methods; make it a local")
+        syntax.check_field(node, name)
         result.fields.add(name)
         return f'_ENV["{name}"]'
 

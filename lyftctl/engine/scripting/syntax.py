@@ -13,7 +13,7 @@ from tree_sitter import Language, Node, Parser
 
 from lyftctl.engine.scripting.helpers import HELPERS
 from lyftctl.engine.scripting.lua_sandbox import Sandbox, SourceError
-from lyftctl.engine.scripting.names import Names, enclosed, operands, resolve, text_of
+from lyftctl.engine.scripting.names import Names, enclosed, operands, resolve, scan, text_of
 
 LUA = Language(tree_sitter_lua.language())
 HEAD, TAIL = b"return (", b"\n)"
@@ -26,6 +26,7 @@ HABITS = {
     r"\$\{": "write a field as its bare name",
     r"@": 'write a field with an unusual name as `_E["@name"]`',
 }
+FOREIGN_LITERALS = {"True": "true", "False": "false", "None": "nil", "null": "nil"}
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ def parse(text: str) -> Parsed:
     chunk = tree_of(source)
     names = resolve(chunk)
     _check_names(names)
+    for node, name in scan(chunk)[1]:
+        check_field(node, name)
     lua = names.rewrite(source)[len(HEAD) : -len(TAIL)]
     check_statements(enclosed(HEAD + lua + TAIL))  # rewriting nests deeper, and Lua limits nesting
     root = operands(operands(operands(chunk)[0])[0])[0]  # inside the `return` and its list
@@ -87,7 +90,7 @@ def check_statements(source: bytes) -> None:
         lines = source.decode().rstrip().split("\n")
         line = min(error.line, len(lines))  # the end of the text may lie on a line of its own
         # In a statement, a lone `=` is no slip.
-        hint = _hint(re.sub(r"(?<!!)=", "", lines[line - 1]))
+        hint = _hint(re.sub(r"(?<!!)=", "", lines[line - 1]), error.reason)
         raise SourceError(f"not valid Lua: {error.reason.replace('<eof>', 'the end')}{hint}", line) from None
 
 
@@ -100,12 +103,16 @@ def check_expression(text: str) -> None:
         _sandbox().compile(HEAD + text.encode() + TAIL)
     except SourceError as error:
         reason = error.reason.replace("<eof> expected near", "unexpected").replace("<eof>", "the end")
-        raise SourceError(f"not a Lua expression: {reason}{_hint(text)}", error.line) from None
+        raise SourceError(f"not a Lua expression: {reason}{_hint(text, error.reason)}", error.line) from None
 
 
-def _hint(text: str) -> str:
+def _hint(text: str, reason: str) -> str:
+    """For the first habit that starts with the symbol at which Lua stopped."""
     code = re.sub(r"\"[^\"]*\"|'[^']*'", "", text)
-    return next((f"; {hint}" for habit, hint in HABITS.items() if re.search(habit, code)), "")
+    for found in re.finditer("|".join(f"({habit})" for habit in HABITS), code):
+        if found.lastindex and reason.endswith(f"near '{found[0][0]}'"):
+            return f"; {list(HABITS.values())[found.lastindex - 1]}"
+    return ""
 
 
 def _check_names(names: Names) -> None:
@@ -115,6 +122,20 @@ def _check_names(names: Names) -> None:
         check_call(name, arguments)
     for name in sorted(names.methods):
         check_method(name)
+
+
+def check_field(node: Node, name: str) -> None:
+    """To Lua, another language's literal is a missing field, so comparing with it picks the wrong events."""
+    if name in FOREIGN_LITERALS and _is_compared(node):
+        raise ValueError(
+            f'write `{FOREIGN_LITERALS[name]}` for `{name}`, or `_E["{name}"]` for a field of that name'
+        )
+
+
+def _is_compared(node: Node) -> bool:
+    while node.parent and node.parent.type == "parenthesized_expression":
+        node = node.parent
+    return node.parent is not None and any(it.type in ("==", "~=") for it in node.parent.children)
 
 
 def check_call(name: str, arguments: list[Node], defined: frozenset[str] = frozenset()) -> None:

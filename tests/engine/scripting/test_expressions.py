@@ -88,6 +88,17 @@ def test_a_failure_is_an_event_error(text, reason):
         ("a != 1", "write `~=`"),
         ('a = "!"', "write `==`"),
         ("a && b", "write `and`"),
+        ("a && b != c", "near '&'; write `and`"),
+        ("a != b && c", "'!'; write `~=`"),
+        ("!a or b != c", "near '!'; write `not`"),
+        ("a = 1 || b", "'='; write `==`"),
+        ("a || b", "write `or`"),
+        ("${a} == 1", "its bare name"),
+        ("@a == 1", "an unusual name"),
+        ("a == True", r'write `true` for `True`, or `_E\["True"\]` for a field'),
+        ("b and (False) ~= a", "write `false` for `False`"),
+        ("a ~= None", "write `nil` for `None`"),
+        ("a == null", "write `nil` for `null`"),
         ("a, b", "not a Lua expression"),
         ("a) or (b", "not a Lua expression"),
         ("presnt(a)", "unknown function `presnt`; did you mean `present`"),
@@ -102,6 +113,11 @@ def test_a_failure_is_an_event_error(text, reason):
 def test_validation_says_what_is_wrong(text, reason):
     with pytest.raises(ValidationError, match=reason):
         validate(text)
+
+
+@pytest.mark.parametrize("text", ['a == _E["True"]', "a == b.None", "null and a == 1", 'c == "False"'])
+def test_a_field_may_be_named_like_another_languages_literal(text):
+    assert predicate(validate(text), {})({"a": 1, "True": 1, "b": {"None": 1}, "null": 1, "c": "False"})
 
 
 def test_yaml_booleans_are_lua_literals():

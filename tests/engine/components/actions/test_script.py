@@ -167,6 +167,9 @@ def test_a_timeout_replaces_the_limit_on_instructions(act, monkeypatch):
     ("options", "library", "where", "message"),
     [
         ({"run": "a = 1\nif a != 2 then end"}, "", (("run",), 2), "write `~=`"),
+        ({"run": "if a && b != 2 then end"}, "", (("run",), 1), "write `and`"),
+        ({"run": "a = 1\nif a == True then end"}, "", (("run",), 2), "write `true` for `True`"),
+        ({"let": {"a": "b ~= None"}}, "", (("let", "a"), 1), "write `nil` for `None`"),
         ({"run": "if a then\nb = 1\n"}, "", (("run",), 2), "'end' expected"),
         ({"run": "end)() x = (function()"}, "", (("run",), 1), "not valid Lua"),
         ({"run": "\n\nx = rond(1)"}, "", (("run",), 3), "did you mean `round`"),
