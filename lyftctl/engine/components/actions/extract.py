@@ -8,14 +8,17 @@ import regex
 from pydantic import field_validator
 
 from lyftctl.engine.components.base import Action, OptionProblem, StepContext
-from lyftctl.engine.components.new_fields import merger, record_maker, require_apart
+from lyftctl.engine.components.new_fields import Merge, merger, record_maker, require_apart
 from lyftctl.engine.components.options import FieldName
 from lyftctl.engine.components.parsing.log_formats import LOG_FORMATS, format_searcher
 from lyftctl.engine.components.patterns import Pattern, searcher
 from lyftctl.engine.pipeline.batch import Transform, attempt
+from lyftctl.model.errors import EventError
 from lyftctl.model.fields import column
 from lyftctl.model.ledger import Event
 from lyftctl.model.text import plural, some
+
+SPAN_LINES = "start the pattern with `(?s)` for `.` to match line breaks"
 
 
 class Extract(Action):
@@ -57,7 +60,9 @@ out:
     output_fields: list[FieldName] = []
     """A field for each unnamed group, in order, or else for every group."""
     remove: bool = False
-    """Remove `input-field` from an event that matches."""
+    """Remove `input-field` from an event that matches. If whole lines of it lie outside the match and are
+    not blank, it is kept and counted in `status`, or the event goes to `errors` if a group would take its
+    place. Start the pattern with `(?s)` for `.` to match line breaks."""
     drop: bool = False
     """Drop an event that does not match."""
     suppress_warnings: bool = False
@@ -84,16 +89,33 @@ out:
         make = record_maker(tuple(filter(None, fields)))
         names, wants_all = tuple(filter(None, fields)), all(fields)
         merge = merger(names, overwrite=self.overwrite, remove=self.input_field if self.remove else None)
+        keep = self._keeper(names, context)
+        may_lose_lines = self.remove and self.pattern not in LOG_FORMATS  # those match the whole text
 
         def extract(event: Event, text: Any) -> Event | None:
             if type(text) is str and (match := search(text)):
                 values = match.groups() if wants_all else compress(match.groups(), fields)
+                if may_lose_lines and "\n" in text and _leaves_lines_out(text, *match.span()):
+                    return keep(event, make(*values))
                 return merge(event, make(*values))
             if not self.suppress_warnings:
                 context.notes[f"extract: `{self.input_field}` did not match"] += 1
             return None if self.drop else event
 
         return lambda batch: attempt(extract, batch.events, read(batch.events))
+
+    def _keeper(self, names: tuple[str, ...], context: StepContext) -> Merge:
+        """For when removing the input would lose lines."""
+        merge = merger(names, overwrite=self.overwrite)
+        problem = f"`{self.input_field}` has lines outside the match"
+
+        def keep(event: Event, new: dict[str, Any]) -> Event:
+            if self.input_field in names:
+                raise EventError(f"{problem}, which would be lost; {SPAN_LINES}")
+            context.notes[f"extract: {problem}, so it was kept; {SPAN_LINES}"] += 1
+            return merge(event, new)
+
+        return keep
 
     def _expression(self) -> str:
         return LOG_FORMATS.get(self.pattern, self.pattern)
@@ -112,3 +134,10 @@ out:
             )
         rest = iter(self.output_fields)
         return [named.get(number) or next(rest, None) for number in range(1, compiled.groups + 1)]
+
+
+def _leaves_lines_out(text: str, start: int, end: int) -> bool:
+    # One character into the match, since a line break at its edge takes in nothing of the line beyond.
+    before = text[: start + 1].rpartition("\n")[0]
+    after = text[max(start, end - 1) :].partition("\n")[2]
+    return bool(before.strip() or after.strip())

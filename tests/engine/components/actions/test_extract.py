@@ -41,6 +41,29 @@ def test_a_field_is_replaced_only_on_request_and_never_by_an_absent_group(extrac
     assert act("extract", options, event) == [event | {"a": "1"}]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "text", "message", "kept"),
+    [
+        ("E (?<message>.*)", "E boom\n  at main", "boom", True),
+        ("E (?<message>.*)", "first\nE boom", "boom", True),
+        (r"E (?<message>.*)\n", "E boom\n  at main", "boom", True),
+        (r"\nE (?<message>.*)", "first\nE boom", "boom", True),
+        ("(?s)E (?<message>.*)", "E boom\n  at main", "boom\n  at main", False),
+        ("E (?<message>b)", "\n1 E boom\n \n", "b", False),
+    ],
+)
+def test_remove_loses_no_line_outside_the_match(extract, pattern, text, message, kept):
+    seen = extract.run(f"{{pattern: '{pattern}', remove: true}}", text)
+    assert seen.events == [{"message": message} | ({"_raw": text} if kept else {})]
+    assert ["(?s)" in note for note in seen.notes.elements()] == [True] * kept
+
+
+def test_lines_that_a_group_would_displace_fail_their_event(extract):
+    seen = extract.run("{pattern: 'E (?<_raw>.*)', remove: true, overwrite: true}", "E a\nb", "E c")
+    assert seen.events == [{"_raw": "c"}]
+    assert ["(?s)" in reason for reason in seen.errors] == [True]
+
+
 def test_a_runaway_pattern_fails_only_its_event(extract, monkeypatch):
     monkeypatch.setattr("lyftctl.engine.components.patterns.TIMEOUT_SECONDS", 0.05)
     seen = extract.run(r"{pattern: '^(?<x>(.*a){12})\d$'}", "a" * 5000, "a" * 12 + "1")
