@@ -4,9 +4,11 @@ Calls end in any order, so they are numbered as they start, and an answer vouche
 before its own call.
 """
 
+import math
 import time
 
 from lyftctl.engine.calls.policy import CircuitBreaker
+from lyftctl.engine.components.options import spell_duration
 from lyftctl.engine.components.web import Backoff
 
 
@@ -30,9 +32,9 @@ class Breaker:
     def ready_at(self) -> float:
         return max(self._paused_until, self._trial_at if self.open else 0)
 
-    def cause(self) -> str | None:
+    def cause(self, may_skip: bool) -> str | None:
         if self.open:
-            return f"{self._reason}; the circuit is open"
+            return f"{self._reason}; the circuit is open{self._skip_notice() if may_skip else ''}"
         return self._reason if self._paused_until > time.monotonic() else None
 
     def start(self) -> int:
@@ -78,6 +80,14 @@ class Breaker:
             return False
         self._doubted_since = time.monotonic()
         return True
+
+    def _skip_notice(self) -> str:
+        """In whole minutes, so that the cause does not change with every look."""
+        if self._refusals:
+            return ""
+        left = self._doubted_since + self._options.skip_after - time.monotonic()
+        wait = spell_duration(min(60 * max(1, math.ceil(left / 60)), self._options.skip_after))
+        return f"; an event goes to `errors` in about {wait} (`circuit-breaker.skip-after`)"
 
     def _wait(self, seconds: float) -> None:
         """Sets the time of the next trial, for if the circuit is open or about to be."""

@@ -30,8 +30,8 @@ class HttpOptions(Options):
     expected_status: Annotated[list[Status], Field(min_length=1)] | None = None
     """The statuses that mean success. By default, any 2xx."""
     retry_on_status: list[Status] | None = None
-    """The statuses that are tried again. By default, 408 and any 5xx. List 401 or 403 here if the service
-    gives it to single events, which then use up their attempts rather than hold the job."""
+    """The statuses that are tried again. By default, 408 and any 5xx. 401 and 403 always are. Listed
+    here, they count against an event even when no other call shows that the credential is good."""
     redact_headers: dict[str, bool] = {}
     """Headers whose values are masked in replies, errors and logs. Secrets are, even if not listed."""
 

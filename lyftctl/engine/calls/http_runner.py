@@ -55,10 +55,14 @@ class HttpRunner:
         message = f"{self._name} {what}"
         if status in self._expected:
             return EventError(message)
-        if status == TOO_MANY_REQUESTS or (status in UNAUTHORIZED and status not in self._retried):
+        if status == TOO_MANY_REQUESTS:
             return Refused(message, retry_after)
         if status in self._retried:
             return (Unavailable if status in UNAVAILABLE else Retryable)(message, retry_after)
+        if (
+            status in UNAUTHORIZED
+        ):  # mostly the credential, but a firewall or a permission can pick on one event
+            return Unavailable(message, retry_after)
         return EventError(message)
 
 

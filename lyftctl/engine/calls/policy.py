@@ -39,4 +39,4 @@ class CircuitBreaker(Options):
     skip_after: Annotated[Duration, Field(gt=0)] = duration("15m")
     """When every waiting event has been tried and the circuit has stayed open this long, one of them goes
     to `errors`, in case the events are the cause. The time then starts again. A service that refuses
-    connections, or answers 401, 403 or 429, is waited for without limit."""
+    connections, or answers 429, is waited for without limit."""

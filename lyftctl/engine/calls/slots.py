@@ -133,7 +133,7 @@ class Slots:
             await asyncio.sleep(seconds if self._resting or self._breaker.ready_at > time.monotonic() else 0)
 
     def _cause(self) -> str | None:
-        cause = self._breaker.cause()
+        cause = self._breaker.cause(may_skip=not self._fresh)
         if not (cause or self._flying) and self._resting:
             work = min(self._resting, key=lambda work: work.due)
             if work.backoff >= LONG_WAIT_SECONDS:

@@ -47,7 +47,7 @@ def test_queue_depth_is_how_many_events_may_be_overtaken(serve, depth, order):
     assert seen(server) == order
 
 
-@pytest.mark.parametrize("status", [500, 503])
+@pytest.mark.parametrize("status", [401, 403, 500, 503])
 @pytest.mark.parametrize("poison", ["e1", "e6", "e12"])
 def test_an_event_that_a_healthy_service_always_fails_uses_up_its_attempts(serve, status, poison):
     server = serve(failing(status, poison))
@@ -58,9 +58,11 @@ def test_an_event_that_a_healthy_service_always_fails_uses_up_its_attempts(serve
     assert (len(keys), len(set(keys))) == (3, 1)
 
 
-@pytest.mark.parametrize("poison", [numbered(12), numbered(40)[1::2]])
-def test_many_bad_events_do_not_keep_the_circuit_open(serve, poison):
-    caller = Caller(serve(failing(500, *poison)).url, concurrency={"queue-depth": 0})
+@pytest.mark.parametrize(
+    ("status", "poison"), [(500, numbered(12)), (500, numbered(40)[1::2]), (403, numbered(12))]
+)
+def test_many_bad_events_do_not_keep_the_circuit_open(serve, status, poison):
+    caller = Caller(serve(failing(status, *poison)).url, concurrency={"queue-depth": 0})
     assert ids(caller(*numbered(40))) == [None if it in poison else it for it in numbered(40)]
 
 
@@ -127,20 +129,30 @@ def test_retry_after_pauses_every_slot(serve, status):
     assert len(turned_away) == 5
 
 
-def test_an_event_that_alone_keeps_the_circuit_open_is_skipped_in_the_end(serve):
-    caller = Caller(serve(failing(503, "e1")).url, circuit_breaker={"skip-after": "100ms"})
-    assert "answered 503 (skipped" in caller("e1")[0].reason
+@pytest.mark.parametrize("status", [403, 503])
+def test_an_event_that_alone_keeps_the_circuit_open_is_skipped_in_the_end(serve, status):
+    caller = Caller(serve(failing(status, "e1")).url, circuit_breaker={"skip-after": "100ms"})
+    assert f"answered {status} (skipped" in caller("e1")[0].reason
     assert ids(caller("e2")) == ["e2"]
 
 
-def test_a_refusal_is_never_skipped(serve):
-    server = serve(lambda request: 401 if len(server.requests) < 20 else echo(request))
-    assert ids(Caller(server.url, circuit_breaker={"skip-after": "1ms"})("e1")) == ["e1"]
+def test_the_cause_says_when_an_event_will_be_skipped(serve):
+    server = serve(lambda request: 503 if len(server.requests) < 8 else echo(request))
+    caller = Caller(server.url, retry={"max-attempts": 3})
+    assert ids(caller("e1")) == ["e1"]
+    assert caller.waited_for("open; an event goes to `errors` in about 15m (`circuit-breaker.skip-after`)")
 
 
-def test_a_403_for_one_event_can_be_made_to_use_up_attempts(serve):
+def test_a_rate_limit_is_never_skipped(serve):
+    server = serve(lambda request: 429 if len(server.requests) < 20 else echo(request))
+    caller = Caller(server.url, circuit_breaker={"skip-after": "1ms"})
+    assert ids(caller("e1")) == ["e1"]
+    assert not caller.waited_for("skip-after")
+
+
+def test_a_403_for_a_lone_event_can_be_made_to_use_up_attempts(serve):
     caller = Caller(serve(failing(403, "e2")).url, {"retry-on-status": [403]})
-    assert ids(caller(*numbered(3))) == ["e1", None, "e3"]
+    assert caller("e2")[0].reason.endswith("answered 403 (5 attempts)")
 
 
 @pytest.mark.parametrize("status", [401, 503])

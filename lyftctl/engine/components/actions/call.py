@@ -39,8 +39,8 @@ class Call(Action):
 
     | The service | Result |
     |---|---|
-    | refuses the connection, or answers 401, 403 or 429 | The circuit opens |
-    | times out, hangs up, or gives a status in `retry-on-status` | The event is tried again |
+    | refuses the connection, or answers 429 | The circuit opens |
+    | times out, hangs up, or gives 401, 403 or a status in `retry-on-status` | The event is tried again |
     | does that to `failure-threshold` events in a row | The circuit opens |
     | sends `Retry-After` with any of these | No call starts until then, or for an hour at most |
     | gives any other unexpected status, or an unusable reply | The event goes to `errors` |
@@ -53,8 +53,9 @@ class Call(Action):
     secret, or just the header's value that held it. `status` counts each key or value that was masked.
 
     An event that runs out of attempts goes to `errors` if the service is answering others. With no others
-    to judge by, a timeout, 408, 502, 503 or 504 is taken for an outage, and any other failure for the
-    event's own. So an outage that shows as 500 can cost fewer than `failure-threshold` events.
+    to judge by, a timeout, 401, 403, 408, 502, 503 or 504 is taken for an outage until `skip-after`, and any
+    other failure for the event's own. So an outage that shows as 500 can cost fewer than
+    `failure-threshold` events.
 
     `lyftctl test` and `trace` use canned `replies`, and make no call without `--live-calls`.
     """

@@ -57,6 +57,16 @@ def test_a_wrong_secret_holds_the_job_shows_nowhere_and_is_mended_without_an_app
         project.assert_absent(canary, said + status + logs + project.run("dead-letters", "list").text)
 
 
+def test_one_event_that_is_always_forbidden_does_not_hold_the_others(project, serve):
+    server = serve(lambda request: 403 if request.json()["id"] == "e2" else echo(request))
+    project.write("in.jsonl", lines(*numbered(3)))
+    project.copy_flow(actions=[call(server.url)])
+    project.apply(code=3)
+    assert project.ids() == ["e1", "e3"]
+    (letter,) = project.dead_letters()
+    assert letter.event == {"id": "e2"} and "answered 403" in letter.reason
+
+
 def test_a_stop_or_a_kill_during_a_long_back_off_loses_nothing_and_keeps_the_key(project, serve):
     server = serve(lambda request: 503 if len(server.requests) < 3 else echo(request))
     project.write("in.jsonl", lines("e1"))
