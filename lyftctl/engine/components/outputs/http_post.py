@@ -1,11 +1,11 @@
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from lyftctl.clients import urls
 from lyftctl.engine.components.base import Batching, OptionPath, Output, Preflight, Sender, StepContext
-from lyftctl.engine.components.options import Duration, FieldName, Options, Positive, Size, duration
+from lyftctl.engine.components.options import Duration, FieldName, Options, Positive, Size, Whole, duration
 from lyftctl.engine.components.web import Backoff, Headers, Url
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model import secrets
@@ -66,9 +66,9 @@ class HttpPost(Output):
     """Posts events in batches, in order, at least once.
 
     A batch is committed before it is sent, so a repeat has the same events and `Idempotency-Key`.
-    If the destination answers 400, 413 or 422, the batch is halved until the events that it rejects
-    stand alone, and those go to `errors`. On any other failure, 401, 403 and 429 among them, the job
-    holds its events, tries again, and says why in `status`. No redirect is followed.
+    If the destination answers with a status in `reject-on-status`, the batch is halved until the events
+    that it rejects stand alone, and those go to `errors`. On any other failure, 401, 403 and 429 among
+    them, the job holds its events, tries again, and says why in `status`. No redirect is followed.
 
     A 2xx proves little. With `evidence`, `verify` queries the destination, `destroy` deletes this run's
     objects, and `audit` lists them again. Without it they call the destination unproven.
@@ -102,6 +102,9 @@ class HttpPost(Output):
     """For a whole request and its reply."""
     backoff: Backoff = Backoff()
     """How long to wait before trying again."""
+    reject_on_status: list[Annotated[Whole, Field(ge=400, le=599)]] = [400, 413, 422]
+    """The statuses that blame the events. Add 403 if a firewall or a permission refuses single events,
+    but then a wrong credential sends every event to `errors`."""
     evidence: Evidence | None = None
     """How to list and delete what this run has sent. It needs `run-field`."""
 

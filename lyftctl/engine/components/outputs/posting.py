@@ -16,8 +16,7 @@ from lyftctl.model import fields
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.limits import MIB
 
-REJECTIONS = (400, 413, 422)
-"""The statuses that blame the events. Any other says something of the destination or of the set-up."""
+FORBIDDEN = 403
 CONTENT_TYPES = {"json-lines": "application/x-ndjson", "array": "application/json"}
 
 
@@ -60,9 +59,11 @@ class Poster:
             except JobBlocked as error:
                 self._held_by = f"holding its events: {error}"
             else:
-                if response.ok or response.status in REJECTIONS:
+                if response.ok or response.status in self._options.reject_on_status:
                     break
                 self._held_by = f"holding its events: the destination {response.summary()}"
+                if response.status == FORBIDDEN:
+                    self._held_by += "; if only some events get 403, add it to `reject-on-status`"
                 retry_after = response.retry_after
             self._context.waiting(self._held_by)
             await asyncio.sleep(self._options.backoff.delay(failures, retry_after))

@@ -139,6 +139,21 @@ def test_it_holds_through_403_until_the_secret_is_rotated_and_leaks_neither(proj
     assert accepted(server) == numbered(100)
 
 
+def test_a_403_for_one_event_holds_its_batch_until_it_is_listed_as_a_rejection(project, serve):
+    def answer(request):
+        request.status = 403 if {"id": "e2"} in request.lines() else 200
+        return request.status
+
+    server = serve(answer)
+    project.write("in.jsonl", lines(*numbered(3)))
+    project.copy_flow(output=post(server))
+    project.apply("--detach")
+    assert "add it to `reject-on-status`" in project.wait_for("copy", "blocked").cause
+    project.copy_flow(output=post(server, **{"reject-on-status": [400, 403]}))
+    project.apply(code=3)
+    assert (accepted(server), [it.event for it in project.dead_letters()]) == (["e1", "e3"], [{"id": "e2"}])
+
+
 def test_unsent_events_follow_a_new_url_and_are_never_dropped_unasked(project, serve):
     down, up = switchable(serve, 503), switchable(serve, 200)
     project.write("in.jsonl", lines("e1"))
