@@ -56,7 +56,8 @@ out:
     fields: Ordered[str, Literal["str", "num", "bool", "auto"]] = {}
     """Columns and their types: all of them in order, or with `header` any of them."""
     autoconvert: bool = False
-    """In columns that `fields` leaves out, convert what is plainly a number, `true` or `false`."""
+    """In columns that `fields` leaves out, convert what is plainly a number, `true` or `false`. Without
+    `header` there are none: give a column the type `auto`."""
     remove: bool = False
     """Remove `input-field` once it is split."""
     overwrite: bool = False
@@ -71,8 +72,6 @@ out:
     def _has_names(self) -> Self:
         if not self.header and not self.fields:
             raise ValueError("without a header, `fields` must name the columns")
-        if not self.header and self.autoconvert:
-            raise ValueError("`autoconvert` has no column left to convert; give one the type `auto`")
         return self
 
     def keeps_state(self, files: Mapping[str, str]) -> bool:

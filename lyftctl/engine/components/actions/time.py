@@ -40,7 +40,9 @@ class Time(Action):
     | Time | `%H`, `%k`, `%I` or `%l` with `%p`, `%M`, `%S` |
     | Fraction | `%f` (writes 6 digits), `%3f`, `%6f`, `%9f`; with its point, and optional, as `%.f` or `%.3f` |
     | Zone | `%z`, `%:z`; `%Z` reads UTC, GMT and the abbreviations of `input-timezone` |
-    | Other | `%F`, `%T`, `%R`, `%D`, `%s`, `%%`, and `%-d` and the like for no padding |
+    | Shorthand | `%F`, `%T`, `%R`, `%D`; `%c`, `%x`, `%X` and `%r` as in the C locale; `%+` for RFC 3339 |
+    | Output only | `%u`, `%w` (weekday); `%G`, `%g`, `%V` (ISO year and week); `%U`, `%W` (week); `%C` |
+    | Other | `%s`, `%%`, and `%-d` and the like for no padding |
 
     Times are kept to the microsecond. A value that fits no format, or is a local time that never happened,
     sends its event to `errors`. An event whose field is missing or null passes on, counted in `status`.

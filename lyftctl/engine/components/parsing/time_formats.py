@@ -24,6 +24,9 @@ _NUMBERS = {f"{number:{width}}": number for number in range(100) for width in ("
 _NUMBERS |= {name[:length]: n for n, name in enumerate(_MONTHS.split("|"), 1) for length in (3, None)}
 _TOKEN = re.compile(r"%[-:]?\.?[369]?.?|\s+|[^%\s]+", re.DOTALL)
 _SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y", "%h": "%b"}
+_SHORTHANDS |= {"%c": "%a %b %e %H:%M:%S %Y", "%x": "%m/%d/%y", "%X": "%H:%M:%S", "%r": "%I:%M:%S %p"}
+_SHORTHANDS |= {"%+": "%Y-%m-%dT%H:%M:%S%.f%:z"}
+_ONLY_WRITTEN = {"%u", "%w", "%G", "%g", "%V", "%U", "%W", "%C"}
 _SMALL = {"m": "month", "d": "day", "e": "day", "H": "hour", "k": "hour", "I": "hour", "l": "hour"}
 _SMALL |= {"M": "minute", "S": "second"}
 _FRACTION_DIGITS = {"f": 6, "3f": 3, "6f": 6, "9f": 9}
@@ -75,11 +78,15 @@ def writer(format: str) -> Writer:
 def _tokens(format: str) -> list[str]:
     tokens = [it for token in _TOKEN.findall(format) for it in _TOKEN.findall(_SHORTHANDS.get(token, token))]
     for token in tokens:
-        if token.startswith("%") and token not in _DIRECTIVES and token != "%%":
+        if token.startswith("%") and not _is_directive(token) and token != "%%":
             raise ValueError(f"`{token}` is not a supported directive")
-    if not any(token in _DIRECTIVES for token in tokens):
+    if not any(map(_is_directive, tokens)):
         raise ValueError(f"expected {ISO}, epoch_secs, epoch_msecs or a format such as %Y-%m-%d %H:%M:%S")
     return tokens
+
+
+def _is_directive(token: str) -> bool:
+    return token in _DIRECTIVES or token in _ONLY_WRITTEN
 
 
 def _own_writer(token: str) -> Callable[[datetime], str] | None:
@@ -106,6 +113,8 @@ def _epoch_reader(microseconds: int) -> Reader:
 
 
 def _parts(tokens: list[str]) -> list[str]:
+    if unread := _ONLY_WRITTEN.intersection(tokens):
+        raise ValueError(f"`{min(unread)}` can be written, but not read")
     parts = [_DIRECTIVES[token][0] for token in tokens if token in _DIRECTIVES]
     if "epoch" in parts:
         raise ValueError("`%s` reads only by itself")

@@ -16,6 +16,11 @@ def test_named_columns_are_typed(csv):
     ]
 
 
+def test_a_columns_type_wins_over_autoconvert(csv):
+    options = "{fields: {a: str, b: num}, autoconvert: true, remove: true}"
+    assert csv.run(options, "1,2").events == [{"a": "1", "b": 2}]
+
+
 @pytest.mark.parametrize("cut", [1, 2, 3])
 def test_each_file_keeps_its_own_header_wherever_chunks_are_cut(csv, cut):
     lines = ["a,b,", "1,2,", "a,b,", "3,4,"]

@@ -77,10 +77,27 @@ def test_a_doubtful_time_is_an_error(time, options, value, reason):
         ("epoch_msecs", 1700000000987),
         ("'%s%.3f %:z %%s'", "1700000000.987 +00:00 %s"),
         ("'%-d %b %Y'", "14 Nov 2023"),
+        ("'%c'", "Tue Nov 14 22:13:20 2023"),
+        ("'%x %X %r'", "11/14/23 22:13:20 10:13:20 PM"),
+        ("'%+'", "2023-11-14T22:13:20.987654+00:00"),
+        ("'%G-W%V-%u %w %g %U %W %C'", "2023-W46-2 2 23 46 46 20"),
     ],
 )
 def test_output_formats(time, format, written):
     assert read(time, f"output-format: {format}", "2023-11-14T22:13:20.987654Z") == [written]
+
+
+@pytest.mark.parametrize(
+    ("format", "text"),
+    [
+        ("%c", "Sun Jan  3 04:05:06 2021"),
+        ("%+", "2021-01-03T05:05:06+01:00"),
+        ("%x %r", "01/03/21 04:05:06 AM"),
+    ],
+)
+def test_shorthands_are_read_and_a_week_may_be_last_years(time, format, text):
+    options = f"input-format: '{format}', output-format: '%G-W%V-%u %w %T'"
+    assert read(time, options, text) == ["2020-W53-7 0 04:05:06"]
 
 
 def test_a_time_without_a_year_is_the_most_recent_one(time):
@@ -109,6 +126,7 @@ def test_without_an_input_it_writes_the_current_time(time):
     [
         ("input-format: yyyy-MM-dd", "expected default_iso"),
         ("input-format: '%F %Q'", "`%Q` is not a supported"),
+        ("input-format: '%F %V'", "`%V` can be written, but not read"),
         ("input-format: '%F %H:%m'", "the month twice"),
         ("input-format: '%T'", "needs a month and a day"),
         ("input-format: '%F %I:%M'", "`%I` and `%p`"),
