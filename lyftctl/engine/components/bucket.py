@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from lyftctl.clients.s3 import endpoint_of
 from lyftctl.engine.components.base import OptionPath
-from lyftctl.engine.components.options import Options, SecretReference, SecretText, fixed_text
+from lyftctl.engine.components.options import Options, SecretReference, SecretText, fixed_text, in_words
 from lyftctl.engine.components.web import Url
 from lyftctl.model import secrets
 
@@ -20,12 +20,20 @@ def _folder(text: str) -> str:
 
 
 KeyFolder = Annotated[str, AfterValidator(_folder)]
+BucketName = Annotated[
+    str,
+    Field(pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$"),
+    in_words(
+        "expected 3 to 63 lower-case letters, digits, dots or hyphens, with a letter or digit at each end"
+    ),
+]
+Region = Annotated[str, Field(pattern=r"^[a-z0-9-]+$"), in_words("expected a region such as eu-west-1")]
 
 
 class BucketOptions(Options):
-    bucket_name: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")]
+    bucket_name: BucketName
     """The bucket, which must exist."""
-    region: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] = "us-east-1"
+    region: Region = "us-east-1"
     """Its region."""
     endpoint: Annotated[Url, AfterValidator(fixed_text)] | None = None
     """The server's URL, if it is not Amazon's."""

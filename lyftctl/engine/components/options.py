@@ -11,8 +11,11 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
     WithJsonSchema,
     WrapSerializer,
+    WrapValidator,
 )
 
 from lyftctl.model import secrets
@@ -66,6 +69,18 @@ def _parse_size(value: Any) -> int:
     if not match or match[2] not in BYTES:
         raise ValueError("expected a size such as 4096, 64KiB or 1GB")
     return int(float(match[1]) * BYTES[match[2]])
+
+
+def in_words(message: str) -> WrapValidator:
+    """Follows a `Field(pattern=...)`, whose own message would be the bare pattern."""
+
+    def check(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(message) from None
+
+    return WrapValidator(check)
 
 
 def fixed_text(value: str) -> str:

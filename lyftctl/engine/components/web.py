@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import AfterValidator, Field
 
 from lyftctl.clients import urls
-from lyftctl.engine.components.options import Duration, Options, SecretText, duration
+from lyftctl.engine.components.options import Duration, Options, SecretText, duration, in_words
 from lyftctl.model import secrets
 
 HEADER_NAME = r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$"
@@ -60,9 +60,12 @@ def _checked_headers(headers: dict[str, str]) -> dict[str, str]:
 
 
 Url = Annotated[SecretText, AfterValidator(_checked_url)]
-Headers = Annotated[
-    dict[Annotated[str, Field(pattern=HEADER_NAME)], SecretText], AfterValidator(_checked_headers)
+HeaderName = Annotated[
+    str,
+    Field(pattern=HEADER_NAME),
+    in_words("expected a header's name such as X-Team, with no space or colon"),
 ]
+Headers = Annotated[dict[HeaderName, SecretText], AfterValidator(_checked_headers)]
 
 
 class Backoff(Options):

@@ -5,12 +5,18 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from lyftctl.engine.components.base import PIN_IT, Input, OptionProblem, Preflight, Unsafe
-from lyftctl.engine.components.options import FieldName, LocalPath, Options, SecretReference, Size
+from lyftctl.engine.components.options import FieldName, LocalPath, Options, SecretReference, Size, in_words
 from lyftctl.engine.listening import sockets
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Site, Source
 from lyftctl.model import secrets
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.limits import MIB
+
+UrlPath = Annotated[
+    str,
+    Field(pattern=r"^/[A-Za-z0-9._~/:@%+-]*$"),
+    in_words("must start with /, and hold only letters, digits and any of . _ ~ / : @ % + -"),
+]
 
 
 class Tls(Options):
@@ -50,14 +56,15 @@ class HttpServer(Input):
 
     address: Annotated[str, AfterValidator(sockets.canonical)] = "127.0.0.1:8080"
     """An IP address and a port. Any but a loopback address needs a `token`."""
-    path: Annotated[str, Field(pattern=r"^/[A-Za-z0-9._~/:@%+-]*$")] = "/"
+    path: UrlPath = "/"
     """The path to post to. A query string is ignored."""
     token: SecretReference | None = None
     """A `${secret|scope/name}`, which senders give as `Authorization: Bearer TOKEN`."""
     tls: Tls | None = None
     """Serve HTTPS."""
     source_ip_field: FieldName | None = None
-    """Add the IP address that the connection came from to each event, under this name."""
+    """Add the IP address that the connection came from to each event, under this name. It replaces any
+    value there, so that a sender cannot claim another address."""
     max_body_bytes: Annotated[Size, Field(le=32 * MIB)] = 8 * MIB
     """The largest body, both as it is sent and once it is inflated. At most 32 MiB."""
 
