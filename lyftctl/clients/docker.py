@@ -118,11 +118,11 @@ class Daemon:
     def read(self, name: str, path: str, most: int) -> bytes:
         """A regular file's content, which is empty if there is no such file."""
         archive = bytearray()
-        with _ignoring(NOT_FOUND), self._api() as api:
-            for piece in api.get_archive(name, path, chunk_size=TAR_OVERHEAD)[0]:
+        # Closing matters: the daemon holds the container's lock until it has sent the rest.
+        with _ignoring(NOT_FOUND), self._api() as api, closing(_get_archive(api, name, path)) as response:
+            for piece in response.iter_content(TAR_OVERHEAD):
                 archive += piece
                 if len(archive) > most + TAR_OVERHEAD:
-                    self.close()  # the daemon holds the container's lock until it has sent the rest
                     break
         return _only_file(bytes(archive), path, most) if archive else b""
 
@@ -156,6 +156,14 @@ def _ignoring(status: int) -> Iterator[None]:
     except Rejected as error:
         if error.status != status:
             raise
+
+
+def _get_archive(api: Any, name: str, path: str) -> Any:
+    """The SDK's `get_archive` takes the timeout off the socket, so a silent daemon would hang it."""
+    url, plain = api._url("/containers/{0}/archive", name), {"Accept-Encoding": "identity"}
+    response = api._get(url, params={"path": path}, headers=plain, stream=True)
+    api._raise_for_status(response)
+    return response
 
 
 def _only_file(archive: bytes, path: str, most: int) -> bytes:
