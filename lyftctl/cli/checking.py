@@ -18,7 +18,7 @@ def verify(ctx: typer.Context, name: options.NameOrOnly = None) -> None:
     session.finish(asdict(found), evidence.verification(found), ok=found.ok)
 
 
-def audit(ctx: typer.Context, name: options.NameOrAll = None) -> None:
+def audit(ctx: typer.Context, name: options.PastNameOrAll = None) -> None:
     """Look afresh for residue, also after destroy."""
     from lyftctl.control.lifecycle import audit as auditing
     from lyftctl.views import evidence

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lyftctl.cli import options
+from lyftctl.cli import completion, options
 from lyftctl.cli.session import Session
 
 LISTED = 50
@@ -13,8 +13,21 @@ PREVIEWED = 5
 
 app = typer.Typer(help="Inspect, replay or write off the events that failed.", no_args_is_help=True)
 
-Step = Annotated[str | None, typer.Option("--step", metavar="STEP", help="Only those that failed here.")]
-Ids = Annotated[list[int] | None, typer.Option("--id", metavar="ID", help="Only this one. May be repeated.")]
+
+def _id(text: str) -> int:
+    """Also as `list` prints it."""
+    return options.number(text.removeprefix("#"))
+
+
+Step = Annotated[
+    str | None,
+    typer.Option(
+        "--step", metavar="STEP", help="Only those that failed here.", autocompletion=completion.steps
+    ),
+]
+Ids = Annotated[
+    list[int] | None, typer.Option("--id", metavar="ID", parser=_id, help="Only this one. May be repeated.")
+]
 
 
 @app.command("list")
@@ -22,9 +35,12 @@ def list_(
     ctx: typer.Context,
     name: options.NameOrOnly = None,
     step: Step = None,
+    ids: Ids = None,
     limit: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help=f"At most N. Default: {LISTED}, or all with --json."),
+        typer.Option(
+            metavar="N", parser=options.number, help=f"At most N. Default: {LISTED}, or all with --json."
+        ),
     ] = None,
 ) -> None:
     """Show each event, where it came from and why it failed."""
@@ -33,8 +49,8 @@ def list_(
 
     session = Session.of(ctx)
     limit = limit or (None if session.output.json else LISTED)
-    letters, total = dead_letters.list_dead_letters(session.state, name, step, limit)
-    lines = chain(view.listing(letters, total), view.remedies(name) if total else [])
+    letters, total = dead_letters.list_dead_letters(session.state, name, step, limit, ids or [])
+    lines = chain(view.listing(letters, total), view.remedies(name, step, ids or []) if total else [])
     session.finish({"total": total, "dead_letters": letters}, lines)
 
 
@@ -52,6 +68,7 @@ def replay(
     """Send dead letters through the step that they failed at, once.
 
     Jobs are started as `start` would, so they read any new input too. Exits 3 if any fails again or is left.
+    One that fails again gets a new id.
     """
     from lyftctl.control.lifecycle import replay as lifecycle
     from lyftctl.views import dead_letters as view
@@ -86,16 +103,10 @@ def discard(
 def _approved_ids(session: Session, name: str | None, step: str | None, ids: list[int]) -> list[int]:
     """By id, so that one which arrives while the question waits is not written off unseen."""
     from lyftctl.control.lifecycle import dead_letters
-    from lyftctl.model.errors import LyftError
-    from lyftctl.model.text import plural, some
+    from lyftctl.model.text import plural
     from lyftctl.views import dead_letters as view
 
-    letters, _ = dead_letters.list_dead_letters(session.state, name, step)
-    if wanted := set(ids):
-        letters = [letter for letter in letters if letter.id in wanted]
-        if unknown := wanted - {letter.id for letter in letters}:
-            hint = "`lyftctl dead-letters list` shows the ids."
-            raise LyftError(f"no such dead letter: {some(map(str, unknown))}", hint)
+    letters, _ = dead_letters.list_dead_letters(session.state, name, step, ids=ids)
     if letters:
         session.output.say(view.listing(letters[:PREVIEWED], len(letters)))
         session.approve(f"Discard {plural(len(letters), 'dead letter')}? It cannot be undone.")

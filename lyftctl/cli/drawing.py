@@ -32,7 +32,7 @@ def graph(
 def report(
     ctx: typer.Context,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The HTML page to write.")],
-    name: options.NameOrOnly = None,
+    name: options.PastNameOrOnly = None,
 ) -> None:
     """Write one HTML page on a deployment, also after destroy.
 

@@ -4,9 +4,10 @@ import os
 import traceback
 
 import typer
+from msgspec.structs import replace
 
 from lyftctl.model.errors import LyftError, Problem, describe
-from lyftctl.views import errors
+from lyftctl.views import commands, errors
 from lyftctl.views.lines import Line
 from lyftctl.views.output import Output
 
@@ -16,11 +17,16 @@ FAULT_HINT = "This is a fault in lyftctl. Run again with LYFTCTL_DEBUG=1 to see 
 def report(output: Output, error: BaseException) -> None:
     if os.environ.get("LYFTCTL_DEBUG") == "1":
         output.note(_verbatim("".join(traceback.format_exception(error))))
-    problems = _problems(error)
+    problems = [_completed(problem, output) for problem in _problems(error)]
     lines = list(errors.problems(problems))
     if help_text := _help_in_place_of(error):
         problems, lines = [Problem("a command is needed")], _verbatim(help_text)
     output.failure({"ok": False, "errors": problems}, lines)
+
+
+def _completed(problem: Problem, output: Output) -> Problem:
+    """A hint in JSON gets run too."""
+    return replace(problem, hint=problem.hint and commands.completed(problem.hint, output.state_options))
 
 
 def _problems(error: BaseException) -> list[Problem]:
@@ -28,9 +34,8 @@ def _problems(error: BaseException) -> list[Problem]:
         return error.problems
     if isinstance(error, typer.TyperException):
         ctx = getattr(error, "ctx", None)
-        return [
-            Problem(error.format_message(), hint=f"See `{ctx.command_path if ctx else 'lyftctl'} --help`.")
-        ]
+        message = error.format_message().replace(": Value error, ", ": ", 1)  # pydantic's preamble
+        return [Problem(message, hint=f"See `{ctx.command_path if ctx else 'lyftctl'} --help`.")]
     if isinstance(error, KeyboardInterrupt):
         return [Problem("interrupted")]
     if isinstance(error, OSError):

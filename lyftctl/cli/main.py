@@ -9,14 +9,24 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperArgument, TyperGroup
 
 from lyftctl import __version__
-from lyftctl.cli import authoring, changing, checking, dead_letters, drawing, mcp, operating, secret, versions
+from lyftctl.cli import (
+    authoring,
+    changing,
+    checking,
+    dead_letters,
+    drawing,
+    mcp,
+    operating,
+    planning,
+    secret,
+    versions,
+)
 from lyftctl.cli.session import ExitCode, Session
 from lyftctl.views.lines import Line
 
@@ -37,8 +47,8 @@ for command in (
     authoring.trace,
     authoring.schema,
     drawing.graph,
-    changing.plan,
-    changing.show,
+    planning.plan,
+    planning.show,
     changing.apply,
     versions.history,
     versions.rollback,
@@ -64,7 +74,9 @@ def _use_state(ctx: typer.Context, folder: str | None) -> None:
     if folder == "":
         raise typer.BadParameter("expected a folder")
     if folder:
-        Session.of(ctx).state = Path(folder)
+        # A shell that asks for completions passes its words as they were typed.
+        typed = ctx.resilient_parsing
+        Session.of(ctx).use_state(os.path.expanduser(os.path.expandvars(folder)) if typed else folder)
 
 
 def _use_json(ctx: typer.Context, wanted: bool) -> None:
@@ -104,18 +116,31 @@ def _root(
     """Plan, apply, verify and destroy event pipelines."""
 
 
-def _share_options(group: TyperGroup) -> None:
-    """Let the root's options stand after any command's name, as well as before it."""
+class _PlainArgument(TyperArgument):
+    """Help says `FILE`, where Typer would say `{FILE}` and `FILE <path>`."""
+
+    def get_usage_pieces(self, ctx: Any) -> list[str]:
+        return [piece.strip("{}") for piece in super().get_usage_pieces(ctx)]
+
+    def display_type_rich(self, ctx: Any) -> None:
+        return None
+
+
+def _adapt(group: TyperGroup) -> None:
+    """Let the root's options stand after any command's name, as well as before it, and tidy the help."""
     for child in group.commands.values():
         child.params += [option for option in group.params if option.name in SHARED_OPTIONS]
+        for param in child.params:
+            if isinstance(param, TyperArgument):
+                param.__class__ = _PlainArgument  # Typer takes no class for an argument
         if isinstance(child, TyperGroup):
-            _share_options(child)
+            _adapt(child)
 
 
 def build() -> TyperGroup:
     group = typer.main.get_command(app)
     assert isinstance(group, TyperGroup)
-    _share_options(group)
+    _adapt(group)
     return group
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from lyftctl.cli import options
+from lyftctl.cli import completion, options
 from lyftctl.cli.session import ExitCode, Session
 
 
@@ -94,7 +94,7 @@ def _watch(session: Session, name: str | None) -> None:
                 return
 
 
-def journal(ctx: typer.Context, name: options.NameOrAll = None) -> None:
+def journal(ctx: typer.Context, name: options.PastNameOrAll = None) -> None:
     """Show what each apply and destroy did."""
     from lyftctl.control.lifecycle import observe
     from lyftctl.views import history
@@ -107,8 +107,13 @@ def journal(ctx: typer.Context, name: options.NameOrAll = None) -> None:
 def logs(
     ctx: typer.Context,
     name: options.NameOrAll = None,
-    job: Annotated[str | None, typer.Option("--job", metavar="JOB", help="Only this job's log.")] = None,
-    tail: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the last N entries.")] = None,
+    job: Annotated[
+        str | None,
+        typer.Option("--job", metavar="JOB", help="Only this job's log.", autocompletion=completion.jobs),
+    ] = None,
+    tail: Annotated[
+        int | None, typer.Option(metavar="N", parser=options.number, help="Only the last N entries.")
+    ] = None,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C. With --json, a document a line.")
     ] = False,
@@ -116,8 +121,11 @@ def logs(
     """Show the jobs' logs."""
     from lyftctl.control.lifecycle import observe
     from lyftctl.views import history
+    from lyftctl.views.status import nothing_deployed
 
     session = Session.of(ctx)
+    if not name and not observe.is_anything_deployed(session.state):
+        session.output.note(nothing_deployed(session.state))
     if not follow:
         found = observe.logs(session.state, name, job, tail)
         session.finish({"entries": found}, history.logs(found))

@@ -6,35 +6,37 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lyftctl.cli.session import Session
+from lyftctl.cli import completion
 from lyftctl.model.consents import ALLOW_REPROCESS, DISCARD_UNDELIVERED
 
 if TYPE_CHECKING:
     from lyftctl.control.workflow import Inputs
 
-
-def _deployed(ctx: typer.Context) -> list[str]:
-    """The names that the shell offers. A state that cannot be read has none."""
-    from lyftctl.control.statedb import State
-    from lyftctl.model.errors import LyftError
-
-    try:
-        return sorted(State(Session.of(ctx).state).deployments())
-    except (LyftError, OSError):
-        return []
-
+ONLY = "The deployment. May be left out if there is only one."
+ALL = "The deployment. Default: all."
 
 WorkflowPath = Annotated[
     Path, typer.Argument(metavar="PATH", help="A workflow file, or a folder of *.lyft.yaml files.")
 ]
 NameOrOnly = Annotated[
-    str | None,
-    typer.Argument(
-        metavar="NAME", help="The deployment. May be left out if there is only one.", autocompletion=_deployed
-    ),
+    str | None, typer.Argument(metavar="NAME", help=ONLY, autocompletion=completion.deployments)
 ]
 NameOrAll = Annotated[
-    str | None, typer.Argument(metavar="NAME", help="The deployment. Default: all.", autocompletion=_deployed)
+    str | None, typer.Argument(metavar="NAME", help=ALL, autocompletion=completion.deployments)
+]
+PastNameOrOnly = Annotated[
+    str | None, typer.Argument(metavar="NAME", help=ONLY, autocompletion=completion.destroyed_too)
+]
+PastNameOrAll = Annotated[
+    str | None, typer.Argument(metavar="NAME", help=ALL, autocompletion=completion.destroyed_too)
+]
+Deployment = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="In place of PATH: a deployment made by `deployment create`.",
+        autocompletion=completion.deployments,
+    ),
 ]
 Prefix = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Put this in front of each deployment's name.")
@@ -63,6 +65,18 @@ def inputs(prefix: str | None, var_files: list[Path] | None, assignments: list[s
     from lyftctl.control.workflow import Inputs, read_variables
 
     return Inputs(prefix or "", read_variables(var_files or [], assignments or []))
+
+
+def given(ctx: typer.Context, *names: str) -> str:
+    """Those of these parameters that are on the command line, as the user would know them."""
+    typed = (it for it in names if (source := ctx.get_parameter_source(it)) and source.name != "DEFAULT")
+    return ", ".join("PATH" if name == "path" else f"--{name.replace('_', '-')}" for name in typed)
+
+
+def number(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,18}", text) or not int(text):
+        raise typer.BadParameter("expected a whole number, 1 or more")
+    return int(text)
 
 
 def seconds(text: str) -> float:

@@ -5,11 +5,17 @@ from typing import Annotated
 
 import typer
 
+from lyftctl.cli import completion
 from lyftctl.cli.session import Session
 
 app = typer.Typer(help="Store the values behind ${secret|scope/name}.", no_args_is_help=True)
 
-Name = Annotated[str, typer.Argument(metavar="SCOPE/NAME", help="Such as scoring/api_token.")]
+Name = Annotated[
+    str,
+    typer.Argument(
+        metavar="SCOPE/NAME", help="Such as scoring/api_token.", autocompletion=completion.secrets
+    ),
+]
 
 
 @app.command("set", context_settings={"allow_extra_args": True})

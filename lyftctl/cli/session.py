@@ -20,18 +20,22 @@ class ExitCode(IntEnum):
     CHECK_FAILED = 3
 
 
-def default_state() -> Path:
-    return Path(os.environ.get("LYFTCTL_STATE") or "state")
-
-
 class Session:
     def __init__(self) -> None:
-        self.state = default_state()
+        from_environment = os.environ.get("LYFTCTL_STATE")
+        self.state = Path(from_environment or "state")
+        self.state_chosen = bool(from_environment)
+        """By --state or LYFTCTL_STATE. False for the default."""
         self.output = Output()
 
     @staticmethod
     def of(ctx: typer.Context) -> "Session":
         return ctx.ensure_object(Session)
+
+    def use_state(self, folder: str) -> None:
+        """From the command line. Unlike the environment, that does not carry over to the next command."""
+        self.state, self.state_chosen = Path(folder), True
+        self.output.state_options = ["--state", folder]
 
     def finish(
         self, document: Mapping[str, Any], lines: Lines, *, ok: bool = True, code: ExitCode = ExitCode.DONE

@@ -1,18 +1,21 @@
 """Commands for drafts, versions and the deployments that are bound to them."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lyftctl.cli import changing, options
+from lyftctl.cli import changing, completion, options
 from lyftctl.cli.session import Session
 from lyftctl.model import consents
 
 workflow_app = typer.Typer(help="Store drafts of workflows, and publish versions.", no_args_is_help=True)
 deployment_app = typer.Typer(help="Bind deployments to published versions.", no_args_is_help=True)
 
-Workflow = Annotated[str, typer.Argument(metavar="WORKFLOW", help="The workflow's name.")]
+Workflow = Annotated[
+    str, typer.Argument(metavar="WORKFLOW", help="The workflow's name.", autocompletion=completion.workflows)
+]
 
 
 @workflow_app.command()
@@ -38,8 +41,10 @@ def publish(ctx: typer.Context, workflow: Workflow) -> None:
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
+    before = [it.entry for it in versions.listed(session.state)]
     version = versions.publish(session.state, workflow)
-    session.finish({"published": version}, [view.changed("Published", version)])
+    new = version not in before
+    session.finish({"published": version, "new": new}, [view.published(version, new=new)])
 
 
 @workflow_app.command("list")
@@ -58,16 +63,24 @@ def show(
     ctx: typer.Context,
     workflow: Workflow,
     number: Annotated[
-        int | None, typer.Option("--version", metavar="N", help="Default: the draft, else the newest.")
+        int | None,
+        typer.Option(
+            "--version", metavar="N", parser=options.number, help="Default: the draft, else the newest."
+        ),
     ] = None,
 ) -> None:
     """Show the text of a draft or a version."""
+    from lyftctl.control.deployments import base_of
     from lyftctl.control.lifecycle import versions
+    from lyftctl.control.statedb import State
+    from lyftctl.model.plan import Source
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
     found = versions.show(session.state, workflow, number)
-    session.finish({"entry": found.entry, "snapshot": found.snapshot}, view.contents(found))
+    source = Source(found.entry.base, found.snapshot.file)
+    file = os.path.relpath(base_of(State(session.state), source) / source.file)
+    session.finish({"entry": found.entry, "snapshot": found.snapshot}, view.contents(found, file))
 
 
 @workflow_app.command()
@@ -75,7 +88,10 @@ def remove(
     ctx: typer.Context,
     workflow: Workflow,
     number: Annotated[
-        int | None, typer.Option("--version", metavar="N", help="Default: the draft and every version.")
+        int | None,
+        typer.Option(
+            "--version", metavar="N", parser=options.number, help="Default: the draft and every version."
+        ),
     ] = None,
 ) -> None:
     """Remove a draft and versions that no deployment uses."""
@@ -91,7 +107,9 @@ def remove(
 def create(
     ctx: typer.Context,
     workflow: Workflow,
-    number: Annotated[int | None, typer.Option("--version", metavar="N", help="Default: the newest.")] = None,
+    number: Annotated[
+        int | None, typer.Option("--version", metavar="N", parser=options.number, help="Default: the newest.")
+    ] = None,
     prefix: options.Prefix = None,
     var: options.Vars = None,
     var_file: options.VarFiles = None,
@@ -120,7 +138,10 @@ def rollback(
     ctx: typer.Context,
     name: options.NameOrOnly = None,
     to: Annotated[
-        int | None, typer.Option(metavar="N", help="The version. Default: what ran before the last change.")
+        int | None,
+        typer.Option(
+            metavar="N", parser=options.number, help="The version. Default: what ran before the last change."
+        ),
     ] = None,
     auto_approve: options.AutoApprove = False,
     detach: Annotated[bool, typer.Option("--detach", help="Start the jobs, and do not wait.")] = False,

@@ -8,6 +8,9 @@ from lyftctl.model.ledger import Ledger
 from lyftctl.model.plan import Plan
 
 JobState = Literal["starting", "running", "blocked", "finished", "stopped", "failed"]
+NOT_APPLIED = "not applied"
+"""The phase of a deployment that `deployment create` made, until its first apply."""
+DEAD_LETTERS_CHECK = "dead letters"
 
 
 class JobStatus(Struct, frozen=True):
@@ -36,6 +39,8 @@ class DeploymentStatus(Struct, frozen=True):
     """Each step's counters, by the names in model.ledger."""
     interrupted: str | None = None
     """Describes an apply or destroy that did not finish."""
+    faults: list[str] = []
+    """Why it is not healthy, apart from being paused or not yet applied."""
 
 
 class Activity(Struct, frozen=True):
@@ -77,6 +82,8 @@ class Audit(Struct, frozen=True):
     destroyed: bool
     ok: bool
     findings: list[Finding]
+    unfinished: bool = False
+    """Its destroy began, and failed or was cut off. `destroyed` is true from that beginning."""
 
 
 class Outcome(Struct, frozen=True):

@@ -1,12 +1,26 @@
 """Dead letters: what failed, where it came from and why."""
 
+import base64
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from lyftctl.model.ledger import DeadLetter, Failed, Origin
 from lyftctl.model.results import Replayed
 from lyftctl.model.text import plural, size, some
-from lyftctl.views.lines import Line, Lines, Part, bold, dim, indent, literal, paragraphs, table, warning
+from lyftctl.views.lines import (
+    Line,
+    Lines,
+    Part,
+    advice,
+    bold,
+    dim,
+    indent,
+    literal,
+    paragraphs,
+    table,
+    warning,
+)
 
 LONGEST = 400
 """A line may be many megabytes long."""
@@ -19,10 +33,12 @@ def listing(letters: Sequence[DeadLetter], total: int) -> Lines:
     return paragraphs([*map(_letter, letters), [Line(bold(plural(total, "dead letter")), f"{shown}.")]])
 
 
-def remedies(name: str | None) -> Lines:
-    which = f" {name}" if name else ""
-    replay, discard = (f"`lyftctl dead-letters {verb}{which}`" for verb in ("replay", "discard"))
-    return [Line(f"Once the cause is fixed, {replay} sends them again. {discard} writes them off.")]
+def remedies(name: str | None, step: str | None, ids: Sequence[int]) -> Lines:
+    """The commands act on what was listed, and on no more."""
+    which = [*([name] if name else []), *(["--step", step] if step else [])]
+    which += [word for id in ids for word in ("--id", str(id))]
+    replay, discard = (shlex.join(["lyftctl", "dead-letters", it, *which]) for it in ("replay", "discard"))
+    return [advice(f"Once the cause is fixed, `{replay}` sends them again. `{discard}` writes them off.")]
 
 
 def discarded(count: int) -> Lines:
@@ -43,7 +59,8 @@ def replayed(found: Replayed) -> Iterator[Line]:
     for (step, why), ids in left.items():
         yield warning(f"left {some(ids)} at step {step}: {why}")
     if found.failed_again or found.left:
-        yield Line(f"`lyftctl dead-letters list {found.name}` shows what remains, and why.")
+        renumbered = " One that failed again has a new id." if found.failed_again else ""
+        yield advice(f"`lyftctl dead-letters list {found.name}` shows what remains, and why.{renumbered}")
 
 
 def _letter(letter: DeadLetter) -> Iterator[Line]:
@@ -66,6 +83,7 @@ def _content(record: Failed) -> Iterator[tuple[str, str]]:
     if record.raw is not None:
         yield "line", record.raw
     if record.raw_base64 is not None:
+        yield "escaped", base64.b64decode(record.raw_base64).decode(errors="backslashreplace")
         yield "base64", record.raw_base64
 
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from lyftctl.model.results import Audit, Outcome, Verification
+from lyftctl.model.results import DEAD_LETTERS_CHECK, Audit, Outcome, Verification
 from lyftctl.model.text import plural
 from lyftctl.views import status
-from lyftctl.views.lines import Line, Lines, Span, Style, bold, indent, paragraphs, table
+from lyftctl.views.lines import Line, Lines, Span, Style, advice, bold, indent, paragraphs, table
 
 STYLES: dict[str, Style] = {
     "passed": "green",
@@ -19,7 +19,18 @@ STYLES: dict[str, Style] = {
 }
 
 
-def verification(found: Verification) -> Iterator[Line]:
+def verification(found: Verification) -> Lines:
+    return [*_checks(found), *_advice(found)]
+
+
+def _advice(found: Verification) -> Iterator[Line]:
+    failed = {check.name for check in found.checks if check.outcome == "failed"}
+    if DEAD_LETTERS_CHECK in failed and found.ledger.dead_letters:
+        see, replay = (f"`lyftctl dead-letters {verb} {found.name}`" for verb in ("list", "replay"))
+        yield advice(f"{see} shows what failed, and why. Once the cause is fixed, {replay} sends them again.")
+
+
+def _checks(found: Verification) -> Iterator[Line]:
     yield Line(bold(f"Verification of {found.name}"))
     yield from indent(table((_marked(check.outcome), check.name, check.detail) for check in found.checks))
     yield Line()
@@ -41,14 +52,15 @@ def outcomes(found: Sequence[Outcome]) -> Lines:
         if failed
         else Span(f"{work} complete.", "green")
     )
-    return [Line(), *paragraphs([*map(_outcome, found), [Line(verdict)]])]
+    remedies = (line for it in found if it.verification for line in _advice(it.verification))
+    return [Line(), *paragraphs([*map(_outcome, found), [Line(verdict), *remedies]])]
 
 
 def _outcome(outcome: Outcome) -> Lines:
     if outcome.audit:
         return _audit(outcome.audit)
     jobs = status.brief(outcome.status) if outcome.status else []
-    return paragraphs([jobs, verification(outcome.verification) if outcome.verification else []])
+    return paragraphs([jobs, _checks(outcome.verification) if outcome.verification else []])
 
 
 def _marked(word: str) -> Span:
@@ -73,7 +85,12 @@ def _audit(audit: Audit) -> Iterator[Line]:
     )
     yield from indent(table(rows))
     yield Line()
-    yield Line(f"{audit.name} is {'destroyed' if audit.destroyed else 'still deployed'}. ", *_residue(audit))
+    if audit.unfinished:
+        yield Line(f"The destroy of {audit.name} is unfinished. ", *_residue(audit))
+        yield status.finish_destroy(audit.name)
+    else:
+        fate = "destroyed" if audit.destroyed else "still deployed"
+        yield Line(f"{audit.name} is {fate}. ", *_residue(audit))
 
 
 def _residue(audit: Audit) -> Iterator[Span]:

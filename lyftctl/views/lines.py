@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from typing import Any, Literal, NamedTuple
 
 Style = Literal["plain", "bold", "dim", "red", "green", "yellow", "cyan"]
@@ -26,16 +27,37 @@ def _span(part: Part) -> Span:
     return Span(visible(part)) if isinstance(part, str) else Span(visible(part.text), part.style)
 
 
-class Line:
-    """On a terminal the body wraps, and goes on below itself, clear of the lead."""
+class Row(NamedTuple):
+    """What a terminal must know of a table to lay out one of its lines."""
 
-    def __init__(self, *body: Part, lead: Sequence[Part] = (), wrap: bool = True) -> None:
+    cells: int
+    """How many spans at the end of the lead are cells."""
+    widest: int
+    """The width of the table's last column."""
+
+
+class Line:
+    """On a terminal the body wraps, and goes on below itself, clear of the lead.
+
+    `advice` marks our own words, whose commands may be completed. Users' text is never touched.
+    """
+
+    def __init__(
+        self,
+        *body: Part,
+        lead: Sequence[Part] = (),
+        wrap: bool = True,
+        advice: bool = False,
+        row: Row | None = None,
+    ) -> None:
         self.lead = [_span(part) for part in lead]
         self.body = [_span(part) for part in body]
-        self.wrap = wrap
+        self.wrap, self.advice, self.row = wrap, advice, row
 
     def after(self, *lead: Part) -> "Line":
-        return Line(*self.body, lead=[*lead, *self.lead], wrap=self.wrap)
+        line = copy(self)
+        line.lead = [*map(_span, lead), *self.lead]
+        return line
 
     def __str__(self) -> str:
         return "".join(span.text for span in self.lead + self.body).rstrip(" ")
@@ -77,7 +99,12 @@ def hint(text: str) -> Line:
     first = text.partition(" ")[0]
     if first.removesuffix(":").isalpha() and first.islower() and first != "lyftctl":
         text = text[0].upper() + text[1:]
-    return Line(text if text.endswith((".", "?")) else f"{text}.", lead=[dim(" Hint: ")])
+    return Line(text if text.endswith((".", "?")) else f"{text}.", lead=[dim(" Hint: ")], advice=True)
+
+
+def advice(text: str) -> Line:
+    """What to run next."""
+    return Line(text, advice=True)
 
 
 def indent(lines: Lines, by: int = 2) -> Iterator[Line]:
@@ -104,7 +131,7 @@ def table(rows: Iterable[Sequence[Part]]) -> Iterator[Line]:
     widths = [max(len(cell.text) for cell in column) for column in zip(*cells, strict=True)]
     for *first, last in cells:
         padded = [Span(c.text.ljust(width + 2), c.style) for c, width in zip(first, widths, strict=False)]
-        yield Line(last, lead=padded)
+        yield Line(last, lead=padded, row=Row(len(padded), widths[-1]))
 
 
 def tree(node: Node) -> Iterator[Line]:

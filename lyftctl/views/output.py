@@ -2,12 +2,12 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TextIO
 
-from lyftctl.views import terminal
-from lyftctl.views.lines import Lines
+from lyftctl.views import commands, terminal
+from lyftctl.views.lines import Line, Lines, Span
 
 JSON_VERSION = 1
 
@@ -16,13 +16,15 @@ JSON_VERSION = 1
 class Output:
     json: bool = False
     """Stdout holds one document, and nothing else."""
+    state_options: Sequence[str] = ()
+    """What a command in our advice needs in order to find the same state."""
     _answered: bool = False
 
     def say(self, lines: Lines) -> None:
-        terminal.show(sys.stderr if self.json else sys.stdout, lines)
+        self._show(sys.stderr if self.json else sys.stdout, lines)
 
     def note(self, lines: Lines) -> None:
-        terminal.show(sys.stderr, lines)
+        self._show(sys.stderr, lines)
 
     def result(self, document: Mapping[str, Any], lines: Lines) -> None:
         if self.json:
@@ -36,7 +38,7 @@ class Output:
             return self._document(document, indent=None)
         if redraw and terminal.is_capable(sys.stdout):
             terminal.write(sys.stdout, terminal.CLEAR)
-        return terminal.show(sys.stdout, lines)
+        return self._show(sys.stdout, lines)
 
     def exact(self, text: str) -> None:
         """For a format that has its own escapes."""
@@ -54,6 +56,13 @@ class Output:
         finally:
             # Ctrl-C and Ctrl-D leave the cursor on the prompt's line.
             terminal.write(sys.stderr, "\n")
+
+    def _show(self, stream: TextIO, lines: Lines) -> bool:
+        return terminal.show(stream, (self._completed(line) if line.advice else line for line in lines))
+
+    def _completed(self, line: Line) -> Line:
+        body = (Span(commands.completed(text, self.state_options), style) for text, style in line.body)
+        return Line(*body, lead=line.lead)
 
     def _document(self, document: Mapping[str, Any], indent: int | None = 2) -> bool:
         from msgspec.structs import asdict

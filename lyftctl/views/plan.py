@@ -1,12 +1,14 @@
 """A plan, as it is reviewed."""
 
+import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import DeploymentPlan, Plan, SecretUse
-from lyftctl.model.results import Shown
+from lyftctl.model.results import Operation, Shown
 from lyftctl.model.text import plural, size, some
 from lyftctl.views.changes import SIGNS, changes
 from lyftctl.views.graph import graph
@@ -39,14 +41,40 @@ def recap(plan: Plan, flags: list[str]) -> Lines:
 
 
 def shown(found: Shown) -> Lines:
-    plan = found.plan
-    identity = [Line(bold(f"Plan {plan.id}"), f", made {plan.created}"), Line(dim(f"digest {plan.digest}"))]
     stale = [warning(f"this plan cannot be applied: {reason}") for reason in found.stale]
-    return paragraphs([identity, review(plan, [], whole=True), [*stale, *map(warning, found.warnings)]])
+    return _whole(found, [], stale)
 
 
-def saved(command: str) -> Lines:
-    return [Line(), Line("The plan is saved. To apply exactly this:"), Line(f"  {command}", wrap=False)]
+def last_applied(found: Shown, attempts: Sequence[Operation]) -> Lines:
+    # It could not have been applied without them.
+    flags: list[str] = [consent.flag for consent in found.plan.missing_consents([])]
+    return _whole(found, flags, list(map(_attempt, attempts)) or [Line("This is the last plan applied.")])
+
+
+def saved(plan: Plan, file: Path, state_options: Sequence[str]) -> Lines:
+    needed = sorted({consent.flag for consent in plan.missing_consents([])})
+    command = shlex.join(["lyftctl", "apply", *state_options, str(file), *needed])
+    consenting = ", with the consent that it needs" if needed else ""
+    return [
+        Line(),
+        Line(f"The plan is saved. To apply exactly this{consenting}:"),
+        Line(f"  {command}", wrap=False),
+    ]
+
+
+def _whole(found: Shown, flags: list[str], remarks: Lines) -> Lines:
+    plan = found.plan
+    title = Line(bold(f"Plan {plan.digest[:12]}"), f", made {plan.created}")
+    identity = [title, Line(dim(f"digest {plan.digest}"))]
+    return paragraphs([identity, review(plan, flags, whole=True), [*remarks, *map(warning, found.warnings)]])
+
+
+def _attempt(operation: Operation) -> Line:
+    where = f"to {operation.deployment} at {operation.started}"
+    if operation.outcome == "done":
+        return Line(f"Applied {where}.")
+    end = {"running": "is still running", "failed": "failed", "interrupted": "was interrupted"}
+    return Line(f"Applied {where}, but the {operation.command} {end[operation.outcome]}.")
 
 
 def _heading(plan: DeploymentPlan) -> Iterator[Line]:
@@ -87,8 +115,13 @@ def _secret(use: SecretUse) -> list[Part]:
 
 def _teardown(plan: DeploymentPlan) -> Lines:
     jobs = f"{some(job.name for job in plan.manifest.jobs)} (processes, checkpoints and logs)"
-    owned = [("keep" if _kept(o) else "remove", o.kind, o.address) for o in plan.teardown]
-    return table([("remove", "jobs", jobs), *owned])
+    return table([("remove", "jobs", jobs), *map(_fate, plan.teardown)])
+
+
+def _fate(thing: Owned) -> tuple[str, str, str]:
+    if _kept(thing):
+        return "keep", thing.kind, thing.address
+    return "remove", thing.kind, thing.address + (" (if it is empty)" if thing.kind == "folder" else "")
 
 
 def _kept(thing: Owned) -> bool:

@@ -6,9 +6,21 @@ from pathlib import Path
 from lyftctl.model import ledger as counters
 from lyftctl.model.ledger import Ledger
 from lyftctl.model.manifest import OUT_PORT
-from lyftctl.model.results import DeploymentStatus, JobStatus
+from lyftctl.model.results import NOT_APPLIED, DeploymentStatus, JobStatus
 from lyftctl.model.text import plural, size
-from lyftctl.views.lines import Line, Lines, Span, Style, bold, dim, indent, paragraphs, table, warning
+from lyftctl.views.lines import (
+    Line,
+    Lines,
+    Span,
+    Style,
+    advice,
+    bold,
+    dim,
+    indent,
+    paragraphs,
+    table,
+    warning,
+)
 
 STATES: dict[str, Style] = {"running": "green", "finished": "green", "blocked": "yellow", "failed": "red"}
 SHOWN = {
@@ -28,9 +40,11 @@ SHOWN = {
 
 
 def statuses(found: Sequence[DeploymentStatus], state: Path) -> Lines:
-    if not found:
-        return [Line(f"Nothing is deployed from the state at {state.resolve()}.")]
-    return paragraphs(map(_detailed, found))
+    return paragraphs(map(_detailed, found)) if found else nothing_deployed(state)
+
+
+def nothing_deployed(state: Path) -> Lines:
+    return [Line(f"Nothing is deployed from the state at {state.resolve()}.")]
 
 
 def watched(found: Sequence[DeploymentStatus], state: Path, time: str) -> Lines:
@@ -38,9 +52,9 @@ def watched(found: Sequence[DeploymentStatus], state: Path, time: str) -> Lines:
 
 
 def brief(status: DeploymentStatus) -> Iterator[Line]:
-    health = Span("healthy", "green") if status.healthy else Span("unhealthy", "red")
-    identity = dim(f" ({_activity(status)}, run {status.run_id}, serial {status.serial})")
-    yield Line(bold(status.name), ": ", health, identity)
+    health, activity = _health(status), _activity(status)
+    facts = [activity] * (activity != health.text) + [f"run {status.run_id}", f"serial {status.serial}"]
+    yield Line(bold(status.name), ": ", health, dim(f" ({', '.join(facts)})"))
     if status.interrupted:
         yield from indent([warning(status.interrupted)])
     if status.jobs:
@@ -58,6 +72,21 @@ def balance(ledger: Ledger) -> Line:
     )
 
 
+def finish_destroy(name: str) -> Line:
+    return advice(f"`lyftctl destroy {name}` finishes the destroy.")
+
+
+def next_apply(name: str) -> Line:
+    plan, apply = (f"`lyftctl {verb} --deployment {name}`" for verb in ("plan", "apply"))
+    return advice(f"Review it with {plan}, and run it with {apply}.")
+
+
+def _health(status: DeploymentStatus) -> Span:
+    if status.faults:
+        return Span(f"unhealthy: {', '.join(status.faults)}", "red")
+    return Span("healthy", "green") if status.phase == "running" else Span(status.phase, "yellow")
+
+
 def _activity(status: DeploymentStatus) -> str:
     """The phase is only what was last asked for, so the jobs say whether anything runs."""
     states = {job.state for job in status.jobs}
@@ -71,15 +100,19 @@ def _activity(status: DeploymentStatus) -> str:
 def _advice(status: DeploymentStatus) -> Iterator[Line]:
     states = {job.state for job in status.jobs}
     if status.dead_letters:
-        yield Line(f"`lyftctl dead-letters list {status.name}` shows what failed, and why.")
+        yield advice(f"`lyftctl dead-letters list {status.name}` shows what failed, and why.")
     if "failed" in states:
-        yield Line(f"`lyftctl logs {status.name}` shows what led to the failure.")
-    if "stopped" in states and status.phase != "destroying" and not status.interrupted:
-        yield Line(f"`lyftctl start {status.name}` resumes the stopped jobs.")
+        yield advice(f"`lyftctl logs {status.name}` shows what led to the failure.")
+    if status.phase == "destroying":
+        yield finish_destroy(status.name)
+    elif "stopped" in states and not status.interrupted:
+        yield advice(f"`lyftctl start {status.name}` resumes the stopped jobs.")
 
 
 def _detailed(status: DeploymentStatus) -> Lines:
-    steps = [(step, _counts(counts)) for step, counts in status.steps.items()]
+    if status.phase == NOT_APPLIED:
+        return [*brief(status), *indent([next_apply(status.name)])]
+    steps = [row for step, counts in status.steps.items() for row in _step(step, counts)]
     return paragraphs(
         [
             brief(status),
@@ -100,6 +133,13 @@ def _job(job: JobStatus) -> list[Span]:
     ]
 
 
+def _step(step: str, counts: Mapping[str, int]) -> Iterator[tuple[str, str]]:
+    yield step, _counts(counts)
+    for name, count in counts.items():
+        if name.startswith(counters.NOTE):
+            yield "", f"{name.removeprefix(counters.NOTE)}: {count:,}"
+
+
 def _counts(counts: Mapping[str, int]) -> str:
     parts = [f"{counts[name]:,} {label}" for name, label in SHOWN.items() if counts.get(name)]
     if waiting := counters.pending(counts):
@@ -107,6 +147,4 @@ def _counts(counts: Mapping[str, int]) -> str:
     for name, count in counts.items():
         if name.startswith(counters.PORT) and name != counters.PORT + OUT_PORT:
             parts.append(f"{count:,} to {name.removeprefix(counters.PORT)}")
-        elif name.startswith(counters.NOTE):
-            parts.append(f"{name.removeprefix(counters.NOTE)}: {count:,}")
     return ", ".join(parts) or "none"

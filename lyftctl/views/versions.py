@@ -2,6 +2,7 @@
 
 from lyftctl.model.versions import Binding, Contents, Draft, Listed, Version
 from lyftctl.views.lines import Line, Lines, dim, literal, paragraphs, section, table, verbatim
+from lyftctl.views.status import next_apply
 
 
 def _label(entry: Draft | Version) -> str:
@@ -12,9 +13,17 @@ def changed(verb: str, entry: Draft | Version) -> Line:
     return Line(f"{verb} {entry.workflow} {_label(entry)} ", dim(f"({entry.digest[:12]})"))
 
 
+def published(version: Version, *, new: bool) -> Line:
+    if new:
+        return changed("Published", version)
+    return Line(
+        f"The draft of {version.workflow} is already {_label(version)} ", dim(f"({version.digest[:12]})")
+    )
+
+
 def bound(binding: Binding) -> Lines:
     yield Line(f"Deployment {binding.name} is bound to {binding.workflow} version {binding.version}.")
-    yield Line(f"Review it with `lyftctl plan --deployment {binding.name}`.")
+    yield next_apply(binding.name)
 
 
 def listing(found: list[Listed]) -> Lines:
@@ -26,9 +35,9 @@ def listing(found: list[Listed]) -> Lines:
     return table([heading, *rows]) if rows else [Line("No drafts or versions are stored.")]
 
 
-def contents(found: Contents) -> Lines:
+def contents(found: Contents, source: str) -> Lines:
     entry, files = found.entry, found.snapshot
-    about = [changed("Workflow", entry), Line(dim(f"stored {entry.created}, from {entry.base}/{files.file}"))]
+    about = [changed("Workflow", entry), Line(dim(f"stored {entry.created}, from {source}"))]
     others = map(Line, sorted({*files.texts, *files.binaries} - {files.file}))
     text = files.texts.get(files.file, "(not UTF-8)").rstrip("\n")
     return paragraphs([about, verbatim(text), section("Files that it refers to", others)])
@@ -48,3 +57,4 @@ def history(binding: Binding) -> Lines:
     last = [(it.version, it.variables) for it in binding.history[-1:]]
     if last != [(binding.version, binding.variables)]:
         yield Line(f"{binding.name} is bound to version {binding.version}, which waits for an apply.")
+        yield next_apply(binding.name)

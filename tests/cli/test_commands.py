@@ -2,6 +2,8 @@ import hashlib
 import os
 from pathlib import Path
 
+from tests.support.project import edge, files, to_file
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "log-router"
 
 
@@ -30,12 +32,42 @@ def test_failed_checks_exit_3_until_the_dead_letter_is_discarded(hello):
     assert "checks failed for hello" in hello.run("apply", "--auto-approve", code=3).stdout
     assert "Not verified" in hello.run("verify", code=3).stdout
     assert "1 dead-lettered" in hello.run("status").stdout
-    assert "unhealthy" in hello.run("status", "--check", code=3).stdout
+    assert "unhealthy: 1 dead letter (" in hello.run("status", "--check", code=3).stdout
     assert r"[red]\u001b[2J" in hello.run("dead-letters", "list").stdout
     assert "--auto-approve" in hello.run("dead-letters", "discard", code=1).stderr
     assert "987" in hello.run("dead-letters", "discard", "--id", "987", code=1).stderr
     assert hello.json("dead-letters", "discard", "--auto-approve")["discarded"] == 1
     assert "Verified" in hello.run("verify").stdout
+
+
+def test_a_stopped_deployment_is_called_paused_and_fails_the_check(project):
+    project.write("in.jsonl", "{}\n")
+    project.copy_flow(input=files(follow=True))
+    project.apply()
+    assert "flow: paused (run " in project.run("stop").stdout
+    assert not project.json("status", "--check", code=3)["deployments"][0]["healthy"]
+
+
+def test_status_lists_steps_as_events_flow(project):
+    project.write("in.jsonl", "{}\n")
+    last = {"from": "m", "transport": edge(), "output": to_file()}
+    project.workflow({"a": last, "m": {"from": "z"}, "z": {"input": files()}})
+    project.apply()
+    assert list(project.status().steps) == ["z", "m", "a"]
+
+
+def test_logs_says_when_nothing_is_deployed(shell):
+    done = shell.run("logs")
+    assert (done.stdout, done.stderr) == ("", shell.run("status").stdout)
+    assert str(shell.folder / "state") in done.stderr
+
+
+def test_the_last_plan_is_shown_as_applied_and_as_the_journal_names_it(hello):
+    hello.run("apply", "--auto-approve")
+    shown = hello.run("show").stdout
+    assert "Applied to hello at 2" in shown
+    assert "cannot be applied" not in shown
+    assert shown.partition(",")[0].lower() in hello.run("journal").stdout
 
 
 def test_residue_makes_audit_exit_3(hello):

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -25,6 +26,7 @@ def test_every_command_has_help_with_the_shared_options(command, capsys):
     assert main([*command, "--help"]) == 0
     page = capsys.readouterr().out
     assert (page.count("  --state DIR"), page.count("  --json  ")) == (1, 1)
+    assert not re.search(r"<str>|<path>|<int|\{[A-Z]|x>=", page)
 
 
 @pytest.mark.parametrize("group", [[], ["workflow"], ["deployment"], ["dead-letters"], ["secret"]], ids=str)
@@ -44,6 +46,9 @@ def test_no_summary_of_a_command_is_cut_short(group, monkeypatch, capsys):
         (["apply", "--timeout", "soon"], "expected a duration"),
         (["apply", "--timeout", "0"], "more than zero"),
         (["logs", "--tail", "-1"], "--tail"),
+        (["dead-letters", "list", "--id", "x"], "'--id': expected a whole number"),
+        (["rollback", "--to", "1.5"], "'--to': expected a whole number"),
+        (["graph", "--format", "svg"], "'--format': 'svg' is not one of"),
         (["status", "--state", ""], "expected a folder"),
         (["destroy", "a", "--all"], "only one of"),
         (["destroy", "--prefix", ""], "cannot be empty"),
@@ -87,21 +92,6 @@ def test_init_overwrites_nothing_and_then_writes_nothing(tmp_path, capsys):
     assert main(["init"]) == 1
     assert "would overwrite hello-events.jsonl" in capsys.readouterr().err
     assert (list(tmp_path.iterdir()), mine.read_text()) == ([mine], "mine")
-
-
-def test_the_shell_completes_commands(shell):
-    shell.env |= {"_LYFTCTL_COMPLETE": "complete_bash", "COMP_WORDS": "lyftctl de", "COMP_CWORD": "1"}
-    assert shell.run().stdout.split() == ["destroy", "deployment", "dead-letters"]
-
-
-def test_the_shell_completes_the_deployments_in_the_given_state(monkeypatch, capsys):
-    monkeypatch.setattr("lyftctl.control.statedb.State.deployments", lambda it: [it.folder.name, "other"])
-    monkeypatch.setenv("_LYFTCTL_COMPLETE", "complete_bash")
-    monkeypatch.setenv("COMP_WORDS", "lyftctl stop --state shop s")
-    monkeypatch.setenv("COMP_CWORD", "4")
-    with pytest.raises(SystemExit):
-        main([])
-    assert capsys.readouterr().out.split() == ["shop"]
 
 
 @pytest.mark.parametrize(

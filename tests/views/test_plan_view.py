@@ -2,7 +2,7 @@ from msgspec.structs import replace
 
 from lyftctl.model.manifest import ComponentSpec, JobSpec, Link, Manifest, Owned, StepSpec
 from lyftctl.model.plan import Access, Change, Consent, DeploymentPlan, FieldChange, Plan, Source, Unread
-from lyftctl.model.results import Shown
+from lyftctl.model.results import Operation, Shown
 from lyftctl.views import plan as view
 
 ROUTE = StepSpec(
@@ -156,3 +156,14 @@ def test_a_stale_plan_is_shown_whole_with_the_reason():
     shown = text(view.shown(Shown(plan_of("none"), ["demo has changed"])))
     assert "job route" in shown
     assert shown.endswith("Warning: this plan cannot be applied: demo has changed\n")
+
+
+def test_teardown_does_not_promise_to_remove_a_folder_that_holds_something():
+    plan = plan_of("create", teardown=[Owned("file", "out/a", retain=True), Owned("folder", "out")])
+    assert "remove  folder  out (if it is empty)\n" in text(view.review(plan, []))
+
+
+def test_a_last_plan_that_failed_says_so():
+    failed = Operation(1, "demo", "apply", "", "t0", "t1", "failed", "", [])
+    shown = text(view.last_applied(Shown(plan_of("none"), []), [failed]))
+    assert shown.endswith("Applied to demo at t0, but the apply failed.\n")

@@ -20,7 +20,7 @@ from lyftctl.model.results import (
 )
 from lyftctl.views import dead_letters, errors, evidence, history, status
 from lyftctl.views.changes import field_lines
-from lyftctl.views.lines import Line, Node, hint, tree
+from lyftctl.views.lines import Line, Node, advice, hint, indent, tree
 from lyftctl.views.output import Output
 from lyftctl.views.progress import Progress
 
@@ -45,7 +45,7 @@ def test_status_gives_the_cause_of_a_block_and_what_is_unexplained():
     steps = {"sink": {"queued": 5, "dequeued": 2, "port:high": 1, "note:truncated": 4}}
     shown = text(status.statuses([status_of(job, read=1200, steps=steps)], Path()))
     assert "sink  blocked  7    the disk is full; 10 bytes unread; 2 restarts" in shown
-    assert "3 pending, 1 to high, truncated: 4" in shown
+    assert "  sink  3 pending, 1 to high\n        truncated: 4\n" in shown
     assert "1,200 read + 0 made != 0 delivered" in shown
     assert "(1,200 unexplained)" in shown
 
@@ -140,6 +140,23 @@ def test_status_says_running_only_while_a_job_runs(state, activity, advice):
     shown = text(status.statuses([status_of(JobStatus("sink", state, 0))], Path()))
     assert f"({activity}, run r1" in shown
     assert advice in shown
+
+
+@pytest.mark.parametrize(
+    ("command", "added"),
+    [
+        ("lyftctl start demo", " --state 'a b'"),
+        ("lyftctl secret list", ""),
+        ("lyftctl init DIR", ""),
+        ("lyftctl plan --help", ""),
+        ("lyftctl plan --state other", ""),
+        ("moved-from", ""),
+    ],
+)
+def test_only_advice_that_uses_the_state_is_told_where_it_is(command, added, capsys):
+    lines = [advice(f"`{command}`"), Line(f"`{command}`")]
+    Output(state_options=["--state", "a b"]).say(indent(lines))
+    assert capsys.readouterr().out == f"  `{command}{added}`\n  `{command}`\n"
 
 
 def test_new_text_of_several_lines_is_one_branch_without_line_numbers():

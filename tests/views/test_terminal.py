@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lyftctl.views.lines import Line, Node, Span, bold, table, tree, visible
+from lyftctl.views.lines import Line, Node, Span, bold, indent, table, tree, visible
 from lyftctl.views.terminal import render
 
 
@@ -63,3 +63,25 @@ def test_a_tree_falls_back_to_ascii():
 
 def test_columns_align_on_what_is_shown():
     assert drawn(table([("a\n", "1"), ("b", "2")])) == [r"a\n  1", "b    2"]
+
+
+def test_a_command_is_never_broken():
+    command = "`lyftctl dead-letters list mail --state /var/lib/lyftctl`"
+    assert drawn([Line(f"Now run {command}, and look.")], width=30) == ["Now run", f"{command},", "and look."]
+
+
+def test_a_cramped_last_column_goes_below_its_row_on_a_terminal_only():
+    name, cause = "postfix-mail-delivery-log", "the disk that holds the output is full"
+    rows = list(indent(table([(name, "blocked", cause), ("b", "running", ""), ("", "", "a note")])))
+    assert drawn(rows, width=40) == [
+        f"  {name}  blocked",
+        "      the disk that holds the output is",
+        "      full",
+        f"  {'b':25}  running",
+        "      a note",
+    ]
+    assert len(drawn(rows, width=80)) == len(drawn(rows)) == 3
+
+
+def test_other_cells_that_do_not_fit_go_below_too():
+    assert drawn(table([("a" * 30, "b" * 15, "c")]), width=40) == ["a" * 30, f"    {'b' * 15}  c"]

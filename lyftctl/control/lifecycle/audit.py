@@ -42,7 +42,7 @@ def audit_of(state: State, record: Deployment) -> Audit:
                 Finding(thing.kind, thing.address, "unknown", f"cannot be listed: {describe(error)}")
             )
     ok = not any(finding.state in ("residue", "unknown") for finding in findings)
-    return Audit(record.name, look.torn_down, ok, findings)
+    return Audit(record.name, look.torn_down, ok, findings, unfinished=record.phase == "destroying")
 
 
 def _unproven(record: Deployment) -> Iterator[Finding]:

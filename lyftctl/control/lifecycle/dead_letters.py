@@ -1,6 +1,6 @@
 """Looking at dead letters, choosing among them, and writing them off."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -16,12 +16,15 @@ from lyftctl.model.text import plural, some
 
 
 def list_dead_letters(
-    folder: Path, name: str | None, step: str | None = None, limit: int | None = None
+    folder: Path, name: str | None, step: str | None = None, limit: int | None = None, ids: Sequence[int] = ()
 ) -> tuple[list[DeadLetter], int]:
     """The oldest ones, and how many there are in all."""
     state = State(folder)
     record = find(state, name)
     site = site_of(state, record)
+    if ids:
+        letters = list(chosen(site, record, step, ids))
+        return letters[:limit], len(letters)
     _check_step(site, record, step)
     if not site.progress.dead_letters:
         return [], 0
@@ -36,9 +39,9 @@ def discard(folder: Path, name: str | None, step: str | None = None, ids: Sequen
     record = find(state, name)
     with state.lock(record.name, "dead-letters discard"):
         site, commit = site_of(state, record), Commit()
-        for id, owner in chosen(site, record, step, ids).items():
-            commit.resolved.append(id)
-            commit.counts[owner, WRITTEN_OFF] += 1
+        for letter in chosen(site, record, step, ids):
+            commit.resolved.append(letter.id)
+            commit.counts[letter.record.step, WRITTEN_OFF] += 1
         if commit:
             with (
                 journalled(state, record.name, "dead-letters discard", "", lambda activity: None) as journal,
@@ -49,20 +52,22 @@ def discard(folder: Path, name: str | None, step: str | None = None, ids: Sequen
     return len(commit.resolved)
 
 
-def chosen(site: Site, record: Deployment, step: str | None, ids: Sequence[int]) -> dict[int, str]:
-    """The step of each dead letter that is meant, by id."""
+def chosen(site: Site, record: Deployment, step: str | None, ids: Sequence[int]) -> Iterator[DeadLetter]:
+    """Those that are meant. Read it to the end before acting, since only then is a wrong id refused."""
     _check_step(site, record, step)
-    wanted, found = set(ids), {}
+    unseen = set(ids)
     if site.progress.dead_letters:
         with site.open_checkpoints() as checkpoints:
-            found = {
-                it.id: it.record.step for it in checkpoints.dead_letters(step) if not ids or it.id in wanted
-            }
-    if unknown := wanted - found.keys():
+            for letter in checkpoints.dead_letters(step):
+                if not ids or letter.id in unseen:
+                    unseen.discard(letter.id)
+                    yield letter
+    if unseen:
+        place = f" at step {step}" if step else ""
         raise LyftError(
-            f"there is no dead letter {some(map(str, unknown))}", "See `lyftctl dead-letters list`."
+            f"{record.name} has no dead letter {some(f'#{id}' for id in unseen)}{place}",
+            f"See `lyftctl dead-letters list {record.name}`. One that fails again gets a new id.",
         )
-    return found
 
 
 def _check_step(site: Site, record: Deployment, step: str | None) -> None:

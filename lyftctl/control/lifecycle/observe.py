@@ -1,6 +1,7 @@
 """status, journal and logs."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,15 +15,19 @@ from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Ledger
 from lyftctl.model.manifest import JobSpec
-from lyftctl.model.plan import Deployment
-from lyftctl.model.results import DeploymentStatus, LogEntry, Operation
-from lyftctl.model.text import some
+from lyftctl.model.plan import Deployment, Plan
+from lyftctl.model.results import NOT_APPLIED, DeploymentStatus, JobStatus, LogEntry, Operation
+from lyftctl.model.text import plural, some
 
 WATCH_SECONDS, FOLLOW_SECONDS = 1.0, 0.2
 
 
 def _deployed(state: State, name: str | None) -> list[Deployment]:
     return [find(state, name)] if name else [it for it in state.deployments().values() if alive(it)]
+
+
+def is_anything_deployed(folder: Path) -> bool:
+    return bool(_deployed(State(folder), None))
 
 
 def status(folder: Path, name: str | None) -> list[DeploymentStatus]:
@@ -36,7 +41,7 @@ def _unapplied(state: State) -> Iterator[DeploymentStatus]:
     """Those that `deployment create` made, and that have not been applied since."""
     for bound in catalog.bindings(state):
         if not alive(state.deployment(bound.name)):
-            yield DeploymentStatus(bound.name, bound.run_id, 0, "not applied", False, 0, [], Ledger(), {})
+            yield DeploymentStatus(bound.name, bound.run_id, 0, NOT_APPLIED, False, 0, [], Ledger(), {})
 
 
 def watch(folder: Path, name: str | None) -> Iterator[list[DeploymentStatus]]:
@@ -54,24 +59,35 @@ def status_of(state: State, record: Deployment) -> DeploymentStatus:
     if not any(map(process.is_active, jobs)):  # one may have finished since the counts were read
         site = site_of(state, record)
     progress, interrupted = site.progress, interruption(state, record.name)
-    healthy = (
-        all(job.state in ("starting", "running", "finished") for job in jobs)
-        and progress.dead_letters <= record.manifest.expect.dead_letters
-        and record.phase != "destroying"
-        and not interrupted
-    )
+    faults = list(_faults(record, jobs, progress.dead_letters, bool(interrupted)))
+    # In the order that events flow, and then those that are gone.
+    steps = [step for step in (*record.manifest.steps(), *progress.counts) if step != DEPLOYMENT]
     return DeploymentStatus(
         name=record.name,
         run_id=record.run_id,
         serial=record.serial,
         phase=record.phase,
-        healthy=healthy,
+        healthy=not faults and all(job.state != "stopped" for job in jobs),
         dead_letters=progress.dead_letters,
         jobs=jobs,
         ledger=Ledger.of(progress.counts),
-        steps={step: counts for step, counts in progress.counts.items() if step != DEPLOYMENT and counts},
+        steps={step: counts for step in steps if (counts := progress.counts.get(step))},
         interrupted=interrupted,
+        faults=faults,
     )
+
+
+def _faults(record: Deployment, jobs: list[JobStatus], dead_letters: int, interrupted: bool) -> Iterator[str]:
+    if record.phase == "destroying":
+        yield "its destroy is unfinished"
+    elif interrupted:
+        yield "a command was interrupted"
+    states = Counter(job.state for job in jobs if job.state != "stopped" or record.phase == "running")
+    for state in ("failed", "blocked", "stopped"):
+        if states[state]:
+            yield plural(states[state], f"{state} job")
+    if dead_letters > (allowed := record.manifest.expect.dead_letters):
+        yield plural(dead_letters, "dead letter") + (f" ({allowed:,} allowed)" if allowed else "")
 
 
 def journal(folder: Path, name: str | None) -> list[Operation]:
@@ -81,6 +97,12 @@ def journal(folder: Path, name: str | None) -> list[Operation]:
         find_all(state, name)  # says why there is nothing to show
     operations = (it for known in names if name in (None, known) for it in state.operations(known))
     return sorted(operations, key=lambda operation: operation.id)
+
+
+def last_attempts(folder: Path, plan: Plan) -> list[Operation]:
+    """The latest operation that carried this plan out on each deployment, if the journal still holds it."""
+    operations = (it for part in plan.deployments for it in State(folder).operations(part.name))
+    return list({it.deployment: it for it in operations if it.plan_digest == plan.digest}.values())
 
 
 def _loggers(state: State, name: str | None) -> dict[tuple[str, str, str | None], tuple[Site, JobSpec]]:

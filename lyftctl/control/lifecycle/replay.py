@@ -78,7 +78,8 @@ def _check_running(record: Deployment) -> None:
 
 
 def _select(site: Site, record: Deployment, step: str | None, ids: Sequence[int]) -> _Selection:
-    meant, steps, selection = chosen(site, record, step, ids), record.manifest.steps(), _Selection()
+    meant = {letter.id for letter in chosen(site, record, step, ids)}
+    steps, selection = record.manifest.steps(), _Selection()
     if not meant:
         return selection
     request = Request(max(meant), frozenset(ids))

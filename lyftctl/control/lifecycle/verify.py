@@ -18,7 +18,7 @@ from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.ledger import DELIVERED, DISCARDED, ROTATED_AWAY, VANISHED, Ledger, in_edge
 from lyftctl.model.manifest import Expect, Manifest
 from lyftctl.model.plan import Deployment
-from lyftctl.model.results import Check, JobStatus, Verification
+from lyftctl.model.results import DEAD_LETTERS_CHECK, Check, JobStatus, Verification
 from lyftctl.model.text import plural
 
 
@@ -126,10 +126,8 @@ def _dead_letters(site: Site, record: Deployment, ledger: Ledger) -> Check:
     if held != ledger.dead_letters:
         faults.append(f"{held:,} are stored, but the ledger has {ledger.dead_letters:,}")
     if held > allowed:
-        faults.append(
-            f"{held:,} unresolved, and {allowed:,} allowed; see `lyftctl dead-letters list {record.name}`"
-        )
-    return check("dead letters", faults, f"{held:,} unresolved")
+        faults.append(f"{held:,} unresolved, and {allowed:,} allowed")
+    return check(DEAD_LETTERS_CHECK, faults, f"{held:,} unresolved")
 
 
 def _output(site: Site, step: str, evidence: Evidence, expect: Expect) -> Iterator[Check]:

@@ -1,0 +1,128 @@
+"""Commands that make a plan and show one, and change nothing."""
+
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from lyftctl.cli import options
+from lyftctl.cli.session import ExitCode, Session
+from lyftctl.model import consents
+from lyftctl.views.lines import paragraphs
+
+if TYPE_CHECKING:
+    from lyftctl.model.plan import Plan
+
+DEFAULT_SAMPLE = 1000
+
+
+def _percent(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (percent := float(text.removesuffix("%"))) <= 100:
+            return percent
+    raise typer.BadParameter("expected a number from 0 to 100")
+
+
+def plan(
+    ctx: typer.Context,
+    path: options.WorkflowPath = Path(),
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the plan, for apply.")] = None,
+    destroy: Annotated[bool, typer.Option("--destroy", help="Plan to remove these deployments.")] = False,
+    detailed_exitcode: Annotated[
+        bool, typer.Option("--detailed-exitcode", help="Exit 2 if there are changes.")
+    ] = False,
+    deployment: options.Deployment = None,
+    sample: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", parser=options.number, help="Show what the change does to up to N real input events."
+        ),
+    ] = None,
+    show_events: Annotated[
+        bool, typer.Option("--show-events", help="Show more sampled events, also in Markdown and JSON.")
+    ] = False,
+    max_impact: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", parser=_percent, help="Exit 3 if more of the sample is affected."),
+    ] = None,
+    form: Annotated[
+        Literal["text", "markdown"], typer.Option("--format", help="Markdown suits a pull-request comment.")
+    ] = "text",
+    prefix: options.Prefix = None,
+    var: options.Vars = None,
+    var_file: options.VarFiles = None,
+    prune: options.Prune = False,
+    allow_reprocess: options.AllowReprocess = False,
+    discard_undelivered: options.DiscardUndelivered = False,
+) -> None:
+    """Show what apply would change, and change nothing."""
+    from lyftctl.control import plan_file
+    from lyftctl.control.lifecycle import plan as planning
+    from lyftctl.views import plan as view
+
+    session = Session.of(ctx)
+    flags = consents.given(allow_reprocess=allow_reprocess, discard_undelivered=discard_undelivered)
+    if form == "markdown" and session.output.json:
+        ctx.fail("Give only one of --json and --format markdown.")
+    if deployment is None:
+        inputs = options.inputs(prefix, var_file, var)
+        made = planning.plan(session.state, path, inputs, destroy=destroy, prune=prune, allowed=flags)
+    else:
+        made = plan_of_deployment(ctx, deployment, flags)
+    document: dict[str, Any] = {**view.document(made), "saved": str(out) if out else None}
+    lines, impact_lines, breaches = list(view.review(made, flags)), [], []
+    if sample or show_events or max_impact is not None:
+        from lyftctl.control.lifecycle import impact
+        from lyftctl.views import impact as impact_view
+
+        # A terminal is the user's own. Markdown and JSON get posted and archived.
+        examples = impact_view.most_examples(show_events, private=form == "text" and not session.output.json)
+        impacts = impact.measure(session.state, made, sample or DEFAULT_SAMPLE, examples)
+        breaches = [] if max_impact is None else impact.breaches(impacts, max_impact)
+        document |= impact_view.document(impacts, breaches)
+        impact_lines = list(impact_view.report(impacts, breaches))
+    if out:
+        plan_file.save(made, out)
+    code = ExitCode.CHANGES if detailed_exitcode and made.has_changes else ExitCode.DONE
+    if form == "markdown":
+        from lyftctl.views import markdown
+
+        session.output.exact(markdown.comment(made, flags, lines, impact_lines, too_much=bool(breaches)))
+        raise typer.Exit(ExitCode.CHECK_FAILED if breaches else code)
+    lines = list(paragraphs([lines, impact_lines]))
+    if out:
+        lines += view.saved(made, out, session.output.state_options)
+    session.finish(document, lines, ok=not breaches, code=code)
+
+
+def show(
+    ctx: typer.Context,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="A saved plan. Default: the last one applied.")
+    ] = None,
+) -> None:
+    """Show a saved plan, or the last one applied."""
+    from lyftctl.control.lifecycle import observe
+    from lyftctl.control.lifecycle import plan as planning
+    from lyftctl.model.errors import LyftError
+    from lyftctl.views import plan as view
+
+    if file and (file.is_dir() or file.name.endswith(".lyft.yaml")):
+        hint = f"To see what would change, run `{shlex.join(['lyftctl', 'plan', str(file)])}`."
+        raise LyftError(f"{file} is not a saved plan", hint)
+    session = Session.of(ctx)
+    found = planning.show(session.state, file)
+    attempts = observe.last_attempts(session.state, found.plan)
+    document = {**view.document(found.plan), "stale": found.stale, "warnings": found.warnings}
+    lines = view.shown(found) if file else view.last_applied(found, attempts)
+    session.finish(document | {"operations": attempts}, lines)
+
+
+def plan_of_deployment(ctx: typer.Context, name: str, flags: list[str]) -> "Plan":
+    from lyftctl.control.lifecycle.versions import plan_deployment
+
+    if refused := options.given(ctx, "path", "var", "prefix", "var_file", "prune", "destroy"):
+        ctx.fail(f"{refused} cannot be given with --deployment.")
+    return plan_deployment(Session.of(ctx).state, name, allowed=flags)
