@@ -56,6 +56,8 @@ def apply(
         if refused := options.given(ctx, "prefix", "var", "var_file", "prune"):
             raise LyftError(f"{refused} cannot change a saved plan", plan_file.AGAIN)
         made = plan_file.read(path)
+        if not session.state_chosen:
+            plan_file.require_its_state(made, session.state)
     else:
         inputs = options.inputs(prefix, var_file, var)
         made = planning.plan(session.state, path, inputs, prune=prune, allowed=flags)

@@ -1,5 +1,6 @@
 """A plan on disk: JSON that a person can read, sealed with a digest of itself."""
 
+import shlex
 from pathlib import Path
 
 import msgspec
@@ -45,6 +46,14 @@ def read(path: Path) -> Plan:
     if plan.digest != _digest(document):
         raise LyftError(f"{path} has been edited since it was made: its digest does not match", AGAIN)
     return plan
+
+
+def require_its_state(plan: Plan, folder: Path) -> None:
+    """A first apply is stale in no state, so a forgotten --state would deploy it into a second one."""
+    for part in plan.deployments:
+        if part.state not in (None, str(folder.resolve())):
+            hint = f"Give the state to apply it to, as in --state {shlex.quote(str(part.state))}"
+            raise LyftError(f"this plan was made for the state at {part.state}, not for ./{folder}", hint)
 
 
 def _digest(document: dict[str, object]) -> str:

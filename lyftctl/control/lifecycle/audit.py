@@ -92,6 +92,8 @@ class _Look:
             why = "retained" if thing.retain else "it was there before"
             addresses = found if thing.kind == "file" else [thing.address]  # rotated files lie beside it
             return [Finding(thing.kind, address, "kept", why) for address in addresses]
+        if path and thing.address in self._record.left and os.listdir(path):
+            return self._folder(thing, path)
         if path and found == [thing.address] and (holder := self._claims.holder(path)):
             return [Finding(thing.kind, thing.address, "kept", f"it belongs to {holder}")]
         if path and thing.kind == "folder":

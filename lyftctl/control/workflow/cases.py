@@ -10,7 +10,7 @@ from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.reading import from_disk
 from lyftctl.control.workflow.schema import Count
 from lyftctl.control.workflow.validation import validate
-from lyftctl.engine.components.options import FieldName, LocalPath, Options
+from lyftctl.engine.components.options import FieldName, LocalPath, Options, in_words
 from lyftctl.engine.scripting.expressions import Expression
 from lyftctl.model import secrets
 from lyftctl.model.errors import LyftError
@@ -18,7 +18,7 @@ from lyftctl.model.rehearsal import CannedReply
 
 SUFFIX = ".test.yaml"
 Line = dict[str, Any] | str
-SecretName = Annotated[str, Field(pattern=f"^{secrets.NAME.pattern}$")]
+SecretName = Annotated[str, Field(pattern=f"^{secrets.NAME.pattern}$"), in_words("expected scope/name")]
 
 
 class Canned(Options):

@@ -221,7 +221,7 @@ class Checkpoints:
 
 RESTORE = (
     "Restore the state folder from a backup: without them, progress and ownership are unknown. "
-    "With no backup, run `lyftctl stop`, remove the folder that held them, and run `lyftctl destroy`."
+    "With no backup, stop the deployment, remove the folder that held them, and destroy it."
 )
 
 

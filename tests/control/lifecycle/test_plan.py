@@ -261,3 +261,10 @@ def test_numbers_keep_their_spelling_in_text_also_through_a_rollback(project):
     project.apply("--var-file", "vars.yaml", "--var", "version=2")
     project.run("rollback", "--auto-approve")
     assert "No changes" in project.run("plan", "--var-file", "vars.yaml", "--var", "version=1.10").text
+
+
+def test_a_first_plan_does_not_go_to_the_default_state_by_oversight(router):
+    router.run("plan", "--state", "../kept", "--out", "first.plan")
+    assert "was made for the state at" in router.run("apply", "first.plan", code=1).text
+    assert not (router / "state").exists()
+    router.run("apply", "--state", "../kept", "first.plan")
