@@ -5,6 +5,7 @@ from typing import Any
 
 from lyftctl.model.manifest import ComponentSpec, StepSpec, digest
 from lyftctl.model.plan import FieldChange
+from lyftctl.model.text import place
 
 
 def as_written(step: StepSpec) -> dict[str, Any]:
@@ -68,5 +69,4 @@ def _aligned(before: Any, after: Any) -> tuple[Any, Any]:
 
 
 def _spell(path: list[Any]) -> str:
-    parts = (f"[{max(part, ~part)}]" if isinstance(part, int) else f".{part}" for part in path)
-    return "".join(parts).removeprefix(".")
+    return place(max(part, ~part) if isinstance(part, int) else part for part in path)

@@ -1,27 +1,35 @@
 """What going from one manifest to another would lose, skip or read again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from lyftctl.control import ownership
-from lyftctl.control.backlogs import backlog_of, backlogs_of, unseen_inputs
+from lyftctl.control.backlogs import backlogs_of
 from lyftctl.control.executors import job_statuses
+from lyftctl.control.reprocessing import Reprocessing
 from lyftctl.engine.components.registry import OUTPUTS
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Backlog, Site
-from lyftctl.model.consents import ALLOW_REPROCESS, DISCARD_UNDELIVERED
+from lyftctl.model.consents import DISCARD_UNDELIVERED
 from lyftctl.model.ledger import in_edge, in_outbox
-from lyftctl.model.manifest import Manifest, StepSpec
+from lyftctl.model.manifest import Manifest
 from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.results import JobStatus
-from lyftctl.model.text import plural, size, some
+from lyftctl.model.text import plural
 
 
-def recount(site: Site, record: Deployment, manifest: Manifest, moves: Mapping[str, str]) -> list[Consent]:
-    """What the change needs consent for now, which may be more than when it was planned."""
+def of_change(
+    site: Site,
+    record: Deployment,
+    manifest: Manifest,
+    moves: Mapping[str, str],
+    backlogs: Mapping[str, Backlog] | None = None,
+) -> tuple[list[Consent], list[str]]:
+    """What needs consent just now, and a note of the events that can still drain. Plan and apply both ask."""
     after = replace(site, progress=site.progress.renamed(moves))
-    lost, _ = undelivered(after.progress, record, manifest, moves, job_statuses(site, record.manifest))
-    return [*lost, *reprocessing(site, record, manifest, moves, backlogs_of(after, manifest))]
+    lost, draining = undelivered(after.progress, record, manifest, moves, job_statuses(site, record.manifest))
+    backlogs = backlogs_of(after, manifest) if backlogs is None else backlogs
+    return [*lost, *Reprocessing(after, record, manifest, moves, backlogs).consents()], draining
 
 
 def unsendable(progress: Progress, manifest: Manifest | None) -> dict[str, int]:
@@ -66,54 +74,3 @@ def undelivered(
             )
             consents.append(Consent(DISCARD_UNDELIVERED, step, count, f"{message} would be lost", hint))
     return consents, draining
-
-
-def reprocessing(
-    site: Site, record: Deployment, after: Manifest, moves: Mapping[str, str], backlogs: Mapping[str, Backlog]
-) -> Iterator[Consent]:
-    old_steps, new_steps = record.manifest.steps(), after.steps()
-    changed = [
-        step
-        for name, step in old_steps.items()
-        if step.input
-        and name not in unseen_inputs(record.manifest.jobs)
-        and getattr(new_steps.get(moves.get(name, name)), "input", None) != step.input
-    ]
-    covered = {file for backlog in backlogs.values() for file in backlog.unread}
-    for old in changed:
-        left = {
-            name: count
-            for name, count in backlog_of(site, old).unread.items()
-            if count and name not in covered
-        }
-        if left:
-            message = (
-                f"step {old.name} would skip {size(sum(left.values()))} of unread input in {some(left, 3)}"
-            )
-            hint = f"To read it first, run `lyftctl start {record.name}` before this change."
-            yield Consent(ALLOW_REPROCESS, old.name, sum(left.values()), message, hint)
-        for name in _successors(old, new_steps, old_steps, moves):
-            resumed = replace(site, progress=site.progress.renamed({old.name: name}))
-            again = sum(backlogs[name].unread.values()) - sum(
-                backlog_of(resumed, new_steps[name]).unread.values()
-            )
-            if again > 0:
-                message = f"step {name} would re-read {size(again)} that step {old.name} has already read"
-                hint = f"If the step was renamed, give it `moved-from: {old.name}` to keep its progress."
-                yield Consent(ALLOW_REPROCESS, name, again, message, hint)
-
-
-def _successors(
-    old: StepSpec,
-    new_steps: Mapping[str, StepSpec],
-    old_steps: Mapping[str, StepSpec],
-    moves: Mapping[str, str],
-) -> list[str]:
-    """The other steps whose input is new or changed, and so may be what `old` used to read."""
-    return [
-        name
-        for name, step in new_steps.items()
-        if step.input
-        and name != moves.get(old.name, old.name)
-        and getattr(old_steps.get(name), "input", None) != step.input
-    ]

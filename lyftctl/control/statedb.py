@@ -42,6 +42,7 @@ MIGRATIONS = [
 ]
 """The statements that lead to each format version. Released ones never change: add another."""
 RESERVE_BYTES = 512 * 1024
+CLAIM_SECONDS = 120
 KEPT_OPERATIONS = 200
 """For each deployment."""
 RESTORE = "Restore the state folder from a backup. Starting afresh would forget what is deployed."
@@ -66,14 +67,14 @@ class State:
 
     @cached_property
     def anchor(self) -> Path:
-        """What the workflows' folders are relative to: this folder, unless it was moved without them."""
+        """What the workflows' folders are relative to: this folder, until it is moved without them."""
         for row in self._query("SELECT folder, anchor FROM place"):
-            folder, anchor = (Path(os.fsdecode(it)) for it in row)
-            if folder == self.folder:
-                return anchor
+            former, way = (Path(os.fsdecode(it)) for it in row)
+            near, far = (Path(os.path.normpath(it / way)) for it in (self.folder, former))
+            if (former / "state.db").exists():  # it has not moved, or this is a copy
+                return near
             records = self.deployments().values()
-            if not _shows_any(self.folder, records) and _shows_any(anchor, records):
-                return anchor
+            return far if _shows_any(far, records) and not _shows_any(near, records) else near
         return self.folder
 
     def run_folder(self, name: str, run_id: str) -> RunFolder:
@@ -211,7 +212,11 @@ class State:
     def claiming(self) -> Iterator[None]:
         """Held while a deployment checks and records its paths or versions, so that two cannot clash."""
         (self.folder / "locks").mkdir(parents=True, exist_ok=True)
-        while (descriptor := try_lock(self.folder / "locks" / ".claims")) is None:
+        path, deadline = self.folder / "locks" / ".claims", time.monotonic() + CLAIM_SECONDS
+        while (descriptor := try_lock(path)) is None:
+            if time.monotonic() > deadline:
+                hint = "Let the other command on this state finish, or end it, and try again."
+                raise LyftError(f"another command has held {path} for {CLAIM_SECONDS} s", hint)
             time.sleep(0.01)
         try:
             yield
@@ -231,7 +236,7 @@ class State:
     def _write(self) -> Iterator["Database"]:
         if not self.exists():
             self._create()
-        place = [os.fsencode(self.folder), os.fsencode(self.anchor)]
+        place = [os.fsencode(self.folder), os.fsencode(os.path.relpath(self.anchor, self.folder))]
         with self._connect() as connection, _transaction(connection) as db:
             db.execute("REPLACE INTO place VALUES (1, ?, ?)", place)
             yield db

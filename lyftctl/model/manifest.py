@@ -5,6 +5,7 @@ the checkout is.
 """
 
 import hashlib
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -152,3 +153,19 @@ class Manifest(Struct, frozen=True, omit_defaults=True):
 
     def steps(self) -> dict[str, StepSpec]:
         return {step.name: step for job in self.jobs for step in job.steps}
+
+    def fed_by(self, names: Collection[str]) -> set[str]:
+        """Every step that events reach from these."""
+        fed: set[str] = set()
+        for name, step in self.steps().items():  # each comes after those that it reads
+            if any(link.step in names or link.step in fed for link in step.links):
+                fed.add(name)
+        return fed
+
+    def feeding(self, names: Collection[str]) -> set[str]:
+        """Every step from which events reach these."""
+        feeding: set[str] = set()
+        for name, step in reversed(self.steps().items()):
+            if name in names or name in feeding:
+                feeding.update(link.step for link in step.links)
+        return feeding

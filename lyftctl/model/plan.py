@@ -86,6 +86,8 @@ class Consent(Struct, frozen=True):
     """Bytes re-read or skipped, or events discarded."""
     message: str
     hint: str
+    skips: bool = False
+    """It leaves input unread, as opposed to reading it again."""
 
 
 class Access(Struct, frozen=True):

@@ -94,7 +94,7 @@ class Outcome(Struct, frozen=True):
     ok: bool
     status: DeploymentStatus | None = None
     verification: Verification | None = None
-    """None if it was destroyed or detached, or has an endless job."""
+    """None if it was destroyed or detached, or has only endless jobs."""
     audit: Audit | None = None
 
 

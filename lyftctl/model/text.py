@@ -24,3 +24,8 @@ def some(names: Iterable[str], most: int = 10) -> str:
     listed = sorted(names)
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest
+
+
+def place(parts: Iterable[str | int]) -> str:
+    """The way to a value, such as `actions[0].filter`."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).removeprefix(".")

@@ -81,18 +81,11 @@ class Side:
             fate.events.setdefault((self._name(call.step), "call"), []).append(sent)
         unanswered = Counter(it.step for it in calls)
         fate.calls = set(map(self._name, unanswered))
-        fate.beyond = set(map(self._name, self._fed_by(set(unanswered))))
+        fate.beyond = set(map(self._name, self._manifest.fed_by(unanswered)))
         for step, counts in reply.result.counts.items():
             if counts.get(DEAD, 0) + counts.get(PORT + ERRORS_PORT, 0) > unanswered[step]:
                 fate.errors[self._name(step)] = _reason(reply, step)
         return fate
-
-    def _fed_by(self, steps: set[str]) -> set[str]:
-        fed: set[str] = set()
-        for name, step in self._steps.items():  # each comes after those that it reads
-            if any(link.step in steps or link.step in fed for link in step.links):
-                fed.add(name)
-        return fed
 
     def _renamed(self, event: Any) -> Any:
         """An error's record names its step, and a new name for that is no change to the data."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lyftctl.model.plan import FieldChange
+from lyftctl.model.text import place
 
 Field = tuple[str | int, ...]
 Leaves = dict[Field, str]
@@ -24,8 +25,7 @@ class Difference:
 
 
 def spell(field: Field) -> str:
-    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in field)
-    return "".join(parts).removeprefix(".") or "(line)"
+    return place(field) or "(line)"
 
 
 def varying(first: list[Any], second: list[Any]) -> set[Field]:

@@ -17,7 +17,7 @@ from lyftctl.control.lifecycle.jobs import start_jobs, stop_jobs, with_work
 from lyftctl.control.lifecycle.journal import Journal, Notify, journalled
 from lyftctl.control.lifecycle.observe import status_of
 from lyftctl.control.lifecycle.plan import why_stale
-from lyftctl.control.lifecycle.verify import finite_part, verification_of
+from lyftctl.control.lifecycle.verify import verification_of_finite
 from lyftctl.control.lifecycle.waiting import Waiter
 from lyftctl.control.observation import Observation
 from lyftctl.control.ownership import Claims
@@ -73,7 +73,7 @@ def apply(
         runs = []
         for part in (part for part in plan.deployments if commands[part.name] == "apply"):
             journal = held.enter_context(journalled(state, part.name, "apply", plan.digest, notify))
-            runs.append(_Run(journal, part, [*plan.allowed, *flags]))
+            runs.append(_Run(journal, part, plan.allowed, flags))
         if runs:
             state.keep_plan(plan)
         return Applied(outcomes + [run.finish(detach, deadline) for run in runs])
@@ -104,9 +104,13 @@ def _destroy_all(
 class _Run:
     """One deployment's apply. Making it starts the jobs, so that several deployments work at once."""
 
-    def __init__(self, journal: Journal, part: DeploymentPlan, allowed: Sequence[str]) -> None:
+    def __init__(
+        self, journal: Journal, part: DeploymentPlan, planned: Sequence[str], flags: Sequence[str]
+    ) -> None:
+        """`planned` are the consent flags in the plan, and `flags` those given now."""
         self._journal, self._part, self._state = journal, part, journal.state
-        self._record = self._switch(allowed)
+        self._planned, self._flags = planned, flags
+        self._record = self._switch()
         site = bare_site(self._state, self._record)
         jobs = self._record.manifest.jobs
         self._was_busy = any(not job.endless and executors.is_alive(site, job) for job in jobs)
@@ -121,13 +125,13 @@ class _Run:
                 start_jobs(self._journal, record, with_work(site_of(state, record), record))
                 self._waiter.wait(self._journal, record, deadline)
             if not all(job.endless for job in record.manifest.jobs):
-                verification = verification_of(state, finite_part(record))
+                verification = verification_of_finite(state, record)
         failed = [it.name for it in verification.checks if it.outcome == "failed"] if verification else []
         if failed:
             self._journal.remarks.append(f"checks failed: {some(failed)}")
         return Outcome(record.name, self._part.action, not failed, status_of(state, record), verification)
 
-    def _switch(self, allowed: Sequence[str]) -> Deployment:
+    def _switch(self) -> Deployment:
         """Stop what must stop, then record the new manifest. From then on, only forward."""
         state, part, journal = self._state, self._part, self._journal
         prior = state.deployment(part.name)
@@ -137,7 +141,7 @@ class _Run:
         if record:
             record = settle(journal, replace(record, source=replace(record.source, base=source.base)))
             if affected:
-                self._stop(record, source, affected, allowed)
+                self._stop(record, source, affected)
         with state.claiming():
             owned = self._observe(record, source).owned
             serial = (prior.serial if prior else 0) + (part.action != "none")
@@ -150,14 +154,16 @@ class _Run:
                 state.change(entries)
         return after
 
-    def _stop(self, record: Deployment, source: Source, jobs: list[JobSpec], allowed: Sequence[str]) -> None:
+    def _stop(self, record: Deployment, source: Source, jobs: list[JobSpec]) -> None:
         part, held = self._part, self._observe(record, source).held  # it refuses before anything is stopped
         edges = {edge.step for edge in ownership.retired_edges(held, part.manifest)}
         drain = [name for name in record.manifest.steps() if part.moves.get(name, name) in edges]
         stopped = stop_jobs(self._journal, record, jobs, drain)
         site = site_of(self._state, record)
-        recount = losses.recount(site, record, part.manifest, part.moves)
-        back_out_if_unapproved(self._journal, record, stopped, recount, part.consents, allowed)
+        recount, _ = losses.of_change(site, record, part.manifest, part.moves)
+        back_out_if_unapproved(
+            self._journal, record, stopped, recount, part.consents, self._planned, self._flags
+        )
         for job in jobs:
             executors.mark_stopped(site, job)
 
@@ -179,6 +185,10 @@ def _rebased(state: State, part: DeploymentPlan, record: Deployment | None) -> S
     """The workflow's folder goes with the state, unless the state is kept outside the checkout."""
     if record and base_of(state, record.source).exists():
         return replace(part.source, base=record.source.base)
-    if part.folder is not None and Path(part.folder, part.source.file).is_file():
-        return replace(part.source, base=os.path.relpath(Path(part.folder).resolve(), state.anchor))
+    places = [] if part.folder is None else [Path(part.folder)]
+    places.append(base_of(state, part.source))
+    places.append(Path(os.path.normpath(Path(part.state or "state", part.source.base))))  # as it was planned
+    for place in places:
+        if (place / part.source.file).is_file():
+            return replace(part.source, base=os.path.relpath(place.resolve(), state.anchor))
     return part.source

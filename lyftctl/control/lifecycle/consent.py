@@ -8,6 +8,7 @@ from lyftctl.control.lifecycle.journal import Journal
 from lyftctl.model.consents import DISCARD_UNDELIVERED
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.plan import Consent, Deployment
+from lyftctl.model.text import size
 
 
 def back_out_if_unapproved(
@@ -17,19 +18,28 @@ def back_out_if_unapproved(
     needed: list[Consent],
     planned: list[Consent],
     allowed: Sequence[str],
+    given_now: Sequence[str] = (),
 ) -> None:
-    approved: Counter[str] = Counter()
+    """A flag given now covers any skip, since a live input would outgrow every plan."""
+    approved: Counter[tuple[str, str]] = Counter()
     for consent in planned:
-        approved[consent.step] += consent.amount if consent.flag == DISCARD_UNDELIVERED else 0
+        approved[consent.flag, consent.step] += consent.amount
     problems = []
     for consent in needed:
-        if consent.flag not in allowed:
+        capped = consent.flag == DISCARD_UNDELIVERED or (consent.skips and consent.flag not in given_now)
+        if consent.flag not in (*allowed, *given_now):
             hint = f"Nothing was changed. {consent.hint} Or allow it with {consent.flag}."
             problems.append(Problem(consent.message, hint=hint))
-        elif consent.flag == DISCARD_UNDELIVERED and consent.amount > approved[consent.step]:
-            message = f"{consent.message}, but the plan showed {approved[consent.step]:,}"
-            hint = f"Nothing was changed. Run `lyftctl stop {record.name}`, then plan again."
-            problems.append(Problem(message, hint=hint))
+        elif capped and consent.amount > (most := approved[consent.flag, consent.step]):
+            problems.append(_more_than(most, consent, record))
     if problems:
         start_jobs(journal, record, stopped)
         raise LyftError(problems)
+
+
+def _more_than(most: int, consent: Consent, record: Deployment) -> Problem:
+    if consent.skips:
+        shown, advice = size(most), f"Plan again, or give {consent.flag} to apply"
+    else:
+        shown, advice = f"{most:,}", f"Run `lyftctl stop {record.name}`, then plan again"
+    return Problem(f"{consent.message}, but the plan showed {shown}", hint=f"Nothing was changed. {advice}.")

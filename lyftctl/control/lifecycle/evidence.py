@@ -54,14 +54,25 @@ class Evidence:
     id_field: str | None
     gaps: bool = False
     """Rotated files are gone, and they need not be the oldest."""
+    open_ended: bool = False
+    """Its present output cannot be read back, though an earlier one may."""
 
     @property
     def held(self) -> int:
         return sum(holding.events for holding in self.holdings)
 
     @property
+    def unproven(self) -> int:
+        """Delivered by the ledger's word alone."""
+        if not self.holdings:
+            return self.delivered
+        return (
+            max(0, self.delivered - self.held - self.rotated_away - self.vanished) if self.open_ended else 0
+        )
+
+    @property
     def total(self) -> int:
-        found = self.held + self.rotated_away + self.vanished if self.holdings else self.delivered
+        found = self.unproven + (self.held + self.rotated_away + self.vanished if self.holdings else 0)
         return self.discarded + (found if self.exact else min(found, self.delivered))
 
     @property
@@ -74,7 +85,7 @@ class Evidence:
 
     @property
     def complete(self) -> bool:
-        return self.readable and not (self.rotated_away or self.discarded)
+        return self.readable and not (self.rotated_away or self.discarded or self.unproven)
 
     def lines(self) -> Iterator[bytes]:
         for holding in self.holdings:

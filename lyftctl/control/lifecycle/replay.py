@@ -116,11 +116,8 @@ def _failed_again(site: Site, selection: _Selection) -> int:
 
 def _downstream(manifest: Manifest, first: Mapping[str, Request]) -> list[str]:
     """These steps and all that they feed, writers first."""
-    found: list[str] = []
-    for name, step in manifest.steps().items():
-        if name in first or any(link.step in found for link in step.links):
-            found.append(name)
-    return found
+    fed = manifest.fed_by(first)
+    return [name for name in manifest.steps() if name in first or name in fed]
 
 
 class _Run:

@@ -1,6 +1,6 @@
 """Checks that the ledger balances, and that what outputs really hold agrees with it and with `expect`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from lyftctl.control.deployments import find, require_progress, site_of
 from lyftctl.control.executors import job_statuses
 from lyftctl.control.lifecycle.evidence import Evidence, check, id_checks, name_differences
+from lyftctl.control.ownership import key
 from lyftctl.control.resources import KINDS, process
 from lyftctl.control.statedb import State
 from lyftctl.engine.components.registry import TRANSPORTS
@@ -16,10 +17,10 @@ from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.engine.storage.rotation import RotatedHolding
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.ledger import DELIVERED, DISCARDED, ROTATED_AWAY, VANISHED, Ledger, in_edge
-from lyftctl.model.manifest import Expect, Manifest
+from lyftctl.model.manifest import EDGE_KINDS, Expect, Manifest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import DEAD_LETTERS_CHECK, Check, JobStatus, Verification
-from lyftctl.model.text import plural
+from lyftctl.model.text import plural, some
 
 
 def verify(folder: Path, name: str | None) -> Verification:
@@ -46,29 +47,38 @@ def verification_of(state: State, record: Deployment) -> Verification:
     return Verification(record.name, ok, ledger, {step: it.total for step, it in outputs.items()}, checks)
 
 
-def finite_part(record: Deployment) -> Deployment:
+def verification_of_finite(state: State, record: Deployment) -> Verification:
     """What can be verified while endless jobs run on: their counts are still moving."""
     manifest, expect = record.manifest, record.manifest.expect
     jobs = [job for job in manifest.jobs if not job.endless]
     if len(jobs) == len(manifest.jobs):
-        return record
+        return verification_of(state, record)
     steps = {step.name for job in jobs for step in job.steps}
     outputs = {step: wanted for step, wanted in expect.outputs.items() if step in steps}
-    expect = replace(expect, inputs=None, outputs=outputs, partition=[])
+    finite = replace(manifest, jobs=jobs, expect=replace(expect, inputs=None, outputs=outputs, partition=[]))
     owned = [thing for thing in record.owned if thing.step in steps]
-    return replace(record, manifest=replace(manifest, jobs=jobs, expect=expect), owned=owned)
+    found = verification_of(state, replace(record, manifest=finite, owned=owned))
+    endless = some(job.name for job in manifest.jobs if job.endless)
+    why = f"{endless}: their outputs, and what `expect` says of them or of all input, are left to verify"
+    return replace(found, checks=[*found.checks, Check("endless jobs", "unchecked", why)])
 
 
 def _look_at_outputs(site: Site, record: Deployment) -> dict[str, Evidence]:
     holdings: dict[str, list[Holding]] = defaultdict(list)
+    in_use, gone = set(map(key, record.manifest.owned)), Counter[str]()
     for thing in record.owned:
         try:
             holding = KINDS[thing.kind].examine(site, thing)
         except (OSError, LyftError) as error:
             holding = Holding(0, None, [f"cannot read {thing.address}: {describe(error)}"])
+        if holding and holding.missing and key(thing) in in_use:
+            holding.faults.append(f"{thing.address} is missing; it held {plural(holding.missing, 'event')}")
+        elif holding:  # no job is left to account for a file that is no longer written
+            gone[thing.step] += holding.missing
         if holding:
             holdings[thing.step].append(holding)
     steps = [name for name, step in record.manifest.steps().items() if step.output]
+    holding_steps = {thing.step for thing in record.manifest.owned if thing.kind not in EDGE_KINDS}
     outputs = {}
     for step in dict.fromkeys([*steps, *holdings]):
         counts = site.progress.counts.get(step, {})
@@ -78,9 +88,10 @@ def _look_at_outputs(site: Site, record: Deployment) -> dict[str, Evidence]:
             delivered=counts.get(DELIVERED, 0),
             discarded=counts.get(DISCARDED, 0),
             rotated_away=counts.get(ROTATED_AWAY, 0) + away,
-            vanished=counts.get(VANISHED, 0),
+            vanished=counts.get(VANISHED, 0) + gone[step],
             id_field=record.manifest.expect.id,
             gaps=bool(away),
+            open_ended=step in steps and step not in holding_steps,
         )
     return outputs
 
@@ -142,11 +153,11 @@ def _output(site: Site, step: str, evidence: Evidence, expect: Expect) -> Iterat
             faults += name_differences(site, step, evidence)
         how = "as written" if evidence.exact else "at least once"
         yield check(title, faults, f"holds {plural(evidence.held, 'event')}, {how}")
-    elif evidence.delivered:
+    if evidence.unproven:
         yield Check(
             title,
             "unchecked",
-            f"{plural(evidence.delivered, 'event')} delivered; unproven at the destination",
+            f"{plural(evidence.unproven, 'event')} delivered; unproven at the destination",
         )
     if evidence.rotated_away:
         yield Check(

@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lyftctl.control import catalog
-from lyftctl.control.compiler import compile_workflow
 from lyftctl.control.deployments import alive, base_of, find, refuse_if_partly_destroyed
 from lyftctl.control.lifecycle.plan import new_run_id, plan_workflows, sealed
 from lyftctl.control.lifecycle.version_teardown import with_unapplied
@@ -31,7 +30,6 @@ def upsert(folder: Path, file: Path, inputs: Inputs = NO_INPUTS, read: Reader = 
     (workflow, files), *others = load_with_files(file, inputs, lambda _: new_run_id(), read)
     if others:
         raise LyftError(f"{file} holds several workflows", "Name one file.")
-    compile_workflow(workflow)
     snapshot = origin_of(workflow, files, inputs).snapshot
     base = os.path.relpath(workflow.base, state.anchor)
     draft = Draft(workflow.name, catalog.digest_of(snapshot), base, now())
@@ -65,7 +63,6 @@ def create(
     loaded = restore(snapshot, _base(state, name, chosen), inputs, new_run_id(), settings_in)
     if loaded.deployment != name:
         raise LyftError(f"these variables rename {workflow} to {loaded.name}", "Use --prefix for that.")
-    compile_workflow(loaded)
     with state.lock(name, "deployment create"), state.claiming():
         catalog.version(state, workflow, chosen.number)  # it may have been removed meanwhile
         record, prior = alive(state.deployment(name)), catalog.binding(state, name)

@@ -12,7 +12,7 @@ from lyftctl.control.workflow.reading import Reader, fetch
 from lyftctl.control.workflow.tree import Tree, Where, quoted, spelled
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.limits import MAX_WORKFLOW_BYTES
-from lyftctl.model.text import some
+from lyftctl.model.text import place, some
 
 MAX_SUGGESTIONS = 50
 """Each one looks through every name, so a file full of mistakes would take quadratic time."""
@@ -34,8 +34,7 @@ def chain(names: list[str]) -> str:
 
 
 def _spell(where: Where) -> str:
-    parts = (f"[{part}]" if isinstance(part, int) else "." + quoted(part).strip("`") for part in where)
-    return "".join(parts).removeprefix(".")
+    return place(part if isinstance(part, int) else quoted(part).strip("`") for part in where)
 
 
 class Document:

@@ -129,7 +129,6 @@ class _Loader:
             steps=steps,
             expect=expect,
             workers=heading.workers,
-            description=heading.description,
             egress=settings.egress,
             checkpoints=store.options() if store else None,
             document=document,

@@ -8,7 +8,7 @@ from lyftctl.control.workflow import settings
 from lyftctl.control.workflow.loader import Inputs, load
 from lyftctl.control.workflow.reading import from_disk
 from lyftctl.control.workflow.typed import Workflow
-from lyftctl.control.workflow.variables import flatten, storable
+from lyftctl.control.workflow.variables import flatten, revived, storable
 from lyftctl.model.errors import LyftError
 from lyftctl.model.versions import Origin, Snapshot
 
@@ -41,5 +41,6 @@ def restore(
             raise LyftError("it is not part of this version", "upsert with the same variables, and publish")
         return files[path]
 
-    (workflow,) = load(base / snapshot.file, inputs, lambda _: run_id, read)
+    given = Inputs(inputs.prefix, revived(inputs.variables))
+    (workflow,) = load(base / snapshot.file, given, lambda _: run_id, read)
     return workflow

@@ -73,14 +73,11 @@ class Workflow:
     steps: dict[str, Step]
     expect: Expect
     workers: int | None
-    description: str | None
     egress: list[str] | None
     checkpoints: dict[str, Any] | None
     """The settings' bucket, if any step is on a cluster."""
     document: Document = field(repr=False, compare=False)
 
-    def problem(self, step: str, message: str, hint: str | None = None, key: str | None = None) -> Problem:
-        """A problem on the line of a step, or of its key, such as `input` or `output.file.path`."""
-        where = self.steps[step].where if step in self.steps else ("steps",)
-        line = self.document.line((*where, *key.split(".")) if key else where)
-        return Problem(message, self.document.file, line, hint)
+    def problem(self, step: str, message: str) -> Problem:
+        """A problem on the line of a step."""
+        return Problem(message, self.document.file, self.document.line(self.steps[step].where))

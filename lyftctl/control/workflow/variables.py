@@ -12,6 +12,7 @@ from lyftctl.model import templates
 from lyftctl.model.errors import LyftError, Problem
 
 BUILT_IN = ("deployment", "run_id")
+AS_TYPED = "as typed"
 
 
 def read_variables(var_files: list[Path], assignments: list[str], read: Reader = from_disk) -> dict[str, Any]:
@@ -52,9 +53,16 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def storable(variables: Mapping[str, Any]) -> dict[str, Any]:
-    """Plain data. A number with a spelling of its own becomes text, as --var would give it."""
-    texts = {name: str(value) for name, value in variables.items() if isinstance(value, Spelled)}
-    return dict(json.loads(json.dumps({**variables, **texts})))
+    """Plain data, from which `revived` gets a number's own spelling back."""
+    typed = {name: {AS_TYPED: str(value)} for name, value in variables.items() if isinstance(value, Spelled)}
+    return dict(json.loads(json.dumps({**variables, **typed})))
+
+
+def revived(variables: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: Spelled(value[AS_TYPED]) if isinstance(value, dict) and AS_TYPED in value else value
+        for name, value in variables.items()
+    }
 
 
 def _from_file(file: Path, read: Reader) -> dict[str, Any]:

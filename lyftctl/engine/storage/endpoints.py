@@ -44,6 +44,8 @@ class Backlog:
     """Bytes by file, for every file that the input covers."""
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    passed_over: bool = False
+    """What the files hold now will never be read, since the input starts at their end."""
 
 
 @dataclass
@@ -56,6 +58,8 @@ class Holding:
     faults: list[str] = field(default_factory=list)
     exact: bool = True
     """False where delivery is at least once, or others write too: extra lines are then no fault."""
+    missing: int = 0
+    """Events in a file that is gone, which no job has accounted for."""
 
 
 @dataclass

@@ -80,8 +80,7 @@ def examine(base: Path, name: str, mark: FileMark) -> Holding:
     """Compare the file with what was committed to it."""
     path = locate(base / name, mark) or base / name
     if not path.is_file():
-        lost = [f"{name} is missing; it held {plural(mark.events, 'event')}"] if mark.events else []
-        return Holding(0, lambda: iter(()), lost)
+        return Holding(0, lambda: iter(()), missing=mark.events)
     end = mark.length if mark.may_hold_more else None
 
     def lines() -> Iterator[bytes]:

@@ -151,5 +151,5 @@ def examine(site: Site, name: str, live: Holding) -> Holding:
     away = tally.events - sum(file.events for file in found)
     readable = tally.json and live.lines is not None
     return RotatedHolding(
-        held + live.events, lines if readable else None, faults + live.faults, live.exact, away
+        held + live.events, lines if readable else None, faults + live.faults, live.exact, live.missing, away
     )

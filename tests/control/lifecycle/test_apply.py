@@ -210,4 +210,4 @@ def test_the_finite_jobs_are_verified_while_endless_ones_run_on(project):
     ]
     assert "apply flow: done (checks failed: expect once)" in project.run("journal").stdout
     project.append("once.jsonl", lines("e4"))
-    project.apply()
+    assert "Verified, with 1 unchecked" in project.apply().text

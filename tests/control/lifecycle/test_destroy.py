@@ -166,4 +166,21 @@ def test_it_says_so_when_the_workflows_folder_is_gone(project):
     project.copy_flow().rename(project / "old/flow.lyft.yaml")
     project.apply("old")
     (project / "old").rename(project / "new")
-    assert "If it was moved, its outputs went with it" in project.destroy(code=None).text
+    assert "If it was moved, its outputs went with it" in project.destroy().text
+    assert "if that was moved, so was this" in project.run("audit").text
+
+
+@pytest.mark.parametrize("state", ["state", "kept/state"])
+def test_a_copy_of_the_checkout_never_destroys_the_original(project, tmp_path, state):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow()
+    project.apply()
+    (project / "kept").mkdir()
+    (project / "state").rename(project / state)
+    project.apply("--state", state)
+    copy = shutil.copytree(project.root, tmp_path / "copy")
+    (copy / "flow.lyft.yaml").unlink()
+    if state == "state":
+        shutil.rmtree(copy / "out")
+    project.destroy("--state", state, cwd=copy)
+    assert project.ids() == ["e1"] and not (copy / "out").exists()

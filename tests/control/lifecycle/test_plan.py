@@ -244,10 +244,10 @@ def test_a_plan_is_known_by_its_content_whatever_it_is_called(router):
 
 def test_numbers_keep_their_spelling_in_text_also_through_a_rollback(project):
     project.write("in.jsonl", lines("e1"))
-    project.write("vars.yaml", "hash: 1234e56\nlist: [0.50]\n")
+    project.write("vars.yaml", "hash: 1234e56\nrate: 0.50\nlist: [0.50]\n")
     project.workflow("""
         name: flow
-        context: {version: 1.9, rate: 0.50}
+        context: {version: 1.9}
         input: {files: {path: in.jsonl, json: true, exclude: "*.bak"}}
         actions:
           - add:
@@ -268,3 +268,64 @@ def test_a_first_plan_does_not_go_to_the_default_state_by_oversight(router):
     assert "was made for the state at" in router.run("apply", "first.plan", code=1).text
     assert not (router / "state").exists()
     router.run("apply", "--state", "../kept", "first.plan")
+
+
+def readers(project, **inputs):
+    """Each feeds one output. A step is given by its `input`, or whole."""
+    steps = {name: it if "input" in it else {"input": it} for name, it in inputs.items()}
+    project.workflow(steps | {"write": {"from": list(steps), "output": to_file()}})
+
+
+@pytest.fixture
+def two_readers(project):
+    project.write("a.jsonl", lines("a1", "a2", "a3"))
+    project.write("b.jsonl", lines("b1"))
+    readers(project, a=files("a.jsonl"), b=files("b.jsonl"))
+    project.apply()
+    return project
+
+
+@pytest.mark.parametrize(
+    ("steps", "said"),
+    [
+        ({"all": {"moved-from": "a", "input": files("*.jsonl")}}, "all would re-read 12 bytes that step b"),
+        ({"a": files("a.jsonl"), "b": files("*.jsonl")}, "b would re-read 36 bytes that step a"),
+    ],
+)
+def test_taking_over_another_steps_files_needs_consent(two_readers, steps, said):
+    readers(two_readers, **steps)
+    assert said in two_readers.apply(code=1).text
+
+
+def test_a_step_that_comes_back_under_another_name_needs_consent(two_readers):
+    readers(two_readers, a=files("a.jsonl"))
+    two_readers.apply()
+    readers(two_readers, a=files("a.jsonl"), c=files("b.jsonl"))
+    assert "call the step b again" in two_readers.apply(code=1).text
+
+
+def test_reading_a_file_for_another_output_needs_no_consent(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow()
+    project.apply()
+    project.workflow(
+        {it: {"input": files(), "output": to_file(f"out/{it}.jsonl")} for it in ("copy", "more")}
+    )
+    assert "re-read" not in project.run("plan").text
+
+
+def test_a_successor_that_starts_at_the_end_skips_no_more_than_the_saved_plan_showed(two_readers):
+    two_readers.append("b.jsonl", lines("b2"))
+    readers(two_readers, a=files("a.jsonl"), c=files("b.jsonl", **{"start-at": "end"}))
+    assert "b would skip 12 bytes" in two_readers.apply(code=1).text
+    two_readers.run("plan", "--allow-reprocess", "--out", "skip.plan")
+    two_readers.append("b.jsonl", lines("b3"))
+    assert "but the plan showed 12 bytes" in two_readers.run("apply", "skip.plan", code=1).text
+    two_readers.run("apply", "skip.plan", "--allow-reprocess")
+
+
+def test_a_first_plan_for_another_state_still_writes_beside_its_workflow(project):
+    project.copy_flow(input=files(str(project.write("in.jsonl", lines("e1")))))
+    project.run("plan", "--out", "first.plan")
+    project.run("apply", "--state", "../other/state", "first.plan")
+    assert project.ids() == ["e1"]

@@ -83,3 +83,22 @@ def test_a_missing_state_or_name_is_never_all_clean(project):
         assert "no state" in project.run(command, code=1).text
     project.destroy("--if-exists")
     assert project.tree() == {}
+
+
+def test_a_file_that_is_no_longer_written_may_be_deleted(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow()
+    project.apply()
+    project.copy_flow(output=to_file("out/new.jsonl"))
+    project.apply()
+    (project / "out/events.jsonl").unlink()
+    assert "1 event in files that are gone" in project.run("verify").text
+
+
+def test_counts_go_on_when_an_output_becomes_one_that_cannot_be_read_back(project):
+    project.write("in.jsonl", lines("e1", "e2"))
+    project.copy_flow()
+    project.apply()
+    project.append("in.jsonl", lines("e3"))
+    project.copy_flow(output={"print": {}}, expect={"outputs": {"copy": 3}})
+    assert "1 event delivered; unproven" in project.apply().text

@@ -19,7 +19,7 @@ def test_a_job_file_is_a_workflow_of_one_step(loaded, tmp_path):
     workflow = loaded(JOB, prefix="p-")
     assert (workflow.name, workflow.deployment, list(workflow.steps)) == ("w", "p-w", ["w"])
     assert workflow.base == tmp_path.resolve()
-    assert workflow.problem("w", "no", key="output").line == 3
+    assert workflow.problem("w", "no").line == 1
 
 
 def test_a_folder_gives_its_workflows_and_they_share_the_variables(tmp_path):

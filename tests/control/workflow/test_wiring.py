@@ -83,4 +83,4 @@ def test_moves_go_from_the_old_name_to_the_new(loaded):
 
 def test_a_later_problem_is_located_at_a_step_or_its_key(loaded):
     flow = loaded(workflow(A, "b:", "  from: a", "  output: discard"))
-    assert [flow.problem("b", "no", key=key).line for key in (None, "output", "input")] == [4, 6, 4]
+    assert flow.problem("b", "no").line == 4

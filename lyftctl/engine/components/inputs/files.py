@@ -113,11 +113,12 @@ class Files(Input):
         return self.model_copy(update={"follow": False, "start_at": "beginning"}).open(context, step)
 
     def backlog(self, site: Site, step: str) -> Backlog:
-        backlog, options = Backlog(), self._read_options()
+        options = self._read_options()
+        backlog = Backlog(passed_over=options.skips_existing(site.progress, step))
         try:
             found = survey(self._selection(site), positions(site.progress, step))
             for file in found.files:
-                skipped = options.skips_existing(site.progress, step) or not options.is_old_enough(file)
+                skipped = backlog.passed_over or not options.is_old_enough(file)
                 backlog.unread[file.name] = 0 if skipped else _unread(site.base, file)
         except OSError as error:
             return Backlog(problems=[f"cannot read {describe(error)}"])
