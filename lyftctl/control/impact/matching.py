@@ -54,7 +54,12 @@ def _without(own: list[tuple[Any, Leaves]], others: list[tuple[Any, Leaves]]) ->
 
 
 def _leaves(event: Any, ignored: Container[Field] = ()) -> Leaves:
-    return {field: '"(varies)"' if field in ignored else json.dumps(it) for field, it in _walk(event, ())}
+    return {field: json.dumps(_varying(it) if field in ignored else it) for field, it in _walk(event, ())}
+
+
+def _varying(value: Any) -> str:
+    """The clock and chance change a value, but not its type."""
+    return "(a number that varies)" if type(value) in (int, float) else "(varies)"
 
 
 def _walk(value: Any, field: Field) -> Iterator[tuple[Field, Any]]:

@@ -33,8 +33,8 @@ KeyTemplate = Annotated[str, AfterValidator(_checked)]
 
 def by_origin(context: StepContext) -> Keys:
     """Each call of a step has keys of its own. They go by turn, so adding another action changes none."""
-    turn = next(context.turns)
-    return lambda batch, index: batch.key(index, f"{context.step}/call#{turn}")
+    call = f"{context.first_name or context.step}/call#{next(context.turns)}"
+    return lambda batch, index: batch.key(index, call)
 
 
 def by_template(template: str) -> Keys:

@@ -56,7 +56,10 @@ class Committer:
             step.name: context.progress.saved.get(step.name, {}).get(STATE) for step in context.job.steps
         }
         state = {step: value for step, value in saved.items() if value}
-        self._pool = Pool(Setup(context.job, context.run_id, context.base, state), context.log)
+        names = context.progress.first_names(step.name for step in context.job.steps)
+        self._pool = Pool(
+            Setup(context.job, context.run_id, context.base, state, first_names=names), context.log
+        )
         self._flights: deque[_Flight] = deque()
 
     def run(self) -> bool:

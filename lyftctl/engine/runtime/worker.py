@@ -123,6 +123,7 @@ class Setup:
     state: dict[str, bytes]
     """By step, as of the latest reply. A job that keeps state has one worker, so replies come in order."""
     replies: Mapping[str, list[CannedReply]] = field(default_factory=dict)
+    first_names: Mapping[str, str] = field(default_factory=dict)
 
 
 class Worker:
@@ -178,6 +179,7 @@ class Worker:
             self._setup.job.files,
             msgspec.json.decode(self._setup.state.get(step, b"{}")),
             replies=self._setup.replies.get(step),
+            first_name=self._setup.first_names.get(step),
             run_id=self._setup.run_id,
             job=self._setup.job.name,
             base=self._setup.base,

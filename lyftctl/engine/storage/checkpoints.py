@@ -30,6 +30,8 @@ CREATE INDEX dead_letters_by_step ON dead_letters (step, id);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+FIRST_NAME = "first-name"
+"""The mark of a step that has been renamed."""
 DEPLOYMENT = ""
 """Stands for the step in marks that belong to none."""
 
@@ -82,6 +84,12 @@ class Progress:
 
     def count(self, step: str, name: str) -> int:
         return self.counts.get(step, {}).get(name, 0)
+
+    def first_names(self, steps: Iterable[str]) -> dict[str, str]:
+        """What each was called before any rename. Idempotency keys are made from that."""
+        saved = ((step, self.mark(step, FIRST_NAME, str)) for step in self.saved)
+        known = {step: name for step, name in saved if name}
+        return {step: _first_name(known, step) for step in steps}
 
     def renamed(self, moves: Mapping[str, str]) -> "Progress":
         """As it will be once these steps have their new names."""
@@ -238,7 +246,21 @@ def _resolve(db: sqlite3.Connection, ids: list[int]) -> None:
         raise JobBlocked("a dead letter was replayed or discarded meanwhile, so nothing was changed")
 
 
+def _first_name(known: Mapping[str, str], step: str) -> str:
+    """A new step that takes a name which another once had must not share that one's keys."""
+    name = known.get(step, step)
+    while step not in known and name in known.values():
+        name += "'"
+    return name
+
+
 def _rename(db: sqlite3.Connection, old: str, new: str) -> None:
+    """It may be repeated, after a crash."""
+    rows = db.execute("SELECT step, value FROM marks WHERE key = ?", (FIRST_NAME,))
+    known = {step: msgspec.json.decode(value) for step, value in rows}
+    if old in known or new not in known:
+        name = msgspec.json.encode(_first_name(known, old))
+        db.execute("REPLACE INTO marks VALUES (?, ?, ?)", (old, FIRST_NAME, name))
     _add_counts(db, db.execute("SELECT ?, name, value FROM counts WHERE step = ?", (new, old)).fetchall())
     db.execute("DELETE FROM counts WHERE step = ?", (old,))
     db.execute("UPDATE OR REPLACE marks SET step = ? WHERE step = ?", (new, old))

@@ -1,25 +1,50 @@
 """Reads the files that are there now, to their ends, one at a time."""
 
+import time
 from collections import deque
+from pathlib import Path
 
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.storage.endpoints import Source, Taken
+from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.engine.storage.file_tracker import FileTracker, ReadOptions
+from lyftctl.engine.storage.lookalikes import Lookalikes
+from lyftctl.engine.storage.output_copies import originals_of
 from lyftctl.engine.storage.records import RecordReader, Rewritten
+from lyftctl.engine.storage.survey import Found, Survey
+
+PAUSE_SECONDS = 0.1
 
 
 class FileSource(Source):
-    def __init__(self, tracker: FileTracker, options: ReadOptions) -> None:
-        self._tracker, self._options = tracker, options
+    def __init__(self, tracker: FileTracker, selection: Selection, options: ReadOptions) -> None:
+        self._tracker, self._options, self._lookalikes = tracker, options, Lookalikes(selection)
         self._reader: RecordReader | None = None
         self._scan()
 
     def _scan(self) -> None:
-        begun = (file for file in self._tracker.scan().files if file.position.first)
+        self._awaits_copy = False
+        self._by_path: dict[Path, Found] = {}
+        begun = (file for file in self._tracker.scan(self._may_begin).files if file.position.first)
         self._queue = deque(file for file in begun if not file.finished and self._options.is_old_enough(file))
 
+    def _may_begin(self, file: Found, head: bytes, others: Survey) -> bool:
+        """Only a file that is named like a rotated copy waits, so that other twins cost no time."""
+        if not self._options.is_old_enough(file):
+            return False
+        self._by_path = self._by_path or {Path(it.name): it for it in others.files}
+        twins = [self._by_path[it] for it in originals_of(Path(file.name)) if it in self._by_path]
+        waits = self._lookalikes.must_wait(file, head, twins)
+        self._awaits_copy |= waits
+        return not waits
+
     def take(self, budget: int) -> Taken | None:
-        return self._tracker.taken(self._next_chunk(budget))
+        chunk = self._next_chunk(budget)
+        if chunk is None and self._awaits_copy:
+            time.sleep(PAUSE_SECONDS)
+            self._scan()
+            return self._tracker.taken(None) or Taken(None)  # nothing at all would mean the end
+        return self._tracker.taken(chunk)
 
     def _next_chunk(self, budget: int) -> Chunk | None:
         while self._queue:
@@ -37,7 +62,7 @@ class FileSource(Source):
         return None
 
     def exhausted(self) -> bool:
-        return not self._queue
+        return not (self._queue or self._awaits_copy)
 
     def unread_bytes(self) -> int:
         return self._tracker.unread_bytes(self._queue)

@@ -75,18 +75,18 @@ class FileTracker:
 
     def scan(
         self,
-        may_begin: MayBegin = lambda file, head, others: True,
+        may_begin: MayBegin,
         checked: Mapping[str, Stamp] = {},
         still_open: Collection[str] = (),
     ) -> Survey:
         """Every file in the answer has a generation. Those that may be read have `position.first` too."""
-        everyone, urgent = self._survey(checked), Commit()
+        everyone, urgent = self._survey(checked, still_open), Commit()
         found = self._share_of(everyone)
         self.damaged = {key: why for key, why in self.damaged.items() if key in self.known}
         self._refuse_unsavable_names(found)
         begun = []
         for file in found.files:
-            if file.position.first is None and file.stat.st_size:
+            if file.position.first is None and file.stat.st_size and not file.waits:
                 self._begin(file, everyone, may_begin)
                 begun.append(file)
             file.generation = file.generation or _new_generation(file)
@@ -116,11 +116,11 @@ class FileTracker:
     def _owns(self, generation: str) -> bool:
         return self._context.job.takes(generation.partition("-")[0])
 
-    def _survey(self, checked: Mapping[str, Stamp]) -> Survey:
+    def _survey(self, checked: Mapping[str, Stamp], still_open: Collection[str]) -> Survey:
         """It takes the other replicas' positions to tell their files' heirs from new files."""
         others = self._others()
         while True:
-            found = survey(self._selection, others | self.known, checked)
+            found = survey(self._selection, others | self.known, checked, still_open)
             before, others = others, self._others()
             if _registered(before) == _registered(others):  # else it may have met an heir and not known it
                 return found
@@ -159,9 +159,11 @@ class FileTracker:
     def _begin(self, file: Found, others: Survey, may_begin: MayBegin) -> None:
         with peek(self._selection, file.name, file.stat.st_ino) as content:
             head = content.read(0, WINDOW) if content else b""
-            if content and content.fault and not head:
+            if content is None or not (self._skipping or may_begin(file, head, others)):
+                return
+            if content.fault and not head:
                 self.damaged[file.name] = f"{file.name} is {content.fault}"
-            if content and head and (self._skipping or may_begin(file, head, others)):
+            if head:
                 _, born = identity(content.file.fileno()) or (0, 0)
                 file.position = replace(file.position, first=first_line(head), born=born)
 
@@ -205,6 +207,8 @@ class FileTracker:
         origin = reader.template.origin
         reader.position = self.known[origin.generation]
         chunk = reader.read(budget, complete, record_complete)
+        if chunk:
+            reader.position = replace(reader.position, read_at=time.time_ns())
         self.move(origin.generation, reader.position)
         if reader.content.fault:
             self.damaged[origin.generation] = f"{origin.path} is {reader.content.fault}"

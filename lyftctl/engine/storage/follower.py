@@ -5,13 +5,12 @@ import time
 from collections import deque
 from heapq import nlargest
 
-from msgspec.structs import replace
-
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.storage.endpoints import Source, Taken
 from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.engine.storage.file_tracker import FileTracker, ReadOptions
 from lyftctl.engine.storage.folder_watch import FolderWatch
+from lyftctl.engine.storage.lookalikes import Lookalikes, is_fresh, quiet_for
 from lyftctl.engine.storage.positions import WINDOW, Stamp, first_line, stamp
 from lyftctl.engine.storage.records import RecordReader, Rewritten
 from lyftctl.engine.storage.survey import Found, Survey, peek
@@ -20,7 +19,6 @@ OPEN_FILES = 32
 """The newest files are held open, so that they can be finished even if they are deleted."""
 GRACE_SECONDS = 5
 """How long a deleted file, or one moved to another folder, is watched for late writes."""
-LOOKALIKE_SECONDS, LONGEST_LOOKALIKE_SECONDS = 10, 600
 SCAN_SECONDS, LONGEST_SCAN_SECONDS = 0.25, 30
 IDLE_SHARE, BUSY_SHARE = 0.003, 0.1
 """How much of the time may go to scanning, when nothing is heard of a change and when something is."""
@@ -39,7 +37,7 @@ class Follower(Source):
         self._queue: deque[str] = deque()
         self._checked: dict[str, Stamp] = {}
         self._caught_up: dict[str, Stamp] = {}
-        self._held_since: dict[int, float] = {}
+        self._lookalikes = Lookalikes(selection)
         self._notes: list[str] = []
         self._heard, self._scanned_at, self._scan_cost = True, 0.0, 0.0
         self._scan()
@@ -122,17 +120,15 @@ class Follower(Source):
 
     def _may_begin(self, file: Found, head: bytes, others: Survey) -> bool:
         """Wait for a whole first line. Wait too while the file looks like a copy that is being made."""
-        if b"\n" not in head and len(head) < WINDOW and _quiet_for(file.stat) < LOOKALIKE_SECONDS:
+        if b"\n" not in head and len(head) < WINDOW and is_fresh(file):
             return False
         if self._twins is None:
             self._twins = {}
             for other in others.files:
                 self._twins.setdefault(other.position.first or self._first_line(other), []).append(other)
-        twins, now = self._twins.setdefault(first_line(head), []), time.monotonic()
-        since = self._held_since.pop(file.stat.st_ino, now)
-        fresh = _quiet_for(file.stat) < LOOKALIKE_SECONDS and now - since < LONGEST_LOOKALIKE_SECONDS
-        if fresh and any(self._is_copy(file, head, twin) for twin in twins):
-            self._held_since[file.stat.st_ino], self._heard = since, True
+        twins = self._twins.setdefault(first_line(head), [])
+        if self._lookalikes.must_wait(file, head, twins):
+            self._heard = True
             return False
         twins.append(file)
         return True
@@ -143,19 +139,6 @@ class Follower(Source):
             return None
         with peek(self._selection, file.name, file.stat.st_ino) as content:
             return first_line(content.read(0, WINDOW)) if content else None
-
-    def _is_copy(self, file: Found, head: bytes, twin: Found) -> bool:
-        """When in doubt, yes: the next scan will know."""
-        with (
-            peek(self._selection, file.name, file.stat.st_ino) as copy,
-            peek(self._selection, twin.name, twin.stat.st_ino) as original,
-        ):
-            if copy is None or original is None:
-                return True
-            start = 0 if copy.compressed or original.compressed else max(0, file.stat.st_size - WINDOW)
-            end = copy.read(start, WINDOW)
-            same = original.read(0, len(head)) == head and original.read(start, len(end)) == end
-            return same or not twin.position.fits(original)
 
     def _reader(self, generation: str) -> RecordReader | None:
         if generation not in self._readers and (reader := self._tracker.open(self._files[generation])):
@@ -174,19 +157,16 @@ class Follower(Source):
             if reader is None:
                 raise Rewritten
             stat = reader.content.stat()
-            idle = time.time() - stat.st_mtime
-            over = departed and (_quiet_for(stat) if stat.st_nlink else idle) >= GRACE_SECONDS
-            settled = idle >= self._options.record_timeout
+            over = departed and quiet_for(stat) >= GRACE_SECONDS  # a rename or an unlink counts as a change
+            settled = time.time() - stat.st_mtime >= self._options.record_timeout
             chunk = self._tracker.read(reader, budget, over or reader.content.compressed, settled)
         except Rewritten:
             self._checked.pop(generation, None)
             chunk, over = None, True
         else:
-            if chunk:
-                self._tracker.move(generation, replace(reader.position, read_at=time.time_ns()))
-            elif settled or not self._options.start_pattern:
+            if not chunk and (settled or not self._options.start_pattern):
                 self._caught_up[generation] = stamp(stat)
-            else:
+            elif not chunk:
                 self._heard = True  # come back for the last record
             if chunk and (over or reader.content.compressed or reader.position.offset < file.stat.st_size):
                 return chunk
@@ -195,7 +175,3 @@ class Follower(Source):
         if reader and (over or reader.content.fault or (len(self._readers) > OPEN_FILES and not departed)):
             self._release(generation)
         return chunk
-
-
-def _quiet_for(stat: os.stat_result) -> float:
-    return time.time() - stat.st_ctime

@@ -43,9 +43,11 @@ class Position(Struct, frozen=True, omit_defaults=True):
     """The file's size and change time when it was read to its end."""
     first: tuple[int, int] | None = None
     """The length and hash of its first line. None until it is begun."""
+    codec: str | None = None
+    """Kept only if the file starts with a hole, where it cannot be told again."""
     born: int = 0
     read_at: int = 0
-    """When it was last read while followed. Like `born`, in nanoseconds since 1970."""
+    """When it was last read. Like `born`, in nanoseconds since 1970."""
     gone_since: float | None = None
     truncated: bool = False
     """The file is still there, but with other bytes."""

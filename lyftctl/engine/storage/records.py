@@ -47,8 +47,10 @@ class RecordReader:
     def __post_init__(self) -> None:
         head = self.content.read(0, 4)
         self._has_hole = head == HOLE
-        self._codec = codec_for(b"" if self._has_hole else head, self.encoding)
-        self._newline = "\n".encode(self._codec)
+        self._use(self.position.codec or codec_for(b"" if self._has_hole else head, self.encoding))
+
+    def _use(self, codec: str) -> None:
+        self._codec, self._newline = codec, "\n".encode(codec)
 
     def read(self, budget: int, complete: bool, record_complete: bool = False) -> Chunk | None:
         """The next lines, moving the position past them.
@@ -153,6 +155,8 @@ class RecordReader:
         reason = (
             f"this is the rest of line {origin.line - 1}, which was read while it was being written; "
             "set `follow` or `min-age` for a file that is in use"
+            if origin.line > 1
+            else "this is the rest of a line that copytruncate cut in two; its start ends the rotated copy"
         )
         failed = Failed(self.template.step, reason, replace(origin, length=len(rest)))
         try:
@@ -193,15 +197,20 @@ class RecordReader:
         return replace(self.template, origin=origin, rejects=[reject])
 
     def _skip_hole(self) -> None:
-        end, checksum, length = self.position.offset, self.position.checksum, MIB
+        before, length = self.position, MIB
+        end, checksum = before.offset, before.checksum
         while length == MIB:
             data = self.content.read(end, MIB)
             length = MIB if data == bytes(MIB) else len(data) - len(data.lstrip(b"\0"))
-            length -= length % len(self._newline)
+            if length < len(data):  # the NULs that belong to a wide character stay
+                text = end + length
+                self._use(codec_for(self.content.read(text + -text % 4, 4), self.encoding))
+                self.position = replace(self.position, codec=self._codec)
+                length -= text % len(self._newline)
             end, checksum = end + length, zlib.crc32(data[:length], checksum)
-        if end > self.position.offset:
+        if end > before.offset:
             self._jump(end, checksum)
-            self.position = replace(self.position, unterminated=False)
+            self.position = replace(self.position, unterminated=before.unterminated)
 
     def _jump(self, offset: int, checksum: int) -> None:
         head = self.content.read(0, WINDOW)

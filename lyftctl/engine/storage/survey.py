@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from lyftctl.engine.storage.content import PACKERS, Content
 from lyftctl.engine.storage.disk import identity, names_by_inode
 from lyftctl.engine.storage.file_selection import Selection
+from lyftctl.engine.storage.output_copies import originals_of
 from lyftctl.engine.storage.positions import WINDOW, Position, Stamp, fingerprint, stamp
 from lyftctl.model.limits import MIB
 
@@ -33,6 +34,8 @@ class Found:
     """None for a file that has not been seen before."""
     already_read: bool = False
     """A copy that was made before the last read of its original, and so ends before the position."""
+    waits: bool = False
+    """It may inherit from a deleted file that is still being read through its descriptor."""
 
     @property
     def finished(self) -> bool:
@@ -67,9 +70,14 @@ def peek(selection: Selection, name: str, inode: int) -> Iterator[Content | None
             content.file.close()
 
 
-def survey(selection: Selection, known: Mapping[str, Position], checked: Mapping[str, Stamp] = {}) -> Survey:
+def survey(
+    selection: Selection,
+    known: Mapping[str, Position],
+    checked: Mapping[str, Stamp] = {},
+    still_open: Collection[str] = (),
+) -> Survey:
     """`checked` spares a second look at files that have not changed since their position last fitted."""
-    look = _Look(selection, known, checked)
+    look = _Look(selection, known, checked, still_open)
     look.claim_by_inode()
     look.find_renamed()
     look.inherit()
@@ -78,9 +86,13 @@ def survey(selection: Selection, known: Mapping[str, Position], checked: Mapping
 
 class _Look:
     def __init__(
-        self, selection: Selection, known: Mapping[str, Position], checked: Mapping[str, Stamp]
+        self,
+        selection: Selection,
+        known: Mapping[str, Position],
+        checked: Mapping[str, Stamp],
+        still_open: Collection[str],
     ) -> None:
-        self._selection, self._checked = selection, checked
+        self._selection, self._checked, self._still_open = selection, checked, still_open
         self.found = [Found(name, it, Position(name, it.st_ino)) for name, it in selection.files().items()]
         # One that has not begun fits any bytes, so it chooses last.
         self.gone = dict(sorted(known.items(), key=lambda item: item[1].first is None))
@@ -163,10 +175,17 @@ class _Look:
         recent = old.gone_since is None or time.time() - old.gone_since < COPY_SECONDS
         if (same_file and old.truncated) or not (same_file or recent or content.compressed):
             return False
+        if generation in self._still_open and not old.truncated:  # its writer may not have let go yet
+            file.waits = content.compressed or old.fits(content)
+            return file.waits
         if not old.fits_throughout(content):
-            if not (recent and 0 < born <= old.read_at and _is_outrun_copy(file.name, content, old)):
+            # An archive is born later than the copy in it, but keeps that copy's time.
+            made = min(born or file.stat.st_mtime_ns, file.stat.st_mtime_ns) if content.compressed else born
+            if not (recent and 0 < made <= old.read_at and _is_outrun_copy(file.name, content, old)):
                 return False
             file.already_read, old = True, Position(file.name, inode, first=old.first)
+        if old.truncated and not content.compressed and _ends_within_a_line(content):
+            self._mark_as_torn(old.inode)
         del self.gone[generation]
         if file.generation:
             self.gone[file.generation] = file.position
@@ -176,17 +195,27 @@ class _Look:
         )
         return True
 
+    def _mark_as_torn(self, inode: int) -> None:
+        """A writer that flushes by blocks goes on, after the truncation, with the rest of that line."""
+        for file in self.found:
+            if file.stat.st_ino == inode and file.position.first is None:
+                file.position = replace(file.position, unterminated=True)
+
+
+def _ends_within_a_line(content: Content) -> bool:
+    end = content.read(max(0, content.stat().st_size - 4), 4).rstrip(b"\0")
+    return not end.endswith((b"\n", b"\r"))
+
 
 def _is_outrun_copy(name: str, content: Content, old: Position) -> bool:
     """It ends before the position, so no hash can prove it. All else must point to a rotation."""
     was_rotated = old.truncated or (content.compressed and not old.path.endswith(tuple(PACKERS)))
     head = content.read(0, WINDOW)
-    return (
-        was_rotated
-        and _family(name) == _family(old.path)
-        and (len(head) < WINDOW or fingerprint(head) == old.head)
-        and not (content.read(old.offset - 1, 1) or content.fault)
-    )
+    if len(head) == WINDOW:
+        looks_right = _family(name) == _family(old.path) and fingerprint(head) == old.head
+    else:
+        looks_right = Path(old.path) in originals_of(Path(name))
+    return was_rotated and looks_right and not (content.read(old.offset - 1, 1) or content.fault)
 
 
 def _family(name: str) -> str:

@@ -101,3 +101,11 @@ def test_hostile_text_stays_in_its_fence_and_the_comment_fits(project):
 
 def test_a_named_deployment_takes_no_path(project):
     assert "PATH cannot be given" in project.run("plan", ".", "--deployment", "x", code=1).text
+
+
+def test_a_field_that_varies_is_still_seen_to_change_its_type(project):
+    project.write("in.jsonl", lines(*numbered(5)))
+    project.copy_flow(actions=[{"script": {"let": {"mark": "uuid()"}}}])
+    project.apply()
+    project.copy_flow(actions=[{"script": {"let": {"mark": "tonumber(uuid():sub(1, 8), 16)"}}}])
+    assert impact(project)[0]["affected"] == 5

@@ -9,7 +9,7 @@ import shutil
 
 import pytest
 
-from tests.support.project import files, lines, numbered
+from tests.support.project import eventually, files, lines, numbered
 
 
 def read(project, content, code=0, **options):
@@ -182,3 +182,17 @@ def test_the_rest_of_a_half_written_line_is_not_taken_for_a_line(project):
     assert project.ids(field="_raw") == ["one", "paid 2", "three"]
     (letter,) = project.dead_letters()
     assert letter.raw == "500" and "the rest of line 2" in letter.reason
+
+
+def test_a_run_during_compression_waits_for_it_and_repeats_nothing(project):
+    project.write("app.log.1", lines("e1"))
+    project.copy_flow(input=files("app.log*"))
+    project.apply()
+    project.append("app.log.1", lines("e2"))
+    project.write("app.log.1.gz", gzip.compress(lines("e1", "e2").encode()))
+    project.run("start")
+    eventually(lambda: len(project.ids()) > 1)
+    (project / "app.log.1").unlink()
+    project.wait_for("copy", "finished")
+    project.apply()
+    assert project.ids() == ["e1", "e2"]

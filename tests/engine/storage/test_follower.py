@@ -9,7 +9,7 @@ import pytest
 
 from lyftctl.engine.components.inputs.files import Files
 from lyftctl.engine.pipeline.decoding import decode
-from lyftctl.engine.storage import follower
+from lyftctl.engine.storage import follower, lookalikes
 from lyftctl.engine.storage.checkpoints import Checkpoints
 from lyftctl.engine.storage.endpoints import JobContext
 from lyftctl.engine.storage.run_folder import RunFolder
@@ -32,17 +32,17 @@ class Tail:
         context = JobContext(self.project.root, run, "r", progress, JobSpec("j", []), self.checkpoints, print)
         self.source = self.input.open(context, "read")
 
-    def read(self):
-        """The lines that are new."""
-        found = []
+    def chunks(self):
         for _ in range(2):
             self.source._scan()
             while taken := self.source.take(1 << 16):
                 self.checkpoints.commit(taken.changes)
-                found += (
-                    [event["_raw"] for event in decode(taken.chunk, "r")[0].events] if taken.chunk else []
-                )
-        return found
+                if taken.chunk:
+                    yield taken.chunk
+
+    def read(self):
+        """The lines that are new."""
+        return [event["_raw"] for chunk in self.chunks() for event in decode(chunk, "r")[0].events]
 
 
 @pytest.fixture
@@ -101,7 +101,8 @@ def test_a_copy_that_the_reader_has_outrun_is_not_read_again(project, tail):
     assert log.read() == []
 
 
-def test_an_archive_that_is_being_written_waits_for_its_original_to_go(project, tail):
+def test_an_archive_that_is_being_written_waits_for_its_original_to_go(project, tail, monkeypatch):
+    monkeypatch.setattr(follower, "GRACE_SECONDS", 0)
     text = "".join(f"{id}\n" for id in numbered(5000))
     log = tail(content=text)
     assert len(log.read()) == 5000
@@ -119,7 +120,7 @@ def test_files_that_only_start_alike_are_read_at_once_and_true_copies_later(proj
     project.write("app.log.b", "banner\ne2\n")
     shutil.copy(project / "app.log", project / "app.log.c")
     assert log.read() == ["banner", "e2"]
-    monkeypatch.setattr(follower, "LOOKALIKE_SECONDS", 0)
+    monkeypatch.setattr(lookalikes, "QUIET_SECONDS", 0)
     assert log.read() == ["banner", "e1"]
 
 
@@ -272,3 +273,54 @@ def test_a_writer_that_keeps_its_offset_is_followed_through_copytruncate(project
             os.truncate(project / "app.log", 0)
             assert log.read() == []
     assert log.source.notes() == []
+
+
+def test_late_writes_to_a_log_that_was_compressed_and_deleted_arrive(project, tail, monkeypatch):
+    monkeypatch.setattr(follower, "GRACE_SECONDS", 3600)
+    log = tail()
+    with (project / "app.log").open("ab", buffering=0) as writer:
+        os.utime(project / "app.log", (0, 0))
+        assert log.read() == ["e1"]
+        project.write("app.log.1.gz", gzip.compress(b"e1\n"))
+        (project / "app.log").unlink()
+        assert log.read() == []
+        writer.write(b"e2\n")
+        assert log.read() == ["e2"]
+    monkeypatch.setattr(follower, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(lookalikes, "QUIET_SECONDS", 0)
+    assert log.read() + log.read() == [] and log.source.notes() == []
+
+
+def test_an_outrun_copy_is_known_even_if_it_is_archived_while_the_job_is_down(project, tail, monkeypatch):
+    log = tail()
+    log.read()
+    copied = shutil.copy(project / "app.log", project / "copy").stat().st_mtime_ns
+    project.append("app.log", "e2\n")
+    assert log.read() == ["e2"]
+    project.write("app.log", "e3\n")
+    os.utime(project.write("app.log.1.gz", gzip.compress(b"e1\n")), ns=(copied, copied))
+    monkeypatch.setattr(lookalikes, "QUIET_SECONDS", 0)
+    log.restart()
+    assert log.read() == ["e3"]
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-be"])
+@pytest.mark.parametrize("hole", [4, 5, 1 << 20])
+def test_text_after_a_hole_keeps_its_encoding(project, tail, codec, hole):
+    log = tail(content=("\0" * hole + "first\n中\n").encode(codec))
+    assert log.read() == ["first", "中"]
+    log.restart()
+    project.append("app.log", "中文\n".encode(codec))
+    assert log.read() == ["中文"]
+
+
+def test_the_rest_of_a_line_that_copytruncate_cut_is_not_taken_for_a_line(project, tail):
+    log = tail(content="e1\npaid 2")
+    assert log.read() == ["e1"]
+    shutil.copy(project / "app.log", project / "app.log.1")
+    project.write("app.log", "")
+    log.read()
+    project.append("app.log", "500\ne3\n")
+    (chunk,) = log.chunks()
+    batch, (failure,) = decode(chunk, "r")
+    assert batch.events == [{"_raw": "e3"}] and failure.raw == "500" and "copytruncate" in failure.reason

@@ -107,7 +107,7 @@ class Files(Input):
         if context.job.placement and not (self.follow or self.allow_empty):  # plan cannot see a node's files
             self._require_a_file(context, step)
         tracker = FileTracker(context, step, selection, options)
-        return Follower(tracker, selection, options) if self.follow else FileSource(tracker, options)
+        return (Follower if self.follow else FileSource)(tracker, selection, options)
 
     def sample(self, context: JobContext, step: str) -> Source:
         return self.model_copy(update={"follow": False, "start_at": "beginning"}).open(context, step)

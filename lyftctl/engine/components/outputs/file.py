@@ -44,7 +44,7 @@ class File(Output):
     """What to do with a file that this deployment did not create. One that is appended to is never
     cut back or removed, so a crash may repeat lines in it."""
     input_field: FieldName | None = None
-    """Write this field as the line, in place of the whole event."""
+    """Write this field as the line, in place of the whole event. Newlines in it are written as they are."""
     rotate: Rotate | None = None
     """Set the file aside by age or size, and go on in a new one. `events.jsonl` becomes
     `events.NUMBER-TIME-RUN-EVENTS-HASH.jsonl`, which verify still checks and destroy removes."""

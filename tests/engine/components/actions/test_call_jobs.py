@@ -4,7 +4,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.calls import Gauge, call, echo, seen
-from tests.support.project import eventually, lines, numbered
+from tests.support.project import eventually, files, lines, numbered
 
 BIG = '{"id":9007199254740993,"u":18446744073709551615,"ns":1700000000123456789,"f":2.0,"a":[],"n":null}\n'
 
@@ -121,3 +121,24 @@ def test_a_service_that_takes_longer_than_a_chunk_should_still_gets_every_slot(p
     project.apply("--detach")
     eventually(lambda: gauge.most >= 8)
     assert gauge.most == 8
+
+
+def test_a_key_outlasts_renames_and_a_step_that_takes_the_old_name_has_its_own(project, serve):
+    server = serve(lambda request: 400)
+    project.write("in.jsonl", lines("e1"))
+    caller = {"from": "read", "actions": [call(server.url)], "output": {"discard": {}}}
+
+    def deploy(**callers):
+        project.workflow({"read": {"input": files()}, **callers})
+        project.apply(code=3)
+
+    deploy(a=caller)
+    deploy(b=caller | {"moved-from": "a"})
+    project.apply(code=3)
+    deploy(c=caller | {"moved-from": "b"})
+    project.run("dead-letters", "replay", code=3)
+    first, replayed = (request.headers["Idempotency-Key"] for request in server.requests)
+    assert first == replayed
+    project.append("in.jsonl", lines("e2"))
+    deploy(c=caller, a=caller)
+    assert len({request.headers["Idempotency-Key"] for request in server.requests[2:]}) == 2
