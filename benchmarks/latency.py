@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 from contenders import LYFTCTL, timed, write_workflow
 
-LINES, IDLE_SECONDS = 40, 15
+LINES, IDLE_SECONDS = 100, 15
 STEPS = {
     "read": {"input": {"files": {"path": "in.jsonl", "json": True, "follow": True}}},
     "write": {
