@@ -51,8 +51,8 @@ def read(path: Path) -> Plan:
 def require_its_state(plan: Plan, folder: Path) -> None:
     """A first apply is stale in no state, so a forgotten --state would deploy it into a second one."""
     for part in plan.deployments:
-        if part.state not in (None, str(folder.resolve())):
-            hint = f"Give the state to apply it to, as in --state {shlex.quote(str(part.state))}"
+        if part.state and Path(part.state).resolve() != folder.resolve():
+            hint = f"Give the state to apply it to, as in `--state {shlex.quote(part.state)}`."
             raise LyftError(f"this plan was made for the state at {part.state}, not for ./{folder}", hint)
 
 

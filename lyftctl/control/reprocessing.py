@@ -1,7 +1,9 @@
 """The input that a change would leave unread, or read a second time. It goes file by file."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import msgspec
 
@@ -44,34 +46,48 @@ class Reprocessing:
         before, after = (steps[name].input if name in steps else None for steps in (self._old, self._new))
         return before != after
 
+    def _files(self, backlog: Backlog) -> set[str]:
+        return set(map(self._real, backlog.unread))
+
+    def _real(self, file: str) -> str:
+        return os.path.realpath(self._site.base / file)
+
+    @cached_property
+    def _still_read(self) -> set[str]:
+        return {file for it in self._backlogs.values() if not it.passed_over for file in self._files(it)}
+
     def _skipped(self, old: StepSpec) -> Iterator[Consent]:
-        left = {
-            file: count
-            for file, count in backlog_of(self._site, old).unread.items()
-            if count and not any(file in it.unread and not it.passed_over for it in self._backlogs.values())
-        }
+        backlog = backlog_of(self._site, old)
+        unread = (backlog.unread | backlog.held_back).items()
+        left = {file: count for file, count in unread if count and self._real(file) not in self._still_read}
         if amount := sum(left.values()):
             message = f"step {old.name} would skip {size(amount)} of unread input in {some(left, 3)}"
             hint = f"To read it first, run `lyftctl start {self._name}` before this change."
             yield Consent(ALLOW_REPROCESS, old.name, amount, message, hint, skips=True)
 
     def _read_again(self, name: str) -> Iterator[Consent]:
-        unread, progress = self._backlogs[name].unread, self._site.progress
-        for other in self._earlier_readers(name):
+        had = self._files(backlog_of(self._site, self._old[name])) if name in self._old else set()
+        gained = {file: it for file, it in self._backlogs[name].unread.items() if self._real(file) not in had}
+        progress = self._site.progress
+        for other, its_own in self._earlier_readers(name) if any(gained.values()) else ():
             its_progress = replace(progress, saved={name: progress.saved[other]})
             resumed = backlog_of(replace(self._site, progress=its_progress), self._new[name]).unread
-            if again := sum(max(0, count - resumed.get(file, count)) for file, count in unread.items()):
+            taken = (file for file in gained if self._real(file) not in its_own)
+            if again := sum(max(0, gained[file] - resumed.get(file, gained[file])) for file in taken):
                 message = f"step {name} would re-read {size(again)} that step {other} has already read"
                 yield Consent(ALLOW_REPROCESS, name, again, message, self._how_not_to(other))
 
-    def _earlier_readers(self, name: str) -> Iterator[str]:
-        """One that carries on as it was matters only where the two meet: else each has a use of its own."""
+    def _earlier_readers(self, name: str) -> Iterator[tuple[str, set[str]]]:
+        """Each with the files that it goes on reading for a use of its own, where the two never meet."""
         progress = self._site.progress
         meeting = self._after.feeding(self._after.fed_by({name}) | {name})
         for other in sorted(progress.saved.keys() - {name, DEPLOYMENT} - self._unseen):
-            carries_on = other in self._backlogs and other not in self._changed
-            if progress.counts.get(other, {}).get(READ) and (other in meeting or not carries_on):
-                yield other
+            if not progress.counts.get(other, {}).get(READ):
+                continue
+            if other in meeting or other not in self._backlogs:
+                yield other, set()
+            elif other in self._changed:
+                yield other, self._files(self._backlogs[other])
 
     def _how_not_to(self, other: str) -> str:
         if other in self._new:

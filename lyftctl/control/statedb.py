@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from lyftctl.control.anchoring import Anchorage, anchorage
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import identity, is_locked, opened, sync_folder, try_lock
 from lyftctl.engine.storage.run_folder import RunFolder
@@ -66,16 +67,16 @@ class State:
         return self._path.exists()
 
     @cached_property
-    def anchor(self) -> Path:
-        """What the workflows' folders are relative to: this folder, until it is moved without them."""
+    def _anchorage(self) -> Anchorage:
         for row in self._query("SELECT folder, anchor FROM place"):
             former, way = (Path(os.fsdecode(it)) for it in row)
-            near, far = (Path(os.path.normpath(it / way)) for it in (self.folder, former))
-            if (former / "state.db").exists():  # it has not moved, or this is a copy
-                return near
-            records = self.deployments().values()
-            return far if _shows_any(far, records) and not _shows_any(near, records) else near
-        return self.folder
+            return anchorage(self.folder, former, way, lambda: self.deployments().values())
+        return Anchorage(self.folder)
+
+    @property
+    def anchor(self) -> Path:
+        """What the workflows' folders are relative to: this folder, until it is moved without them."""
+        return self._anchorage.anchor
 
     def run_folder(self, name: str, run_id: str) -> RunFolder:
         return RunFolder(self.folder / "runs" / f"{name}-{run_id}")
@@ -238,7 +239,8 @@ class State:
             self._create()
         place = [os.fsencode(self.folder), os.fsencode(os.path.relpath(self.anchor, self.folder))]
         with self._connect() as connection, _transaction(connection) as db:
-            db.execute("REPLACE INTO place VALUES (1, ?, ?)", place)
+            if self._anchorage.settled:
+                db.execute("REPLACE INTO place VALUES (1, ?, ?)", place)
             yield db
 
     @contextmanager
@@ -272,16 +274,6 @@ class State:
             os.link(staged, self._path)
         staged.unlink()
         sync_folder(self.folder)
-
-
-def _shows_any(anchor: Path, records: Iterable[Deployment]) -> bool:
-    """Whether a workflow's file, or something that was made beside it, is found from here."""
-    for record in records:
-        made = (it.address for it in record.owned if it.kind != "folder" and not os.path.isabs(it.address))
-        base = Path(os.path.normpath(anchor / record.source.base))
-        if any(os.path.lexists(base / name) for name in (record.source.file, *made)):
-            return True
-    return False
 
 
 def _version(connection: sqlite3.Connection) -> int:

@@ -3,11 +3,12 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, TextIO
 
 from lyftctl.views import commands, terminal
-from lyftctl.views.lines import Line, Lines, Span
+from lyftctl.views.lines import Line, Lines, Span, visible
 
 JSON_VERSION = 1
 
@@ -61,8 +62,9 @@ class Output:
         return terminal.show(stream, (self._completed(line) if line.advice else line for line in lines))
 
     def _completed(self, line: Line) -> Line:
-        body = (Span(commands.completed(text, self.state_options), style) for text, style in line.body)
-        return Line(*body, lead=line.lead)
+        line, options = copy(line), self.state_options
+        line.body = [Span(visible(commands.completed(text, options)), style) for text, style in line.body]
+        return line
 
     def _document(self, document: Mapping[str, Any], indent: int | None = 2) -> bool:
         from msgspec.structs import asdict

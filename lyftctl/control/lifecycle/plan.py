@@ -206,10 +206,16 @@ def _plan_one(
         secrets=uses,
         teardown=[thing for thing in seen.owned if thing not in retired],
         folder=str(workflow.base.relative_to(here)) if portable else None,
-        state=None
-        if prior or state.folder in (here / "state", workflow.base / "state")
-        else str(state.folder),
+        state=None if prior else _unusual(state, workflow),
     )
+
+
+def _unusual(state: State, workflow: Workflow) -> str | None:
+    """Relative if it is inside the working folder, since CI may apply in another checkout."""
+    here = Path.cwd()
+    if state.folder in (here / "state", workflow.base / "state"):
+        return None
+    return str(state.folder.relative_to(here) if state.folder.is_relative_to(here) else state.folder)
 
 
 def _located(workflow: Workflow, steps: Container[str], step: str, why: str) -> Problem:

@@ -112,7 +112,7 @@ def find_suites(path: Path) -> list[Path]:
 def read_suite(file: Path) -> Suite:
     document = Document.from_yaml(file, from_disk)
     if isinstance(document.data, dict) and "vars" in document.data:
-        document.data["vars"] = document.as_written(document.data["vars"], ("vars",))
+        document.data["vars"] = document.with_spellings(document.data["vars"], ("vars",))
     content = validate(document, CaseFile, document.data, ())
     if content is None or document.problems:
         raise LyftError(document.problems)

@@ -81,12 +81,12 @@ class Document:
                 self._tree = Tree(self.file, b"")
         return self._tree.line(where, within)
 
-    def as_written(self, value: Any, where: Where) -> Any:
+    def with_spellings(self, value: Any, where: Where) -> Any:
         """The value, with each decimal in it knowing how it was spelled."""
         if isinstance(value, dict):
-            return {key: self.as_written(item, (*where, key)) for key, item in value.items()}
+            return {key: self.with_spellings(item, (*where, key)) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.as_written(item, (*where, index)) for index, item in enumerate(value)]
+            return [self.with_spellings(item, (*where, index)) for index, item in enumerate(value)]
         return spelled(self._tree.text(where)) if self._tree and type(value) is float else value
 
     def report(

@@ -157,7 +157,7 @@ class _Loader:
             message = f"{len(steps):,} steps are more than the limit of {MAX_STEPS:,}"
             document.report(("steps",), message, "split the workflow")
         else:
-            document.data = document.as_written(document.data, ())
+            document.data = document.with_spellings(document.data, ())
             return document
         raise LyftError(document.problems)
 

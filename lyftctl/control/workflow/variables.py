@@ -76,4 +76,4 @@ def _from_file(file: Path, read: Reader) -> dict[str, Any]:
             document.report((), fault, key=name)
     if document.problems:
         raise LyftError(document.problems)
-    return flatten(document.as_written(values, ()))
+    return flatten(document.with_spellings(values, ()))

@@ -258,7 +258,8 @@ def _rename(db: sqlite3.Connection, old: str, new: str) -> None:
     """It may be repeated, after a crash."""
     rows = db.execute("SELECT step, value FROM marks WHERE key = ?", (FIRST_NAME,))
     known = {step: msgspec.json.decode(value) for step, value in rows}
-    if old in known or new not in known:
+    has_worked = db.execute("SELECT 1 FROM counts WHERE step = ?", (old,)).fetchone()
+    if has_worked or old in known or new not in known:
         name = msgspec.json.encode(_first_name(known, old))
         db.execute("REPLACE INTO marks VALUES (?, ?, ?)", (old, FIRST_NAME, name))
     _add_counts(db, db.execute("SELECT ?, name, value FROM counts WHERE step = ?", (new, old)).fetchall())

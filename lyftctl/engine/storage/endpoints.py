@@ -44,6 +44,8 @@ class Backlog:
     """Bytes by file, for every file that the input covers."""
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    held_back: dict[str, int] = field(default_factory=dict)
+    """Bytes by file that count as none in `unread`, since they are not to be read yet."""
     passed_over: bool = False
     """What the files hold now will never be read, since the input starts at their end."""
 

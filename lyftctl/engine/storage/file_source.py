@@ -6,7 +6,6 @@ from pathlib import Path
 
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.storage.endpoints import Source, Taken
-from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.engine.storage.file_tracker import FileTracker, ReadOptions
 from lyftctl.engine.storage.lookalikes import Lookalikes
 from lyftctl.engine.storage.output_copies import originals_of
@@ -17,8 +16,11 @@ PAUSE_SECONDS = 0.1
 
 
 class FileSource(Source):
-    def __init__(self, tracker: FileTracker, selection: Selection, options: ReadOptions) -> None:
-        self._tracker, self._options, self._lookalikes = tracker, options, Lookalikes(selection)
+    def __init__(self, tracker: FileTracker, options: ReadOptions, lookalikes: Lookalikes | None) -> None:
+        """Without `lookalikes` it waits for no rotation, as suits a sample."""
+        self._tracker, self._options, self._lookalikes = tracker, options, lookalikes
+        self._ended: set[tuple[str | None, int]] = set()
+        """By generation and inode. To go back to a file that grows would be to cut another line."""
         self._reader: RecordReader | None = None
         self._scan()
 
@@ -26,6 +28,7 @@ class FileSource(Source):
         self._awaits_copy = False
         self._by_path: dict[Path, Found] = {}
         begun = (file for file in self._tracker.scan(self._may_begin).files if file.position.first)
+        begun = (file for file in begun if (file.generation, file.stat.st_ino) not in self._ended)
         self._queue = deque(file for file in begun if not file.finished and self._options.is_old_enough(file))
 
     def _may_begin(self, file: Found, head: bytes, others: Survey) -> bool:
@@ -34,7 +37,7 @@ class FileSource(Source):
             return False
         self._by_path = self._by_path or {Path(it.name): it for it in others.files}
         twins = [self._by_path[it] for it in originals_of(Path(file.name)) if it in self._by_path]
-        waits = self._lookalikes.must_wait(file, head, twins)
+        waits = self._lookalikes is not None and self._lookalikes.must_wait(file, head, twins)
         self._awaits_copy |= waits
         return not waits
 
@@ -54,7 +57,8 @@ class FileSource(Source):
                     raise Rewritten
                 if chunk := self._tracker.read(self._reader, budget, complete=True):
                     return chunk
-                self._queue.popleft()
+                file = self._queue.popleft()
+                self._ended.add((file.generation, file.stat.st_ino))
                 self.close()
             except Rewritten:
                 self.close()

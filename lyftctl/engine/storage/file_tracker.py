@@ -205,7 +205,7 @@ class FileTracker:
         self, reader: RecordReader, budget: int, complete: bool, record_complete: bool = False
     ) -> Chunk | None:
         origin = reader.template.origin
-        reader.position = self.known[origin.generation]
+        reader.position = replace(self.known[origin.generation], modified=reader.content.stat().st_mtime_ns)
         chunk = reader.read(budget, complete, record_complete)
         if chunk:
             reader.position = replace(reader.position, read_at=time.time_ns())

@@ -20,6 +20,7 @@ OPEN_FILES = 32
 GRACE_SECONDS = 5
 """How long a deleted file, or one moved to another folder, is watched for late writes."""
 SCAN_SECONDS, LONGEST_SCAN_SECONDS = 0.25, 30
+LONGEST_BUSY_PAUSE_SECONDS = 2
 IDLE_SHARE, BUSY_SHARE = 0.003, 0.1
 """How much of the time may go to scanning, when nothing is heard of a change and when something is."""
 
@@ -45,7 +46,7 @@ class Follower(Source):
     def tick(self) -> None:
         self._heard |= self._watch.changed()
         if self._heard:
-            pause = max(self._scan_cost / BUSY_SHARE, 0.02)
+            pause = min(max(self._scan_cost / BUSY_SHARE, 0.02), LONGEST_BUSY_PAUSE_SECONDS)
         else:
             pause = min(max(self._scan_cost / IDLE_SHARE, SCAN_SECONDS), LONGEST_SCAN_SECONDS)
         if time.monotonic() - self._scanned_at >= pause:

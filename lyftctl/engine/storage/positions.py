@@ -48,6 +48,8 @@ class Position(Struct, frozen=True, omit_defaults=True):
     born: int = 0
     read_at: int = 0
     """When it was last read. Like `born`, in nanoseconds since 1970."""
+    modified: int = 0
+    """Its modification time just before it was last read."""
     gone_since: float | None = None
     truncated: bool = False
     """The file is still there, but with other bytes."""

@@ -21,6 +21,7 @@ from lyftctl.model.limits import MIB
 
 COPY_SECONDS = 60
 """A copy is made just before its original goes. A file that turns up much later only starts alike."""
+FLUSHED_BLOCK = 4096
 MOST_RECHECKED_BYTES = 64 * MIB
 """A file that has grown past this since the last run is known by the two ends of what was read."""
 
@@ -113,10 +114,12 @@ class _Look:
 
     def _is_suspect(self, generation: str, stat: os.stat_result) -> bool:
         """Whether all that was read deserves another look. Growth is what logs do, and a look costs."""
+        position = self.gone[generation]
+        if stat.st_mtime_ns == position.modified:  # only renamed, or given other permissions
+            return False
         if checked := self._checked.get(generation):
             return stat.st_size == checked[0]
-        offset = self.gone[generation].offset
-        return offset <= MOST_RECHECKED_BYTES or stat.st_size <= offset
+        return position.offset <= MOST_RECHECKED_BYTES or stat.st_size <= position.offset
 
     def claim_by_inode(self) -> None:
         by_inode = defaultdict(list)
@@ -175,16 +178,21 @@ class _Look:
         recent = old.gone_since is None or time.time() - old.gone_since < COPY_SECONDS
         if (same_file and old.truncated) or not (same_file or recent or content.compressed):
             return False
-        if generation in self._still_open and not old.truncated:  # its writer may not have let go yet
-            file.waits = content.compressed or old.fits(content)
-            return file.waits
+        followed, goes_further = generation in self._still_open, file.stat.st_size > old.offset
+        if (
+            followed
+            and not old.truncated
+            and (content.compressed or (not goes_further and old.fits(content)))
+        ):
+            file.waits = True  # the original's writer may not have let go yet
+            return True
         if not old.fits_throughout(content):
             # An archive is born later than the copy in it, but keeps that copy's time.
             made = min(born or file.stat.st_mtime_ns, file.stat.st_mtime_ns) if content.compressed else born
             if not (recent and 0 < made <= old.read_at and _is_outrun_copy(file.name, content, old)):
                 return False
             file.already_read, old = True, Position(file.name, inode, first=old.first)
-        if old.truncated and not content.compressed and _ends_within_a_line(content):
+        if old.truncated and not content.compressed and _ends_within_a_line(content, followed):
             self._mark_as_torn(old.inode)
         del self.gone[generation]
         if file.generation:
@@ -202,20 +210,23 @@ class _Look:
                 file.position = replace(file.position, unterminated=True)
 
 
-def _ends_within_a_line(content: Content) -> bool:
-    end = content.read(max(0, content.stat().st_size - 4), 4).rstrip(b"\0")
-    return not end.endswith((b"\n", b"\r"))
+def _ends_within_a_line(content: Content, followed: bool) -> bool:
+    """In a finite input a last line needs no newline, so there it takes the size of whole blocks too."""
+    size = content.stat().st_size
+    end = content.read(max(0, size - 4), 4).rstrip(b"\0")
+    return not end.endswith((b"\n", b"\r")) and (followed or size % FLUSHED_BLOCK == 0)
 
 
 def _is_outrun_copy(name: str, content: Content, old: Position) -> bool:
     """It ends before the position, so no hash can prove it. All else must point to a rotation."""
-    was_rotated = old.truncated or (content.compressed and not old.path.endswith(tuple(PACKERS)))
     head = content.read(0, WINDOW)
-    if len(head) == WINDOW:
-        looks_right = _family(name) == _family(old.path) and fingerprint(head) == old.head
+    if len(head) == WINDOW and fingerprint(head) != old.head:
+        return False
+    if old.truncated:
+        looks_right = len(head) == WINDOW or _family(name) == _family(old.path)
     else:
-        looks_right = Path(old.path) in originals_of(Path(name))
-    return was_rotated and looks_right and not (content.read(old.offset - 1, 1) or content.fault)
+        looks_right = content.compressed and Path(old.path) in originals_of(Path(name))
+    return looks_right and not (content.read(old.offset - 1, 1) or content.fault)
 
 
 def _family(name: str) -> str:

@@ -184,3 +184,19 @@ def test_a_copy_of_the_checkout_never_destroys_the_original(project, tmp_path, s
         shutil.rmtree(copy / "out")
     project.destroy("--state", state, cwd=copy)
     assert project.ids() == ["e1"] and not (copy / "out").exists()
+
+
+@pytest.mark.parametrize("leaves_a_link", [True, False])
+def test_a_state_may_be_moved_behind_a_link_or_by_a_copy_that_is_tried_first(
+    project, tmp_path, leaves_a_link
+):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow()
+    project.apply()
+    moved = shutil.copytree(project / "state", tmp_path / "disk/state")
+    project.run("stop", "--state", moved)
+    shutil.rmtree(project / "state")
+    if leaves_a_link:
+        (project / "state").symlink_to(moved)
+    project.destroy("--state", moved)
+    assert not (project / "out").exists()

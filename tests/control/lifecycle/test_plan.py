@@ -329,3 +329,30 @@ def test_a_first_plan_for_another_state_still_writes_beside_its_workflow(project
     project.run("plan", "--out", "first.plan")
     project.run("apply", "--state", "../other/state", "first.plan")
     assert project.ids() == ["e1"]
+
+
+def test_steps_that_lag_each_other_on_one_file_may_both_be_edited(project):
+    def flow(**later):
+        inputs = {
+            "a": files(**{"max-line-bytes": 999} if later else {}),
+            "b": files(**later or {"min-age": "1h"}),
+        }
+        project.workflow({it: {"input": inputs[it], "output": to_file(f"out/{it}.jsonl")} for it in inputs})
+
+    project.write("in.jsonl", lines("e1"))
+    flow()
+    project.apply()
+    flow(**{"max-line-bytes": 999})
+    project.apply()
+    assert project.ids("out/a.jsonl") == project.ids("out/b.jsonl") == ["e1"]
+
+
+def test_another_spelling_of_a_path_skips_nothing_but_leaving_a_young_file_does(project):
+    source = project.write("in.jsonl", lines("e1"))
+    project.copy_flow(input=files(**{"min-age": "1h"}))
+    project.apply()
+    project.copy_flow(input=files(str(project.write("other.jsonl", ""))))
+    assert "would skip 12 bytes" in project.apply(code=1).text
+    project.copy_flow(input=files(str(source)))
+    project.apply()
+    assert project.ids() == ["e1"]

@@ -196,3 +196,13 @@ def test_a_run_during_compression_waits_for_it_and_repeats_nothing(project):
     project.wait_for("copy", "finished")
     project.apply()
     assert project.ids() == ["e1", "e2"]
+
+
+def test_a_copy_whose_last_line_has_no_newline_casts_no_doubt_on_its_successor(project):
+    project.write("app.log", "e1\ne2")
+    project.copy_flow(input=files("app*", json=False))
+    project.apply()
+    shutil.copy(project / "app.log", project / "app.log.1")
+    project.write("app.log", "n1\nn2")
+    project.apply()
+    assert project.ids(field="_raw") == ["e1", "e2", "n1", "n2"]

@@ -12,6 +12,7 @@ from lyftctl.engine.pipeline.decoding import decode
 from lyftctl.engine.storage import follower, lookalikes
 from lyftctl.engine.storage.checkpoints import Checkpoints
 from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.engine.storage.positions import Position
 from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.manifest import JobSpec
 from tests.support.project import eventually, files, kill, lines, numbered
@@ -324,3 +325,30 @@ def test_the_rest_of_a_line_that_copytruncate_cut_is_not_taken_for_a_line(projec
     (chunk,) = log.chunks()
     batch, (failure,) = decode(chunk, "r")
     assert batch.events == [{"_raw": "e3"}] and failure.raw == "500" and "copytruncate" in failure.reason
+
+
+def test_a_longer_version_that_is_renamed_over_the_log_is_read_on_at_once(project, tail):
+    log = tail()
+    log.read()
+    project.write("staged", "e1\ne2\n").rename(project / "app.log")
+    assert log.read() == ["e2"]
+
+
+def test_a_rename_has_no_file_read_again(project, tail, monkeypatch):
+    log = tail()
+    log.read()
+    monkeypatch.setattr(Position, "fits_throughout", lambda *_: pytest.fail("it was read again"))
+    (project / "app.log").rename(project / "app.log.1")
+    assert log.read() == []
+    log.restart()
+
+
+@pytest.mark.parametrize(("copy", "count"), [("app.1.log", 3), ("app.log.old", 2000)])
+def test_an_outrun_copy_is_known_under_other_rotation_names(project, tail, copy, count):
+    log = tail("app*", "".join(f"{id}\n" for id in numbered(count)))
+    log.read()
+    shutil.copy(project / "app.log", project / copy)
+    project.append("app.log", "late\n")
+    assert log.read() == ["late"]
+    project.write("app.log", "new\n")
+    assert log.read() == ["new"]

@@ -1,6 +1,7 @@
 import codecs
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,6 +16,7 @@ from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.engine.storage.file_source import FileSource
 from lyftctl.engine.storage.file_tracker import FileTracker, ReadOptions, positions
 from lyftctl.engine.storage.follower import Follower
+from lyftctl.engine.storage.lookalikes import Lookalikes
 from lyftctl.engine.storage.survey import Found, survey
 from lyftctl.model.errors import JobFailed, describe
 from lyftctl.model.limits import DEFAULT_LINE_BYTES, MAX_LINE_BYTES
@@ -107,10 +109,13 @@ class Files(Input):
         if context.job.placement and not (self.follow or self.allow_empty):  # plan cannot see a node's files
             self._require_a_file(context, step)
         tracker = FileTracker(context, step, selection, options)
-        return (Follower if self.follow else FileSource)(tracker, selection, options)
+        if self.follow:
+            return Follower(tracker, selection, options)
+        return FileSource(tracker, options, Lookalikes(selection))
 
     def sample(self, context: JobContext, step: str) -> Source:
-        return self.model_copy(update={"follow": False, "start_at": "beginning"}).open(context, step)
+        options = replace(self._read_options(), start_at_end=False)
+        return FileSource(FileTracker(context, step, self._selection(context), options), options, None)
 
     def backlog(self, site: Site, step: str) -> Backlog:
         options = self._read_options()
@@ -118,15 +123,18 @@ class Files(Input):
         try:
             found = survey(self._selection(site), positions(site.progress, step))
             for file in found.files:
-                skipped = backlog.passed_over or not options.is_old_enough(file)
-                backlog.unread[file.name] = 0 if skipped else _unread(site.base, file)
+                backlog.unread[file.name] = 0
+                if not backlog.passed_over and (unread := _unread(site.base, file)):
+                    (backlog.unread if options.is_old_enough(file) else backlog.held_back)[file.name] = unread
         except OSError as error:
             return Backlog(problems=[f"cannot read {describe(error)}"])
         # A followed file may be between two rotations just now.
         if not found.files and not self.allow_empty and not (self.follow and found.gone):
             backlog.problems.append(self._why_no_file(site.base))
-        if young := [it.name for it in found.files if not (it.finished or options.is_old_enough(it))]:
-            backlog.warnings.append(f"`min-age` holds back {some(young, 3)}, changed too recently")
+        if backlog.held_back:
+            backlog.warnings.append(
+                f"`min-age` holds back {some(backlog.held_back, 3)}, changed too recently"
+            )
         replaced = {
             position.path for position in found.gone.values() if position.offset and not position.gone_since
         }
