@@ -120,7 +120,7 @@ def test_each_format_gives_its_events(job, body, headers, events):
         ('[\n{"id": 7},\n\n7]', "line 4: event 2"),
         (b'{}\n{"id":"\xff"}', "line 2: the line is not valid UTF-8"),
         (b'[{\n"id":"\xff"}]', "line 1: event 1 is not valid UTF-8"),
-        ("[" * 5000, "levels deep"),
+        ('{"a":' * 5000 + "1" + "}" * 5000, "levels deep"),
     ],
     ids=["cut", "number", "array", "item", "bytes", "item-bytes", "deep"],
 )
