@@ -50,6 +50,13 @@ def edge(path="out/spool", **options):
     return {"file-store": {"path": path, **options}}
 
 
+def content_of(path):
+    """Empty for a file that is not there, as when a running job has just renamed or removed it."""
+    with suppress(FileNotFoundError):
+        return path.read_bytes()
+    return b""
+
+
 def kill(pid, signal_number=signal.SIGKILL):
     assert pid > 0, "0 would signal the whole test run"
     with suppress(ProcessLookupError):
@@ -161,15 +168,14 @@ class Project:
 
     def events(self, name="out/events.jsonl"):
         """The whole lines that are there now."""
-        path = self.root / name
-        return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
+        return [json.loads(line) for line in content_of(self.root / name).split(b"\n")[:-1]]
 
     def ids(self, name="out/events.jsonl", field="id"):
         return [event[field] for event in self.events(name)]
 
     def tree(self):
         paths = sorted(self.root.rglob("*"))
-        return {str(path.relative_to(self.root)): path.is_file() and path.read_bytes() for path in paths}
+        return {str(path.relative_to(self.root)): path.is_file() and content_of(path) for path in paths}
 
     def assert_absent(self, secret, said=""):
         """From every file, every job's arguments and the given text, raw or in base64."""

@@ -72,7 +72,7 @@ def live_a_life(project, points):
     live.write_text("")
     kill(supervisor, signal.SIGCONT)
     eventually(lambda: project.status().ledger.delivered == 3 * len(IDS))
-    eventually(lambda: not (project / "out/rotated/r.jsonl").stat().st_size)  # rotated by age
+    eventually(lambda: not project.events("out/rotated/r.jsonl"))  # rotated by age
     insist(project, "apply")
     project.run("verify")
     outcome = {

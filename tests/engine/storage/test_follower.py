@@ -1,8 +1,10 @@
+import glob
 import gzip
 import os
 import resource
 import shutil
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -200,15 +202,20 @@ def test_500_files_need_few_descriptors_and_none_is_held_once_deleted(project):
     project.copy_flow(input=files("logs/*.log", follow=True, **{"allow-empty": True}))
     project.apply()
     for process in project.processes():
-        resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (128, 128))
+        with suppress(ProcessLookupError):
+            resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (128, 128))
     for id in numbered(500):
         os.utime(project.write(f"logs/{id}.log", lines(id)), (0, 0))
     eventually(lambda: len(project.ids()) == 500)
     shutil.rmtree(project / "logs")
 
     def held():
-        folders = (f"/proc/{process.pid}/fd" for process in project.processes())
-        return [it for folder in folders for it in os.scandir(folder) if "/logs/" in os.path.realpath(it)]
+        for process in project.processes():
+            for descriptor in glob.glob(f"/proc/{process.pid}/fd/*"):
+                with suppress(FileNotFoundError):  # it was closed as we looked
+                    if "/logs/" in os.readlink(descriptor):
+                        return True
+        return False
 
     eventually(lambda: not held())
     assert sorted(project.ids()) == sorted(numbered(500)) and project.job("copy").restarts == 0
