@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from lyftctl.model.event_json import as_double
 from lyftctl.model.plan import FieldChange
 from lyftctl.model.text import place
 
@@ -59,7 +60,7 @@ def _leaves(event: Any, ignored: Container[Field] = ()) -> Leaves:
 
 def _varying(value: Any) -> str:
     """The clock and chance change a value, but not its type."""
-    return "(a number that varies)" if type(value) in (int, float) else "(varies)"
+    return "(a number that varies)" if type(as_double(value)) in (int, float) else "(varies)"
 
 
 def _walk(value: Any, field: Field) -> Iterator[tuple[Field, Any]]:

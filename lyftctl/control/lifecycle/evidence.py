@@ -7,21 +7,20 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-import msgspec
 from xxhash import xxh32_intdigest
 
 from lyftctl.engine.pipeline.decoding import decode
 from lyftctl.engine.pipeline.sampling import chunks_of
 from lyftctl.engine.storage import receipts
 from lyftctl.engine.storage.endpoints import Holding, Site
-from lyftctl.model import fields
+from lyftctl.model import event_json, fields
 from lyftctl.model.ledger import READ, WRITTEN_OFF, Event, Ledger
 from lyftctl.model.manifest import Manifest
 from lyftctl.model.results import Check
 from lyftctl.model.text import plural, some
 
 NO_ID = "(no id)"
-_decode = msgspec.json.Decoder(dict).decode
+_decode = event_json.decoder(dict)
 
 
 def check(name: str, faults: list[str], passed: str) -> Check:
@@ -31,7 +30,7 @@ def check(name: str, faults: list[str], passed: str) -> Check:
 def id_text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    return NO_ID if value is None or value is fields.MISSING else msgspec.json.encode(value).decode()
+    return NO_ID if value is None or value is fields.MISSING else event_json.encode(value).decode()
 
 
 def _parse(line: bytes) -> Event:

@@ -10,6 +10,7 @@ from lyftctl.control.compiler import compile_workflow
 from lyftctl.control.workflow import Inputs, Workflow, load
 from lyftctl.engine.components.registry import INPUTS
 from lyftctl.engine.pipeline.batch import Chunk, Parcel
+from lyftctl.model import event_json
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Event, Origin
 from lyftctl.model.manifest import Manifest, StepSpec
@@ -47,7 +48,7 @@ def given_chunks(step: StepSpec, items: list[Event | str], source: str) -> Itera
             yield Chunk(step.name, origin, item.encode())
         else:
             event = {"_raw": item} if isinstance(item, str) else item
-            yield Chunk(step.name, origin, msgspec.json.encode(event))
+            yield Chunk(step.name, origin, event_json.encode(event))
 
 
 def delivered(step: StepSpec, parcel: Parcel | None) -> list[Any]:

@@ -9,15 +9,13 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from lyftctl.control.differences import differences
 from lyftctl.control.lifecycle.rehearsing import delivered, given_chunks, input_steps, load_one
 from lyftctl.control.workflow import Inputs
 from lyftctl.control.workflow.cases import Case, Suite, canned, find_suites, read_suite
 from lyftctl.control.workflow.variables import flatten
 from lyftctl.engine.runtime.rehearsal import Rehearsal
-from lyftctl.model import fields, secrets
+from lyftctl.model import event_json, fields, secrets
 from lyftctl.model.errors import JobBlocked, JobFailed, LyftError
 from lyftctl.model.manifest import Manifest, digest
 from lyftctl.model.rehearsal import CaseResult, Mismatch
@@ -111,8 +109,8 @@ def _output(step: str, wanted: list[Any] | int, found: list[Any], ignore: list[s
         pairs = zip_longest(wanted[start:end], found[found_start:found_end]) if tag != "equal" else ()
         for number, (expected, actual) in enumerate(pairs, start + 1):
             if actual is None:
-                yield Mismatch(step, f"event {number} is missing: {msgspec.json.encode(expected).decode()}")
+                yield Mismatch(step, f"event {number} is missing: {event_json.encode(expected).decode()}")
             elif expected is None:
-                yield Mismatch(step, f"unexpected event: {msgspec.json.encode(actual).decode()}")
+                yield Mismatch(step, f"unexpected event: {event_json.encode(actual).decode()}")
             else:
                 yield Mismatch(step, f"event {number} differs", differences(expected, actual))

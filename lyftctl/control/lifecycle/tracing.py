@@ -19,6 +19,7 @@ from lyftctl.engine.scripting import expressions
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model import event_json
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import PORT
 from lyftctl.model.manifest import ERRORS_PORT, Manifest, StepSpec
@@ -67,7 +68,7 @@ def _pick(site: Site, steps: list[StepSpec], where: str | None) -> Chunk:
         batch, _ = decode(chunk, RUN_ID)
         for event, row, verdict in zip(batch.events, batch.rows, attempt(holds, batch.events), strict=True):
             if verdict is True:
-                return Chunk(chunk.step, batch.table.origin(row), msgspec.json.encode(event))
+                return Chunk(chunk.step, batch.table.origin(row), event_json.encode(event))
     if where is None:
         raise LyftError("the inputs hold no event to trace", "Give one with --event.")
     hint = "It sees events as they are read, before any action: a text line is the field `_raw`."

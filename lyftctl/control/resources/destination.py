@@ -8,11 +8,10 @@ from typing import Any, Self
 from urllib.parse import quote
 
 import httpx
-import msgspec
 
 from lyftctl.clients import http, urls
 from lyftctl.engine.components.outputs.http_post import ID, HttpPost
-from lyftctl.model import fields
+from lyftctl.model import event_json, fields
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Event
 from lyftctl.model.limits import MIB
@@ -56,9 +55,7 @@ class Destination:
                 if type(id) not in (str, int) or id in ("", ".", ".."):
                     raise LyftError(f"a listed object has no usable id in `{evidence.id_field}`")
                 found[id] = Object(str(id), event)
-            elif self._run_id in msgspec.json.encode(item).decode() and not _has(
-                event, self._output.run_field
-            ):
+            elif self._run_id in event_json.encode(item).decode() and not _has(event, self._output.run_field):
                 raise LyftError(f"a listed object names this run, but not in `{self._output.run_field}`")
         return list(found.values())
 
@@ -131,6 +128,6 @@ def _parsed(response: http.Response) -> Any:
     if not response.ok:
         raise LyftError(f"the destination {response.summary()}")
     try:
-        return msgspec.json.decode(response.body)
+        return event_json.decode(response.body)
     except (ValueError, RecursionError):
         raise LyftError("the listing is not JSON") from None

@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from lyftctl.control.resources.base import Resource
 from lyftctl.engine.storage.endpoints import Holding, Site
+from lyftctl.model import event_json
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import Owned
 from lyftctl.model.secrets import scrub
@@ -38,5 +37,5 @@ class Objects(Resource):
 
     def examine(self, site: Site, thing: Owned) -> Holding:
         with _destination(site, thing) as destination:
-            lines = [msgspec.json.encode(found.event) for found in destination.objects()]
+            lines = [event_json.encode(found.event) for found in destination.objects()]
         return Holding(len(lines), lambda: iter(lines), exact=False)

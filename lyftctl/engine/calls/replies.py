@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-import msgspec
-
 from lyftctl.engine.pipeline.batch import Outcome
 from lyftctl.engine.pipeline.decoding import TOO_DEEP, is_too_deep
+from lyftctl.model import event_json
 from lyftctl.model.errors import EventError
 from lyftctl.model.secrets import MASK, scrub_distinct, scrub_value
 
@@ -29,7 +28,7 @@ def _decode(body: bytes) -> Any:
     if not body.strip():
         raise EventError("the reply is empty; `[]` is the way to drop an event")
     try:
-        reply = msgspec.json.decode(body)
+        reply = event_json.decode(body)
     except ValueError as error:
         raise EventError(f"the reply is not JSON: {error}") from None
     except RecursionError:

@@ -7,13 +7,12 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import msgspec
-
 from lyftctl.engine.calls.breaker import Breaker
 from lyftctl.engine.calls.policy import CircuitBreaker, Concurrency, Retry
 from lyftctl.engine.calls.reporter import Reporter
 from lyftctl.engine.calls.runner import Refused, Retryable, Runner, Unavailable
 from lyftctl.engine.pipeline.batch import Failure, Outcome
+from lyftctl.model import event_json
 from lyftctl.model.errors import EventError, JobBlocked
 from lyftctl.model.ledger import Event
 from lyftctl.model.secrets import scrub
@@ -116,7 +115,7 @@ class Slots:
     async def _call(self, work: Work) -> Outcome:
         runner = self._idle.pop() if self._idle else self._new_runner()
         try:
-            return self._read(await runner.call(msgspec.json.encode(work.event), work.key, work.event))
+            return self._read(await runner.call(event_json.encode(work.event), work.key, work.event))
         finally:
             self._idle.append(runner)
 

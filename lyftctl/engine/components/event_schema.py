@@ -17,6 +17,7 @@ from regex import error as PatternError
 
 from lyftctl.engine.components.patterns import searcher
 from lyftctl.model.errors import EventError
+from lyftctl.model.event_json import as_double
 from lyftctl.model.ledger import Event
 
 MAX_REASON = 500
@@ -135,7 +136,8 @@ def _additional(validator: Any, allowed: Any, instance: Any, schema: Any) -> Ite
 
 
 def _multiple_of(validator: Any, step: float, instance: Any, schema: Any) -> Iterator[ValidationError]:
-    if type(instance) in (int, float) and _as_written(instance) % _as_written(step):
+    number = as_double(instance)
+    if type(number) in (int, float) and _as_written(number) % _as_written(step):
         yield ValidationError(f"{instance!r} is not a multiple of {step}")
 
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
-import msgspec
 from pydantic import AfterValidator, JsonValue
 
+from lyftctl.model import event_json
 from lyftctl.model.errors import EventError
 from lyftctl.model.fields import MISSING, getter
 from lyftctl.model.ledger import Event
@@ -19,7 +19,7 @@ TOKEN = re.compile(r"(\$\$\{|\$\{[^}]*\}?)")
 
 def as_text(value: Any) -> str:
     """A string as it is, and any other value as JSON."""
-    return value if type(value) is str else msgspec.json.encode(value).decode()
+    return value if type(value) is str else event_json.encode(value).decode()
 
 
 def filler(value: Any) -> Filler:

@@ -12,12 +12,12 @@ import msgspec
 from msgspec.structs import replace
 
 from lyftctl.engine.pipeline.batch import Batch, Chunk, Rows
-from lyftctl.model import fields
+from lyftctl.model import event_json, fields
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import DEQUEUED, UNBOXED, Event, Failed, Origin
 from lyftctl.model.limits import MAX_NESTING
 
-_decode_object = msgspec.json.Decoder(dict).decode
+_decode_object = event_json.decoder(dict)
 TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 
 

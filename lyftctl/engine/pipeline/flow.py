@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
 from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.components.registry import components_of
 from lyftctl.engine.pipeline import parcels
@@ -15,6 +13,7 @@ from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Parcel, Result
 from lyftctl.engine.pipeline.decoding import decode_in_slices
 from lyftctl.engine.pipeline.parcels import Entered, Wrapping
 from lyftctl.engine.pipeline.stages import Stage, Step, build_step
+from lyftctl.model import event_json
 from lyftctl.model.ledger import (
     BOXED,
     DEAD,
@@ -113,7 +112,7 @@ class _Flow:
                 counts.update({NOTE + label: count for label, count in step.context.notes.items()})
                 step.context.notes.clear()
                 if step.keeps_state:
-                    result.state[name] = msgspec.json.encode(step.context.state)
+                    result.state[name] = event_json.encode(step.context.state)
         result.counts = {name: dict(+counts) for name, counts in self._counts.items()}
         return result
 
@@ -238,7 +237,7 @@ class _Flow:
         stage = Stage(len(step.actions), step.spec.output.kind, lambda _: [send(batch, key)])
         (answer,) = self._runner(chunk.step, stage, Batch([{}], [0], batch.table))
         verdicts = [answer] * len(batch) if isinstance(answer, Failure) else answer
-        visit.born = dict(enumerate(msgspec.json.decode(chunk.entered, type=list[Entered])))
+        visit.born = dict(enumerate(event_json.decoder(list[Entered])(chunk.entered)))
         pairs = zip(batch.rows, verdicts, strict=True)
         visit.failed += [(row, f"{stage.kind}: {it.reason}") for row, it in pairs if it]
         sent = batch.select([it is None for it in verdicts])
@@ -251,7 +250,7 @@ class _Flow:
     def _fail(self, step: str, failures: list[tuple[int, Failed]]) -> None:
         failures.sort(key=lambda failure: failure[1].origin.line)
         if self._pipeline.readers.get((step, ERRORS_PORT)):
-            events = [msgspec.to_builtins(record) for _, record in failures]
+            events = [event_json.decode(event_json.encode(record)) for _, record in failures]
             self._send(step, ERRORS_PORT, Batch(events, [row for row, _ in failures], self._table))
         else:
             self._result.dead += [record for _, record in failures]

@@ -14,20 +14,19 @@ from lyftctl.engine.components.base import Batching
 from lyftctl.engine.pipeline.batch import Batch, Chunk, Parcel, Trail
 from lyftctl.engine.storage import receipts
 from lyftctl.model import fields
+from lyftctl.model.event_json import encode
 from lyftctl.model.ledger import UNBOXED, Event
 from lyftctl.model.manifest import JobSpec
 
 Entered = tuple[Event, tuple[int, str] | None]
 """An event as a failure would record it, and the action that made it, if any."""
 
-_encode = msgspec.json.Encoder().encode
-
 
 def json_lines(batch: Batch) -> list[bytes]:
     """An event that no action changed leaves as the bytes it came in."""
     raw, parsed = batch.table.raw, batch.table.parsed
     pairs = zip(batch.events, batch.rows, strict=True)
-    return [raw[row] if event is parsed[row] else _encode(event) for event, row in pairs]
+    return [raw[row] if event is parsed[row] else encode(event) for event, row in pairs]
 
 
 class Wrapping:
@@ -87,6 +86,6 @@ def batches_to_send(
             children={index: table.children[row] for index, row in enumerate(rows) if row in table.children},
             limit=sys.maxsize,
             batch_key=_batch_key(job),
-            entered=_encode(entered[start:end]),
+            entered=encode(entered[start:end]),
         )
         start = end

@@ -19,6 +19,7 @@ from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Result
 from lyftctl.engine.pipeline.flow import Pipeline
 from lyftctl.engine.pipeline.stages import Stage
+from lyftctl.model import event_json
 from lyftctl.model.errors import JobBlocked, JobFailed
 from lyftctl.model.ledger import Event, Failed
 from lyftctl.model.limits import MIB
@@ -69,11 +70,11 @@ class Reply(Struct):
     """In a slot, the dead letters are JSON: MessagePack has no room for an integer past 64 bits."""
 
     def packed(self) -> "Reply":
-        dead = msgspec.json.encode(self.result.dead)
+        dead = event_json.encode(self.result.dead)
         return replace(self, result=replace(self.result, dead=[]), packed_dead=dead)
 
     def unpacked(self) -> "Reply":
-        dead = msgspec.json.decode(self.packed_dead, type=list[Failed])
+        dead = event_json.decoder(list[Failed])(self.packed_dead)
         return replace(self, result=replace(self.result, dead=dead), packed_dead=b"[]")
 
 
@@ -177,7 +178,7 @@ class Worker:
         return StepContext(
             step,
             self._setup.job.files,
-            msgspec.json.decode(self._setup.state.get(step, b"{}")),
+            event_json.decode(self._setup.state.get(step, b"{}")),
             replies=self._setup.replies.get(step),
             first_name=self._setup.first_names.get(step),
             run_id=self._setup.run_id,
@@ -214,7 +215,7 @@ class Worker:
 
 def _moment(step: str, stage: Stage, event: Event, answer: Any) -> Moment:
     failure = scrub(answer.reason) if isinstance(answer, Failure) else None
-    before, after = map(msgspec.json.encode, (event, answer))
+    before, after = map(event_json.encode, (event, answer))
     return Moment(step, stage.position, stage.kind, before, after, failure)
 
 

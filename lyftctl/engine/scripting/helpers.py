@@ -15,6 +15,7 @@ from uuid import uuid4
 
 from lyftctl.engine.scripting.iso_times import EPOCH, iso_reader
 from lyftctl.model.errors import EventError
+from lyftctl.model.event_json import as_double
 
 MAX_DIGITS = 300
 ROUNDING = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
@@ -27,6 +28,7 @@ _read_iso = iso_reader(lambda moment: moment.replace(tzinfo=UTC))
 
 def round_(number: Any, digits: Any = 0) -> int | float:
     """The nearest integer, or the nearest number with so many decimals. Halves go away from zero."""
+    number = as_double(number)
     if type(number) is not int and not (type(number) is float and math.isfinite(number)):
         raise ValueError("expected a finite number")
     if type(digits) is not int or abs(digits) > MAX_DIGITS:
@@ -47,7 +49,7 @@ def sec_ms() -> int:
 
 def format_time(milliseconds: Any) -> str:
     """Milliseconds since 1970 as ISO 8601, in UTC."""
-    if type(milliseconds) not in (int, float):
+    if type(as_double(milliseconds)) not in (int, float):
         raise ValueError("expected a number of milliseconds")
     try:
         moment: datetime = EPOCH + milliseconds * MILLISECOND
@@ -104,6 +106,7 @@ def base64_decode(text: Any) -> str:
 
 
 def _bytes(text: Any) -> bytes:
+    text = as_double(text)  # as real Lua would pass it
     if type(text) not in (str, int, float):
         raise ValueError("expected a text or a number")
     return str(text).encode()

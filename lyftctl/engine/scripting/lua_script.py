@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from lyftctl.engine.scripting.decimals import copies, restored
 from lyftctl.engine.scripting.lua_expression import EventCounter
 from lyftctl.engine.scripting.lua_sandbox import Sandbox
 from lyftctl.engine.scripting.names import WHOLE_EVENT
@@ -54,6 +55,8 @@ class LuaScript:
         given = event if keys is None else {key: value for key, value in event.items() if key in keys}
         answer = sandbox.run(self._scope, chunk, sandbox.values.to_lua(given))
         left, value = sandbox.values.from_lua(answer[1]), sandbox.values.from_lua(answer[2])
+        if sandbox.values.saw_long_decimal:
+            left, value = restored([left, value], None, copies(given))
         if type(left) is not dict:
             raise EventError("`_E` must be an object, not an array")
         if same(left, given):

@@ -10,6 +10,7 @@ from typing import Any
 from lupa.lua54 import lua_type  # type: ignore[import-untyped]
 
 from lyftctl.model.errors import EventError
+from lyftctl.model.event_json import LongDecimal
 from lyftctl.model.limits import MAX_NESTING
 
 INTEGERS = range(-(2**63), 2**63)
@@ -22,10 +23,12 @@ class Converter:
         self._origins = origins
         self._mark_nulls = mark_nulls
         self._big: dict[float, set[int]] = {}
+        self.saw_long_decimal = False
 
     def start_event(self) -> None:
-        """Forget the big integers of the event before."""
+        """Forget the numbers of the event before."""
         self._big.clear()
+        self.saw_long_decimal = False
 
     def to_lua(self, value: Any) -> Any:
         """Null becomes nil, and an integer beyond 64 bits the nearest float, as in Lua source."""
@@ -43,6 +46,9 @@ class Converter:
         elif kind is int and value not in INTEGERS:
             self._big.setdefault(_nearest_float(value), set()).add(value)
             return _nearest_float(value)
+        elif kind is LongDecimal:
+            self.saw_long_decimal = True
+            return float(value)
         else:
             return value
         self._origins[table] = value
@@ -68,6 +74,8 @@ class Converter:
     def _number(self, value: float, before: Any, finite: bool) -> float | int:
         if type(before) is float and before == value:
             return value
+        if type(before) is LongDecimal and before == value:
+            return before
         if type(before) is int and before not in INTEGERS and _nearest_float(before) == value:
             return before
         if exact := self._big.get(value):

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from lyftctl.engine.scripting.lua_values import INTEGERS
+from lyftctl.model.event_json import LongDecimal
 
 Binary = Callable[[Any, Any], Any]
+NUMBERS = (int, float, LongDecimal)
 
 
 class Unusual(Exception):
@@ -15,7 +17,7 @@ class Unusual(Exception):
 
 
 def _is_number(value: Any) -> bool:
-    return (type(value) is int and value in INTEGERS) or (type(value) is float and math.isfinite(value))
+    return (type(value) is int and value in INTEGERS) or (isinstance(value, float) and math.isfinite(value))
 
 
 def _number(value: Any) -> Any:
@@ -25,7 +27,7 @@ def _number(value: Any) -> Any:
 
 
 def equal(left: Any, right: Any) -> bool:
-    if type(left) in (int, float) and type(right) in (int, float):
+    if type(left) in NUMBERS and type(right) in NUMBERS:
         return bool(_number(left) == _number(right))
     if type(left) is not type(right):
         return False
@@ -57,7 +59,7 @@ def _divide(left: Any, right: Any) -> float:
 
 def _on_integers(apply: Binary) -> Binary:
     def divided(left: Any, right: Any) -> Any:
-        if type(left) is float or type(right) is float or right == 0:
+        if isinstance(left, float) or isinstance(right, float) or right == 0:
             raise Unusual
         return apply(left, right)
 
@@ -65,7 +67,7 @@ def _on_integers(apply: Binary) -> Binary:
 
 
 def _text(value: Any) -> str:
-    if type(value) is float:
+    if isinstance(value, float):
         raise Unusual
     return value if type(value) is str else str(_number(value))
 
@@ -85,7 +87,7 @@ def index(table: Any, key: Any) -> Any:
         return table.get(key)
     if type(table) is list and type(key) is int:
         return table[key - 1] if 0 < key <= len(table) else None
-    if type(key) is float:
+    if isinstance(key, float):
         raise Unusual
     return None
 

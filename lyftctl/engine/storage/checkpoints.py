@@ -14,6 +14,7 @@ from typing import Any, Self, TypeVar
 
 import msgspec
 
+from lyftctl.model import event_json
 from lyftctl.model.errors import JobBlocked, LyftError
 from lyftctl.model.ledger import DeadLetter, Failed
 from lyftctl.model.text import now
@@ -177,7 +178,7 @@ class Checkpoints:
             self._apply(db, commit)
 
     def _apply(self, db: sqlite3.Connection, commit: Commit) -> None:
-        encode, time = msgspec.json.encode, now()
+        encode, time = event_json.encode, now()
         for old, new in commit.renamed.items():
             _rename(db, old, new)
         db.executemany(
@@ -211,7 +212,7 @@ class Checkpoints:
             if not page:
                 return
             for id, time, owner, record in page:
-                failed = msgspec.json.decode(record, type=Failed)
+                failed = event_json.decoder(Failed)(record)
                 yield DeadLetter(id, time, msgspec.structs.replace(failed, step=owner))
             last = page[-1][0]
 

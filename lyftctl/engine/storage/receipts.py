@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh32_intdigest
@@ -16,6 +15,7 @@ from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import naming, sync_folder, write_all
 from lyftctl.engine.storage.endpoints import JobContext, Sink, Site
 from lyftctl.engine.storage.output_file import read_lines
+from lyftctl.model import event_json
 from lyftctl.model.limits import MIB
 
 RECEIPTS = "receipts"
@@ -31,13 +31,13 @@ class Book(Struct, frozen=True):
 
 
 def encode(ids: list[Any], lines: list[bytes]) -> bytes:
-    return msgspec.json.encode(list(zip(ids, map(xxh32_intdigest, lines), strict=True)))
+    return event_json.encode(list(zip(ids, map(xxh32_intdigest, lines), strict=True)))
 
 
 def read(site: Site, step: str) -> Iterator[Receipt]:
     for book in site.progress.marks(step, RECEIPTS, Book).values():
         for line in read_lines(site.run.receipts / book.file, end=book.length):
-            yield from msgspec.json.decode(line, type=list[Receipt])
+            yield from event_json.decoder(list[Receipt])(line)
 
 
 class ReceiptSink(Sink):

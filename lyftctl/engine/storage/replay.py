@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from itertools import takewhile
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -17,6 +16,7 @@ from lyftctl.engine.pipeline.parcels import json_lines
 from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.endpoints import JobContext, Source, Taken
 from lyftctl.engine.storage.records import codec_for
+from lyftctl.model import event_json
 from lyftctl.model.ledger import DROPPED, REPLAYED, DeadLetter, Failed, Origin
 from lyftctl.model.manifest import StepSpec
 
@@ -67,7 +67,7 @@ class _Parser:
     def parse(self, record: Failed) -> bytes | Failed | None:
         """The event as JSON, or why there is still none. None for a line that turns out to be blank."""
         if record.event is not None:
-            return msgspec.json.encode(record.event)
+            return event_json.encode(record.event)
         text = record.raw
         if text is None:
             line = base64.b64decode(record.raw_base64 or "")

@@ -43,7 +43,7 @@ class JavaScript(Action):
     Values that the script does not change come out as they went in, even when moved or copied: `2.0` stays
     `2.0`. An integer beyond 2^53 is a BigInt, so `String(event.id)` has every digit. For arithmetic with
     other numbers write `Number(event.ns) / 1e6`. A BigInt in a result is written as an integer.
-    As in any changed event, a decimal keeps only the digits that a double holds.
+    A decimal with more digits than a double holds is [the nearest double](../guarantees.md#numbers) to it.
 
     | `ctx.lyft.` | Gives |
     |---|---|

@@ -9,6 +9,7 @@ from lyftctl.engine.components.new_fields import merged, placer
 from lyftctl.engine.components.options import FieldName
 from lyftctl.engine.pipeline.batch import Transform, each
 from lyftctl.engine.pipeline.decoding import TOO_DEEP, could_be_too_deep, is_too_deep
+from lyftctl.model import event_json
 from lyftctl.model.errors import EventError
 from lyftctl.model.fields import MISSING, getter, remover
 from lyftctl.model.ledger import Event
@@ -67,7 +68,7 @@ def _parsed(name: str, text: Any) -> Any:
     if type(text) is not str:
         raise EventError(f"the event has no field `{name}`" if text is MISSING else f"`{name}` is not text")
     try:
-        return msgspec.json.decode(text)
+        return event_json.decode(text)
     except msgspec.DecodeError as error:
         raise EventError(f"`{name}` is not JSON: {error}") from None
     except RecursionError:

@@ -49,7 +49,8 @@ class Script(Action):
 
     What the script does not change comes out as it went in. Lua sees null as `nil`, so a null field
     stays unless it is given a value, and it sees an integer beyond 64 bits as the nearest float. A new
-    empty table becomes `{}`. As in any changed event, a decimal keeps only the digits that a double holds.
+    empty table becomes `{}`. A decimal with more digits than a double holds is
+    [the nearest double](../guarantees.md#numbers) to it.
 
     An event on which the script fails or passes a limit goes to `errors`, without any of its changes.
     """

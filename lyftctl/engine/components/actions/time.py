@@ -14,6 +14,7 @@ from lyftctl.engine.components.parsing.time_formats import ISO, reader, writer
 from lyftctl.engine.components.parsing.zones import Ambiguous, Clock, zone_named
 from lyftctl.engine.pipeline.batch import Batch, Transform, attempt, each
 from lyftctl.model.errors import EventError
+from lyftctl.model.event_json import as_double
 from lyftctl.model.fields import MISSING, column, parts_of, setter
 from lyftctl.model.ledger import Event
 
@@ -105,7 +106,7 @@ out:
                 if text is MISSING or text is None:
                     context.notes[f"time: `{self.input_field}` was missing"] += 1
                     return event
-                text = as_text(text)
+                text = as_text(as_double(text))
             if (new := seen.get(text)) is None:
                 new = seen[text] = rewrite(text)
             return put(event, new)

@@ -1,7 +1,6 @@
 from collections.abc import Iterable, Mapping
 from typing import Literal, Self
 
-import msgspec
 from pydantic import model_validator
 
 from lyftctl.engine.components.base import PIN_IT, Output, StepContext, Unsafe
@@ -9,7 +8,7 @@ from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Op
 from lyftctl.engine.pipeline.batch import Transform, each
 from lyftctl.engine.storage.endpoints import JobContext, Sink
 from lyftctl.engine.storage.file_sink import FileSink
-from lyftctl.model import fields
+from lyftctl.model import event_json, fields
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import Owned
@@ -77,7 +76,7 @@ class File(Output):
             value = get(event)
             if value is fields.MISSING:
                 raise EventError(f"the event has no field {self.input_field}")
-            return value.encode() if isinstance(value, str) else msgspec.json.encode(value)
+            return value.encode() if isinstance(value, str) else event_json.encode(value)
 
         return each(line)
 

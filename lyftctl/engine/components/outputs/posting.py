@@ -5,14 +5,12 @@ from collections.abc import Coroutine
 from itertools import count
 from typing import Any
 
-import msgspec
-
 from lyftctl.clients import http
 from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.components.outputs.http_post import HttpPost
 from lyftctl.engine.pipeline.batch import Batch, Failure, attempt
 from lyftctl.engine.pipeline.parcels import json_lines
-from lyftctl.model import fields
+from lyftctl.model import event_json, fields
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.limits import MIB
 
@@ -31,7 +29,7 @@ class Poster:
         if self._options.run_field:
             mark = fields.setter(self._options.run_field)
             answers = attempt(lambda event: mark(event, self._context.run_id), batch.events)
-            lines = [it if isinstance(it, Failure) else msgspec.json.encode(it) for it in answers]
+            lines = [it if isinstance(it, Failure) else event_json.encode(it) for it in answers]
         else:
             lines = list(json_lines(batch))
         sound = [line for line in lines if isinstance(line, bytes)]

@@ -9,6 +9,7 @@ import msgspec
 import regex
 
 from lyftctl.engine.components.parsing.delimited import TableError, rows
+from lyftctl.model import event_json
 from lyftctl.model.text import plural, some
 
 Row = tuple[int, dict[str, Any]]
@@ -24,7 +25,7 @@ def json_rows(text: str, columns: Sequence[str]) -> Iterator[Row]:
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             try:
-                row = msgspec.json.decode(line, type=dict[str, Any])
+                row = event_json.decoder(dict)(line)
             except (msgspec.DecodeError, RecursionError) as error:
                 raise TableError(f"expected one JSON object a line: {error}", number) from None
             seen.update(row)

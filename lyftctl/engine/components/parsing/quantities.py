@@ -9,6 +9,7 @@ from typing import Any, Literal
 import regex
 
 from lyftctl.engine.components.parsing.scalars import to_number
+from lyftctl.model.event_json import as_double
 
 Unit = Literal["s", "ms", "us", "ns", "B", "K", "M", "G", "KB", "MB", "GB"]
 Cleanup = Literal[
@@ -51,7 +52,7 @@ def unit_converter(usual: str | None, target: str) -> Callable[[Any], int | floa
         unit = usual
         if type(value) is str and (digits := value.rstrip(ascii_letters)) != value:
             value, unit = digits.removesuffix(" "), value[len(digits) :]
-        number = to_number(value)
+        number = as_double(to_number(value))
         if unit is None:
             raise ValueError("has no unit, and there is no `from`")
         if unit not in scale:

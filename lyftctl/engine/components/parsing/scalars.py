@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from lyftctl.engine.components.interpolation import as_text
+from lyftctl.model.event_json import read_decimal
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]+)?").fullmatch
 _PLAIN_NUMBER = re.compile(r"(?!-0\Z)-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?").fullmatch
+_PARTS = re.compile(r"([-+]?)0*([0-9]*)\.?([0-9]*)(.*)").match
 _FLOAT_DIGITS = 15
 _PLAIN_BOOLEANS = dict.fromkeys(["true", "True", "TRUE"], True)
 _PLAIN_BOOLEANS |= dict.fromkeys(["false", "False", "FALSE"], False)
@@ -21,12 +23,18 @@ def to_number(value: Any) -> int | float:
         if value.isdigit() and value.isascii() and len(value) < 100:
             return int(value)
         if match := _NUMBER(value):
-            if not math.isfinite(number := float(value)):
+            if not math.isfinite(float(value)):
                 raise ValueError("is too large a number")
-            return number if match.lastindex else int(value)
-    elif type(value) is int or type(value) is float:
+            return read_decimal(_in_json(value)) if match.lastindex else int(value)
+    elif type(value) is int or isinstance(value, float):
         return value
     raise ValueError("is not a number")
+
+
+def _in_json(number: str) -> str:
+    """JSON has no `+1.5`, `.5`, `5.` or `01.5`."""
+    sign, whole, fraction, exponent = _PARTS(number).groups()  # type: ignore[union-attr]
+    return f"{sign.strip('+')}{whole or 0}.{fraction or 0}{exponent}"
 
 
 def to_boolean(value: Any) -> bool:

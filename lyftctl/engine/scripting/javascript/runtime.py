@@ -12,6 +12,7 @@ import msgspec
 from _quickjs import Context, JSException  # type: ignore[import-not-found]
 
 from lyftctl.engine.pipeline.decoding import TOO_DEEP, could_be_too_deep, is_too_deep
+from lyftctl.engine.scripting.decimals import copies, restored
 from lyftctl.engine.scripting.javascript.host import LONE_SURROGATE, Host, is_about_a_surrogate, part
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import Event
@@ -27,6 +28,7 @@ SHAPES = bytes.maketrans(b"123456789:[]}-", b"000000000,,,,,")
 LONG_INTEGER, LARGE_FLOAT = b"," + b"0" * 16, b"0e00,"
 
 _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
+_encode_as_doubles = msgspec.json.Encoder(enc_hook=float).encode
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,14 @@ class Runtime:
 
     def run(self, event: Event) -> tuple[bool, Any]:
         """Whether the script gave back the object that it was given, and its result as JSON data."""
-        data = _encode(event)
+        try:
+            data = _encode(event)
+        except TypeError:  # it holds a long decimal
+            same, result = self._run(event, _encode_as_doubles(event))
+            return same, event if result is event else restored(result, event, copies(event))
+        return self._run(event, data)
+
+    def _run(self, event: Event, data: bytes) -> tuple[bool, Any]:
         given, exact = data.decode(), _has_fragile_numbers(data)
         try:
             argument = self._numbers("read", given) if exact else self._context.parse_json(given)

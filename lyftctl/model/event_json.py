@@ -1,0 +1,54 @@
+"""Events to and from JSON, keeping the digits of a decimal that a double would round."""
+
+import math
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import msgspec
+
+SURE_LENGTH = 15
+"""A double holds any decimal that is this short, unless it is out of range."""
+SMALLEST, LARGEST = sys.float_info.min, sys.float_info.max
+
+
+class LongDecimal(float):
+    """Counts and compares as the nearest double, and is written with the digits that it came with."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def read_decimal(text: str) -> float:
+    """`text` is a JSON number."""
+    number = float(text)
+    if len(text) <= SURE_LENGTH and SMALLEST < abs(number) < LARGEST:
+        return number
+    if math.isinf(number):
+        raise ValueError("Number out of range")
+    shortest = repr(number)
+    return number if shortest == text or _digits(shortest) == _digits(text) else LongDecimal(text)
+
+
+def _digits(text: str) -> str:
+    return text.lower().partition("e")[0].replace(".", "").strip("-0")
+
+
+def as_double(value: Any) -> Any:
+    """A long decimal as its nearest double, and any other value as it is."""
+    return float(value) if type(value) is LongDecimal else value
+
+
+@cache
+def decoder(shape: Any = Any) -> Callable[[bytes | str], Any]:
+    return msgspec.json.Decoder(shape, float_hook=read_decimal).decode
+
+
+decode = decoder()
+encode = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.text)).encode
