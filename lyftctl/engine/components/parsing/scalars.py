@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from lyftctl.engine.components.interpolation import as_text
-from lyftctl.model.event_json import read_decimal
+from lyftctl.model.event_json import SURE_LENGTH, read_decimal
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]+)?").fullmatch
 _PLAIN_NUMBER = re.compile(r"(?!-0\Z)-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?").fullmatch
-_PARTS = re.compile(r"([-+]?)0*([0-9]*)\.?([0-9]*)(.*)").match
-_FLOAT_DIGITS = 15
+_PARTS = re.compile(r"^([-+]?)0*([0-9]*)\.?([0-9]*)(.*)").findall
 _PLAIN_BOOLEANS = dict.fromkeys(["true", "True", "TRUE"], True)
 _PLAIN_BOOLEANS |= dict.fromkeys(["false", "False", "FALSE"], False)
 _BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], True)
@@ -23,9 +22,11 @@ def to_number(value: Any) -> int | float:
         if value.isdigit() and value.isascii() and len(value) < 100:
             return int(value)
         if match := _NUMBER(value):
-            if not math.isfinite(float(value)):
+            if not math.isfinite(number := float(value)):
                 raise ValueError("is too large a number")
-            return read_decimal(_in_json(value)) if match.lastindex else int(value)
+            if not match.lastindex:
+                return int(value)
+            return number if len(value) <= SURE_LENGTH else read_decimal(_in_json(value))
     elif type(value) is int or isinstance(value, float):
         return value
     raise ValueError("is not a number")
@@ -33,7 +34,7 @@ def to_number(value: Any) -> int | float:
 
 def _in_json(number: str) -> str:
     """JSON has no `+1.5`, `.5`, `5.` or `01.5`."""
-    sign, whole, fraction, exponent = _PARTS(number).groups()  # type: ignore[union-attr]
+    [(sign, whole, fraction, exponent)] = _PARTS(number)
     return f"{sign.strip('+')}{whole or 0}.{fraction or 0}{exponent}"
 
 
@@ -52,7 +53,7 @@ def guess(value: Any) -> Any:
     if not match[1]:
         return int(value)
     number = float(value)
-    fits = len(value.lstrip("-").rstrip("0")) <= _FLOAT_DIGITS + 1 or repr(number) == value
+    fits = len(value.lstrip("-").rstrip("0")) <= SURE_LENGTH + 1 or repr(number) == value
     return number if fits else value
 
 
