@@ -21,10 +21,9 @@ def anchorage(
     near, far = (Path(os.path.normpath(it / way)) for it in (folder, former))
     if near == far or _shows_any(near, known := records()) or not _shows_any(far, known):
         return Anchorage(near)
+    # A copy must not touch the original's files.
     is_copy = former.resolve() != folder and (former / "state.db").exists()
-    return (
-        Anchorage(near, settled=False) if is_copy else Anchorage(far)
-    )  # a copy must not touch the original's
+    return Anchorage(near, settled=False) if is_copy else Anchorage(far)
 
 
 def _shows_any(anchor: Path, records: Iterable[Deployment]) -> bool:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from lyftctl.control import ownership
 from lyftctl.control.backlogs import backlogs_of
-from lyftctl.control.executors import job_statuses
 from lyftctl.control.reprocessing import Reprocessing
 from lyftctl.engine.components.registry import OUTPUTS
 from lyftctl.engine.storage.checkpoints import Progress
@@ -23,11 +22,12 @@ def of_change(
     record: Deployment,
     manifest: Manifest,
     moves: Mapping[str, str],
+    jobs: Mapping[str, JobStatus],
     backlogs: Mapping[str, Backlog] | None = None,
 ) -> tuple[list[Consent], list[str]]:
     """What needs consent just now, and a note of the events that can still drain. Plan and apply both ask."""
     after = replace(site, progress=site.progress.renamed(moves))
-    lost, draining = undelivered(after.progress, record, manifest, moves, job_statuses(site, record.manifest))
+    lost, draining = undelivered(after.progress, record, manifest, moves, jobs)
     backlogs = backlogs_of(after, manifest) if backlogs is None else backlogs
     return [*lost, *Reprocessing(after, record, manifest, moves, backlogs).consents()], draining
 

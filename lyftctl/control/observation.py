@@ -59,7 +59,7 @@ def observe(
     consents: list[Consent] = []
     if record:
         jobs = job_statuses(site, record.manifest)
-        consents, draining = losses.of_change(site, record, manifest, moves, backlogs)
+        consents, draining = losses.of_change(site, record, manifest, moves, jobs, backlogs)
         warnings += draining
     wanted = set(map(ownership.key, manifest.owned))
     return Observation(

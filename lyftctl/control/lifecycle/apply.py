@@ -160,7 +160,8 @@ class _Run:
         drain = [name for name in record.manifest.steps() if part.moves.get(name, name) in edges]
         stopped = stop_jobs(self._journal, record, jobs, drain)
         site = site_of(self._state, record)
-        recount, _ = losses.of_change(site, record, part.manifest, part.moves)
+        statuses = executors.job_statuses(site, record.manifest)
+        recount, _ = losses.of_change(site, record, part.manifest, part.moves, statuses)
         back_out_if_unapproved(
             self._journal, record, stopped, recount, part.consents, self._planned, self._flags
         )

@@ -59,9 +59,8 @@ class HttpRunner:
             return Refused(message, retry_after)
         if status in self._retried:
             return (Unavailable if status in UNAVAILABLE else Retryable)(message, retry_after)
-        if (
-            status in UNAUTHORIZED
-        ):  # mostly the credential, but a firewall or a permission can pick on one event
+        # Mostly the credential, but a firewall or a permission can pick on one event.
+        if status in UNAUTHORIZED:
             return Unavailable(message, retry_after)
         return EventError(message)
 

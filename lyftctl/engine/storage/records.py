@@ -139,9 +139,7 @@ class RecordReader:
             data = data.replace(b"\r", b"\n")
         if self.position.unterminated and data.startswith((b"\n", b"\r\n")):
             origin = replace(origin, line=origin.line - 1)
-        elif (
-            self.position.unterminated and self.template.form == "text"
-        ):  # JSON shows by itself if it is torn
+        elif self.position.unterminated and self.template.form == "text":  # torn JSON shows by itself
             data = self._reject_remainder(data, origin, rejects)
         lines = origin.line - 1 + _count_lines(data) + (not data.endswith(b"\n"))
         self.position = replace(self.position, lines=lines)
