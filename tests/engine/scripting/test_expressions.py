@@ -80,6 +80,11 @@ def test_a_failure_is_an_event_error(text, reason):
         value_of(text)({"text": "é", "n": 1})
 
 
+def test_a_conditions_own_error_is_its_whole_reason():
+    with pytest.raises(EventError, match=r"^refused$"):
+        predicate('error("refused")', {})({})
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
