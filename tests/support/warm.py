@@ -3,6 +3,7 @@
 Importing takes most of a short command's time, and the suite runs thousands of them.
 """
 
+import gc
 import importlib
 import json
 import os
@@ -13,6 +14,7 @@ from functools import cache
 from pathlib import Path
 
 SLOW_IMPORTS = ["deepdiff", "psutil", "sqlite_utils", "lyftctl.control.lifecycle.apply", "lyftctl.views.plan"]
+USUAL_WORKFLOW = Path(__file__).parents[2] / "examples" / "log-router"
 
 
 @cache
@@ -37,13 +39,24 @@ def run(args, cwd, env, input=None):
         return subprocess.CompletedProcess(args, code, streams[1].read_text(), streams[2].read_text())
 
 
-def _serve():
-    from lyftctl.cli.main import build, main
-    from lyftctl.engine.runtime import children
+def _warm_up():
+    """Only what most commands need. The example's full-cycle test loads the same from cold."""
+    from lyftctl.cli import main
+    from lyftctl.control.workflow.loader import Inputs, load
 
     for name in SLOW_IMPORTS:
         importlib.import_module(name)
-    build()
+    load(USUAL_WORKFLOW, Inputs(), lambda deployment: "warm")
+    commands = main.build()
+    main.build = lambda: commands
+    gc.freeze()  # or each child's collector would touch, and so copy, every page
+
+
+def _serve():
+    from lyftctl.cli.main import main
+    from lyftctl.engine.runtime import children
+
+    _warm_up()
 
     def command(args, cwd, env, streams):
         for descriptor, path in enumerate(streams):
