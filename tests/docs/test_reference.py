@@ -21,9 +21,11 @@ COMPONENTS = [
 
 @pytest.fixture(scope="module")
 def schema():
-    found = workflow_schema()
-    jsonschema.Draft202012Validator.check_schema(found)
-    return jsonschema.Draft202012Validator(found)
+    return jsonschema.Draft202012Validator(workflow_schema())
+
+
+def test_the_schema_is_itself_valid(schema):
+    schema.check_schema(schema.schema)
 
 
 def test_the_reference_is_not_stale():

@@ -179,7 +179,10 @@ class Project:
 
     def assert_absent(self, secret, said=""):
         """From every file, every job's arguments and the given text, raw or in base64."""
-        arguments = [word for process in self.processes() for word in process.info["cmdline"] or ()]
+        arguments = []
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                arguments += process.cmdline()
         everything = self.tree() | {"what was said": " ".join([said, *arguments]).encode()}
         spellings = [secret.encode(), base64.b64encode(secret.encode()).rstrip(b"=")]
         assert [
@@ -190,7 +193,7 @@ class Project:
         """The job processes that were started from this folder."""
         return [
             process
-            for process in psutil.process_iter(["environ", "cmdline"])
+            for process in psutil.process_iter(["environ"])
             if (process.info["environ"] or {}).get("LYFTCTL_RUN_FOLDER", "").startswith(f"{self.root}/")
         ]
 
