@@ -21,6 +21,7 @@ from lyftctl.cli import (
     checking,
     dead_letters,
     drawing,
+    interrupts,
     mcp,
     operating,
     planning,
@@ -148,6 +149,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     _replace_closed_streams()
     _collect_less()
+    interrupts.never_lose()
     session = Session()
     try:
         code = build().main(arguments, "lyftctl", standalone_mode=False, obj=session)
