@@ -103,7 +103,15 @@ def scrub_distinct(text: str) -> str:
         if len(spelling) < DISTINCT_LENGTH:
             break
         text = text.replace(spelling, MASK)
+    for filled in tuple(_filled):  # a copy, since another thread may add one
+        if len(filled) >= DISTINCT_LENGTH and filled in text:
+            text = _scrub_quoted(text, filled)
     return text
+
+
+def _scrub_quoted(text: str, filled: str) -> str:
+    """As a whole word, since `Bearer products` does not quote `Bearer prod`."""
+    return re.sub(rf"(?<!\w){re.escape(filled)}(?!\w)", lambda quoted: scrub(quoted[0]), text)
 
 
 def scrub_value(text: str) -> str:

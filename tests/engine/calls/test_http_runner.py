@@ -119,6 +119,8 @@ def test_secrets_and_redacted_headers_are_masked_in_replies_and_errors(serve, mo
     [
         ("prod", {"env": "production", "product_id": 7, "prod": "Bearer products"}, None, 0),
         ("prod", {"a": ["prod", "Bearer prod"]}, {"a": ["[secret]", "Bearer [secret]"]}, 2),
+        ("prod", {"a": "got Bearer prod."}, {"a": "got Bearer [secret]."}, 1),
+        ("prod", {"for 'Bearer prod'": 1}, {"for 'Bearer [secret]'": 1}, 1),
         ("1234567", {"n": 1234567, "id": "a1234567"}, None, 0),
         (
             "12345678",
@@ -128,7 +130,7 @@ def test_secrets_and_redacted_headers_are_masked_in_replies_and_errors(serve, mo
         ),
     ],
 )
-def test_only_a_long_secret_is_masked_inside_other_data(serve, monkeypatch, secret, reply, masked, count):
+def test_a_secret_is_masked_unless_it_is_there_by_chance(serve, monkeypatch, secret, reply, masked, count):
     for name, empty in {"_spellings": set(), "_longest_first": [], "_filled": set()}.items():
         monkeypatch.setattr(secrets, name, empty)  # or the short secret would be masked in later tests
     monkeypatch.setenv("LYFTCTL_SECRET_T_K", secret)

@@ -50,7 +50,8 @@ class Call(Action):
 
     Secrets are masked in errors and logs. In a reply, one of 8 characters or more is masked wherever it
     stands. A shorter one could be there by chance, so it is masked only in a text value that is just the
-    secret, or just the header's value that held it. `status` counts each key or value that was masked.
+    secret, or where the reply quotes the header's value that held it: anywhere, if that has 8 characters or
+    more. `status` counts each key or value that was masked.
 
     An event that runs out of attempts goes to `errors` if the service is answering others. With no others
     to judge by, a timeout, 401, 403, 408, 502, 503 or 504 is taken for an outage until `skip-after`, and any
