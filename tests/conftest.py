@@ -5,7 +5,7 @@ import pytest
 
 # Without cached bytecode, every job would compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-# Or every job would look for them among all the development packages.
+# Or every job would look for Pydantic plugins among all the development packages.
 os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
 # A shell's background job ignores SIGINT, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
