@@ -49,6 +49,8 @@ class Deployment(Struct, frozen=True, omit_defaults=True):
     phase: Literal["running", "paused", "destroying", "destroyed"] = "running"
     left: list[str] = []
     """Folders that destroy left because they held other files."""
+    folder_was_gone: bool = False
+    """Destroy did not find the workflow's folder, so it saw nothing that was made in there."""
     last_look: LastLook | None = None
     catalogued: list[tuple[str, str, str]] = []
     """The binding, versions and draft that it had at destroy: kind, address and time of creation."""

@@ -72,8 +72,11 @@ class Verification(Struct, frozen=True):
 class Finding(Struct, frozen=True):
     kind: str
     address: str
-    state: Literal["gone", "in use", "kept", "residue", "unknown"]
-    """`unknown` is a surface that could not be listed, and fails the audit as residue does."""
+    state: Literal["gone", "in use", "kept", "residue", "unknown", "unproven"]
+    """`unknown` is a surface that could not be listed, and fails the audit as residue does.
+
+    `unproven` went with the workflow's folder. It fails nothing, as deleting that is a user's right.
+    """
     detail: str = ""
 
 

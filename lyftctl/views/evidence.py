@@ -13,6 +13,7 @@ STYLES: dict[str, Style] = {
     "gone": "green",
     "unchecked": "yellow",
     "kept": "yellow",
+    "unproven": "yellow",
     "failed": "red",
     "residue": "red",
     "unknown": "red",
@@ -99,7 +100,9 @@ def _residue(audit: Audit) -> Iterator[Span]:
         yield Span(f"Residue: {plural(states['residue'], 'item')}. ", "red")
     if states["unknown"]:
         yield Span(f"{plural(states['unknown'], 'surface')} could not be listed. ", "red")
-    if audit.ok and audit.destroyed:
+    if states["unproven"]:
+        yield Span(f"Unproven: {plural(states['unproven'], 'item')}. ", "yellow")
+    elif audit.ok and audit.destroyed:
         yield Span("No residue. ", "green")
     if states["kept"]:
         yield Span(f"{plural(states['kept'], 'item')} kept.")

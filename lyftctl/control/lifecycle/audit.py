@@ -85,7 +85,7 @@ class _Look:
     def thing(self, thing: Owned) -> list[Finding]:
         found, path = KINDS[thing.kind].observe(self._site, thing), real_path(self._site, thing)
         if not found and (self.torn_down or KINDS[thing.kind].is_missing(self._site, thing) or path is None):
-            return [Finding(thing.kind, thing.address, "gone", self._how_gone(thing) if path else "")]
+            return [self._absent(thing) if path else Finding(thing.kind, thing.address, "gone")]
         if not self.torn_down:
             return [Finding(thing.kind, thing.address, "in use")]
         if thing.retain or thing.shareable:
@@ -100,10 +100,13 @@ class _Look:
             return self._folder(thing, path)
         return [Finding(thing.kind, address, "residue") for address in found]
 
-    def _how_gone(self, thing: Owned) -> str:
-        if self._site.base.exists() or os.path.isabs(thing.address):
-            return ""
-        return f"with the whole of {self._site.base}; if that was moved, so was this"
+    def _absent(self, thing: Owned) -> Finding:
+        """From here, a workflow's folder that was moved looks like one that was deleted."""
+        seen_by_destroy = self._record.phase == "destroyed" and not self._record.folder_was_gone
+        if seen_by_destroy or self._site.base.exists() or os.path.isabs(thing.address):
+            return Finding(thing.kind, thing.address, "gone")
+        why = f"{self._site.base} is gone; if that was moved, so was this"
+        return Finding(thing.kind, thing.address, "unproven", why)
 
     def _folder(self, thing: Owned, path: Path) -> list[Finding]:
         names = sorted(os.listdir(path))

@@ -50,7 +50,8 @@ def destroy(journal: Journal, part: DeploymentPlan, planned: Sequence[str], flag
         _remove(journal, site, record, last)
         folders = (thing for thing in record.owned if thing.kind == "folder")
         left = [thing.address for thing in folders if KINDS[thing.kind].observe(site, thing)]
-        record = bury(journal, replace(record, phase="destroyed", left=left))
+        tombstone = replace(record, phase="destroyed", left=left, folder_was_gone=not site.base.exists())
+        record = bury(journal, tombstone)
     else:  # they may have been emptied since
         _remove(journal, site, record, [thing for thing in record.owned if thing.address in record.left])
     audit = audit_of(state, record)

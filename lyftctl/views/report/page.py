@@ -63,6 +63,8 @@ def _checks_verdict(checks: Sequence[Check]) -> Element:
 def _audit_verdict(audit: Audit) -> Element:
     if not audit.ok:
         return _badge("audit failed", "red")
+    if audit.destroyed and any(finding.state == "unproven" for finding in audit.findings):
+        return _badge("teardown unproven", "yellow")
     return _badge("no residue", "green") if audit.destroyed else _badge("not torn down")
 
 

@@ -161,13 +161,32 @@ def test_a_state_that_is_moved_alone_still_finds_what_it_made(project, tmp_path,
     project.run("audit", code=3)
 
 
-def test_it_says_so_when_the_workflows_folder_is_gone(project):
-    project.write("old/in.jsonl", lines("e1"))
-    project.copy_flow().rename(project / "old/flow.lyft.yaml")
-    project.apply("old")
+def apply_in_a_folder(project, folder):
+    project.write(f"{folder}/in.jsonl", lines("e1"))
+    project.copy_flow().rename(project / folder / "flow.lyft.yaml")
+    project.apply(folder)
+
+
+def test_outputs_that_left_with_the_workflows_folder_are_not_called_gone(project):
+    apply_in_a_folder(project, "old")
     (project / "old").rename(project / "new")
-    assert "If it was moved, its outputs went with it" in project.destroy().text
-    assert "if that was moved, so was this" in project.run("audit").text
+    destroyed, audited = project.destroy().text, project.run("audit").text
+    assert "If it was moved, its outputs went with it" in destroyed
+    assert (project / "new/out/events.jsonl").exists()
+    for text in (destroyed, audited):
+        assert "Unproven: 2 items" in text and "No residue" not in text
+    project.run("report", "--out", "report.html")
+    page = (project / "report.html").read_text()
+    assert "teardown unproven" in page and "no residue" not in page
+    (project / "new").rename(project / "old")
+    assert "Residue" in project.run("audit", code=3).text
+
+
+def test_a_proven_teardown_stays_proven_when_the_workflows_folder_is_deleted(project):
+    apply_in_a_folder(project, "old")
+    project.destroy()
+    shutil.rmtree(project / "old")
+    assert "No residue" in project.run("audit").text
 
 
 @pytest.mark.parametrize("state", ["state", "kept/state"])
