@@ -1,17 +1,24 @@
-"""Regular expressions in options: checked at validate, and never able to hang a job."""
+"""Regular expressions in options: checked at validate, and never able to hang a job.
+
+`regex` is slow to import, and most jobs have no pattern.
+"""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import regex
 from pydantic import AfterValidator
 
 from lyftctl.model.errors import EventError
+
+if TYPE_CHECKING:
+    import regex
 
 TIMEOUT_SECONDS = 1.0
 
 
 def _checked(pattern: str) -> str:
+    import regex
+
     try:
         regex.compile(pattern)
     except (regex.error, RecursionError) as error:
@@ -24,6 +31,8 @@ Pattern = Annotated[str, AfterValidator(_checked)]
 
 def searcher(pattern: str) -> Callable[[str], "regex.Match[str] | None"]:
     """Finds the first match anywhere in a text. One that takes too long raises EventError."""
+    import regex
+
     find = regex.compile(pattern).search
 
     def search(text: str) -> "regex.Match[str] | None":

@@ -52,7 +52,7 @@ def is_too_deep(value: Any) -> bool:
 
 @cache
 def record_starts(pattern: str) -> Callable[[str], bool]:
-    from lyftctl.engine.components.patterns import searcher  # `regex` is slow to import
+    from lyftctl.engine.components.patterns import searcher  # Pydantic is slow to import
 
     search = searcher(pattern)
 

@@ -1,5 +1,6 @@
 """A job's entry point: RUN_FOLDER JOB LOCK_DESCRIPTOR, then a marker that only `ps` and audit read."""
 
+import gc
 import os
 import sys
 
@@ -14,11 +15,14 @@ def main() -> None:
         os.dup2(lock, LOCK_DESCRIPTOR)
         os.close(lock)
 
+    gc.disable()  # imports make many objects and next to no garbage
     from pathlib import Path
 
     from lyftctl.engine.runtime.supervisor import Supervisor
     from lyftctl.engine.storage.run_folder import RunFolder
 
+    gc.freeze()
+    gc.enable()
     Supervisor(RunFolder(Path(folder)), job).run()
     os._exit(0)  # free the lock now, not after the interpreter has tidied up
 
