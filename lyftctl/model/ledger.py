@@ -19,6 +19,7 @@ DISCARDED = "discarded"  # by a `discard` output
 DEAD = "dead"  # became dead letters, whatever happened to them since
 REPLAYED = "replayed"  # dead letters sent again
 WRITTEN_OFF = "written_off"  # dead letters discarded by an operator
+GAPS = "gaps"  # the unresolved dead letters that stand for lost input
 QUEUED = "queued"  # written to the step's durable edge
 DEQUEUED = "dequeued"
 ABANDONED = "abandoned"  # left in an edge that was removed, with approval
@@ -41,6 +42,10 @@ def in_outbox(counts: Mapping[str, int]) -> int:
 
 def pending(counts: Mapping[str, int]) -> int:
     return in_edge(counts) + in_outbox(counts)
+
+
+def open_gaps(counts: Counts) -> int:
+    return sum(step.get(GAPS, 0) for step in counts.values())
 
 
 class Ledger(Struct, frozen=True):
@@ -101,6 +106,8 @@ class Failed(Struct, frozen=True, omit_defaults=True):
     """The position and kind of the action that made `event`, if it was made inside the step."""
     replayable: bool = True
     """False where the record does not hold the event whole."""
+    gap: bool = False
+    """It stands for input that existed and can no longer be read. `expect` never allows for one."""
 
 
 class DeadLetter(Struct, frozen=True):

@@ -23,6 +23,8 @@ class JobStatus(Struct, frozen=True):
     restarts: int = 0
     unread_bytes: int = 0
     notes: list[str] = []
+    faults: list[str] = []
+    """Input that it cannot read. It goes on with the rest, but is not healthy."""
 
 
 class DeploymentStatus(Struct, frozen=True):

@@ -124,7 +124,7 @@ def _detailed(status: DeploymentStatus) -> Lines:
 
 def _job(job: JobStatus) -> list[Span]:
     unread = job.unread_bytes and f"{size(job.unread_bytes)} unread"
-    remarks = [job.cause, unread, job.restarts and plural(job.restarts, "restart"), *job.notes]
+    remarks = [job.cause, unread, job.restarts and plural(job.restarts, "restart"), *job.faults, *job.notes]
     return [
         Span(job.name),
         Span(job.state, STATES.get(job.state, "plain")),

@@ -123,9 +123,8 @@ class NomadJob:
         if report.cause == str(Fenced()):
             state = "blocked"
         notes = [f"on the node {current[-1]['NodeName']}", *report.notes]
-        return JobStatus(
-            self._job.name, state, 0, report.cause, report.restarts + moves, report.unread_bytes, notes
-        )
+        restarts, unread = report.restarts + moves, report.unread_bytes
+        return JobStatus(self._job.name, state, 0, report.cause, restarts, unread, notes, report.faults)
 
     def read_new(self) -> Iterator[LogEntry]:
         """From every allocation whose node still has its log."""

@@ -10,7 +10,7 @@ from lyftctl.control.statedb import State
 from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
-from lyftctl.model.ledger import WRITTEN_OFF, DeadLetter, Ledger
+from lyftctl.model.ledger import GAPS, WRITTEN_OFF, DeadLetter, Ledger
 from lyftctl.model.plan import Deployment
 from lyftctl.model.text import plural, some
 
@@ -42,6 +42,7 @@ def discard(folder: Path, name: str | None, step: str | None = None, ids: Sequen
         for letter in chosen(site, record, step, ids):
             commit.resolved.append(letter.id)
             commit.counts[letter.record.step, WRITTEN_OFF] += 1
+            commit.counts[letter.record.step, GAPS] -= letter.record.gap
         if commit:
             with (
                 journalled(state, record.name, "dead-letters discard", "", lambda activity: None) as journal,

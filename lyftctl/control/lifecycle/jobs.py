@@ -83,10 +83,10 @@ def with_work(site: Site, record: Deployment) -> set[str]:
     """The jobs that are not running, and either never finished or have more to do since."""
 
     def has_work(job: JobSpec) -> bool:
-        return bool(unseen_inputs([job])) or any(
-            pending(site.progress.counts.get(step.name, {})) or any(backlog_of(site, step).unread.values())
-            for step in job.steps
-        )
+        if unseen_inputs([job]) or any(pending(site.progress.counts.get(it.name, {})) for it in job.steps):
+            return True
+        backlogs = (backlog_of(site, step) for step in job.steps)
+        return any(backlog.due or any(backlog.unread.values()) for backlog in backlogs)
 
     statuses = job_statuses(site, record.manifest)
     idle = (job for job in record.manifest.jobs if not process.is_active(statuses[job.name]))

@@ -10,10 +10,10 @@ from lyftctl.control.deployments import alive, bare_site, find, find_all, interr
 from lyftctl.control.executors import LogReader, job_statuses, log_reader
 from lyftctl.control.resources import process
 from lyftctl.control.statedb import State
-from lyftctl.engine.storage.checkpoints import DEPLOYMENT
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
-from lyftctl.model.ledger import Ledger
+from lyftctl.model.ledger import Ledger, open_gaps
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.plan import Deployment, Plan
 from lyftctl.model.results import NOT_APPLIED, DeploymentStatus, JobStatus, LogEntry, Operation
@@ -59,7 +59,7 @@ def status_of(state: State, record: Deployment) -> DeploymentStatus:
     if not any(map(process.is_active, jobs)):  # one may have finished since the counts were read
         site = site_of(state, record)
     progress, interrupted = site.progress, interruption(state, record.name)
-    faults = list(_faults(record, jobs, progress.dead_letters, bool(interrupted)))
+    faults = list(_faults(record, jobs, progress, bool(interrupted)))
     # In the order that events flow, and then those that are gone.
     steps = [step for step in (*record.manifest.steps(), *progress.counts) if step != DEPLOYMENT]
     return DeploymentStatus(
@@ -77,7 +77,9 @@ def status_of(state: State, record: Deployment) -> DeploymentStatus:
     )
 
 
-def _faults(record: Deployment, jobs: list[JobStatus], dead_letters: int, interrupted: bool) -> Iterator[str]:
+def _faults(
+    record: Deployment, jobs: list[JobStatus], progress: Progress, interrupted: bool
+) -> Iterator[str]:
     if record.phase == "destroying":
         yield "its destroy is unfinished"
     elif interrupted:
@@ -86,7 +88,11 @@ def _faults(record: Deployment, jobs: list[JobStatus], dead_letters: int, interr
     for state in ("failed", "blocked", "stopped"):
         if states[state]:
             yield plural(states[state], f"{state} job")
-    if dead_letters > (allowed := record.manifest.expect.dead_letters):
+    if unreadable := sum(len(job.faults) for job in jobs):
+        yield plural(unreadable, "unreadable input")
+    if gaps := open_gaps(progress.counts):
+        yield f"{plural(gaps, 'gap')} in the input"
+    if (dead_letters := progress.dead_letters - gaps) > (allowed := record.manifest.expect.dead_letters):
         yield plural(dead_letters, "dead letter") + (f" ({allowed:,} allowed)" if allowed else "")
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from lyftctl.control.deployments import find, require_progress, site_of
 from lyftctl.control.executors import job_statuses
 from lyftctl.control.lifecycle.evidence import Evidence, check, id_checks, name_differences
+from lyftctl.control.lifecycle.input_checks import input_checks
 from lyftctl.control.ownership import key
 from lyftctl.control.resources import KINDS, process
 from lyftctl.control.statedb import State
@@ -37,6 +38,7 @@ def verification_of(state: State, record: Deployment) -> Verification:
     checks = [
         _balance(ledger),
         *_jobs(manifest, jobs),
+        *input_checks(site, manifest, jobs),
         *_edges(site, manifest, at_rest=not any(map(process.is_active, jobs.values()))),
         _dead_letters(site, record, ledger),
         *(it for step, evidence in outputs.items() for it in _output(site, step, evidence, expect)),

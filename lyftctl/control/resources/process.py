@@ -55,7 +55,9 @@ def status(run: RunFolder, job: str) -> JobStatus:
             state = "running" if pid else "starting"  # a launcher takes the lock before it writes a report
     elif state in ("starting", "running", "blocked"):
         state, cause = "failed", DIED
-    return JobStatus(job, state, pid, cause, report.restarts, report.unread_bytes, report.notes)
+    return JobStatus(
+        job, state, pid, cause, report.restarts, report.unread_bytes, report.notes, report.faults
+    )
 
 
 def is_active(job: JobStatus) -> bool:

@@ -20,6 +20,7 @@ from lyftctl.engine.storage.endpoints import Backlog, JobContext, Nowhere, Sink,
 from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.model.manifest import Owned
 from lyftctl.model.rehearsal import CannedReply
+from lyftctl.model.results import Check
 
 OptionPath = tuple[str | int, ...]
 """Where an option is, below its component, as the workflow spells it."""
@@ -158,6 +159,13 @@ class Input(Component):
     @abstractmethod
     def backlog(self, site: Site, step: str) -> Backlog:
         """What is left to read. Changes nothing."""
+
+    def checks(self, site: Site, step: str, look: bool) -> Iterable[Check]:
+        """What verify should say of input that was, or may have been, missed. Changes nothing.
+
+        `look` says that no job is reading it and that it can be reached from here.
+        """
+        return ()
 
     @abstractmethod
     def open(self, context: JobContext, step: str) -> Source: ...

@@ -73,7 +73,7 @@ class Committer:
             self._intake.close()
         if self._failure:
             self._give_up(JobFailed(self._failure))
-        faults = [fault for source in self._intake.sources for fault in source.faults()]
+        faults = self._faults()
         last = Commit({(DEPLOYMENT, FINISHED + self._context.job.name): True} if finished else {})
         self._outlets.close(last)
         if finished and faults:
@@ -81,7 +81,10 @@ class Committer:
         return finished
 
     def notes(self) -> list[str]:
-        return [note for source in self._intake.sources for note in source.notes() + source.faults()]
+        return [note for source in self._intake.sources for note in source.notes()]
+
+    def _faults(self) -> list[str]:
+        return [fault for source in self._intake.sources for fault in source.faults()]
 
     def _work(self) -> bool:
         nap = SHORTEST_NAP
@@ -218,4 +221,6 @@ class Committer:
             source.held_up(obstacle)  # not `_held_by`, which it takes new work to clear
         cause = obstacle or self._held_by
         unread = sum(source.unread_bytes() for source in self._intake.sources)
-        self._report(Report("blocked" if cause else "running", 0, cause, 0, unread, self.notes()))
+        self._report(
+            Report("blocked" if cause else "running", 0, cause, 0, unread, self.notes(), self._faults())
+        )

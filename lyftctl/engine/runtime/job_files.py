@@ -48,13 +48,14 @@ class Report(Struct, frozen=True):
     restarts: int = 0
     unread_bytes: int = 0
     notes: list[str] = []
+    faults: list[str] = []
 
 
 def write_report(path: Path, report: Report) -> None:
     """In place and at a fixed size, so that a job can still say that its disk is full."""
-    notes = [note[:200] for note in report.notes[:8]]
-    short = msgspec.structs.replace(report, cause=report.cause and report.cause[:1000], notes=notes)
-    data = msgspec.json.encode(short)
+    notes, faults = ([text[:200] for text in texts[:4]] for texts in (report.notes, report.faults))
+    cause = report.cause and report.cause[:1000]
+    data = msgspec.json.encode(msgspec.structs.replace(report, cause=cause, notes=notes, faults=faults))
     with opened(path, os.O_WRONLY | os.O_CREAT) as descriptor:
         os.pwrite(descriptor, data.ljust(REPORT_BYTES), 0)
 

@@ -6,6 +6,7 @@ from lyftctl.engine.components.registry import OUTPUTS, TRANSPORTS
 from lyftctl.engine.pipeline.batch import Result
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.crash_points import crash_points
+from lyftctl.engine.storage.disk import sync_inputs
 from lyftctl.engine.storage.endpoints import JobContext, Sink
 from lyftctl.engine.storage.receipts import ReceiptSink
 from lyftctl.model.errors import JobBlocked
@@ -64,6 +65,7 @@ class Outlets:
             self._receipts[step].write(parcel)
 
     def commit(self, results: list[Result], commit: Commit) -> None:
+        sync_inputs(commit.inputs)
         for result in results:
             self._write(result)
         for sink in self._all:

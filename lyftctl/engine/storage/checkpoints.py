@@ -3,6 +3,7 @@
 Everything is keyed by step and never by job, so that steps can move between jobs.
 """
 
+import io
 import sqlite3
 import threading
 from collections import Counter
@@ -52,6 +53,8 @@ class Commit:
     """Dead letters to remove."""
     renamed: Mapping[str, str] = field(default_factory=dict)
     """Steps to rename, before all else."""
+    inputs: set[io.RawIOBase] = field(default_factory=set)
+    """Open input files that its positions point into. Whoever saves it makes them durable first."""
 
     def __bool__(self) -> bool:
         return bool(self.marks or self.counts or self.dead or self.resolved or self.renamed)
@@ -61,6 +64,7 @@ class Commit:
         self.counts.update(later.counts)
         self.dead += later.dead
         self.resolved += later.resolved
+        self.inputs |= later.inputs
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """Durable writes, file identity and kernel locks."""
 
 import ctypes
+import errno
 import fcntl
+import io
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +16,7 @@ Identity = tuple[int, int]
 """An inode and its birth time, since a file system gives a freed inode to the very next file."""
 
 _AT_FDCWD, _AT_EMPTY_PATH, _STATX_INO_BTIME = -100, 0x1000, 0x900
+_START_WRITING = 2
 _WHOLE_FILE = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 
 
@@ -66,6 +69,18 @@ def write_all(descriptor: int, data: bytes) -> None:
 def sync_folder(folder: Path) -> None:
     with opened(folder) as descriptor:
         os.fsync(descriptor)
+
+
+def sync_inputs(files: Collection[io.RawIOBase]) -> None:
+    """Make what others have written to these files durable. A descriptor for reading is enough."""
+    for file in files:  # with all of their writes under way, the file system's journal is flushed once
+        LIBC.sync_file_range(file.fileno(), ctypes.c_int64(0), ctypes.c_int64(0), _START_WRITING)
+    for file in files:
+        try:
+            os.fdatasync(file.fileno())
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.EROFS):  # such a file system has nothing to lose
+                raise
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:

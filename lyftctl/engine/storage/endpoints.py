@@ -46,6 +46,8 @@ class Backlog:
     warnings: list[str] = field(default_factory=list)
     held_back: dict[str, int] = field(default_factory=dict)
     """Bytes by file that count as none in `unread`, since they are not to be read yet."""
+    due: bool = False
+    """The job has something to record, such as a gap, even if it has nothing to read."""
     passed_over: bool = False
     """What the files hold now will never be read, since the input starts at their end."""
 
@@ -109,7 +111,7 @@ class Source(ABC):
         return []
 
     def faults(self) -> list[str]:
-        """Input that could not be read. A finite job delivers the rest, then fails with these."""
+        """Input that cannot be read. The job delivers the rest, but is unhealthy or, if finite, fails."""
         return []
 
     def close(self) -> None: ...

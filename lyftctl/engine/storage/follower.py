@@ -67,6 +67,9 @@ class Follower(Source):
     def notes(self) -> list[str]:
         return self._notes
 
+    def faults(self) -> list[str]:
+        return list(self._tracker.damaged.values())
+
     def close(self) -> None:
         self._watch.close()
         for generation in list(self._readers):
@@ -94,7 +97,7 @@ class Follower(Source):
             key for *_, key in sorted(unread) if self._options.is_old_enough(self._files[key])
         )
         self._unread = self._tracker.unread_bytes(found.files)
-        self._notes = self._tracker.losses() + list(self._tracker.damaged.values())
+        self._notes = self._tracker.losses()
         base, root = self._selection.base, self._selection.root
         nearest = next(folder for folder in (root, *root.parents) if folder.is_dir())
         self._watch.watch(

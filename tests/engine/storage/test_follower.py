@@ -253,7 +253,7 @@ def test_a_name_that_is_not_utf8_is_reported_and_holds_up_no_other_file(project,
     project.write(os.fsdecode(b"app.log\xe9"), "odd\n")
     log = tail()
     assert log.read() == ["e1"]
-    assert log.source.notes() == ["app.log\\xe9 is not read, because its name is not UTF-8; rename it"]
+    assert log.source.faults() == ["app.log\\xe9 is not read, because its name is not UTF-8; rename it"]
 
 
 @pytest.mark.parametrize("name", ["app.log.tue.gz", "app.log.2.gz"])
