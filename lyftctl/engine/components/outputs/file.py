@@ -43,7 +43,11 @@ class File(Output):
     """What to do with a file that this deployment did not create. One that is appended to is never
     cut back or removed, so a crash may repeat lines in it."""
     input_field: FieldName | None = None
-    """Write this field as the line, in place of the whole event. Newlines in it are written as they are."""
+    """Write this field as the line, in place of the whole event."""
+    newlines: Literal["reject", "escape", "keep"] = "reject"
+    r"""What to do when `input-field` holds a line feed or a carriage return, which would let one event
+    pass for several. `reject` sends the event to `errors`, `escape` writes them as `\n` and `\r`, and
+    `keep` writes them as they are."""
     rotate: Rotate | None = None
     """Set the file aside by age or size, and go on in a new one. `events.jsonl` becomes
     `events.NUMBER-TIME-RUN-EVENTS-HASH.jsonl`, which verify still checks and destroy removes."""
@@ -71,12 +75,22 @@ class File(Output):
         if self.input_field is None:
             return None
         get = fields.getter(self.input_field)
+        newlines = self.newlines
 
         def line(event: Event) -> bytes:
             value = get(event)
             if value is fields.MISSING:
                 raise EventError(f"the event has no field {self.input_field}")
-            return value.encode() if isinstance(value, str) else event_json.encode(value)
+            if not isinstance(value, str):
+                return event_json.encode(value)
+            if newlines != "keep" and ("\n" in value or "\r" in value):
+                if newlines == "reject":
+                    raise EventError(
+                        f"the field {self.input_field} holds a line break; "
+                        "to write it, set `newlines: escape` or `newlines: keep` on the output"
+                    )
+                value = value.replace("\n", r"\n").replace("\r", r"\r")
+            return value.encode()
 
         return each(line)
 
