@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import permutations
 from typing import Any
 
+import msgspec
+
 from lyftctl.model.errors import EventError
 from lyftctl.model.fields import MISSING, getter, is_plain, parts_of, remover, same, setter
 from lyftctl.model.ledger import Event
@@ -49,8 +51,25 @@ def placer(name: str, overwrite: bool) -> Callable[[Event, Any], Event]:
 
 
 def _check_free(name: str, held: Any, value: Any) -> None:
-    if held is not MISSING and not same(held, value):
+    if held is not MISSING and differs(held, value):
         raise EventError(f"`{name}` already holds another value; `overwrite: true` would replace it")
+
+
+def differs(held: Any, value: Any) -> bool:
+    """Whether choosing one would lose the other. The order of an object's keys is no difference."""
+    return bool(held != value) or not (same(held, value) or _sorted_json(held) == _sorted_json(value))
+
+
+def _sorted_json(value: Any) -> bytes:
+    return msgspec.json.encode(value, enc_hook=repr, order="sorted")
+
+
+def undecided(name: str) -> EventError:
+    """For `add` and `let`, where a workflow may well mean to keep the old value."""
+    return EventError(
+        f"`{name}` already holds another value; "
+        "write `overwrite: true` to replace it, or `overwrite: false` to keep it"
+    )
 
 
 def merger(names: Iterable[str] = (), *, overwrite: bool, remove: str | None = None) -> Merge:

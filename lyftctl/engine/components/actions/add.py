@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from lyftctl.engine.components.base import Action, StepContext
 from lyftctl.engine.components.interpolation import Filler, Interpolated, filler
-from lyftctl.engine.components.new_fields import require_apart
+from lyftctl.engine.components.new_fields import differs, require_apart, undecided
 from lyftctl.engine.components.options import FieldName, fixed_text
 from lyftctl.engine.pipeline.batch import Transform, each
 from lyftctl.model.errors import EventError
@@ -23,8 +23,8 @@ class Add(Action):
     the event to `errors`. Write `$${` for a literal `${`. Secrets are refused, since they would end up
     in the events.
 
-    **A field that the event already has keeps its value,** and `status` counts each time that the new one
-    differed. To replace a field, as when masking it, set `overwrite: true`. To remove one, use `remove`.
+    An event goes to `errors` if one of the fields already holds a different value, even null, unless
+    `overwrite` says which value wins. To mask a field, set `overwrite: true`. To remove one, use `remove`.
     """
 
     example = """\
@@ -48,8 +48,9 @@ out:
 
     output_fields: dict[Annotated[FieldName, AfterValidator(fixed_text)], Interpolated] = Field(min_length=1)
     """Each field and its value. A nested field's parents are made as needed."""
-    overwrite: bool = False
-    """Replace a field that the event already has, even as null. Otherwise it is left as it is."""
+    overwrite: bool | None = None
+    """For a field that holds another value: true replaces it, and false keeps it and counts that in
+    `status`. By default such an event goes to `errors`."""
 
     @field_validator("output_fields")
     @classmethod
@@ -60,22 +61,24 @@ out:
 
     def build(self, context: StepContext) -> Transform:
         fields = [
-            (getter(name), setter(name), filler(value), f"add: kept the old `{name}` (no `overwrite`)")
-            for name, value in self.output_fields.items()
+            (name, getter(name), setter(name), filler(value)) for name, value in self.output_fields.items()
         ]
         overwrite, notes = self.overwrite, context.notes
 
         def add(event: Event) -> Event:
             result = event
-            for get, put, fill, kept in fields:
+            for name, get, put, fill in fields:
                 old = get(event)
                 if old is MISSING:
                     result = put(result, fill(event))
-                elif not overwrite:
-                    if _would_change(old, fill, event):
-                        notes[kept] += 1
-                elif not same(old, new := fill(event)):
-                    result = put(result, new)
+                elif overwrite:
+                    if not same(old, new := fill(event)):
+                        result = put(result, new)
+                elif overwrite is None:
+                    if differs(old, fill(event)):
+                        raise undecided(name)
+                elif _would_change(old, fill, event):
+                    notes[f"add: kept the old `{name}` (`overwrite: false`)"] += 1
             return result
 
         return each(add)
@@ -83,6 +86,6 @@ out:
 
 def _would_change(old: Any, fill: Filler, event: Event) -> bool:
     try:
-        return not same(old, fill(event))
+        return differs(old, fill(event))
     except EventError:  # a value that goes unused must not fail the event
         return False

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from pydantic import Field, field_validator
 
 from lyftctl.engine.components.base import Action, StepContext
+from lyftctl.engine.components.new_fields import differs
 from lyftctl.engine.components.options import FieldName
 from lyftctl.engine.pipeline.batch import Transform, each
 from lyftctl.model.errors import EventError
-from lyftctl.model.fields import MISSING, getter, is_plain, parts_of, removal_order, remover, same, setter
+from lyftctl.model.fields import MISSING, getter, is_plain, parts_of, removal_order, remover, setter
 from lyftctl.model.ledger import Event
 
 Edit = Callable[[Event], Event]
@@ -91,7 +92,7 @@ def _mover(names: dict[str, str], overwrite: bool) -> Edit:
             if (value := get_old(event)) is MISSING:
                 continue
             held = get_new(result)
-            if held is not MISSING and not same(held, value):
+            if held is not MISSING and differs(held, value):
                 if any(target[: len(parts)] == parts for parts in filled):
                     raise EventError(f"cannot rename `{old}` to `{new}`: another field also moves there")
                 if not overwrite:

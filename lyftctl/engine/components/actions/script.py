@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Self
 from pydantic import model_validator
 
 from lyftctl.engine.components.base import Action, FileRef, OptionPath, OptionProblem, StepContext
+from lyftctl.engine.components.new_fields import differs, undecided
 from lyftctl.engine.components.options import LocalPath, Ordered, Positive, Size, fixed_text
 from lyftctl.engine.pipeline.batch import Transform, each
 from lyftctl.engine.scripting.deadline import deadline
@@ -39,10 +40,10 @@ class Script(Action):
     name sets that field and assigning `nil` removes it, so use `local` for anything else. The script's
     own functions, and what the `load` file sets outside its functions, hide fields of the same name.
 
-    **`let` skips a field that the event already has,** and `status` counts each time. To replace a field,
-    as in `email: sha256(email)`, set `overwrite: true`. An expression that gives `nil` then removes it.
-    `run` always replaces and removes. Unless `overwrite` is written, validate refuses a `let` that reads
-    its own field, other than as `x or default`.
+    An event goes to `errors` if `let` would change a field that it has, unless `overwrite` says which value
+    wins. To replace a field, as in `email: sha256(email)`, set `overwrite: true`. An expression that gives
+    `nil` then removes it. `run` always replaces and removes. Unless `overwrite` is written, validate refuses
+    a `let` that reads its own field, other than as `x or default`.
 
     Every event starts afresh: only `count()` remembers anything, and it moves once for each event that
     calls it. `pairs` goes in order of key. There are no files, processes, modules or network.
@@ -83,8 +84,9 @@ out:
     """Statements, which run first."""
     let: Ordered[str, ExpressionText] = {}
     """Fields and their expressions, in order. Later ones see earlier ones. `nil` leaves a field out."""
-    overwrite: bool = False
-    """Let `let` replace a field that the event already has, even as null. Otherwise it is left as it is."""
+    overwrite: bool | None = None
+    """For a field of `let` that the event has, even as null: true replaces it, and false skips the
+    expression and counts that in `status`. By default the event goes to `errors` if the values differ."""
     load: LocalPath | None = None
     """A file of functions and constants, which is part of the plan."""
     timeout_ms: Positive | None = None
@@ -123,14 +125,13 @@ out:
                 namespace.rewrite(part)
             except SourceError as error:
                 yield source.problem(error)
-        # Not a validator: a job's options come back with `overwrite: false` left out.
-        if "overwrite" not in self.model_fields_set:
-            yield from self._futile_lets(namespace)
+        if self.overwrite is None:
+            yield from self._self_changing_lets(namespace)
 
-    def _futile_lets(self, namespace: Namespace) -> Iterator[OptionProblem]:
+    def _self_changing_lets(self, namespace: Namespace) -> Iterator[OptionProblem]:
         for name, text in self.let.items():
             if namespace.transforms(Part("let", text), name):
-                reason = f"`let` skips a field that the event has, so this would never change `{name}`"
+                reason = f"this would fail on each event whose `{name}` it changes"
                 yield OptionProblem(("let", name), f"{reason}; set `overwrite: true`")
 
     def build(self, context: StepContext) -> Transform:
@@ -173,16 +174,21 @@ def _statements(run: Runner) -> Edit:
     return edit
 
 
-def _assignment(name: str, evaluate: Runner, overwrite: bool, notes: Counter[str]) -> Edit:
+def _assignment(name: str, evaluate: Runner, overwrite: bool | None, notes: Counter[str]) -> Edit:
     get, put, remove = getter(name), setter(name), remover(name)
-    kept = f"script: kept the old `{name}` (no `overwrite`)"
+    kept = f"script: kept the old `{name}` (`overwrite: false`)"
 
     def edit(event: Event) -> Event:
-        if not overwrite and get(event) is not MISSING:
+        if overwrite is False and get(event) is not MISSING:
             notes[kept] += 1
             return event
         event, value = evaluate(event)
-        if same(get(event), value):
+        held = get(event)
+        if held is not MISSING and not overwrite:
+            if differs(held, value):
+                raise undecided(name)
+            return event
+        if same(held, value):
             return event
         return remove(event) if value is None else put(event, value)
 

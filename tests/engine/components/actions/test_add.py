@@ -23,18 +23,38 @@ def test_values_are_filled_from_the_event(act, value, added):
     assert repr(act("add", {"output-fields": {"new": value}}, event)) == repr([{**event, "new": added}])
 
 
-def test_an_existing_field_is_kept_unless_overwritten(act):
+def test_a_field_that_holds_another_value_fails_the_event_until_overwrite_is_written(project):
+    project.write("in.jsonl", '{"id":"e1","password":"hunter2"}\n{"id":"e2"}\n')
+    project.copy_flow(actions=[{"add": {"output-fields": {"password": "****"}}}])
+    project.apply(code=3)
+    assert project.events() == [{"id": "e2", "password": "****"}]
+    assert "write `overwrite: true` to replace it, or `overwrite: false`" in project.dead_letters()[0].reason
+    project.copy_flow(actions=[{"add": {"output-fields": {"password": "****"}, "overwrite": True}}])
+    project.apply(code=3)
+    project.run("dead-letters", "replay")
+    assert project.ids(field="password") == ["****", "****"]
+
+
+def test_only_a_value_that_differs_is_a_clash(act):
+    options = {"output-fields": {"a": {"x": 1, "y": None}}}
+    equal, reordered = {"a": {"x": 1, "y": None}}, {"a": {"y": None, "x": 1}}
+    assert repr(act("add", options, equal, reordered)) == repr([equal, reordered])
+    failures = act("add", options, {"a": None}, {"a": {"x": True, "y": None}})
+    assert ["already holds another value" in it.reason for it in failures] == [True, True]
+
+
+def test_a_written_overwrite_keeps_or_replaces(act):
     event = {"a": 1}
-    assert act("add", {"output-fields": {"a": "${missing}"}}, event)[0] is event
+    assert act("add", {"output-fields": {"a": "${missing}"}, "overwrite": False}, event)[0] is event
     assert act("add", {"output-fields": {"a": 1}, "overwrite": True}, event)[0] is event
     assert act("add", {"output-fields": {"a": True}, "overwrite": True}, event)[0]["a"] is True
 
 
 def test_a_value_that_is_kept_in_place_of_another_is_counted(tmp_path):
     bench, events = Bench(tmp_path, "add"), [{"pin": 1}, {"pin": None}, {"pin": "x"}, {}]
-    seen = bench.run("{output-fields: {pin: x}}", *events)
+    seen = bench.run("{output-fields: {pin: x}, overwrite: false}", *events)
     assert seen.events == [*events[:3], {"pin": "x"}]
-    assert seen.notes == {"add: kept the old `pin` (no `overwrite`)": 2}
+    assert seen.notes == {"add: kept the old `pin` (`overwrite: false`)": 2}
     seen = bench.run("{output-fields: {pin: x}, overwrite: true}", *events)
     assert (seen.events, seen.notes) == ([{"pin": "x"}] * 4, {})
 

@@ -57,7 +57,7 @@ def test_statements_change_fields(act, run, event, changed):
 def test_let_follows_run_in_order_and_overwrites_only_when_told(act):
     options = {"run": "z = 1", "let": {"y": "z + 1", "a.b": "math.max(y, 0) * 2", "held": 7, "old": "nil"}}
     event, added = {"held": None, "old": 1}, {"z": 1, "y": 2, "a": {"b": 4}}
-    assert act("script", options, event) == [event | added]
+    assert act("script", options | {"overwrite": False}, event) == [event | added]
     assert act("script", options | {"overwrite": True}, event) == [{"held": 7} | added]
 
 
@@ -101,11 +101,19 @@ def test_a_default_or_a_name_that_is_not_the_field_needs_no_overwrite(name, text
     assert problems({"let": {name: text}, "load": "lib.lua"}, LIBRARY) == []
 
 
+@pytest.mark.parametrize(("text", "unchanged"), [("'****'", "****"), ("nil", None), ("pin or 0", 1234)])
+def test_a_let_that_would_change_a_field_fails_the_event_unless_overwrite_is_written(act, text, unchanged):
+    changed = None if unchanged == 1234 else 1234
+    failure, passed = act("script", {"let": {"pin": text}}, {"pin": changed}, {"pin": unchanged})
+    assert "`pin` already holds another value; write `overwrite: true`" in failure.reason
+    assert passed == {"pin": unchanged}
+
+
 def test_a_field_that_let_skips_is_counted(tmp_path):
     bench, events = Bench(tmp_path, "script"), [{"n": 1}, {"n": 2}]
     assert "set `overwrite: true`" in bench.refusal("{let: {n: n + 1}}")
     seen = bench.run("{let: {n: n + 1}, overwrite: false}", *events)
-    assert (seen.events, seen.notes) == (events, {"script: kept the old `n` (no `overwrite`)": 2})
+    assert (seen.events, seen.notes) == (events, {"script: kept the old `n` (`overwrite: false`)": 2})
     seen = bench.run("{let: {n: n + 1}, overwrite: true}", *events)
     assert (seen.events, seen.notes) == ([{"n": 2}, {"n": 3}], {})
 
