@@ -4,8 +4,9 @@ import base64
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -16,13 +17,21 @@ FOLDER_VARIABLE = "LYFTCTL_SECRETS_DIR"
 PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
 NAME = re.compile(f"{PART}/{PART}")
 REFERENCE = re.compile(rf"\$\{{secret\|({NAME.pattern})\}}")
+URL = re.compile(r"https?://[^/?]*(?P<target>.*)")
+TOKEN = re.compile(r"[\w-]{16,}")
+"""A part of a URL that is too long to be an ordinary word of its path or query."""
 MASK = "[secret]"
 DISTINCT_LENGTH = 8
-"""A shorter text may stand in an event by chance."""
+"""A shorter text may be part of a longer word by chance."""
+LETTER = r"[^\W\u0e00-\u0eff\u2e80-\ud7ff]"
+"""What continues a word. Thai, Lao, Chinese, Japanese and Korean put no space beside a foreign one."""
+WORD_START = rf"(?:(?<!{LETTER})|(?<=%[0-9A-Fa-f]{{2}})|(?<=\\[nrt])|(?<=\\u[0-9A-Fa-f]{{4}}))"
+"""Also after an escape, as in `token%20hunter2`."""
 
 _spellings: set[str] = set()
 """Of every value that this process has fetched, so that `scrub` needs no list from anyone."""
 _longest_first: list[str] = []
+_in_json: list[bytes] = []
 _filled: set[str] = set()
 """Each text that a secret was put into, such as a header's value."""
 
@@ -63,8 +72,16 @@ def fetch(name: str) -> str:
             raise JobBlocked(f"the secret {name} is not UTF-8 text") from None
     if not value:
         raise JobBlocked(how_to_set(name))
-    remember(value)
+    if value not in _spellings:
+        for text in (value, *_tokens_in_url(value)):
+            remember(text)
     return value
+
+
+def _tokens_in_url(value: str) -> list[str]:
+    """A server sees a secret URL in pieces, and quotes it so: `Cannot POST /hooks/TOKEN`."""
+    url = URL.fullmatch(value)
+    return TOKEN.findall(url["target"]) if url else []
 
 
 def resolves(name: str) -> bool:
@@ -88,13 +105,45 @@ def remember(value: str) -> None:
         _spellings.update((value, encoded, encoded.rstrip("="), escaped, escaped.replace("/", "\\/")))
         _spellings.update((quote(value), quote(value, safe=""), quote_plus(value), repr(value)[1:-1]))
         _longest_first[:] = sorted(_spellings, key=len, reverse=True)
+        _in_json[:] = {json.dumps(it, ensure_ascii=False)[1:-1].encode() for it in _longest_first}
+
+
+def any_known() -> bool:
+    return bool(_longest_first)
+
+
+def is_in_json(data: bytes) -> bool:
+    """Whether JSON that has only the escapes it needs holds a secret, even inside a word."""
+    return any(spelling in data for spelling in _in_json)
 
 
 def scrub(text: str) -> str:
     """For errors and logs, where masking too much does no harm."""
-    for spelling in _longest_first:
-        text = text.replace(spelling, MASK)
-    return text
+    return _masked(text, re.escape)
+
+
+def scrub_words(text: str) -> str:
+    """For event data: masks a short secret where it is a whole word, and a long one wherever it stands."""
+    return _masked(text, _as_word)
+
+
+def _masked(text: str, pattern_of: Callable[[str], str]) -> str:
+    found = tuple(spelling for spelling in _longest_first if spelling in text)
+    return _any_of(found, pattern_of).sub(MASK, text) if found else text
+
+
+@lru_cache
+def _any_of(spellings: tuple[str, ...], pattern_of: Callable[[str], str]) -> re.Pattern[str]:
+    """It also matches a mask, so that a secret such as `secret` is not found inside one."""
+    return re.compile("|".join([*map(pattern_of, spellings), re.escape(MASK)]))
+
+
+def _as_word(spelling: str) -> str:
+    if len(spelling) >= DISTINCT_LENGTH:
+        return re.escape(spelling)
+    start = WORD_START if re.match(LETTER, spelling[0]) else ""
+    end = f"(?!{LETTER})" if re.match(LETTER, spelling[-1]) else ""
+    return start + re.escape(spelling) + end
 
 
 def scrub_distinct(text: str) -> str:

@@ -8,6 +8,8 @@ from tests.support.calls import Caller, echo, ids
 
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
+BEARER = {"headers": {"Authorization": "Bearer ${secret|t/k}"}}
+
 
 def test_the_request_is_the_event_as_configured(serve):
     server = serve(lambda request: (201, {"id": "reply"}))
@@ -114,32 +116,55 @@ def test_secrets_and_redacted_headers_are_masked_in_replies_and_errors(serve, mo
     assert failure.reason.endswith('400: {"[secret]": ["/[secret]", "[secret]", [secret]]}')
 
 
+@pytest.fixture
+def secret_is(monkeypatch):
+    """Sets the secret t/k. It is forgotten afterwards, or a short one would be masked in later tests."""
+    for name, empty in {"_spellings": set(), "_longest_first": [], "_in_json": [], "_filled": set()}.items():
+        monkeypatch.setattr(secrets, name, empty)
+    return lambda value: monkeypatch.setenv("LYFTCTL_SECRET_T_K", value)
+
+
 @pytest.mark.parametrize(
     ("secret", "reply", "masked", "count"),
     [
-        ("prod", {"env": "production", "product_id": 7, "prod": "Bearer products"}, None, 0),
-        ("prod", {"a": ["prod", "Bearer prod"]}, {"a": ["[secret]", "Bearer [secret]"]}, 2),
-        ("prod", {"a": "got Bearer prod."}, {"a": "got Bearer [secret]."}, 1),
-        ("prod", {"for 'Bearer prod'": 1}, {"for 'Bearer [secret]'": 1}, 1),
-        ("1234567", {"n": 1234567, "id": "a1234567"}, None, 0),
-        (
-            "12345678",
-            {"n": 12345678, "12345678a": "a12345678"},
-            {"n": "[secret]", "[secret]a": "a[secret]"},
-            3,
-        ),
+        ("prod", {"env": "production", "prod_id": 7, "a": "préprod"}, None, 0),
+        ("prod", {"a": ["prod", "on prod."]}, {"a": ["[secret]", "on [secret]."]}, 2),
+        ("prod", {"for 'prod'": 1}, {"for '[secret]'": 1}, 1),
+        ("prod", {"a": "x%20prod \\nprod 令prod牌"}, {"a": "x%20[secret] \\n[secret] 令[secret]牌"}, 1),
+        ('p"é!', {"a": 'p"é!x'}, {"a": "[secret]x"}, 1),
+        ("secret", {"a": "[secret] secret"}, {"a": "[secret] [secret]"}, 1),
+        ("71", {"n": [71, 71.0, 710, 0.71, "a71"]}, {"n": ["[secret]", "[secret]", 710, 0.71, "a71"]}, 2),
+        ("12345678", {"12345678a": "a12345678"}, {"[secret]a": "a[secret]"}, 2),
     ],
 )
-def test_a_secret_is_masked_unless_it_is_there_by_chance(serve, monkeypatch, secret, reply, masked, count):
-    for name, empty in {"_spellings": set(), "_longest_first": [], "_filled": set()}.items():
-        monkeypatch.setattr(secrets, name, empty)  # or the short secret would be masked in later tests
-    monkeypatch.setenv("LYFTCTL_SECRET_T_K", secret)
+def test_a_secret_is_masked_unless_it_is_there_by_chance(serve, secret_is, secret, reply, masked, count):
+    secret_is(secret)
     server = serve(lambda request: (200, reply) if request.json() else (400, f"no{secret}s".encode()))
-    caller = Caller(server.url, {"headers": {"Authorization": "Bearer ${secret|t/k}"}})
+    caller = Caller(server.url, BEARER)
     event, failure = caller("e1", {})
     assert event == (masked or reply)
     assert caller.context.notes["call masked a secret in a reply"] == count
     assert failure.reason.endswith("400: no[secret]s")
+
+
+def test_a_short_secret_may_be_masked_only_as_a_value_or_in_its_header(serve, secret_is):
+    secret_is("prod")
+    server = serve(lambda request: (200, {"prod": ["on prod", "prod", "got Bearer prod."]}))
+    [event] = Caller(server.url, BEARER, mask_short_secrets="values")("e1")
+    assert event == {"prod": ["on prod", "[secret]", "got Bearer [secret]."]}
+
+
+def test_masking_never_merges_two_fields(serve, secret_is):
+    secret_is("prod")
+    [failure] = Caller(serve(lambda request: (200, {"prod": 1, "[secret]": 2})).url, BEARER)("e1")
+    assert "two fields would have one name" in failure.reason
+
+
+def test_the_token_in_a_secret_url_is_masked_by_itself(serve, secret_is):
+    server = serve(lambda request: (404, f"Cannot POST {request.path}".encode()))
+    secret_is(server.url + "/hooks/CANARY-0123456789")
+    [failure] = Caller("${secret|t/k}")("e1")
+    assert failure.reason.endswith("Cannot POST /hooks/[secret]")
 
 
 def test_a_missing_secret_is_waited_for(serve, monkeypatch, tmp_path):

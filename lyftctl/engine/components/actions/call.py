@@ -14,6 +14,7 @@ from lyftctl.engine.components.base import Action, OptionPath, Preflight, StepCo
 from lyftctl.engine.components.container import ContainerOptions
 from lyftctl.engine.components.options import Duration, Options, Size, fixed_text
 from lyftctl.engine.pipeline.batch import Batch, Outcome, Transform, attempt
+from lyftctl.engine.pipeline.masking import Masker
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.limits import MAX_LINE_BYTES, MIB
 from lyftctl.model.manifest import Owned
@@ -48,15 +49,14 @@ class Call(Action):
     While the circuit is open the job waits, status says why, and single calls test the service. Secrets
     are read for each call, so a job that is held by a 401 goes on once the secret's file is mended.
 
-    Secrets are masked in errors and logs. In a reply, one of 8 characters or more is masked wherever it
-    stands. A shorter one could be there by chance, so it is masked only in a text value that is just the
-    secret, or where the reply quotes the header's value that held it: anywhere, if that has 8 characters or
-    more. `status` counts each key or value that was masked.
+    Secrets are masked in errors, logs and replies. In a reply's keys and values, a secret is masked wherever
+    it stands as a whole word or a number, and one of 8 characters or more inside longer words too. So `prod`
+    is masked in `got prod`, and not in `production`. `status` counts each key or value that was masked.
 
     An event that runs out of attempts goes to `errors` if the service is answering others. With no others
     to judge by, a timeout, 401, 403, 408, 502, 503 or 504 is taken for an outage until `skip-after`, and any
-    other failure for the event's own. So an outage that shows as 500 can cost fewer than
-    `failure-threshold` events.
+    other failure for the event's own. So an outage that shows as 500 sends fewer than
+    `failure-threshold` events to `errors`, from where they can be replayed.
 
     `lyftctl test` and `trace` use canned `replies`, and make no call without `--live-calls`.
     """
@@ -93,6 +93,9 @@ call:
     """When to take failures for an outage."""
     response: Response = Response()
     """What to accept."""
+    mask_short_secrets: Literal["words", "values"] = "words"
+    """`values` is for a secret of under 8 characters that is also an ordinary word. It is then masked only
+    in a text value that is just the secret, or where a reply quotes the header that held it."""
     telemetry: dict[str, Annotated[str, AfterValidator(fixed_text)]] = {}
     """Labels for this action's counts in status and its lines in the log."""
 
@@ -135,9 +138,10 @@ call:
         reporter = Reporter(context, self.telemetry)
         reporter.log("info", f"ready, with at most {self.concurrency.max_in_flight} in flight")
         count_mask = partial(reporter.count, "masked a secret in a reply")
+        masker = Masker(count_mask, short_words=self.mask_short_secrets == "words")
         slots = Slots(
             partial(self._target().runner, context, self._timeout(), self.response.max_size_bytes),
-            partial(replies.read, payload=self.response.payload, on_mask=count_mask),
+            partial(replies.read, payload=self.response.payload, masker=masker),
             self.retry,
             self.concurrency,
             self.circuit_breaker,

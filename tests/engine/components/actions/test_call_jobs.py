@@ -27,6 +27,16 @@ def test_only_apply_and_live_calls_reach_the_service_and_values_survive_it(proje
     assert (project / "out/events.jsonl").read_text() == BIG
 
 
+def test_a_short_secret_in_a_reply_reaches_no_output(project, serve):
+    project.env["LYFTCTL_SECRET_T_K"] = "hunter2"
+    project.write("in.jsonl", lines("e1"))
+    server = serve(lambda request: (200, {"said": "token hunter2 accepted"}))
+    project.copy_flow(actions=[call(server.url, {"headers": {"Authorization": "Bearer ${secret|t/k}"}})])
+    said = project.apply().text
+    assert project.events() == [{"said": "token [secret] accepted"}]
+    project.assert_absent("hunter2", said)
+
+
 def test_a_wrong_secret_holds_the_job_shows_nowhere_and_is_mended_without_an_apply(project, serve):
     def answer(request):
         echoed = {"path": request.path, "headers": dict(request.headers)}
