@@ -1,9 +1,15 @@
-"""Saves a deployment caught in mid-life as tests/fixtures/NAME.tar.gz, for later versions to open."""
+"""Saves a deployment caught in mid-life as tests/fixtures/NAME.tar.gz, for later versions to open.
 
+Run it with the Python of the release that is to write it: `python scripts/freeze_state.py NAME [SCENE]`.
+"""
+
+import os
+import sqlite3
 import subprocess
 import sys
 import tarfile
 import tempfile
+from contextlib import chdir, closing
 from pathlib import Path
 
 WORKFLOW = """\
@@ -26,14 +32,50 @@ steps:
       file: {path: out/events.jsonl}
 expect: {id: id, dead-letters: 1}
 """
+DEFAULTS = """\
+name: frozen
+steps:
+  write:
+    input:
+      files: {path: in.jsonl, json: true}
+    actions:
+      - add: {output-fields: {added: new}}
+      - script: {let: {assigned: '"new"'}}
+      - call: {condition: said, http: {url: "${secret|frozen/url}", headers: {X-Key: "${secret|frozen/key}"}}}
+      - java-script:
+          source: "function transform(event, ctx) { return {bound: ctx.bindings.key} }"
+          bindings: {key: "${secret|frozen/key}"}
+      - add: {output-fields: {line: "EDITION ${added} ${assigned} ${bound} ${said||}"}}
+    output:
+      file: {path: out/lines.txt, input-field: line}
+"""
+SECRETS = {"LYFTCTL_SECRET_FROZEN_URL": "http://127.0.0.1:9", "LYFTCTL_SECRET_FROZEN_KEY": "k0"}
 
 
-def freeze(folder: Path) -> None:
-    def lyftctl(*arguments: str, code: int = 0) -> None:
-        done = subprocess.run([sys.executable, "-m", "lyftctl", *arguments], cwd=folder, capture_output=True)
-        assert done.returncode == code, done.stderr.decode()
+def lyftctl(*arguments: str, code: int = 0) -> None:
+    command = [sys.executable, "-m", "lyftctl", *arguments]
+    done = subprocess.run(command, env=os.environ | SECRETS, capture_output=True)
+    assert done.returncode == code, done.stderr.decode()
 
-    source, output, workflow = (folder / it for it in ("in.jsonl", "out/events.jsonl", "frozen.lyft.yaml"))
+
+def with_defaults() -> None:
+    """Two applies and a saved plan that lean on each default that has since changed, and a tombstone."""
+    workflow = Path("frozen.lyft.yaml")
+    Path("in.jsonl").write_text('{"added":"old","assigned":"old"}\n')
+    workflow.write_text(DEFAULTS)
+    lyftctl("apply", "--auto-approve", "--prefix", "gone-")
+    lyftctl("destroy", "--auto-approve", "gone-frozen")
+    for edition in ("first", "second"):
+        workflow.write_text(DEFAULTS.replace("EDITION", edition))
+        lyftctl("apply", "--auto-approve")
+    workflow.write_text(DEFAULTS.replace("EDITION", "third"))
+    lyftctl("plan", "--out", "update.plan")
+    workflow.write_text(DEFAULTS.replace("EDITION", "second"))
+
+
+def in_mid_life() -> None:
+    """Events in an edge, a dead letter, a script's state and a saved plan."""
+    source, output, workflow = map(Path, ("in.jsonl", "out/events.jsonl", "frozen.lyft.yaml"))
     workflow.write_text(WORKFLOW)
     source.write_text('{"id":"e1"}\nnot json\n')
     lyftctl("apply", "--auto-approve")
@@ -48,6 +90,15 @@ def freeze(folder: Path) -> None:
     lyftctl("plan", "--out", "update.plan")
 
 
+SCENES = {"mid-life": in_mid_life, "defaults": with_defaults}
+
+
+def forget_place() -> None:
+    """The state remembers the folder that it was made in."""
+    with closing(sqlite3.connect("state/state.db", isolation_level=None)) as connection:
+        connection.executescript("DELETE FROM place; VACUUM")
+
+
 def portable(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
     """A job's orders name the folder that it ran in, and are written again at each start."""
     if entry.name.endswith("/reserve") or ("/jobs/" in entry.name and entry.name.endswith(".json")):
@@ -58,9 +109,9 @@ def portable(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as made:
-        freeze(Path(made))
-        with tarfile.open(
-            Path(__file__).parents[1] / f"tests/fixtures/{sys.argv[1]}.tar.gz", "x:gz"
-        ) as archive:
+    target = Path(__file__).resolve().parents[1] / f"tests/fixtures/{sys.argv[1]}.tar.gz"
+    with tempfile.TemporaryDirectory() as made, chdir(made):
+        SCENES[sys.argv[2] if sys.argv[2:] else "mid-life"]()
+        forget_place()
+        with tarfile.open(target, "x:gz") as archive:
             archive.add(made, ".", filter=portable)

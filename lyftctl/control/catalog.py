@@ -119,7 +119,7 @@ def applying(state: State, part: DeploymentPlan, record: Deployment) -> Entries:
     what = (applied.workflow, applied.number)
     bound = rebound(prior, Binding(part.name, part.run_id, *what, part.source.prefix, variables, now()))
     manifest = digest(msgspec.to_builtins(part.manifest))
-    revision = Revision(*what, variables, now(), manifest, part.moves, part.folder)
+    revision = Revision(*what, variables, now(), manifest, part.moves, part.folder, part.origin.defaults)
     if not bound.history or _substance(bound.history[-1]) != _substance(revision):
         bound = replace(bound, history=[*bound.history, revision][-KEPT_OPERATIONS:])
     return entries if bound == prior else entries | {key(bound): bound}

@@ -5,15 +5,18 @@ from pathlib import Path
 
 import msgspec
 
+from lyftctl.control.migrations import upgrade_plan
 from lyftctl.engine.storage.disk import write_atomically
 from lyftctl.model.errors import LyftError
+from lyftctl.model.formats import FORMAT
 from lyftctl.model.manifest import digest
-from lyftctl.model.plan import PLAN_FORMAT, Plan
+from lyftctl.model.plan import Plan
 
 AGAIN = "Make a new one with `lyftctl plan --out FILE`."
 
 
 def seal(plan: Plan) -> Plan:
+    plan = msgspec.structs.replace(plan, format=FORMAT)
     return msgspec.structs.replace(plan, digest=_digest(msgspec.json.decode(msgspec.json.encode(plan))))
 
 
@@ -36,14 +39,18 @@ def is_plan(path: Path) -> bool:
 
 
 def read(path: Path) -> Plan:
+    """A plan of an earlier format is checked as it was written, and then upgraded."""
     try:
         document = msgspec.json.decode(path.read_bytes(), type=dict)
-        if isinstance(document.get("format"), int) and document["format"] > PLAN_FORMAT:
+        if isinstance(document.get("format"), int) and document["format"] > FORMAT:
             raise LyftError(f"{path} was written by a newer lyftctl", "Upgrade lyftctl.")
+        intact = document.get("digest") == _digest(document)
+        if intact:
+            upgrade_plan(document)
         plan = msgspec.convert(document, Plan)
     except ValueError as error:
         raise LyftError(f"{path} is not a plan, or has been edited or damaged: {error}", AGAIN) from None
-    if plan.digest != _digest(document):
+    if not intact:
         raise LyftError(f"{path} has been edited since it was made: its digest does not match", AGAIN)
     return plan
 

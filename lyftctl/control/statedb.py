@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from lyftctl.control.anchoring import Anchorage, anchorage
+from lyftctl.control.migrations import format_of, upgrade_state
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import identity, is_locked, opened, sync_folder, try_lock
 from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.errors import LyftError
+from lyftctl.model.formats import FORMAT
 from lyftctl.model.plan import Deployment, Plan
 from lyftctl.model.results import JournalEntry, Operation
 from lyftctl.model.text import now
@@ -23,25 +25,6 @@ from lyftctl.model.text import now
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
-MIGRATIONS = [
-    [
-        "CREATE TABLE deployments (name TEXT PRIMARY KEY, record BLOB NOT NULL)",
-        """CREATE TABLE operations (
-            id INTEGER PRIMARY KEY AUTOINCREMENT, deployment TEXT NOT NULL, command TEXT NOT NULL,
-            plan_digest TEXT NOT NULL, started TEXT NOT NULL, finished TEXT,
-            outcome TEXT NOT NULL DEFAULT 'running', detail TEXT NOT NULL DEFAULT '')""",
-        "CREATE INDEX operations_by_deployment ON operations (deployment, id)",
-        """CREATE TABLE journal (
-            id INTEGER PRIMARY KEY, operation INTEGER NOT NULL, time TEXT NOT NULL, intent TEXT NOT NULL,
-            done INTEGER NOT NULL DEFAULT 0)""",
-        "CREATE INDEX journal_by_operation ON journal (operation)",
-        "CREATE TABLE last_plan (id INTEGER PRIMARY KEY, plan BLOB NOT NULL)",
-        """CREATE TABLE catalog (
-            kind TEXT NOT NULL, address TEXT NOT NULL, record BLOB NOT NULL, PRIMARY KEY (kind, address))""",
-        "CREATE TABLE place (id INTEGER PRIMARY KEY, folder BLOB NOT NULL, anchor BLOB NOT NULL)",
-    ],
-]
-"""The statements that lead to each format version. Released ones never change: add another."""
 RESERVE_BYTES = 512 * 1024
 CLAIM_SECONDS = 120
 KEPT_OPERATIONS = 200
@@ -53,11 +36,13 @@ Entries = dict[tuple[str, str], msgspec.Struct | None]
 
 
 class State:
-    """A state folder. Reading it creates nothing."""
+    """A state folder. Reading it changes nothing: one of an earlier format is upgraded by the first write."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self._path = self.folder / "state.db"
+        self._copy: tuple[object, sqlite3.Connection] | None = None
+        """An upgraded copy of a state of an earlier format, after the stamp of the file that it shows."""
 
     def exists(self) -> bool:
         if self.folder.is_file():
@@ -231,7 +216,19 @@ class State:
         if not self.exists():
             return []
         with self._connect() as connection:
-            return connection.execute(sql, values).fetchall()
+            current = connection if format_of(connection) == FORMAT else self._upgraded_copy(connection)
+            return current.execute(sql, values).fetchall()
+
+    def _upgraded_copy(self, connection: sqlite3.Connection) -> sqlite3.Connection:
+        """In memory, so that the state may be read-only, and the release that wrote it can still use it."""
+        file = self._path.stat()
+        stamp = (file.st_ino, file.st_size, file.st_mtime_ns)
+        if self._copy is None or self._copy[0] != stamp:
+            copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+            connection.backup(copy)
+            upgrade_state(copy)
+            self._copy = stamp, copy
+        return self._copy[1]
 
     @contextmanager
     def _write(self) -> Iterator["Database"]:
@@ -239,6 +236,10 @@ class State:
             self._create()
         place = [os.fsencode(self.folder), os.fsencode(os.path.relpath(self.anchor, self.folder))]
         with self._connect() as connection, _transaction(connection) as db:
+            # Every effect is journalled first, so an earlier release is shut out before a newer job runs.
+            if format_of(connection) < FORMAT:
+                with crash_points("upgrade"):
+                    upgrade_state(connection)
             if self._anchorage.settled:
                 db.execute("REPLACE INTO place VALUES (1, ?, ?)", place)
             yield db
@@ -249,15 +250,13 @@ class State:
             with closing(sqlite3.connect(self._path, isolation_level=None, timeout=60)) as connection:
                 # The default, FULL, can lose the last commit to a power cut, after its effect has happened.
                 connection.execute("PRAGMA synchronous = EXTRA")
-                version = _version(connection)
-                if version > len(MIGRATIONS):
+                version = format_of(connection)
+                if version > FORMAT:
                     raise LyftError(
                         f"the state at {self.folder} was written by a newer lyftctl", "Upgrade it."
                     )
                 if version == 0:
                     raise LyftError(f"the state at {self.folder} is damaged: state.db is blank", RESTORE)
-                if version < len(MIGRATIONS):
-                    _migrate(connection)
                 yield connection
         except sqlite3.OperationalError as error:
             raise LyftError(f"cannot use the state at {self.folder}: {error}") from error
@@ -268,16 +267,12 @@ class State:
         """Whole or not at all, so that a blank file always means damage."""
         staged = self.folder / f".state.db.{os.getpid()}"
         staged.unlink(missing_ok=True)
-        with closing(sqlite3.connect(staged, isolation_level=None)) as connection:
-            _migrate(connection)
+        with closing(sqlite3.connect(staged, isolation_level=None)) as connection, _transaction(connection):
+            upgrade_state(connection)
         with suppress(FileExistsError):
             os.link(staged, self._path)
         staged.unlink()
         sync_folder(self.folder)
-
-
-def _version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 @contextmanager
@@ -289,14 +284,6 @@ def _transaction(connection: sqlite3.Connection) -> Iterator["Database"]:
         connection.execute("BEGIN IMMEDIATE")
         with db.atomic():
             yield db
-
-
-def _migrate(connection: sqlite3.Connection) -> None:
-    with _transaction(connection) as db:
-        for statements in MIGRATIONS[_version(connection) :]:
-            for statement in statements:
-                db.execute(statement)
-        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
 def _change(db: "Database", entries: Entries) -> None:

@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from lyftctl.model.formats import FORMAT
+
 
 class Snapshot(Struct, frozen=True, omit_defaults=True):
     """A workflow's file and those that it refers to, by their paths from its folder."""
@@ -20,6 +22,8 @@ class Origin(Struct, frozen=True):
 
     snapshot: Snapshot
     variables: dict[str, Any]
+    defaults: int = FORMAT
+    """The format whose defaults stood in for the options that the workflow leaves out."""
 
 
 class Draft(Struct, frozen=True):
@@ -49,6 +53,8 @@ class Revision(Struct, frozen=True):
     moves: dict[str, str]
     folder: str | None
     """As in the plan."""
+    defaults: int = FORMAT
+    """As in the plan's origin. A rollback to this revision uses the same ones."""
 
 
 class Binding(Struct, frozen=True):

@@ -6,7 +6,7 @@ from tests.support.project import REPOSITORY, lines
 
 
 @pytest.mark.parametrize(
-    "archive", sorted(REPOSITORY.glob("tests/fixtures/*.tar.gz")), ids=lambda it: it.name
+    "archive", sorted(REPOSITORY.glob("tests/fixtures/format-?.tar.gz")), ids=lambda it: it.name
 )
 def test_what_an_earlier_version_wrote_is_carried_on_whole(project, archive):
     subprocess.run(["tar", "-xzf", archive, "-C", project.root], check=True)

@@ -2,14 +2,18 @@
 
 import base64
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lyftctl.control.workflow import settings
 from lyftctl.control.workflow.loader import Inputs, load
 from lyftctl.control.workflow.reading import from_disk
-from lyftctl.control.workflow.typed import Workflow
+from lyftctl.control.workflow.typed import Part, Step, Workflow
 from lyftctl.control.workflow.variables import flatten, revived, storable
+from lyftctl.engine.components.registry import to_spec
 from lyftctl.model.errors import LyftError
+from lyftctl.model.formats import with_old_defaults
 from lyftctl.model.versions import Origin, Snapshot
 
 
@@ -44,3 +48,23 @@ def restore(
     given = Inputs(inputs.prefix, revived(inputs.variables))
     (workflow,) = load(base / snapshot.file, given, lambda _: run_id, read)
     return workflow
+
+
+def with_defaults_of(format: int, workflow: Workflow) -> Workflow:
+    """The workflow as a release that stored this format understood it."""
+
+    def old_part(role: str, part: Part[Any]) -> Part[Any]:
+        options = with_old_defaults(role, part.kind, to_spec(part.kind, part.component).options, format)
+        return replace(part, component=part.component.model_validate(options))
+
+    def old_step(step: Step) -> Step:
+        return replace(
+            step,
+            input=step.input and old_part("input", step.input),
+            transport=step.transport and old_part("transport", step.transport),
+            actions=[old_part("action", action) for action in step.actions],
+            dispatch=step.dispatch and old_part("dispatch", step.dispatch),
+            output=step.output and old_part("output", step.output),
+        )
+
+    return replace(workflow, steps={name: old_step(step) for name, step in workflow.steps.items()})
