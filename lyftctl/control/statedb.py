@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 RESERVE_BYTES = 512 * 1024
+MAKE_ROOM = ("dead-letters discard", "dead-letters replay")
+"""Commands that use the reserve while jobs are up, and so must take it back before those fill the disk."""
 CLAIM_SECONDS = 120
 KEPT_OPERATIONS = 200
 """For each deployment."""
@@ -156,7 +158,7 @@ class State:
         """The kernel's lock, so it dies with its holder. Other deployments are not held up."""
         path = self._lock_path(deployment)
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._tend_reserve(release=command in ("stop", "destroy"))
+        self._tend_reserve(release=command in ("stop", "destroy", *MAKE_ROOM))
         while (descriptor := try_lock(path)) is None or identity(descriptor) != identity(path):
             if descriptor is not None:  # its last holder removed the file just as we opened it
                 os.close(descriptor)
@@ -170,16 +172,18 @@ class State:
         finally:
             path.unlink(missing_ok=True)
             os.close(descriptor)
+            if command in MAKE_ROOM:
+                self._tend_reserve(release=False, at_any_cost=True)
 
-    def _tend_reserve(self, release: bool) -> None:
-        """Keep some space aside, so that stop and destroy can write their journal on a full disk."""
+    def _tend_reserve(self, release: bool, at_any_cost: bool = False) -> None:
+        """Keep some space aside, so that commands that make room can write their journal on a full disk."""
         reserve, disk = self.folder / "reserve", os.statvfs(self.folder)
         wanted, free = min(RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 8), disk.f_bavail * disk.f_frsize
         if release and free < wanted:
             reserve.unlink(missing_ok=True)
-        elif free > 2 * wanted and not reserve.exists():
+        elif at_any_cost or free > 2 * wanted:
             with suppress(OSError), opened(reserve, os.O_WRONLY | os.O_CREAT) as descriptor:
-                os.posix_fallocate(descriptor, 0, wanted)
+                os.posix_fallocate(descriptor, 0, min(wanted, free))
 
     def is_locked(self, deployment: str) -> bool:
         return is_locked(self._lock_path(deployment))
