@@ -1,5 +1,6 @@
 """What commands return. The JSON views print these as they are."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -152,7 +153,7 @@ class Replayed(Struct, frozen=True):
     went_through: int = 0
     failed_again: int = 0
     """Those that led to a new dead letter."""
-    left: list[LeftLetter] = []
+    left: Iterable[LeftLetter] = ()
     also_read: int = 0
     """New events that the jobs read meanwhile."""
 
