@@ -1,7 +1,7 @@
 """Counts what differs between the fates of a sample on the two sides."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 from lyftctl.control.impact.fates import Fate, Run, Target
 from lyftctl.control.impact.matching import Difference, Field, match, spell, varying
@@ -17,13 +17,15 @@ class Comparison:
     def __init__(self, before: Runs, after: Runs, most_examples: int) -> None:
         self._before, self._after, self._most = before, after, most_examples
         self.places = sorted({*before[0], *after[0]})
-        self.affected: set[Place] = set()
+        self.affected = self._edited_behind_calls()
         self.unknown: set[Place] = set()
 
     def destination(self, target: Target, was: bool, will_be: bool) -> Destination:
         found = Destination(*target, before=None, after=None)
         ignored = _varying(self._before, target) & _varying(self._after, target)
         by_chance = _by_chance(self._before, target) and _by_chance(self._after, target)
+        if by_chance and self._before[0].side.leading_to(target) != self._after[0].side.leading_to(target):
+            self.affected.update(self.places)  # two runs cannot show whether the odds have changed
         before = after = 0
         for place in self.places:
             old, new = ([run.get(place, ABSENT) for run in side] for side in (self._before, self._after))
@@ -55,6 +57,15 @@ class Comparison:
                     if errors.new <= self._most:
                         errors.examples.append(Example("fails", _origin(place), reason=new.errors[step]))
         return [found[step] for step in sorted(found)]
+
+    def _edited_behind_calls(self) -> set[Place]:
+        """No call is made, so an edit to one, or to what follows it, may affect any event that reaches it."""
+        old, new = self._before[0], self._after[0]
+        by_callers: dict[frozenset[str], set[Place]] = defaultdict(set)
+        for place in self.places:
+            by_callers[frozenset(old.get(place, ABSENT).calls | new.get(place, ABSENT).calls)].add(place)
+        edited = (it for it in by_callers if old.side.behind_calls(it) != new.side.behind_calls(it))
+        return {place for callers in edited for place in by_callers[callers]}
 
     def _add(self, found: Destination, place: Place, difference: Difference) -> None:
         origin = _origin(place)

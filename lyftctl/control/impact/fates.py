@@ -1,23 +1,25 @@
 """What becomes of each sampled event on one side of a plan."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from lyftctl.control.impact.sample import Place, Sample
 from lyftctl.control.lifecycle.rehearsing import delivered, input_steps
-from lyftctl.engine.components.registry import ACTIONS
+from lyftctl.engine.components.registry import ACTIONS, components_of
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.pipeline.stand_ins import NO_REPLY
 from lyftctl.engine.runtime.rehearsal import Rehearsal
 from lyftctl.engine.runtime.worker import Reply
 from lyftctl.model.errors import JobFailed
 from lyftctl.model.ledger import DEAD, PORT
-from lyftctl.model.manifest import ERRORS_PORT, Manifest, StepSpec
+from lyftctl.model.manifest import ERRORS_PORT, Manifest, StepSpec, digest
 
 Target = tuple[str, Literal["output", "call"]]
 WHOLE_JOB = "(the whole job)"
@@ -38,7 +40,12 @@ class Fate:
         return step in self.beyond or (kind == "output" and step in self.calls)
 
 
-Run = dict[Place, Fate]
+class Run(dict[Place, Fate]):
+    """The fate of each sampled event, and the side on which it met it."""
+
+    def __init__(self, side: "Side", fates: Mapping[Place, Fate]) -> None:
+        super().__init__(fates)
+        self.side = side
 
 
 class Side:
@@ -46,6 +53,7 @@ class Side:
 
     def __init__(self, manifest: Manifest, moves: Mapping[str, str]) -> None:
         self._manifest, self._steps, self._moves = manifest, manifest.steps(), moves
+        self._files = {path: text for job in manifest.jobs for path, text in job.files.items()}
 
     def inputs(self) -> dict[str, StepSpec]:
         return {self._name(name): step for name, step in input_steps(self._manifest).items()}
@@ -59,9 +67,30 @@ class Side:
 
     def run(self, base: Path, sample: Sample) -> Run:
         if not sample:
-            return {}
+            return Run(self, {})
         with Rehearsal(self._manifest, base, {}) as rehearsal:
-            return {place: self._fate(rehearsal, chunk) for place, chunk in sample.items()}
+            return Run(self, {place: self._fate(rehearsal, chunk) for place, chunk in sample.items()})
+
+    def behind_calls(self, callers: Collection[str]) -> str:
+        """A digest of the calls in these steps, and of all that follows them."""
+        steps = [step for name, step in self._steps.items() if self._name(name) in callers]
+        fed = self._manifest.fed_by([step.name for step in steps])
+        return self._digest([*map(_from_first_call, steps), *(self._steps[name] for name in fed)])
+
+    def leading_to(self, target: Target) -> str:
+        """A digest of the target's step, and of all that feeds it."""
+        own = [name for name in self._steps if self._name(name) == target[0]]
+        return self._digest([self._steps[name] for name in {*own, *self._manifest.feeding(own)}])
+
+    def _digest(self, steps: list[StepSpec]) -> str:
+        """It covers their scripts and tables, and ignores renames and transports, which change no event."""
+
+        def of_step(step: StepSpec) -> str:
+            links = sorted((self._name(link.step), link.port) for link in step.links)
+            files = [self._files[ref.path] for it in components_of(step) for ref in it.file_refs()]
+            return digest([replace(step, name=self._name(step.name), links=[], transport=None), links, files])
+
+        return digest(sorted(map(of_step, steps)))
 
     def _name(self, step: str) -> str:
         return self._moves.get(step, step)
@@ -95,6 +124,11 @@ class Side:
 
 def _makes_calls(step: StepSpec) -> bool:
     return any(ACTIONS.load(action).has_side_effects() for action in step.actions)
+
+
+def _from_first_call(step: StepSpec) -> StepSpec:
+    actions = dropwhile(lambda action: not ACTIONS.load(action).has_side_effects(), step.actions)
+    return replace(step, input=None, links=[], actions=list(actions))
 
 
 def _reason(reply: Reply, step: str) -> str:

@@ -3,6 +3,7 @@ import socket
 
 from markdown_it import MarkdownIt
 
+from tests.support.calls import call, echo
 from tests.support.project import files, lines, numbered, to_file
 
 
@@ -80,7 +81,38 @@ def test_what_lies_behind_a_call_is_unknown(project):
         own.bind(("127.0.0.1", 0))
         project.copy_flow(actions=[{"call": {"http": {"url": f"http://127.0.0.1:{own.getsockname()[1]}/"}}}])
         found, outputs = impact(project)
-    assert (found["affected"], found["errors"], outputs["copy"]["unknown"]) == (0, [], 2)
+    assert (found["affected"], found["errors"], outputs["copy"]["unknown"]) == (2, [], 2)
+
+
+def test_max_impact_does_not_pass_an_edit_that_it_cannot_try(project, serve):
+    project.write("in.jsonl", lines(*numbered(40)))
+    asks = call(serve(echo).url)
+
+    def flow(behind="true", odds="8"):
+        steps = {
+            "read": {"input": files()},
+            "ask": {"from": "read", "actions": [asks]},
+            "write": {"from": "ask", "actions": [keep(behind)], "output": to_file()},
+            "some": {"from": "read", "actions": [keep(f"uuid() < '{odds}'")], "output": {"discard": {}}},
+        }
+        project.workflow(steps)
+
+    flow()
+    project.apply()
+    assert impact(project, "--max-impact", 0)[0]["affected"] == 0
+    for edit in ({"behind": "false"}, {"odds": "7"}):
+        flow(**edit)
+        assert impact(project, "--max-impact", 50, code=3)[0]["affected"] == 40
+
+
+def test_an_edit_ahead_of_a_call_affects_only_the_events_that_it_changes(project, serve):
+    project.write("in.jsonl", lines("a", "b"))
+    asks = call(serve(echo).url)
+    project.copy_flow(actions=[asks])
+    project.apply()
+    step = {"input": files(), "actions": [keep('id ~= "a"'), asks], "output": to_file()}
+    project.workflow({"renamed": step | {"moved-from": "copy"}})
+    assert impact(project)[0]["affected"] == 1
 
 
 def test_max_impact_fails_on_an_empty_sample(project):
