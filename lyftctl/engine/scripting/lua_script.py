@@ -56,7 +56,8 @@ class LuaScript:
         answer = sandbox.run(self._scope, chunk, sandbox.values.to_lua(given))
         left, value = sandbox.values.from_lua(answer[1]), sandbox.values.from_lua(answer[2])
         if sandbox.values.saw_long_decimal:
-            left, value = restored([left, value], None, copies(given))
+            copied = copies(given)
+            left, value = restored(left, given, copied), restored(value, None, copied)
         if type(left) is not dict:
             raise EventError("`_E` must be an object, not an array")
         if same(left, given):

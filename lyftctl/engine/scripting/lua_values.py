@@ -62,6 +62,8 @@ class Converter:
         if value is None or type(value) in (bool, int):
             return value
         if type(value) is bytes:
+            if self._big:
+                self._refuse_rounded_digits(value)
             return _text(value)
         if type(value) is float:
             return self._number(value, before, finite)
@@ -70,6 +72,11 @@ class Converter:
         if depth >= MAX_NESTING:
             raise EventError(f"a table holds itself, or is nested more than {MAX_NESTING} deep")
         return self._table(value, finite, depth + 1)
+
+    def _refuse_rounded_digits(self, text: bytes) -> None:
+        """`id .. ""` would write an id as 1.844674407371e+19, and many others alike."""
+        if any(math.isfinite(number) and b"%.14g" % number in text for number in self._big):
+            raise EventError("Lua rounds an integer beyond 64 bits in text; `convert` it to text first")
 
     def _number(self, value: float, before: Any, finite: bool) -> float | int:
         if type(before) is float and before == value:

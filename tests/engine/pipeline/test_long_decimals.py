@@ -43,6 +43,13 @@ def js(body, **options):
     return "java-script", {"source": f"function transform(e) {{ {body} }}", **options}
 
 
+def run(folder, action, line):
+    kind, options = action
+    job = Bench(folder, kind).job(json.dumps(options))
+    pipeline = Pipeline(job, "run", {"w": StepContext("w", job.files, {})}.get)
+    return pipeline.process(Chunk("w", Origin("w", "file", "file", 1), spelled(line).encode()), run_stage)
+
+
 @pytest.mark.parametrize(
     ("action", "before", "after"),
     [
@@ -66,7 +73,7 @@ def js(body, **options):
             '{"a":LONG,"b":TWIN,"c":WHOLE,"n":true}',
         ),
         (lua("b = {a}; a = nil"), '{"a":LONG}', '{"b":[LONG]}'),
-        (lua("c = a; d = b"), '{"a":LONG,"b":TWIN}', '{"a":LONG,"b":TWIN,"c":DOUBLE,"d":DOUBLE}'),
+        (lua("n = a == b"), '{"a":LONG,"b":DOUBLE}', '{"a":LONG,"b":DOUBLE,"n":true}'),
         (lua("a = math.floor(a)"), '{"a":7.0000000000000000001}', '{"a":7}'),
         (
             lua("l[1], l[2] = l[2], l[1]"),
@@ -82,20 +89,27 @@ def js(body, **options):
         (js("return e.l"), '{"l":[{"a":LONG}]}', '{"a":LONG}'),
         (js("e.a -= 1; return e"), '{"a":LONG}', '{"a":1699999999.1234567}'),
         (js("e.b = 7; return e"), '{"a":7.0000000000000000001}', '{"a":7.0000000000000000001,"b":7}'),
-        (
-            js("e.l.reverse(); return e"),
-            '{"l":[{"a":LONG,"n":1},{"a":TWIN,"n":2}]}',
-            '{"l":[{"a":DOUBLE,"n":2},{"a":DOUBLE,"n":1}]}',
-        ),
     ],
 )
 def test_an_action_keeps_its_digits_unless_it_computes_with_it(tmp_path, action, before, after):
-    kind, options = action
-    job = Bench(tmp_path, kind).job(json.dumps(options))
-    pipeline = Pipeline(job, "run", {"w": StepContext("w", job.files, {})}.get)
-    result = pipeline.process(Chunk("w", Origin("w", "file", "file", 1), spelled(before).encode()), run_stage)
+    result = run(tmp_path, action, before)
     assert result.dead == []
     assert [out.data.decode() for out in result.outputs.values()] == [spelled(after) + "\n"]
+
+
+@pytest.mark.parametrize(
+    ("action", "line"),
+    [
+        (lua("c = a; d = b"), '{"a":LONG,"b":TWIN}'),
+        (lua("b = a"), '{"a":WHOLE}'),
+        (lua("key = 'span-' .. id"), '{"id":18446744073709551615}'),
+        (js("e.b = e.a; return e"), '{"a":WHOLE}'),
+        (js("e.l.reverse(); return e"), '{"l":[{"a":LONG,"n":1},{"a":TWIN,"n":2}]}'),
+    ],
+)
+def test_a_copy_that_would_lose_digits_fails_the_event(tmp_path, action, line):
+    [failed] = run(tmp_path, action, line).dead
+    assert "`convert` it to text first" in failed.reason
 
 
 def test_it_survives_a_call_and_a_post_and_tells_two_ids_apart(project, serve):
