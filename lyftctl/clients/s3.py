@@ -1,33 +1,50 @@
-"""One S3 bucket. obstore's threads do not survive a fork, so a process that forks jobs must not use it."""
+"""One S3 bucket. An answer counts as success only if it says so: a server may send 200 and then fail."""
 
-import os
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from lyftctl.clients import urls
 from lyftctl.model import secrets
 from lyftctl.model.errors import JobBlocked, LyftError
 
-if TYPE_CHECKING:
-    from obstore.store import S3Store
-
-KEYS = {"access-key": "access_key_id", "secret-key": "secret_access_key", "session-token": "session_token"}
-_ENVIRONMENT = threading.Lock()
+MOST_KEYS = 1000
+"""How many objects one request can delete."""
+ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 
 
-class Missing(JobBlocked):
-    """There is no such object."""
+class Refused(JobBlocked):
+    """The server answered, and would answer the same again."""
+
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
-class Conflict(JobBlocked):
+class Missing(Refused):
+    """There is no such object, in a bucket that exists."""
+
+
+class Conflict(Refused):
     """The object is not as the request's condition required."""
+
+
+class Archived(Refused):
+    """The object is in cold storage, and cannot be read until it is restored."""
 
 
 class Unchanged(Exception):
     """The object is still the one that the caller has."""
+
+
+REFUSALS = {
+    "NoSuchKey": Missing,
+    "PreconditionFailed": Conflict,
+    "412": Conflict,
+    "ConditionalRequestConflict": Conflict,
+    "InvalidObjectState": Archived,
+}
 
 
 @dataclass(frozen=True)
@@ -35,21 +52,12 @@ class Entry:
     key: str
     size: int
     etag: str
+    archived: bool = False
+    """Its storage class is a cold one. It may have been restored."""
 
 
 def endpoint_of(options: Mapping[str, Any]) -> str:
     return str(options.get("endpoint") or f"https://s3.{options.get('region', 'us-east-1')}.amazonaws.com")
-
-
-@contextmanager
-def _without_aws_variables() -> Iterator[None]:
-    """obstore always reads them, and lets AWS_ENDPOINT_URL_S3 override the endpoint that was reviewed."""
-    with _ENVIRONMENT:
-        hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.upper().startswith("AWS_")}
-        try:
-            yield
-        finally:
-            os.environ.update(hidden)
 
 
 class Bucket:
@@ -58,85 +66,122 @@ class Bucket:
     def __init__(self, options: Mapping[str, Any]) -> None:
         """`options` are a BucketOptions as a plan holds them."""
         self._options, self.name = options, options["bucket-name"]
-        self._opened: tuple[dict[str, str], S3Store] | None = None
 
     def get(self, key: str, unless: str | None = None) -> tuple[bytes, str]:
         """Its bytes and its e-tag. Raises Unchanged if that is `unless`."""
-        with self._store() as store:
-            found = store.get(key, options={"if_none_match": unless} if unless else None)
-            etag = str(found.meta["e_tag"])
-            return bytes(found.bytes()), etag
+        with self._client() as client:
+            found = client.get_object(
+                Bucket=self.name, Key=key, **({"IfNoneMatch": unless} if unless else {})
+            )
+            return found["Body"].read(), self._required(found, "ETag", f"the read of {key}")
 
     def read(self, entry: Entry, start: int, size: int) -> bytes:
         """A part of the object. Raises Conflict if it is no longer the one that was listed."""
         end = min(start + size, entry.size)
         if end <= start:
             return b""
-        with self._store() as store:
-            return bytes(
-                store.get(entry.key, options={"range": (start, end), "if_match": entry.etag}).bytes()
-            )
+        with self._client() as client:
+            span = f"bytes={start}-{end - 1}"
+            found = client.get_object(Bucket=self.name, Key=entry.key, Range=span, IfMatch=entry.etag)
+            with found["Body"]:
+                if found.get("ETag", "").strip('"') != entry.etag.strip('"'):
+                    raise self._refusal(Conflict, f"it sent another version of {entry.key}")
+                if found.get("ContentLength", end - start) != end - start:
+                    raise self._refusal(Refused, f"it did not send {span} of {entry.key}")
+                data: bytes = found["Body"].read()
+        return data
 
     def put(self, key: str, data: bytes, *, new: bool = False, replacing: str | None = None) -> str:
         """Returns its e-tag. With `new`, or the e-tag that it is `replacing`, it may raise Conflict."""
-        mode: Any = {"e_tag": replacing} if replacing else "create" if new else "overwrite"
-        with self._store() as store:  # in one part, since a crash would leave others behind unlisted
-            return str(store.put(key, data, mode=mode, use_multipart=False)["e_tag"])
+        condition = {"IfMatch": replacing} if replacing else {"IfNoneMatch": "*"} if new else {}
+        try:
+            with self._client() as client:  # in one part, since a crash would leave others behind unlisted
+                answer = client.put_object(Bucket=self.name, Key=key, Body=data, **condition)
+        except Missing as error:  # the object to replace is gone
+            raise self._refusal(Conflict, error.cause) from None
+        return self._required(answer, "ETag", f"the upload of {key}")
 
-    def copy(self, source: str, target: str) -> None:
-        with self._store() as store:
-            store.copy(source, target)
+    def copy(self, source: Entry, target: str) -> str:
+        """Returns the copy's e-tag."""
+        with self._client() as client:
+            answer = client.copy_object(
+                Bucket=self.name,
+                Key=target,
+                CopySource={"Bucket": self.name, "Key": source.key},
+                CopySourceIfMatch=source.etag,
+            )
+        return self._required(answer.get("CopyObjectResult", {}), "ETag", f"the copy to {target}")
 
     def delete(self, keys: Sequence[str]) -> None:
-        if keys:
-            with self._store() as store:
-                store.delete(list(keys))
+        for start in range(0, len(keys), MOST_KEYS):
+            objects = [{"Key": key} for key in keys[start : start + MOST_KEYS]]
+            with self._client() as client:
+                answer = client.delete_objects(Bucket=self.name, Delete={"Objects": objects})
+            for error in answer.get("Errors", ()):
+                if error.get("Code") != "NoSuchKey":
+                    raise self._refusal(Refused, f"it did not delete {error.get('Key')}: {error.get('Code')}")
+            if not answer.get("Deleted") and not answer.get("Errors"):
+                raise JobBlocked(self._describe(f"it did not confirm the deletion of {keys[start]}"))
 
     def entries(self, folder: str) -> list[Entry]:
-        """Every object below a folder, through all pages, by key."""
-        with self._store() as store:
-            listed = store.list(folder or None).collect()
-        return sorted(
-            (Entry(it["path"], it["size"], str(it["e_tag"])) for it in listed), key=lambda it: it.key
-        )
+        """Every object below a folder, by key."""
+        return self.starting_with(f"{folder}/" if folder else "")
+
+    def entry(self, key: str) -> Entry | None:
+        return next((it for it in self.starting_with(key) if it.key == key), None)
+
+    def starting_with(self, prefix: str) -> list[Entry]:
+        """Through all pages, by key. The empty objects that consoles make to show a folder are left out."""
+        found = []
+        with self._client() as client:
+            for page in client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix):
+                if page.get("IsTruncated", "Name" not in page) and not page.get("NextContinuationToken"):
+                    raise JobBlocked(self._describe(f"its listing of {prefix or 'the bucket'} is incomplete"))
+                found += [
+                    Entry(it["Key"], it["Size"], it["ETag"], it.get("StorageClass") in ARCHIVE_CLASSES)
+                    for it in page.get("Contents", ())
+                    if it["Size"] or not it["Key"].endswith("/")
+                ]
+        return sorted(found, key=lambda it: it.key)
 
     @contextmanager
-    def _store(self) -> Iterator["S3Store"]:
+    def _client(self) -> Iterator[Any]:
+        """Secrets are fetched for each request, so that a key which was rotated is taken up."""
         try:
-            from obstore import exceptions
+            from lyftctl.clients import s3_session
         except ImportError:
             raise LyftError(
                 "S3 needs an extra that is not installed", "In lyftctl's folder, run `pip install '.[s3]'`."
             ) from None
-        try:
-            yield self._open()
-        except exceptions.NotModifiedError:
-            raise Unchanged from None
-        except (exceptions.PreconditionError, exceptions.AlreadyExistsError) as error:
-            raise Conflict(self._describe(error)) from None
-        except (FileNotFoundError, exceptions.NotFoundError) as error:
-            raise Missing(self._describe(error)) from None
-        except (exceptions.BaseError, OSError) as error:
-            raise JobBlocked(self._describe(error)) from None
-
-    def _open(self) -> "S3Store":
-        """Again whenever a key has been rotated."""
-        from obstore.store import S3Store
-
         options = self._options
-        config: Any = {name: secrets.fill(options[key]) for key, name in KEYS.items() if options.get(key)}
-        if self._opened is None or self._opened[0] != config:
-            place = {"endpoint": endpoint_of(options), "region": options.get("region", "us-east-1")}
-            with _without_aws_variables():
-                store = S3Store(
-                    self.name,
-                    config=config | place,
-                    client_options={"allow_http": True, "connect_timeout": "5s", "timeout": "30s"},
-                    retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=15)},
-                )
-            self._opened = config, store
-        return self._opened[1]
+        token, proxy = options.get("session-token"), options.get("proxy")
+        keys = secrets.fill(options["access-key"]), secrets.fill(options["secret-key"])
+        try:
+            with s3_session.client(
+                endpoint_of(options),
+                options.get("region", "us-east-1"),
+                proxy and urls.fill(proxy),
+                (*keys, token and secrets.fill(token)),
+            ) as client:
+                yield client
+        except s3_session.Failure as error:
+            if error.status == 304:
+                raise Unchanged from None
+            if 300 < error.status < 500 and error.status not in (408, 429):
+                raise self._refusal(REFUSALS.get(error.code, Refused), str(error)) from None
+            raise JobBlocked(self._describe(str(error))) from None
 
-    def _describe(self, error: Exception) -> str:
-        cause = secrets.scrub(str(error)).partition("\n")[0][:400]
-        return f"cannot use the S3 bucket {self.name} at {endpoint_of(self._options)}: {cause}"
+    def _required(self, answer: Mapping[str, str], field: str, request: str) -> str:
+        if not answer.get(field):
+            raise JobBlocked(self._describe(f"it did not confirm {request}"))
+        return answer[field]
+
+    def _refusal(self, kind: type[Refused], cause: str) -> Refused:
+        return kind(self._describe(cause), _brief(cause))
+
+    def _describe(self, cause: str) -> str:
+        return f"cannot use the S3 bucket {self.name} at {endpoint_of(self._options)}: {_brief(cause)}"
+
+
+def _brief(cause: str) -> str:
+    return secrets.scrub(cause).partition("\n")[0][:400]

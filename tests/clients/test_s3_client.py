@@ -1,15 +1,87 @@
-import os
+import subprocess
+import sys
 
 import pytest
+import yaml
 
-from lyftctl.clients.s3 import Bucket
+from lyftctl.clients.s3 import Bucket, Entry, Missing
+from lyftctl.model.errors import JobBlocked
+
+pytest.importorskip("botocore")
+EMPTY_LISTING = b"<ListBucketResult><Name>logs</Name><IsTruncated>false</IsTruncated></ListBucketResult>"
+KEYS = {"bucket-name": "logs", "access-key": "id", "secret-key": "${secret|s3/key}"}
 
 
-def test_aws_variables_change_neither_the_endpoint_nor_the_credentials(serve, monkeypatch):
-    pytest.importorskip("obstore")
-    planned, other = (serve(lambda _: (200, b"", {"ETag": '"a"'})) for _ in "12")
-    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", other.url)
-    monkeypatch.setenv("AWS_SESSION_TOKEN", "another account's")
-    Bucket({"bucket-name": "b", "endpoint": planned.url, "access-key": "a", "secret-key": "s"}).put("k", b"x")
-    assert [it.headers["x-amz-security-token"] for it in planned.requests] == [None]
-    assert not other.requests and os.environ["AWS_ENDPOINT_URL_S3"] == other.url
+def reading(project, server, egress, **options):
+    project.env["LYFTCTL_SECRET_S3_KEY"] = "made-up"
+    project.write("lyftctl.yaml", yaml.safe_dump({"egress": [it.address for it in egress]}))
+    options |= {"endpoint": server.url, "object-names": ["in/"], "allow-empty": True}
+    project.copy_flow(input={"s3": KEYS | options})
+
+
+def test_the_environment_changes_neither_the_route_nor_the_credentials(project, serve):
+    planned, other = (serve(lambda _: (200, EMPTY_LISTING)) for _ in "12")
+    reading(project, planned, egress=[planned])
+    routes = [
+        "HTTP_PROXY",
+        "http_proxy",
+        "ALL_PROXY",
+        "AWS_ENDPOINT_URL_S3",
+        "AWS_EC2_METADATA_SERVICE_ENDPOINT",
+    ]
+    project.env |= dict.fromkeys(routes, other.url) | {"NO_PROXY": "", "no_proxy": ""}
+    project.env |= {
+        "AWS_SESSION_TOKEN": "another account's",
+        "AWS_PROFILE": "absent",
+        "AWS_DEFAULTS_MODE": "auto",
+    }
+    project.env |= {
+        "HOME": str(project.root),
+        "AWS_CONFIG_FILE": str(project.write(".aws/config", "[broken")),
+    }
+    project.apply()
+    assert {it.headers["x-amz-security-token"] for it in planned.requests} == {None}
+    assert not other.requests
+
+
+def test_a_proxy_that_the_workflow_names_is_used_and_held_to_the_egress_list(project, serve):
+    planned, proxy = (serve(lambda _: (200, EMPTY_LISTING)) for _ in "12")
+    reading(project, planned, egress=[planned], proxy=proxy.url)
+    assert f"{proxy.address} is not in the `egress` list" in project.run("plan", code=1).text
+    reading(project, planned, egress=[planned, proxy], proxy=proxy.url)
+    project.run("plan")
+    assert proxy.requests[0].path.startswith(planned.url) and not planned.requests
+
+
+def test_no_redirect_is_followed(project, serve):
+    other = serve(lambda _: (200, EMPTY_LISTING))
+    planned = serve(lambda request: (307, b"", {"Location": other.url + request.path}))
+    reading(project, planned, egress=[planned])
+    assert "307, and redirects are not followed" in project.run("plan", code=1).text
+    assert not other.requests
+
+
+REQUESTS = {
+    "put": lambda bucket: bucket.put("a", b"x"),
+    "get": lambda bucket: bucket.get("a"),
+    "read": lambda bucket: bucket.read(Entry("a", 1, '"1"'), 0, 1),
+    "copy": lambda bucket: bucket.copy(Entry("a", 1, '"1"'), "b"),
+    "delete": lambda bucket: bucket.delete(["a"]),
+    "list": lambda bucket: bucket.entries("a"),
+}
+
+
+@pytest.mark.parametrize("answer", [(200, b""), (200, b"<html>Log in</html>"), (404, b"no such route")])
+def test_an_answer_that_says_nothing_is_neither_success_nor_absence(serve, answer):
+    bucket = Bucket(KEYS | {"endpoint": serve(lambda _: answer).url, "secret-key": "made-up"})
+    for request in REQUESTS.values():
+        with pytest.raises(JobBlocked) as failure:
+            request(bucket)
+        assert not isinstance(failure.value, Missing)
+
+
+def test_a_job_that_uses_no_s3_does_not_import_botocore():
+    modules = (
+        "import sys, lyftctl.engine.runtime.supervisor, lyftctl.control.lifecycle.apply; print(*sys.modules)"
+    )
+    assert b"botocore" not in subprocess.check_output([sys.executable, "-c", modules])

@@ -10,6 +10,8 @@ import socket
 import subprocess
 import tempfile
 from contextlib import suppress
+from copy import copy
+from functools import cached_property
 from pathlib import Path
 
 import httpx
@@ -92,6 +94,25 @@ class S3:
 
         eventually(lambda: "DataNodes" in str(get(f"{self._master}/dir/status")))
         eventually(ready)
+
+    @cached_property
+    def versioned(self):
+        """The same server, with a bucket that keeps old versions."""
+        other = copy(self)
+        other.options = self.options | {"bucket-name": "versioned"}
+        other.bucket = type(self.bucket)(other.options | {"secret-key": SECRET_KEY})
+        with other.bucket._client() as client:
+            client.create_bucket(Bucket="versioned")
+            client.put_bucket_versioning(Bucket="versioned", VersioningConfiguration={"Status": "Enabled"})
+        return other
+
+    def put_in_parts(self, key, data):
+        """Such an upload has an e-tag that is not the MD5 of its bytes."""
+        with self.bucket._client() as client:
+            place = {"Bucket": self.bucket.name, "Key": key}
+            place["UploadId"] = client.create_multipart_upload(**place)["UploadId"]
+            part = {"PartNumber": 1, "ETag": client.upload_part(**place, PartNumber=1, Body=data)["ETag"]}
+            client.complete_multipart_upload(**place, MultipartUpload={"Parts": [part]})
 
     def keys(self, folder):
         return [entry.key for entry in self.bucket.entries(folder)]

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 from xxhash import xxh3_64_hexdigest
 
-from lyftctl.clients.s3 import Missing
+from lyftctl.clients.s3 import Archived, Missing
 from lyftctl.control.resources.base import Resource
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.edge import SEGMENT
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.engine.storage.s3_edge import LISTED, SUFFIX
-from lyftctl.engine.storage.s3_segments import BucketFolder, part
-from lyftctl.engine.storage.s3_store import FINAL, STAGED, final_name, ready_prefix
+from lyftctl.engine.storage.s3_segments import FINAL, STAGED, BucketFolder, part
+from lyftctl.engine.storage.s3_store import final_name, ready_prefix
 from lyftctl.engine.storage.segments import STORED
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import Manifest, Owned
@@ -60,8 +60,13 @@ class S3Store(_Segments):
         found, events, faults = [], 0, []
         for name in _committed_names(site, folder):
             if events < committed:  # a running job publishes more while we look
+                try:
+                    data = _read(folder, name)
+                except Archived:
+                    events += int(part(name, "events"))
+                    faults.append(f"{thing.address}/{name} is in cold storage, so it cannot be checked")
+                    continue
                 found.append(name)
-                data = _read(folder, name)
                 events += data.count(b"\n")
                 if xxh3_64_hexdigest(data) != part(name, "digest"):
                     faults.append(f"{thing.address}/{name} is not what was written")

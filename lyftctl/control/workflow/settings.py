@@ -30,7 +30,8 @@ class Settings(Options):
     """`lyftctl.yaml`, beside the workflows."""
 
     egress: list[Annotated[str, AfterValidator(_host_and_port)]] | None = None
-    """The only `host:port` pairs that jobs may reach, checked at plan and at each connection."""
+    """The only `host:port` pairs that jobs may reach, checked at plan and at each connection. The
+    server that `checkpoints` names need not be repeated here."""
     groups: dict[Name, Group] = {}
     """The places that a step's `group` can name: each is `local`, or `nomad` with its options."""
     checkpoints: CheckpointStore | None = None

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from lyftctl.clients import urls
 from lyftctl.clients.s3 import endpoint_of
 from lyftctl.engine.components.base import OptionPath
 from lyftctl.engine.components.options import Options, SecretReference, SecretText, fixed_text, in_words
@@ -17,6 +18,12 @@ def _folder(text: str) -> str:
     if not text.isprintable() or any(part in ("", ".", "..") for part in parts):
         raise ValueError("expected a folder in the bucket, such as logs/archive")
     return "/".join(parts)
+
+
+def _named_host(url: str) -> str:
+    if urls.is_secret(url):
+        raise ValueError("write the URL out, so that plan can check its host; its password may be a secret")
+    return url
 
 
 KeyFolder = Annotated[str, AfterValidator(_folder)]
@@ -36,7 +43,9 @@ class BucketOptions(Options):
     region: Region = "us-east-1"
     """Its region."""
     endpoint: Annotated[Url, AfterValidator(fixed_text)] | None = None
-    """The server's URL, if it is not Amazon's."""
+    """The server's URL, if it is not Amazon's. No redirect is followed."""
+    proxy: Annotated[Url, AfterValidator(_named_host)] | None = None
+    """The URL of an HTTP proxy to go through. `HTTPS_PROXY` and its like are ignored."""
     access_key: SecretText = Field(min_length=1)
     """The key's id."""
     secret_key: SecretReference
@@ -53,4 +62,6 @@ class BucketOptions(Options):
         return ((name, None) for name in secrets.references(self.bucket_options()))
 
     def endpoints(self) -> Iterable[tuple[OptionPath, str]]:
-        return [(("endpoint",), endpoint_of(self.bucket_options()))]
+        yield ("endpoint",), endpoint_of(self.bucket_options())
+        if self.proxy:
+            yield ("proxy",), self.proxy

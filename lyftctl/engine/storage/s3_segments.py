@@ -8,11 +8,12 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest, xxh32_hexdigest
 
-from lyftctl.clients.s3 import Bucket
+from lyftctl.clients.s3 import Bucket, Entry
 from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.endpoints import JobContext, Sink
 
+STAGED, FINAL = ".staged", ".jsonl"
 NAME = re.compile(
     r"\.?(?P<run>\w+)-(?P<tick>\d{20})-(?P<writer>[0-9a-f]{8})-(?P<events>\d+)-(?P<digest>[0-9a-f]{16})"
     r"(?P<suffix>\.jsonl|\.staged|\.seg)"
@@ -41,11 +42,16 @@ class BucketFolder:
     def key(self, name: str) -> str:
         return f"{self._prefix}/{name}"
 
+    def segments(self, *suffixes: str) -> dict[str, Entry]:
+        """This run's alone, by name. Other keys are not even listed, so they cost and break nothing."""
+        # Staged ones first, or a segment that is published meanwhile could be in neither listing.
+        dots = sorted({"." if suffix == STAGED else "" for suffix in suffixes}, reverse=True)
+        entries = (it for dot in dots for it in self.bucket.starting_with(self.key(f"{dot}{self.run_id}-")))
+        matches = ((NAME.fullmatch(it.key.removeprefix(self.key(""))), it) for it in entries)
+        return {match.string: it for match, it in matches if match and match["suffix"] in suffixes}
+
     def names(self, *suffixes: str) -> list[str]:
-        """This run's alone, and none from the folders below."""
-        names = (entry.key.removeprefix(self.key("")) for entry in self.bucket.entries(self._prefix))
-        matches = filter(None, map(NAME.fullmatch, names))
-        return [it.string for it in matches if it["run"] == self.run_id and it["suffix"] in suffixes]
+        return list(self.segments(*suffixes))
 
     def get(self, name: str) -> bytes:
         return self.bucket.get(self.key(name))[0]

@@ -1,14 +1,13 @@
 """A store in S3: each segment is staged, named in the checkpoint, then copied to its final name."""
 
+from lyftctl.clients.s3 import Entry
 from lyftctl.engine.pipeline.batch import Parcel
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.endpoints import JobContext
-from lyftctl.engine.storage.s3_segments import NAME, BucketFolder, BucketSink
+from lyftctl.engine.storage.s3_segments import FINAL, NAME, STAGED, BucketFolder, BucketSink
 from lyftctl.engine.storage.segments import STORED
 from lyftctl.model.errors import JobBlocked
-
-STAGED, FINAL = ".staged", ".jsonl"
 
 
 def is_staged(key: str) -> bool:
@@ -31,23 +30,23 @@ class S3StoreSink(BucketSink):
     def __init__(self, context: JobContext, folder: BucketFolder) -> None:
         super().__init__(context, folder)
         self._prefix = ready_prefix(folder)
-        self._staged: str | None = None
+        self._staged: Entry | None = None
         self._published: list[str] = []
         """Their marks go with the next commit."""
         self._recover()
 
     def _recover(self) -> None:
         """In this order, a copy of the job that has been replaced cannot touch its successor's work."""
-        found = self._folder.names(STAGED, FINAL)
+        ready_before, found = self._ready(), self._folder.segments(STAGED, FINAL)
         self._follow(found)
-        staged = [name for name in found if name.endswith(STAGED)]
-        if not staged and not self._ready():
+        staged = {name: entry for name, entry in found.items() if name.endswith(STAGED)}
+        if not staged and not ready_before:
             return
         self._checkpoints.confirm()
         ready = self._ready()
-        for name in ready:
-            if name in staged or final_name(name) in found:  # any other is newer than the listing
-                self._publish(name)
+        for name in (name for name in ready if name in staged):
+            self._publish(staged[name], found.get(final_name(name)))
+        self._published += [name for name in ready_before if name not in staged]
         self._folder.delete(name for name in self._own(staged) if name not in ready)
 
     def _ready(self) -> list[str]:
@@ -58,9 +57,10 @@ class S3StoreSink(BucketSink):
         self._append(parcel.data, parcel.count)
 
     def _upload(self, stem: str, data: bytes, commit: Commit) -> None:
-        self._staged = f".{stem}{STAGED}"
-        self._folder.bucket.put(self._folder.key(self._staged), data)
-        commit.marks[DEPLOYMENT, self._prefix + self._staged] = True
+        name = f".{stem}{STAGED}"
+        key = self._folder.key(name)
+        self._staged = Entry(key, len(data), self._folder.bucket.put(key, data))
+        commit.marks[DEPLOYMENT, self._prefix + name] = True
         commit.counts[DEPLOYMENT, STORED + self._folder.address] += self._events
         self._forget_published(commit)
 
@@ -69,16 +69,27 @@ class S3StoreSink(BucketSink):
         if staged:
             self._publish(staged)
 
-    def _publish(self, staged: str) -> None:
-        folder = self._folder
+    def _publish(self, staged: Entry, final: Entry | None = None) -> None:
+        """The staged object is the only copy of its events until the final one is seen whole."""
+        name = staged.key.rpartition("/")[2]
+        if not (final and final.size == staged.size):
+            self._copy(staged, self._folder.key(final_name(name)))
+        self._folder.delete([name])
+        self._published.append(name)
+
+    def _copy(self, staged: Entry, key: str) -> None:
+        bucket = self._folder.bucket
         try:
             with crash_points("segment-publish"):
-                folder.bucket.copy(folder.key(staged), folder.key(final_name(staged)))
-        except JobBlocked:  # servers differ in how they say that the source is missing
-            if final_name(staged) not in folder.names(FINAL):  # else another recovery got there first
-                raise
-        folder.delete([staged])
-        self._published.append(staged)
+                if bucket.copy(staged, key).strip('"') == staged.etag.strip('"'):
+                    return
+            failure = JobBlocked(f"S3 answered that it had copied {staged.key}, but {key} is not there whole")
+        except JobBlocked as error:
+            failure = error
+        # An encrypted copy has an e-tag of its own, and another recovery may have got there first.
+        final = bucket.entry(key)
+        if not (final and final.size == staged.size):
+            raise failure
 
     def _forget_published(self, commit: Commit) -> None:
         commit.marks.update({(DEPLOYMENT, self._prefix + name): None for name in self._published})

@@ -12,7 +12,6 @@ from lyftctl.control.resources import KINDS
 from lyftctl.control.resources.s3 import overlaps
 from lyftctl.engine.components.inputs.s3 import S3Input
 from lyftctl.engine.pipeline.batch import Parcel
-from lyftctl.engine.storage import s3_content
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit, Progress
 from lyftctl.engine.storage.endpoints import JobContext
 from lyftctl.engine.storage.s3_edge import S3EdgeSink, S3EdgeSource
@@ -22,6 +21,7 @@ from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import ComponentSpec, JobSpec, Manifest, Owned, StepSpec
 from tests.support.cluster import SECRET_KEY, free_ports
 from tests.support.project import lines, numbered
+from tests.support.s3_front import error, forward, front
 
 pytestmark = pytest.mark.xdist_group("s3")
 IDS = numbered(30)
@@ -94,6 +94,51 @@ def test_plan_fails_without_the_server_or_the_bucket(project, s3, top):
         assert "cannot use the S3 bucket" in project.run("plan", code=1).text
 
 
+def test_a_versioned_bucket_holds_every_event(project, s3, top):
+    s3 = s3.versioned
+    s3.bucket.put(f"{top}/in/a", lines(*IDS).encode())
+    flow(project, s3, top)
+    project.arm("after-segment-publish")
+    project.apply()
+    assert delivered(s3, top) == IDS
+
+
+def test_a_copy_that_fails_behind_a_200_keeps_the_staged_object(project, s3, top, serve):
+    claim = b'<CopyObjectResult><ETag>"0"</ETag></CopyObjectResult>'
+    answers = [*[error("InternalError", 200)] * 3, (200, b""), (200, b"<CopyObjectResult/>"), (200, claim)]
+
+    def answer(request):
+        return answers.pop(0) if answers and "x-amz-copy-source" in request.headers else None
+
+    project.write("in.jsonl", lines(*IDS))
+    project.copy_flow(output={"s3": front(serve, s3, answer) | {"prefix": f"{top}/out"}})
+    project.apply()
+    assert (answers, delivered(s3, top), len(s3.keys(top))) == ([], IDS, 1)
+
+
+def test_foreign_keys_and_archived_segments_do_not_stop_verify_or_destroy(project, s3, top, serve):
+    archived = []
+
+    def answer(request):
+        if "list-type" in request.path:
+            status, body, _ = forward(s3, request)
+            odd = f"<Contents><Key>{top}/out//theirs</Key><Size>1</Size><ETag>0</ETag></Contents>"
+            return status, body.replace(b"</ListBucketResult>", f"{odd}</ListBucketResult>".encode())
+        return error("InvalidObjectState", 403) if request.path.endswith(tuple(archived)) else None
+
+    project.copy_flow(output={"s3": front(serve, s3, answer) | {"prefix": f"{top}/out"}})
+    for id in ("e1", "e2"):
+        project.append("in.jsonl", lines(id))
+        project.apply()
+    first, second = s3.keys(top)
+    archived.append(first)
+    s3.bucket.put(second, lines("e9").encode())
+    said = project.run("verify", code=3).text
+    assert f"{first} is in cold storage" in said and f"{second} is not what was written" in said
+    project.destroy()
+    assert s3.keys(top) == []
+
+
 def test_replicas_divide_a_listing_of_several_pages(s3, top, context):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda id: s3.bucket.put(f"{top}/in/{id}", b"x"), numbered(1010)))
@@ -101,17 +146,6 @@ def test_replicas_divide_a_listing_of_several_pages(s3, top, context):
     shares = [open_source(s3, top, replace(context, job=job)).unread_bytes() for job in jobs]
     assert all(shares)
     assert sum(shares) == 1010
-
-
-def test_an_object_replaced_under_the_reader_is_read_from_its_start(s3, top, context, monkeypatch):
-    monkeypatch.setattr(s3_content, "READ_AHEAD", 1)
-    s3.bucket.put(f"{top}/in/a", b"old\n" * 2000)
-    source = open_source(s3, top, context)
-    assert source.take(8).chunk.data == b"old\n" * 2
-    s3.bucket.put(f"{top}/in/a", b"new\n" * 2000)
-    rest = read_all(source)  # starts with what it had fetched already
-    assert rest == b"old\n" * rest.count(b"old") + b"new\n" * 2000
-    assert "was replaced" in source.notes()[0]
 
 
 def test_an_archive_resumes_where_it_was_committed_and_its_damage_is_reported(s3, top, context):

@@ -1,0 +1,24 @@
+"""Stands in front of the real S3 server, to give the answers that only Amazon's would."""
+
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+
+def error(code, status):
+    return status, f"<Error><Code>{code}</Code><Message>as the test asked</Message></Error>".encode()
+
+
+def front(serve, s3, answer):
+    """The bucket's options, by way of a server that passes on each request for which `answer` gives None."""
+    server = serve(lambda request: answer(request) or forward(s3, request))
+    return s3.options | {"endpoint": server.url}
+
+
+def forward(s3, request):
+    """With its Host header as it came, since that is signed."""
+    with closing(HTTPConnection(urlsplit(s3.options["endpoint"]).netloc)) as connection:
+        connection.request(request.method, request.path, request.body, dict(request.headers))
+        reply = connection.getresponse()
+        headers = {name: it for name, it in reply.getheaders() if name.lower() in ("etag", "content-range")}
+        return reply.status, reply.read(), headers
