@@ -8,13 +8,32 @@ from functools import cached_property
 import msgspec
 
 from lyftctl.control.backlogs import backlog_of, unseen_inputs
+from lyftctl.control.executors import commit
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.endpoints import Backlog, Site
+from lyftctl.engine.storage.s3_backlog import ObjectBacklog
 from lyftctl.model.consents import ALLOW_REPROCESS
 from lyftctl.model.ledger import READ
 from lyftctl.model.manifest import Manifest, StepSpec
 from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.text import size, some
+
+
+def allow_rereads(site: Site, manifest: Manifest) -> None:
+    """Record a person's consent where jobs see it, since a job may start with no plan before it."""
+    for step in manifest.steps().values():
+        if step.input and step.input.kind == "s3" and isinstance(it := backlog_of(site, step), ObjectBacklog):
+            commit(site, it.permits(step.name))
+
+
+def _replaced(step: str, backlog: ObjectBacklog) -> Consent:
+    amount = sum(entry.size for entry in backlog.replaced.values())
+    message = (
+        f"step {step} would read {size(amount)} from the start of {some(backlog.replaced, 3)}, "
+        "which was replaced and is not known to start with what was read"
+    )
+    hint = "Put the earlier bytes back, and upload new events under a new key."
+    return Consent(ALLOW_REPROCESS, step, amount, message, hint)
 
 
 class Reprocessing:
@@ -41,6 +60,9 @@ class Reprocessing:
                 yield from self._skipped(self._old[name])
             if name in self._backlogs and any(self._backlogs[name].unread.values()):
                 yield from self._read_again(name)
+        for name, backlog in self._backlogs.items():
+            if isinstance(backlog, ObjectBacklog) and backlog.replaced:
+                yield _replaced(name, backlog)
 
     def _input_changes(self, name: str) -> bool:
         before, after = (steps[name].input if name in steps else None for steps in (self._old, self._new))

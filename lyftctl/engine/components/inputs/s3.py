@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -9,10 +10,13 @@ from lyftctl.engine.components.inputs.files import Encoding
 from lyftctl.engine.components.options import Size, fixed_text
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Site, Source
-from lyftctl.engine.storage.s3_source import ObjectSelection, ObjectSource, object_marks, unread_bytes
+from lyftctl.engine.storage.s3_backlog import object_backlog
+from lyftctl.engine.storage.s3_marks import object_marks
+from lyftctl.engine.storage.s3_source import ObjectSelection, ObjectSource
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Origin
 from lyftctl.model.limits import DEFAULT_LINE_BYTES, MAX_LINE_BYTES
+from lyftctl.model.results import Check
 from lyftctl.model.text import some
 
 
@@ -26,8 +30,10 @@ def _prefix(text: str) -> str:
 class S3Input(BucketOptions, Input):
     """Reads the objects in an S3 bucket, plain, gzip, bzip2 or xz, an event a line, and finishes.
 
-    An object is known by its key and its e-tag. A later apply reads those that are new, and reads
-    one that was replaced from its start. Needs the `s3` extra.
+    A later apply reads the objects that are new. One that was uploaded again goes on where it left off
+    if it starts with the bytes that were read. Otherwise it is read only with `--allow-reprocess`. An
+    object that cannot be read, as in cold storage, is passed over, and fails the job once the rest is
+    delivered. Needs the `s3` extra.
     """
 
     example = """
@@ -40,7 +46,7 @@ class S3Input(BucketOptions, Input):
     """
 
     object_names: list[Annotated[str, AfterValidator(_prefix)]] = Field(min_length=1)
-    """Prefixes: every object whose key starts with one is read. Each is listed from its last `/`."""
+    """Prefixes: every object whose key starts with one is read."""
     json_: bool = False
     """Each line is a JSON object. Otherwise a line arrives as the field `_raw`."""
     encoding: Encoding | None = None
@@ -61,22 +67,29 @@ class S3Input(BucketOptions, Input):
 
     def backlog(self, site: Site, step: str) -> Backlog:
         try:
-            entries = self._objects().entries()
+            backlog = object_backlog(self._objects(), site.progress, step)
         except LyftError as error:
             return Backlog(problems=[str(error)])
-        marks = object_marks(site.progress, step)
-        backlog = Backlog({url: unread_bytes(entry, marks.get(url)) for url, entry in entries.items()})
-        if not entries and not self.allow_empty:
+        if not (backlog.unread or backlog.due or self.allow_empty):
             backlog.problems.append(
                 f"no key in the bucket {self.bucket_name} starts with {some(self.object_names, 3)}; "
                 "set `allow-empty: true` if that is fine"
             )
-        backlog.warnings += [
-            f"{url} was replaced, so it will be read from its start"
-            for url, entry in entries.items()
-            if url in marks and marks[url].etag != entry.etag
-        ]
         return backlog
+
+    def checks(self, site: Site, step: str, look: bool) -> Iterable[Check]:
+        objects, marks = self._objects(), object_marks(site.progress, step)
+        if not (look and objects.awaited(marks)):
+            return
+        try:
+            backlog = object_backlog(objects, site.progress, step)
+        except LyftError as error:
+            yield Check(f"input {step}", "failed", str(error))
+        else:
+            for url in backlog.lost:
+                yield Check(
+                    f"input {step}", "failed", f"{url} was removed or replaced before it was read to its end"
+                )
 
     def _objects(self) -> ObjectSelection:
         return ObjectSelection(Bucket(self.bucket_options()), self.object_names)
