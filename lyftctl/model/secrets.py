@@ -112,6 +112,10 @@ def any_known() -> bool:
     return bool(_longest_first)
 
 
+def is_known(text: str) -> bool:
+    return text in _spellings
+
+
 def is_in_json(data: bytes) -> bool:
     """Whether JSON that has only the escapes it needs holds a secret, even inside a word."""
     return any(spelling in data for spelling in _in_json)

@@ -7,7 +7,7 @@ from typing import Any
 from lyftctl.model import event_json, secrets
 from lyftctl.model.errors import EventError
 from lyftctl.model.fields import MISSING
-from lyftctl.model.secrets import MASK
+from lyftctl.model.secrets import DISTINCT_LENGTH, MASK
 
 
 def may_hold_a_secret(data: Any) -> bool:
@@ -60,5 +60,7 @@ class Masker:
 
     def _is_secret(self, number: float) -> bool:
         """A service that has only doubles may give back 1234 as 1234.0."""
-        scrub = secrets.scrub_words if self.short_words else secrets.scrub_distinct
-        return MASK in (scrub(repr(number)), scrub(repr(number).removesuffix(".0")))
+        spellings = (repr(number), repr(number).removesuffix(".0"))
+        return any(
+            secrets.is_known(it) and (self.short_words or len(it) >= DISTINCT_LENGTH) for it in spellings
+        )
