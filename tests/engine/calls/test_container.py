@@ -148,10 +148,6 @@ def test_mounts_are_read_only_unless_asked(call, project):
     assert (project / "cache/weights").read_text() == "42"
 
 
-@pytest.mark.parametrize(
-    ("own", "whole", "reason"),
-    [({"timeout": "200ms"}, 60, "the container ran past"), ({}, 1, "the call"), ({}, 0.001, "the call")],
-)
 def test_a_short_secret_in_a_reply_is_masked(project, engine):
     project.env["LYFTCTL_SECRET_MODEL_TOKEN"] = "hunter2"
     reply = """printf '{"said": "token %s accepted"}' $TOKEN"""
@@ -160,6 +156,10 @@ def test_a_short_secret_in_a_reply_is_masked(project, engine):
     assert project.events() == [{"said": "token [secret] accepted"}]
 
 
+@pytest.mark.parametrize(
+    ("own", "whole", "reason"),
+    [({"timeout": "200ms"}, 60, "the container ran past"), ({}, 1, "the call"), ({}, 0.001, "the call")],
+)
 def test_no_container_outlives_a_timeout(call, own, whole, reason):
     with pytest.raises(Retryable, match=reason):
         call(shell(STUBBORN, **own), timeout=whole)
