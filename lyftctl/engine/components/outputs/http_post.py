@@ -67,8 +67,15 @@ class HttpPost(Output):
 
     A batch is committed before it is sent, so a repeat has the same events and `Idempotency-Key`.
     If the destination answers with a status in `reject-on-status`, the batch is halved until the events
-    that it rejects stand alone, and those go to `errors`. On any other failure, 401, 403 and 429 among
-    them, the job holds its events, tries again, and says why in `status`. No redirect is followed.
+    that it rejects stand alone, and those go to `errors`. On any other failure the job holds its events,
+    tries again, and says why in `status`. No redirect is followed.
+
+    A refused connection, a redirect, 401, 429 and 503 are never put down to an event. Any other failure,
+    such as 403, 500, a reset or a timeout, may be. An event goes to `errors` if it keeps failing alone
+    while another request is accepted between its failures. That request holds the next event in line,
+    which is sent again in its place if it overtook one that was not to blame. With no event left in the
+    batch, it is a repeat of the latest request that was accepted, or an empty batch if there was none.
+    Once five events in a row have failed, it is the latest event that was accepted, under a new key.
 
     A 2xx proves little. With `evidence`, `verify` queries the destination, `destroy` deletes this run's
     objects, and `audit` lists them again. Without it they call the destination unproven.
@@ -103,8 +110,8 @@ class HttpPost(Output):
     backoff: Backoff = Backoff()
     """How long to wait before trying again."""
     reject_on_status: list[Annotated[Whole, Field(ge=400, le=599)]] = [400, 413, 422]
-    """The statuses that blame the events. Add 403 if a firewall or a permission refuses single events,
-    but then a wrong credential sends every event to `errors`."""
+    """The statuses that blame the events at once, even if no other request is accepted. With 403 here,
+    a wrong credential sends every event to `errors`."""
     evidence: Evidence | None = None
     """How to list and delete what this run has sent. It needs `run-field`."""
 

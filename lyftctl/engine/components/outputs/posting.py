@@ -1,20 +1,22 @@
-"""Sends one committed batch until the destination has taken or rejected each of its events."""
+"""Posts the events of a committed batch, and says what each answer means."""
 
 import asyncio
 from collections.abc import Coroutine
-from itertools import count
-from typing import Any
+from typing import Any, NoReturn
 
 from lyftctl.clients import http
+from lyftctl.engine.calls.runner import Refused, Retryable
 from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.components.outputs.http_post import HttpPost
+from lyftctl.engine.components.outputs.isolation import Isolator
 from lyftctl.engine.pipeline.batch import Batch, Failure, attempt
 from lyftctl.engine.pipeline.parcels import json_lines
 from lyftctl.model import event_json, fields
-from lyftctl.model.errors import JobBlocked
+from lyftctl.model.errors import EventError, JobBlocked
 from lyftctl.model.limits import MIB
 
-FORBIDDEN = 403
+ABOUT_THE_DESTINATION = frozenset([*range(400), 401, 429, 503])
+"""Statuses that say nothing of the events."""
 CONTENT_TYPES = {"json-lines": "application/x-ndjson", "array": "application/json"}
 
 
@@ -23,6 +25,7 @@ class Poster:
         self._options, self._context = options, context
         self._loop = asyncio.new_event_loop()
         self._connection = http.Connection(context.egress)
+        self._isolator = Isolator(self._attempt, options.backoff)
         self._held_by: str | None = None
 
     def send(self, batch: Batch, key: str) -> list[Failure | None]:
@@ -33,41 +36,38 @@ class Poster:
         else:
             lines = list(json_lines(batch))
         sound = [line for line in lines if isinstance(line, bytes)]
-        verdicts = iter(self._loop.run_until_complete(self._deliver(sound, key)) if sound else ())
+        verdicts = iter(self._loop.run_until_complete(self._isolator.deliver(sound, key)) if sound else ())
+        self._report(None)
         return [line if isinstance(line, Failure) else next(verdicts) for line in lines]
 
-    async def _deliver(self, lines: list[bytes], key: str) -> list[Failure | None]:
-        """The halves' keys follow from the whole's, so they too are the same after a restart."""
-        rejection = await self._post_until_answered(lines, key)
-        if rejection is None:
-            return [None] * len(lines)
-        if len(lines) == 1:
-            return [Failure(f"the destination {rejection}")]
-        half = len(lines) // 2
-        return await self._deliver(lines[:half], f"{key}a") + await self._deliver(lines[half:], f"{key}b")
+    async def _attempt(self, lines: list[bytes], key: str) -> None:
+        """Makes one request, and raises what the isolator needs to know of its failure."""
+        try:
+            response = await self._with_pulse(self._post(lines, key))
+        except http.Unreachable as error:
+            kind = Refused if isinstance(error, http.NotConnected) else Retryable
+            self._hold(kind(f"the destination {error}"))
+        except JobBlocked as error:
+            self._hold(Refused(str(error)))
+        if response.ok:
+            self._report(None)
+            return
+        status, reason = response.status, f"the destination {response.summary()}"
+        if status in self._options.reject_on_status:
+            self._report(None)
+            raise EventError(reason)
+        if status in ABOUT_THE_DESTINATION:
+            self._hold(Refused(reason, response.retry_after))
+        way_out = f"; if these events are the cause, add {status} to `reject-on-status`"
+        self._hold(Retryable(reason, response.retry_after), way_out)
 
-    async def _post_until_answered(self, lines: list[bytes], key: str) -> str | None:
-        """Returns why they were rejected, if they were."""
-        for failures in count(1):
-            retry_after = None
-            try:
-                response = await self._with_pulse(self._post(lines, key))
-            except http.Unreachable as error:
-                self._held_by = f"holding its events: the destination {error}"
-            except JobBlocked as error:
-                self._held_by = f"holding its events: {error}"
-            else:
-                if response.ok or response.status in self._options.reject_on_status:
-                    break
-                self._held_by = f"holding its events: the destination {response.summary()}"
-                if response.status == FORBIDDEN:
-                    self._held_by += "; if only some events get 403, add it to `reject-on-status`"
-                retry_after = response.retry_after
-            self._context.waiting(self._held_by)
-            await asyncio.sleep(self._options.backoff.delay(failures, retry_after))
-        self._held_by = None
-        self._context.waiting(None)
-        return None if response.ok else response.summary()
+    def _hold(self, error: Retryable, way_out: str = "") -> NoReturn:
+        self._report(f"holding its events: {error}{way_out}")
+        raise error
+
+    def _report(self, cause: str | None) -> None:
+        self._held_by = cause
+        self._context.waiting(cause)
 
     async def _with_pulse(self, request: Coroutine[Any, Any, http.Response]) -> http.Response:
         """A slow answer within the timeout is not a stall."""

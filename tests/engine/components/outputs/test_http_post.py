@@ -1,4 +1,5 @@
 import itertools
+import threading
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
@@ -136,22 +137,58 @@ def test_it_holds_through_403_until_the_secret_is_rotated_and_leaks_neither(proj
     project.assert_absent("CANARY-71", said + project.run("status", "--check", code=3).text)
     project.run("secret", "set", "t/k", input="right")
     project.wait_for("copy", "finished")
-    assert accepted(server) == numbered(100)
+    assert accepted(server)[-100:] == numbered(100)  # a witness may have been the first to get through
 
 
-def test_a_403_for_one_event_holds_its_batch_until_it_is_listed_as_a_rejection(project, serve):
+def picky(serve, poison, failure):
     def answer(request):
-        request.status = 403 if {"id": "e2"} in request.lines() else 200
+        request.status = None
+        request.status = failure() if any(it["id"] in poison for it in request.lines()) else 200
         return request.status
 
-    server = serve(answer)
+    return serve(answer)
+
+
+def reset():
+    raise ConnectionError
+
+
+@pytest.mark.parametrize(
+    ("failure", "said"), [(lambda: 403, "403"), (lambda: 500, "500"), (reset, "cannot be reached")]
+)
+def test_an_event_that_always_fails_while_others_pass_is_a_dead_letter(project, serve, failure, said):
+    server = picky(serve, ["e4"], failure)
+    project.write("in.jsonl", lines(*numbered(9)))
+    project.copy_flow(output=post(server))
+    project.apply(code=3)
+    (letter,) = project.dead_letters()
+    assert letter.event == {"id": "e4"} and said in letter.reason
+    assert accepted(server) == [id for id in numbered(9) if id != "e4"]
+
+
+def test_an_event_that_is_never_answered_is_a_dead_letter_and_again_when_replayed_alone(project, serve):
+    over = threading.Event()
+    server = picky(serve, ["e2"], lambda: over.wait(60) and 500)
+    project.write("in.jsonl", lines(*numbered(3)))
+    project.copy_flow(output=post(server, timeout="200ms", batch={"max-events": 1}))
+    project.apply(code=3)
+    assert "no answer" in project.dead_letters()[0].reason
+    over.set()
+    assert "1 failed again" in project.run("dead-letters", "replay", code=3).text
+    assert list(dict.fromkeys(accepted(server))) == ["e1", "e3"]
+
+
+def test_events_that_all_fail_are_held_until_their_status_is_listed_as_a_rejection(project, serve):
+    server = switchable(serve, 403)
     project.write("in.jsonl", lines(*numbered(3)))
     project.copy_flow(output=post(server))
     project.apply("--detach")
-    assert "add it to `reject-on-status`" in project.wait_for("copy", "blocked").cause
+    eventually(lambda: len(server.requests) > 25)
+    assert "add 403 to `reject-on-status`" in project.wait_for("copy", "blocked").cause
+    assert not project.dead_letters()
     project.copy_flow(output=post(server, **{"reject-on-status": [400, 403]}))
     project.apply(code=3)
-    assert (accepted(server), [it.event for it in project.dead_letters()]) == (["e1", "e3"], [{"id": "e2"}])
+    assert len(project.dead_letters()) == 3
 
 
 def test_unsent_events_follow_a_new_url_and_are_never_dropped_unasked(project, serve):
