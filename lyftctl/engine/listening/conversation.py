@@ -13,6 +13,7 @@ import msgspec
 from lyftctl.engine.listening import bodies
 from lyftctl.engine.listening.bodies import Refusal
 from lyftctl.engine.listening.inbox import Inbox
+from lyftctl.engine.listening.places import Place
 from lyftctl.model import secrets
 from lyftctl.model.errors import JobBlocked
 
@@ -34,9 +35,16 @@ class Rules:
 
 class Conversation:
     def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, ip: str, rules: Rules, inbox: Inbox
+        self,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        ip: str,
+        rules: Rules,
+        inbox: Inbox,
+        place: Place,
     ) -> None:
         self._reader, self._writer, self._rules, self._inbox = reader, writer, rules, inbox
+        self._place = place
         self._add = {rules.source_ip_field: ip} if rules.source_ip_field else {}
         self._http = h11.Connection(h11.SERVER)
         self._wants_body = True
@@ -68,8 +76,12 @@ class Conversation:
         headers = dict(request.headers)
         self._check_sender(headers)
         self._check_request(request, headers)
+        await self._place.make_room(length := int(headers.get(b"content-length", 0)))
+        self._inbox.check_room(length)
         data, count = await self._events(COMPRESSED[_encoding(headers)])
-        repeat = count and not await self._inbox.deliver(data, headers.get(b"idempotency-key"), self._add)
+        await self._place.make_room(len(data))
+        with self._place.excused():
+            repeat = count and not await self._inbox.deliver(data, headers.get(b"idempotency-key"), self._add)
         return {"accepted": count, "repeat": bool(repeat)}
 
     def _check_sender(self, headers: dict[bytes, bytes]) -> None:
@@ -91,10 +103,8 @@ class Conversation:
             raise Refusal(405, "expected POST")
         if _encoding(headers) not in COMPRESSED:
             raise Refusal(415, "the only Content-Encoding is gzip")
-        length = int(headers.get(b"content-length", 0))
-        if length > self._rules.max_body_bytes:
+        if int(headers.get(b"content-length", 0)) > self._rules.max_body_bytes:
             raise bodies.too_large(self._rules.max_body_bytes)
-        self._inbox.check_room(length)
 
     async def _events(self, compressed: bool) -> tuple[bytes, int]:
         if self._http.they_are_waiting_for_100_continue:
@@ -104,7 +114,8 @@ class Conversation:
             async for block in self._blocks():
                 if len(body) + len(block) > limit:
                     raise bodies.too_large(limit)
-                held.enter_context(self._inbox.holding(len(block)))
+                await self._place.make_room(len(block))
+                held.enter_context(self._place.holding(len(block)))
                 body += block
         return bodies.json_lines(bodies.inflate(bytes(body), limit) if compressed else bytes(body))
 
@@ -125,7 +136,8 @@ class Conversation:
 
     async def _next(self) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:
-            self._http.receive_data(await self._reader.read(READ_BYTES))
+            self._http.receive_data(data := await self._reader.read(READ_BYTES))
+            self._place.heard(len(data))
         return event
 
     async def _answer(self, status: int, answer: dict[str, object], close: bool) -> None:

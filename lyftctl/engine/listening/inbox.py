@@ -60,8 +60,11 @@ class Inbox:
     def check_room(self, size: int) -> None:
         if self._closed:
             raise Refusal(*self._closed)
-        if self.held_bytes + size > HELD_BYTES:
+        if not self.has_room(size):
             raise Refusal(429, "the job is full")
+
+    def has_room(self, size: int) -> bool:
+        return self.held_bytes + size <= HELD_BYTES
 
     @contextmanager
     def holding(self, size: int) -> Iterator[None]:

@@ -9,17 +9,20 @@ import socket
 import time
 import traceback
 from contextlib import suppress
+from functools import partial
 
 from lyftctl.engine.listening.conversation import HEAD_SECONDS, Conversation, Rules
 from lyftctl.engine.listening.inbox import Inbox
+from lyftctl.engine.listening.places import Place, Places
 from lyftctl.engine.listening.sockets import Certificate
 from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.endpoints import JobContext, Source, Taken
 from lyftctl.model import secrets
+from lyftctl.model.errors import describe
 
-MOST_CONNECTIONS = 256
-"""Any more wait in the kernel's queue."""
 TURN_SECONDS = 0.05
+UNSERVED_SECONDS = 5
+"""The job is unhealthy once it has been unable to take a new connection for this long."""
 
 
 class _Turns(selectors.EpollSelector):
@@ -49,8 +52,9 @@ class Listener(Source):
         self._server, self._rules, self._tls, self._log = server, rules, tls, context.log
         self._inbox, self._turns = Inbox(context, step, rules.path), _Turns()
         self._loop = self._turns.loop
-        self._places = asyncio.Semaphore(MOST_CONNECTIONS)
-        self._connections: set[asyncio.Task[None]] = set()
+        self._places = Places(self._inbox)
+        self._obstacle: tuple[float, str] | None = None
+        """Since when, and why, no new connection is taken."""
         server.setblocking(False)
         self._accepting = self._loop.create_task(self._accept())
 
@@ -76,9 +80,12 @@ class Listener(Source):
     def unread_bytes(self) -> int:
         return self._inbox.held_bytes
 
-    def notes(self) -> list[str]:
+    def faults(self) -> list[str]:
         missing = (name for name in secrets.references(self._rules.token) if not secrets.resolves(name))
-        return [f"every request is refused: {secrets.how_to_set(name)}" for name in missing]
+        faults = [f"every request is refused: {secrets.how_to_set(name)}" for name in missing]
+        if self._obstacle and time.monotonic() - self._obstacle[0] >= UNSERVED_SECONDS:
+            faults.append(f"new senders are not served: {self._obstacle[1]}")
+        return faults
 
     def close(self) -> None:
         self._accepting.cancel()
@@ -93,26 +100,28 @@ class Listener(Source):
 
     async def _accept(self) -> None:
         while True:
-            await self._places.acquire()
+            since = self._obstacle[0] if self._obstacle else None
+            self._obstacle = None
             try:
                 connection, peer = await self._loop.sock_accept(self._server)
-            except OSError:  # out of descriptors, or the sender has gone already
-                self._places.release()
+            except OSError as error:  # out of descriptors, or the sender has gone already
+                self._obstacle = since or time.monotonic(), describe(error)
                 await asyncio.sleep(0.1)
-            else:
-                self._connections.add(task := self._loop.create_task(self._serve(connection, peer[0])))
-                task.add_done_callback(self._connections.discard)
+                continue
+            self._obstacle = time.monotonic(), "every connection is busy with a slow request"
+            await self._places.seat(partial(self._serve, connection, peer[0]))
+            self._obstacle = None
 
-    async def _serve(self, connection: socket.socket, ip: str) -> None:
+    async def _serve(self, connection: socket.socket, ip: str, place: Place) -> None:
         try:
-            with suppress(OSError):  # the sender left, was too slow, or does not speak TLS
-                await self._converse(connection, ip)
+            # The sender left, was too slow, or does not speak TLS. A task that ended as cancelled would
+            # keep its traceback, and the body in it, until the collector next ran.
+            with suppress(OSError, asyncio.CancelledError):
+                await self._converse(connection, ip, place)
         except Exception:  # one request must not end the job
             self._log("error", secrets.scrub(traceback.format_exc()))
-        finally:
-            self._places.release()
 
-    async def _converse(self, connection: socket.socket, ip: str) -> None:
+    async def _converse(self, connection: socket.socket, ip: str, place: Place) -> None:
         reader = asyncio.StreamReader()
         transport, protocol = await self._loop.connect_accepted_socket(
             lambda: asyncio.StreamReaderProtocol(reader),
@@ -122,9 +131,9 @@ class Listener(Source):
         )
         writer = asyncio.StreamWriter(transport, protocol, reader, self._loop)
         try:
-            conversation = Conversation(reader, writer, ip, self._rules, self._inbox)
+            conversation = Conversation(reader, writer, ip, self._rules, self._inbox, place)
             # While every place is taken, a connection gives its own up after one request.
-            while await conversation.exchange(last=self._places.locked()):
+            while await conversation.exchange(last=self._places.full):
                 await asyncio.sleep(0)  # requests that are buffered already must not keep the turn
         finally:
             transport.abort()

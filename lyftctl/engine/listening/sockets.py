@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lyftctl.model.errors import JobBlocked, JobFailed, describe
 
-BACKLOG = 1024
+BACKLOG = 4096
 BIND_SECONDS = 2
 
 

@@ -45,7 +45,10 @@ class HttpServer(Input):
     | 429 | The job is blocked, holds 64 MiB of requests, or is at work on this key. See `Retry-After` |
     | 503 | The job is stopping, or cannot read its token. See `Retry-After` |
 
-    It serves 256 connections at once, and closes one that sends no request for 10 seconds.
+    It serves 256 connections at once, and closes one that sends no request for 10 seconds. When another
+    sender needs a connection, or room for its body, it closes the one that has stalled for longest. One
+    has stalled once it is half a second behind a pace of 1,000 bytes a second. The job is unhealthy while
+    it cannot read its token, or has been unable to take a new connection for 5 seconds.
     """
 
     example = """

@@ -1,6 +1,7 @@
 import gzip
 import http.client
 import json
+import select
 import socket
 import ssl
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 from pydantic import ValidationError
 
 from lyftctl.engine.components.inputs.http_server import HttpServer
-from lyftctl.engine.listening import conversation, inbox, listener
+from lyftctl.engine.listening import conversation, inbox, listener, places
 from lyftctl.engine.pipeline.decoding import decode
 from lyftctl.engine.storage.checkpoints import Checkpoints
 from lyftctl.engine.storage.endpoints import JobContext
@@ -158,7 +159,7 @@ def test_the_token_is_fetched_for_each_request(job, monkeypatch):
     monkeypatch.setenv("LYFTCTL_SECRETS_DIR", str(job.root))
     job.start(token="${secret|in/token}")
     assert status("") == 503
-    assert "in/token is not set" in job.source.notes()[0]
+    assert "in/token is not set" in job.source.faults()[0]
     monkeypatch.setenv("LYFTCTL_SECRET_IN_TOKEN", "first-token")
     assert (status("first-token"), status("other"), job.post("{}").status) == (200, 401, 401)
     monkeypatch.setenv("LYFTCTL_SECRET_IN_TOKEN", "second-token")
@@ -205,16 +206,27 @@ def test_the_latest_keys_are_remembered_through_a_restart(job, monkeypatch):
     assert (len(job.events), len(job.checkpoints.read().marks("in", inbox.KEY, inbox.Seen))) == (3, 2)
 
 
-def test_slow_senders_lose_their_places(job, monkeypatch):
-    monkeypatch.setattr(listener, "MOST_CONNECTIONS", 1)
+def test_a_body_that_takes_too_long_gets_408(job, monkeypatch):
     for limit in ("BODY_SECONDS", "LINGER_SECONDS"):
         monkeypatch.setattr(conversation, limit, 0.2)
-    job.start()
     with socket.create_connection(("127.0.0.1", job.port)) as slow:
         slow.sendall(b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{}")
-        assert job.post(lines("a")).status == 200
-        assert slow.recv(100, socket.MSG_DONTWAIT).startswith(b"HTTP/1.1 408")
-    assert job.events == [A]
+        job.until(lambda: select.select([slow], [], [], 0)[0])
+        assert slow.recv(100).startswith(b"HTTP/1.1 408")
+    assert job.events == []
+
+
+def test_a_sender_that_waits_for_its_commit_keeps_its_place_and_status_tells_of_the_next(job, monkeypatch):
+    monkeypatch.setattr(places, "MOST_CONNECTIONS", 1)
+    monkeypatch.setattr(places, "GRACE_SECONDS", 0.3)
+    monkeypatch.setattr(listener, "UNSERVED_SECONDS", 0.6)
+    job.start()
+    first, taken = job.begin(lines("a"))
+    second = job.senders.submit(post, job.port, "[]")
+    assert "new senders are not served" in job.until(job.source.faults)[0]
+    job.commit(taken)
+    job.until(second.done)
+    assert (first.result().status, second.result().status, job.source.faults()) == (200, 200, [])
 
 
 def test_tls_serves_a_renewed_certificate_and_adds_the_senders_address(job):
