@@ -39,6 +39,7 @@ CHANGED_DEFAULTS = [
     ChangedDefault(2, "action", "add", "overwrite", False, lambda options: True),
     ChangedDefault(2, "action", "script", "overwrite", False, lambda options: "let" in options),
     ChangedDefault(2, "action", "call", "mask-short-secrets", "values", _sends_secrets),
+    ChangedDefault(2, "action", "java-script", "reveal-secrets", True, _is_given_secrets),
     ChangedDefault(2, "output", "file", "newlines", "keep", lambda options: "input-field" in options),
 ]
 

@@ -9,3 +9,16 @@ MAX_FAN_OUT = 100_000
 MAX_STEPS = 10_000
 MAX_WORKFLOW_BYTES = 8 * MIB
 MAX_REFERRED_FILE_BYTES = 64 * MIB
+LEAST_ADDRESS_SPACE = 512 * MIB
+
+JAVA_SCRIPT_SECONDS = 30
+"""Of processor time for one event, unless the action has `timeout-ms`."""
+JAVA_SCRIPT_BYTES = 1024 * MIB
+"""For a runtime, unless the action has `memory-limit-bytes`."""
+
+WATCH_SECONDS = 1.0
+"""How often a supervisor looks at its committer, and writes its own heartbeat."""
+SILENT_SECONDS = 5.0
+"""A process that shows no progress for this long makes its job unhealthy."""
+HUNG_SECONDS = 30.0
+"""A committer that shows none for this long is replaced. Its successor is given twice as long."""

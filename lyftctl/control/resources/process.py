@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from lyftctl.engine.runtime.heartbeat import read_heartbeat, vouched, write_heartbeat
 from lyftctl.engine.runtime.job_files import (
     JOB,
     RUN_FOLDER,
@@ -45,12 +46,13 @@ class Marked:
 
 
 def status(run: RunFolder, job: str) -> JobStatus:
-    """The lock says whether the job is alive. Its report says only how it is doing."""
+    """The lock says whether the job is alive. Its report says how it is doing, if its heartbeat agrees."""
     was_alive = is_locked(run.lock(job))
     report = read_report(run.status(job))
     state, cause, pid = report.state, report.cause, 0
     if was_alive or is_locked(run.lock(job)):
-        pid = report.pid
+        report = vouched(report, read_heartbeat(run.status(job)), time.time())
+        state, cause, pid = report.state, report.cause, report.pid
         if state not in ("starting", "blocked", "failed"):
             state = "running" if pid else "starting"  # a launcher takes the lock before it writes a report
     elif state in ("starting", "running", "blocked"):
@@ -98,6 +100,7 @@ def launch(site: Site, orders: Orders) -> None:
     if lock is None:
         return
     try:
+        write_heartbeat(run.status(job.name))
         write_atomically(run.spec(job.name), msgspec.json.encode(orders))
         write_report(run.status(job.name), Report("starting"))
         marks = {RUN_ID: site.run_id, RUN_FOLDER: str(run.path), JOB: job.name}
@@ -156,6 +159,7 @@ def stop(site: Site, jobs: Collection[str], strays_too: bool = False) -> None:
             if waited > GRACE_SECONDS or process.pid not in asked:
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(process.pid, signal.SIGKILL if waited > GRACE_SECONDS else signal.SIGTERM)
+                    os.kill(process.pid, signal.SIGCONT)  # one that is stopped could not act on it
                 asked.add(process.pid)
         time.sleep(0.03)
     for job in jobs:

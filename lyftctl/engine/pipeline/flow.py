@@ -50,12 +50,11 @@ class Pipeline:
             for link in links:
                 self.readers[link.step, link.port].append((reader, link))
 
-    def process(self, chunk: Chunk, runner: Runner, whole: bool = False) -> Result:
-        """`whole` takes the chunk as one batch, so that a row names one event in all of it."""
+    def process(self, chunk: Chunk, runner: Runner) -> Result:
         step = self.steps[chunk.step]
         if chunk.sound and step.only_writes and not self.job.id_field:
             return _passed_on(chunk)
-        return _Flow(self, runner).run(chunk, sys.maxsize if whole or self._reaches_out else SLICE_EVENTS)
+        return _Flow(self, runner).run(chunk, sys.maxsize if self._reaches_out else SLICE_EVENTS)
 
 
 def _passed_on(chunk: Chunk) -> Result:

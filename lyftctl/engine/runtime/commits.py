@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import msgspec
 
 from lyftctl.engine.pipeline.batch import Result
+from lyftctl.engine.runtime.heartbeat import Vitals
 from lyftctl.engine.runtime.outlets import Outlets
 from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.outbox import box
@@ -21,16 +22,26 @@ IDLE_COMMIT_SECONDS = 0.1
 """With nothing in flight, commit at once, but no more often than this."""
 AWAITED_COMMIT_SECONDS = 0.05
 """While a sender waits. With nothing in flight, it does not wait at all."""
+TICK_SECONDS = 0.1
 
 
 class Commits:
     """One commit at a time is being made, on a thread that spends its time waiting for the disk."""
 
     def __init__(
-        self, outlets: Outlets, on_durable: Callable[[Commit, bool], None], start_small: bool
+        self,
+        outlets: Outlets,
+        vitals: Vitals,
+        on_durable: Callable[[Commit, bool], None],
+        meanwhile: Callable[[], None],
+        start_small: bool,
     ) -> None:
-        """`on_durable` is told if the commit held results. `start_small` suits a disk with little room."""
-        self._outlets, self._on_durable = outlets, on_durable
+        """`on_durable` is told if the commit held results. `start_small` suits a disk with little room.
+
+        `meanwhile` is called again and again while the caller has to wait for a commit.
+        """
+        self._outlets, self._vitals = outlets, vitals
+        self._on_durable, self._meanwhile = on_durable, meanwhile
         self._changes, self._bytes, self._awaited = Commit(), 0, False
         self._results: list[Result] = []
         self._limit, self._begun_at = 1 if start_small else COMMIT_BYTES, 0.0
@@ -85,13 +96,19 @@ class Commits:
 
     def _begin(self) -> None:
         changes, results = self._changes, self._results
-        self._making = self._thread.submit(self._outlets.commit, results, changes), changes, bool(results)
+        self._making = self._thread.submit(self._make, results, changes), changes, bool(results)
         self._limit = min(2 * max(self._limit, self._bytes), COMMIT_BYTES) if results else self._limit
         self._changes, self._results, self._bytes, self._awaited = Commit(), [], 0, False
         self._begun_at = time.monotonic()
 
+    def _make(self, results: list[Result], changes: Commit) -> None:
+        with self._vitals.committing():
+            self._outlets.commit(results, changes)
+
     def _finish(self) -> None:
         if self._making:
+            while wait([self._making[0]], TICK_SECONDS).not_done:
+                self._meanwhile()
             (future, changes, had_results), self._making = self._making, None
             future.result()
             self._on_durable(changes, had_results)

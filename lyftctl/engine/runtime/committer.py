@@ -8,9 +8,12 @@ from typing import NoReturn
 
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.runtime.commits import STATE, Commits
+from lyftctl.engine.runtime.heartbeat import Vitals
 from lyftctl.engine.runtime.intake import Intake, Narrowing
 from lyftctl.engine.runtime.job_files import Report
+from lyftctl.engine.runtime.notices import Notices
 from lyftctl.engine.runtime.outlets import Outlets
+from lyftctl.engine.runtime.pieces import join
 from lyftctl.engine.runtime.pool import Pool, Ticket
 from lyftctl.engine.runtime.worker import Reply, Setup, Task
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
@@ -21,6 +24,8 @@ from lyftctl.model.errors import JobBlocked, JobFailed
 STOP_GRACE_SECONDS = 2
 REPORT_SECONDS = 0.25
 SHORTEST_NAP, LONGEST_NAP = 0.005, 0.2
+OVERDUE_SECONDS = 0.6
+"""A chunk of several pieces that holds up the output for this long is taken apart."""
 
 
 @dataclass
@@ -30,23 +35,28 @@ class Signals:
 
 @dataclass
 class _Flight:
-    changes: Commit
-    awaited: bool
+    pieces: list[Taken]
     ticket: Ticket | None
 
 
 class Committer:
     def __init__(
-        self, context: JobContext, signals: Signals, report: Callable[[Report], None], held_by: str | None
+        self,
+        context: JobContext,
+        signals: Signals,
+        report: Callable[[Report], None],
+        held_by: str | None,
+        vitals: Vitals,
     ) -> None:
         """`held_by` is what stopped the last committer. Status goes on saying so until work gets through."""
         self._context, self._signals, self._report, self._held_by = context, signals, report, held_by
+        self._vitals, self._notices = vitals, Notices(context.log, told=held_by)
         self._outlets = Outlets(context)
         self._narrowing = Narrowing()
         self._failure: str | None = None
         """Why the job will fail, once it has sent the batches that it had committed."""
         self._start_from(context)
-        self._commits = Commits(self._outlets, self._on_durable, start_small=held_by is not None)
+        self._commits = Commits(self._outlets, vitals, self._on_durable, self._tick, held_by is not None)
         self._obstacle: str | None = None
         self._reported_at = self._idled_at = 0.0
 
@@ -61,6 +71,8 @@ class Committer:
             Setup(context.job, context.run_id, context.base, state, first_names=names), context.log
         )
         self._flights: deque[_Flight] = deque()
+        self._first_since = 0.0
+        """When the first of the flights became the first."""
 
     def run(self) -> bool:
         """Returns whether the job has finished, as opposed to being stopped."""
@@ -73,6 +85,8 @@ class Committer:
             self._intake.close()
         if self._failure:
             self._give_up(JobFailed(self._failure))
+        if finished:
+            self._notices.going_on()
         faults = self._faults()
         last = Commit({(DEPLOYMENT, FINISHED + self._context.job.name): True} if finished else {})
         self._outlets.close(last)
@@ -86,13 +100,20 @@ class Committer:
     def _faults(self) -> list[str]:
         return [fault for source in self._intake.sources for fault in source.faults()]
 
+    def _tick(self) -> None:
+        for source in self._intake.sources:
+            source.tick()
+
     def _work(self) -> bool:
         nap = SHORTEST_NAP
         while not self._signals.stop:
-            for source in self._intake.sources:
-                source.tick()
+            self._vitals.turn()
+            self._tick()
             fed = self._feed()
             if not self._collect():
+                continue
+            if self._is_overdue():
+                self._take_apart()
                 continue
             unsettled = bool(self._commits)
             if unsettled:
@@ -117,7 +138,7 @@ class Committer:
             if not self._flights:
                 self._commits.flush()
             if self._has_room() and (batch := self._intake.outbox.take(0)):
-                self._launch(batch)
+                self._launch([batch])
             elif self._flights:
                 self._pool.wait(0.05)
             else:
@@ -132,16 +153,40 @@ class Committer:
         if not self._has_room():
             return False
         self._obstacle = self._outlets.obstacle()
-        taken = None if self._obstacle else self._intake.take()
-        if taken:
-            self._launch(taken)
-        return taken is not None
+        pieces = [] if self._obstacle else self._intake.take()
+        if pieces:
+            self._launch(pieces)
+        return bool(pieces)
 
-    def _launch(self, taken: Taken) -> None:
-        ticket = Ticket(Task(taken.chunk)) if taken.chunk else None
+    def _launch(self, pieces: list[Taken]) -> None:
+        chunks = [piece.chunk for piece in pieces if piece.chunk]
+        ticket = Ticket(Task(join(chunks))) if chunks else None
         if ticket:
             self._pool.submit(ticket)
-        self._flights.append(_Flight(taken.changes, taken.awaited, ticket))
+        if not self._flights:
+            self._first_since = time.monotonic()
+        self._flights.append(_Flight(pieces, ticket))
+
+    def _is_overdue(self) -> bool:
+        if not self._flights or len(self._flights[0].pieces) == 1:
+            return False
+        ticket, waited = self._flights[0].ticket, time.monotonic() - self._first_since
+        return waited > OVERDUE_SECONDS and ticket is not None and self._pool.is_in_a_stage(ticket)
+
+    def _take_apart(self) -> None:
+        """Events have become dearer than the chunks in flight were sized for, so do them in small ones.
+
+        No call or batch is cut short: a job that has any has one worker, which is on the first flight.
+        """
+        self._pool.close()
+        flights, self._flights = self._flights, deque()
+        returned = []
+        for flight in flights:
+            if flight.ticket and flight.ticket.task.chunk.batch_key:
+                self._launch(flight.pieces)
+            else:
+                returned += flight.pieces
+        self._intake.give_back(returned, slow=len(flights[0].pieces))
 
     def _collect(self) -> bool:
         """Returns False if it went back to the checkpoint."""
@@ -151,8 +196,9 @@ class Committer:
                     self._narrow(ticket.task.chunk, ticket.reply.failed, ticket.reply.oversized)
                     return False
                 self._accept(ticket.reply, ticket.task.chunk)
-            flight = self._flights.popleft()
-            self._commits.add(flight.changes, flight.awaited)
+            for piece in self._flights.popleft().pieces:
+                self._commits.add(piece.changes, piece.awaited)
+            self._first_since = time.monotonic()
             if ticket and self._narrowing.passed(ticket.task.chunk):
                 self._end_narrowing()
                 return False
@@ -221,6 +267,8 @@ class Committer:
             source.held_up(obstacle)  # not `_held_by`, which it takes new work to clear
         cause = obstacle or self._held_by
         unread = sum(source.unread_bytes() for source in self._intake.sources)
-        self._report(
-            Report("blocked" if cause else "running", 0, cause, 0, unread, self.notes(), self._faults())
-        )
+        faults = self._faults()
+        self._notices.blocked_by(cause)
+        if not self._held_by:  # or each committer of a crash loop would tell of them anew
+            self._notices.faults(faults)
+        self._report(Report("blocked" if cause else "running", 0, cause, 0, unread, self.notes(), faults))

@@ -4,20 +4,29 @@ from collections import deque
 from collections.abc import Iterator
 from math import ceil
 
-from lyftctl.engine.components.registry import ACTIONS, INPUTS, TRANSPORTS
+from lyftctl.engine.components.registry import ACTIONS, INPUTS, TRANSPORTS, components_of
 from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.runtime.pieces import count_lines, follows
 from lyftctl.engine.storage.endpoints import JobContext, Source, Taken
 from lyftctl.engine.storage.outbox import Outbox
 from lyftctl.engine.storage.replay import Replay
+from lyftctl.model.manifest import ComponentSpec, JobSpec
 
 LARGEST_CHUNK = 512 * 1024
 FIRST_CHUNK = 32 * 1024
+FIRST_CHUNK_FOR_ACTIONS = 4 * 1024
 SECONDS_PER_CHUNK = 0.5
 """Slow steps get small chunks, so that they too commit about once a second."""
 SECONDS_PER_CHUNK_OF_CALLS = 2.0
 """Slots stand idle while a chunk's last calls end, so these are longer."""
 LEAST_CALLS_PER_SLOT = 2
 USUAL_RECORD = 256
+SECONDS_PER_CHUNK_OF_PIECES = 0.2
+"""Well short of the time after which the committer takes such a chunk apart."""
+FIRST_PIECE = 512
+PIECES_PER_CHUNK = 32
+MOST_RECORDS_PER_PIECE = 128
+"""A script must get through a whole piece between two commits, however dear its events turn out to be."""
 
 
 class Narrowing:
@@ -61,6 +70,19 @@ def _open_sources(context: JobContext) -> Iterator[Source]:
     yield Replay(context)
 
 
+def _may_loop(action: ComponentSpec) -> bool:
+    """Whether one event may cost it a thousand times as much as the last."""
+    return action.kind == "java-script" or (
+        action.kind == "script" and bool({"run", "load"} & {*action.options})
+    )
+
+
+def _first_chunk(job: JobSpec) -> int:
+    """Small while the cost of actions is unknown, unless that would cut short the batches to send."""
+    sends = any(it.has_side_effects() for step in job.steps for it in components_of(step))
+    return FIRST_CHUNK_FOR_ACTIONS if any(step.actions for step in job.steps) and not sends else FIRST_CHUNK
+
+
 class Intake:
     def __init__(self, context: JobContext, fixed_budget: int | None = None, reads: bool = True) -> None:
         """Without `reads` it has only the outbox."""
@@ -72,15 +94,55 @@ class Intake:
         self.sources.append(self.outbox)
         self._open = list(self.sources)
         self.descriptors = [it for source in self.sources if (it := source.descriptor()) is not None]
-        actions = (ACTIONS.load(it) for step in context.job.steps for it in step.actions)
-        self._slots = max((action.slots() for action in actions), default=0)
-        self._budget = fixed_budget or self._slots * USUAL_RECORD or FIRST_CHUNK
+        actions = [action for step in context.job.steps for action in step.actions]
+        self._slots = max((ACTIONS.load(action).slots() for action in actions), default=0)
         self._learns = fixed_budget is None
+        in_pieces = self._learns and not self._slots and any(map(_may_loop, actions))
+        self._piece = FIRST_PIECE if in_pieces else 0
+        """How many bytes to ask a source for at a time, or 0 to ask for whole chunks."""
+        self._budget = fixed_budget or self._slots * USUAL_RECORD or self._piece or _first_chunk(context.job)
+        self._ahead: deque[Taken] = deque()
+        """Pieces that have been taken from their sources, and are in no chunk."""
+        self._alone = 0
+        """How many of those must each be a chunk by itself."""
 
-    def take(self) -> Taken | None:
-        """The outbox goes first. Steady sources go one after the other, and take turns with the rest."""
+    def take(self) -> list[Taken]:
+        """The pieces of the next chunk, if any. The outbox goes first."""
         if batch := self.outbox.take(self._budget):
-            return batch
+            return [batch]
+        first = self._ahead.popleft() if self._ahead else self._take_from_any()
+        if first is None:
+            return []
+        if self._alone:
+            self._alone -= 1
+            return [first]
+        return self._add_pieces(first) if self._piece else [first]
+
+    def give_back(self, pieces: list[Taken], slow: int) -> None:
+        """They will be given again, and the first `slow` of them one by one."""
+        self._ahead.extendleft(reversed(pieces))
+        self._alone, self._budget = slow, self._piece
+
+    def _add_pieces(self, first: Taken) -> list[Taken]:
+        pieces, room = [first], self._budget
+        while (last := pieces[-1].chunk) and (room := room - len(last.data)) >= self._piece:
+            piece = self._ahead.popleft() if self._ahead else self._take_from(self._source)
+            if piece is None:
+                break
+            if not (piece.chunk and follows(last, piece.chunk)):
+                self._ahead.appendleft(piece)
+                break
+            pieces.append(piece)
+        return pieces
+
+    def _take_from(self, source: Source) -> Taken | None:
+        taken = source.take(min(self._piece or self._budget, self._budget))
+        if taken:
+            self._source = source
+        return taken
+
+    def _take_from_any(self) -> Taken | None:
+        """Steady sources go one after the other, and take turns with the rest."""
         self._steady_next = not self._steady_next
         if self._steady_next:
             return self._take_steady() or self._take_in_turn()
@@ -88,7 +150,7 @@ class Intake:
 
     def _take_steady(self) -> Taken | None:
         while self._steady:
-            if taken := self._steady[0].take(self._budget):
+            if taken := self._take_from(self._steady[0]):
                 return taken
             self._steady.popleft()
         return None
@@ -96,7 +158,7 @@ class Intake:
     def _take_in_turn(self) -> Taken | None:
         for _ in range(len(self._turns)):
             self._turns.rotate()
-            if taken := self._turns[0].take(self._budget):
+            if taken := self._take_from(self._turns[0]):
                 return taken
         return None
 
@@ -111,7 +173,12 @@ class Intake:
         """Size the next chunks by how long this one took."""
         if (size := len(chunk.data)) and self._learns:
             aim = SECONDS_PER_CHUNK_OF_CALLS if self._slots else SECONDS_PER_CHUNK
-            fitting = min(int(size * aim / max(seconds, 1e-6)), max(self._budget, size * 8))
+            aim = SECONDS_PER_CHUNK_OF_PIECES if self._piece else aim
+            timely = int(size * aim / max(seconds, 1e-6))
+            if self._piece:
+                largest = MOST_RECORDS_PER_PIECE * size // count_lines(chunk)
+                self._piece = max(1, min(timely // PIECES_PER_CHUNK, largest))
+            fitting = min(timely, max(self._budget, size * 8))
             if self._slots:  # whole rounds, and enough to fill every slot however slow the service is
                 one_round = self._slots * ceil(size / max(1, chunk.data.count(b"\n")))
                 fitting = one_round * max(fitting // one_round, LEAST_CALLS_PER_SLOT)

@@ -17,6 +17,7 @@ from lyftctl.engine.storage.disk import opened
 from lyftctl.engine.storage.endpoints import JobContext
 from lyftctl.engine.storage.remote_checkpoints import Holder, RemoteCheckpoints
 from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model.formats import FORMAT, upgrade_job
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.results import JobState, LogEntry
@@ -39,6 +40,14 @@ class Orders(Struct, frozen=True):
     bucket: dict[str, Any] | None = None
     """Where the checkpoints are, if not in the run folder."""
     launch: str = ""
+    format: int = FORMAT
+
+
+def read_orders(path: Path) -> Orders:
+    """A cluster restarts a job from the orders that launched it, perhaps those of an earlier release."""
+    orders = msgspec.json.decode(path.read_bytes())
+    upgrade_job(orders["job"], orders.get("format", 1))
+    return msgspec.convert(orders, Orders)
 
 
 class Report(Struct, frozen=True):

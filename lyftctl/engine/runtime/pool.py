@@ -10,23 +10,25 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from lyftctl.engine.runtime import children
-from lyftctl.engine.runtime.worker import Pulse, Reply, Setup, Slot, Suspect, Task, Worker, read_pulse
+from lyftctl.engine.components.registry import components_of
+from lyftctl.engine.runtime import children, machine
+from lyftctl.engine.runtime.slots import Pulse, PulsePage, Slot
+from lyftctl.engine.runtime.worker import Reply, Setup, Suspect, Task, Worker
+from lyftctl.model import limits
 from lyftctl.model.limits import MIB
 
 MOST_WORKERS = 8
 SLOTS_PER_WORKER = 4
 SLOT_BYTES = 1024 * MIB
-"""Address space only: a page takes memory once it is written."""
-STALL_SECONDS = 5
 MOST_UNEXPLAINED_CRASHES = 8
 TIME_LIMITS = {
     -signal.SIGALRM: "ran past `timeout-ms`",
     -signal.SIGVTALRM: "Lua ran past its limit of CPU time; a pattern may backtrack without end",
+    -signal.SIGPROF: f"ran past {limits.JAVA_SCRIPT_SECONDS}s of CPU time; `timeout-ms` sets another limit",
 }
 """How a worker ends itself when a script will not stop."""
-FIRST_PRIVATE_DESCRIPTOR = 4
-"""Below it are the standard streams and the job's lock."""
+SHARED_DESCRIPTORS = range(4)
+"""The standard streams and the job's lock."""
 
 
 class WorkerCrashes(Exception):
@@ -44,15 +46,15 @@ class Ticket:
 class _Process:
     def __init__(self, setup: Setup, log: Callable[[str, str], None]) -> None:
         self.slots = [Slot(SLOT_BYTES) for _ in range(SLOTS_PER_WORKER)]
-        self.pulse = Slot(4096)
+        self.pulse = PulsePage()
         self.tickets: deque[tuple[int, Ticket]] = deque()
         self.busy_since = 0.0
         self.channel, theirs = socket.socketpair()
 
         def serve() -> int:
             # An inherited descriptor would keep a deleted input, or a listening socket, alive.
-            os.closerange(FIRST_PRIVATE_DESCRIPTOR, theirs.fileno())
-            os.closerange(theirs.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
+            own = [theirs.fileno(), *(slot.descriptor for slot in self.slots)]
+            children.close_inherited(keep=[*SHARED_DESCRIPTORS, *own])
             return Worker(setup, self.pulse, log).serve(theirs.fileno(), self.slots)
 
         self.pid = children.fork(serve)
@@ -67,9 +69,14 @@ class _Process:
         with suppress(ConnectionError):  # it has died, which the next read will show
             self.channel.send(bytes([index]))
 
+    def quiet_for(self, pulse: Pulse) -> float:
+        return time.monotonic() - max(pulse.time, self.busy_since) if self.tickets else 0
+
     def end(self) -> int:
         os.kill(self.pid, signal.SIGKILL)
         self.channel.close()
+        for slot in self.slots:
+            slot.close()
         return children.wait(self.pid)
 
 
@@ -78,7 +85,8 @@ class Pool:
 
     def __init__(self, setup: Setup, log: Callable[[str, str], None]) -> None:
         self._setup, self._log = setup, log
-        self._size = setup.job.workers or min(MOST_WORKERS, len(os.sched_getaffinity(0)))
+        self._size = setup.job.workers or min(MOST_WORKERS, machine.processors())
+        self._may_sleep = any(it.has_side_effects() for step in setup.job.steps for it in components_of(step))
         self._processes: list[_Process] = []
         self.capacity = self._size * SLOTS_PER_WORKER
 
@@ -96,22 +104,42 @@ class Pool:
         for descriptor, _ in poll.poll(seconds * 1000):
             if descriptor in by_channel:
                 self._receive(by_channel[descriptor])
+        for process in list(filter(self._is_stuck, self._processes)):
+            self._log("warning", f"worker {process.pid} is stopped or hung, so it is replaced")
+            self._processes.remove(process)
+            process.end()
+            self._resubmit(process)
 
-    def obstacle(self, patience: float = STALL_SECONDS) -> str | None:
-        for process in self._processes:
-            if process.tickets:
-                pulse = read_pulse(process.pulse)
-                quiet = time.monotonic() - max(pulse.time, process.busy_since)
-                if pulse.waiting:
-                    return f"step {pulse.step}: {pulse.waiting}"
-                if quiet > patience:
-                    who = f"step {pulse.step}: {pulse.kind}" if pulse.step else f"worker {process.pid}"
-                    return f"{who} has stalled, with no progress for {quiet:.0f}s"
+    def is_in_a_stage(self, ticket: Ticket) -> bool:
+        """As opposed to waiting for a worker to start, which would have to be done again."""
+        return any(
+            it.tickets and it.tickets[0][1] is ticket and it.pulse.get().step for it in self._processes
+        )
+
+    def obstacle(self, patience: float | None = None) -> str | None:
+        """With `patience`, an event is left to its script's own time limit, and all else gets that long."""
+        for process in (it for it in self._processes if it.tickets):
+            pulse = process.pulse.get()
+            if pulse.waiting:
+                return f"step {pulse.step}: {pulse.waiting}"
+            quiet, on_event = process.quiet_for(pulse), pulse.row is not None
+            if quiet > (patience or limits.SILENT_SECONDS) and not (patience and on_event):
+                who = f"step {pulse.step}: {pulse.kind}" if pulse.step else f"worker {process.pid}"
+                path = process.tickets[0][1].task.chunk.origin.path
+                where = f" on line {pulse.line} of {path}" if on_event else ""
+                return f"{who} has stalled{where}, with no progress for {quiet:.0f}s"
         return None
 
     def close(self) -> None:
         while self._processes:
             self._processes.pop().end()
+
+    def _is_stuck(self, process: _Process) -> bool:
+        """One that computes is ended by its own limits, and one that calls out by the call's timeout."""
+        if process.quiet_for(process.pulse.get()) < limits.SILENT_SECONDS + 2 * limits.WATCH_SECONDS:
+            return False
+        states = children.thread_states(process.pid)
+        return bool(states & children.STOPPED) or (states == {children.ASLEEP} and not self._may_sleep)
 
     def _receive(self, process: _Process) -> None:
         done = b""
@@ -130,17 +158,23 @@ class Pool:
         if code not in TIME_LIMITS:
             self._log("warning", f"worker {process.pid} {children.ending(code)}")
         if process.tickets:
-            _investigate(process.tickets[0][1], read_pulse(process.pulse), code)
+            _investigate(process.tickets[0][1], process.pulse.get(), code)
+        self._resubmit(process)
+
+    def _resubmit(self, process: _Process) -> None:
         for _, ticket in process.tickets:
             self.submit(ticket)
 
 
 def _investigate(ticket: Ticket, pulse: Pulse, code: int) -> None:
-    """Once may be chance. After that go event by event, and blame one that kills a worker twice."""
-    timed_out = code in TIME_LIMITS
+    """Once may be chance. After that go event by event, and blame one that kills a worker twice.
+
+    JavaScript's limit of processor time is no matter of chance, and is too long to sit out twice.
+    """
+    timed_out, certain = code in TIME_LIMITS, code == -signal.SIGPROF
     ticket.crashes += 1
-    if pulse.step and pulse.row is not None and not pulse.waiting:
-        suspect = (pulse.step, pulse.position, pulse.row)
+    if pulse.step and pulse.row is not None and not pulse.waiting and (certain or ticket.task.careful):
+        suspect = (pulse.step, pulse.position, pulse.slice, pulse.row)
         ticket.suspects[suspect] += 1
         if timed_out or ticket.suspects[suspect] > 1:
             reason = TIME_LIMITS.get(code, f"its worker {children.ending(code)}, twice")
@@ -148,4 +182,4 @@ def _investigate(ticket: Ticket, pulse: Pulse, code: int) -> None:
             ticket.crashes = 0
     if ticket.crashes >= MOST_UNEXPLAINED_CRASHES:
         raise WorkerCrashes(f"workers keep dying; the last {children.ending(code)}")
-    ticket.task.careful |= not pulse.waiting and (timed_out or ticket.crashes > 1)
+    ticket.task.careful |= not (pulse.waiting or certain) and (timed_out or ticket.crashes > 1)

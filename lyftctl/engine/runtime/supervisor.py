@@ -1,4 +1,4 @@
-"""The supervisor: a job's top process, which restarts its committer with back-off."""
+"""The supervisor: a job's top process, which watches its committer and restarts it with back-off."""
 
 import os
 import signal
@@ -7,14 +7,24 @@ import traceback
 from contextlib import suppress
 from enum import IntEnum
 
-import msgspec
 from msgspec.structs import replace
 
 from lyftctl.engine.components.registry import components_of
 from lyftctl.engine.runtime import children
 from lyftctl.engine.runtime.committer import Committer, Signals
-from lyftctl.engine.runtime.job_files import JobLog, Orders, Report, job_context, read_report, write_report
+from lyftctl.engine.runtime.heartbeat import Vitals, Watchdog, write_heartbeat
+from lyftctl.engine.runtime.job_files import (
+    JobLog,
+    Report,
+    job_context,
+    read_orders,
+    read_report,
+    write_report,
+)
+from lyftctl.engine.runtime.machine import require_address_space
+from lyftctl.engine.runtime.notices import Notices
 from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.model import limits
 from lyftctl.model.errors import JobBlocked, LyftError, describe
 
 FIRST_BACKOFF, LONGEST_BACKOFF, LONGEST_BLOCKED_BACKOFF = 0.05, 30.0, 2.0
@@ -33,18 +43,21 @@ class Exit(IntEnum):
 class Supervisor:
     def __init__(self, run: RunFolder, name: str) -> None:
         self._run, self._status = run, run.status(name)
-        self._orders = msgspec.json.decode(run.spec(name).read_bytes(), type=Orders)
+        self._orders = read_orders(run.spec(name))
         self._log = JobLog(run.log(name)).write
         self._signals, self._pid = Signals(), os.getpid()
         self._token = os.urandom(8).hex()
         self._committer, self._restarts = 0, 0
         self._last: Report | None = None
+        self._notices, self._patience = Notices(self._log), limits.HUNG_SECONDS
 
     def run(self) -> None:
         signal.signal(signal.SIGTERM, self._on_stop)
+        write_heartbeat(self._status)
         self._report(Report("starting"))
         for step in self._orders.job.steps:  # import once, here, and every child shares the memory
             list(components_of(step))
+            write_heartbeat(self._status)
         self._log("info", "started")
         self._supervise()
         report = read_report(self._status)
@@ -62,7 +75,7 @@ class Supervisor:
         failures, crashes, errors, held_by, logged = 0, 0, 0, None, None
         while not self._signals.stop:
             started = time.monotonic()
-            code = self._run_committer(held_by)
+            code, hang = self._run_committer(held_by)
             if code == Exit.ENDED:
                 return
             # One that was killed in the midst of work is no sign that the next will be.
@@ -70,7 +83,7 @@ class Supervisor:
                 failures, crashes, errors, logged = 0, 0, 0, None
             failures, errors = failures + 1, errors + (code == Exit.ERROR)
             told = read_report(self._status).cause if code in (Exit.BLOCKED, Exit.ERROR) else None
-            cause = told or f"the committer {children.ending(code)}"
+            cause = told or hang or f"the committer {children.ending(code)}"
             if cause != logged:
                 self._log("error", logged := cause)
             if errors >= GIVE_UP and not self._orders.job.endless:
@@ -79,7 +92,7 @@ class Supervisor:
             held_by = cause
             if code != Exit.BLOCKED:
                 self._restarts, crashes = self._restarts + 1, crashes + 1
-                held_by = f"crash loop: {cause}" if crashes >= CRASH_LOOP else None
+                held_by = f"crash loop: {cause}" if crashes >= CRASH_LOOP else hang
             self._report(Report("blocked" if held_by else "starting", cause=held_by))
             longest = LONGEST_BACKOFF if code == Exit.ERROR else LONGEST_BLOCKED_BACKOFF
             self._pause(min(FIRST_BACKOFF * 2 ** min(failures - 1, 16), longest))
@@ -87,22 +100,35 @@ class Supervisor:
     def _pause(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while not self._signals.stop and time.monotonic() < deadline:
+            write_heartbeat(self._status)
             time.sleep(FIRST_BACKOFF)
 
-    def _run_committer(self, held_by: str | None) -> int:
-        self._last = None
-        self._committer = children.fork(lambda: self._commit(held_by))
+    def _run_committer(self, held_by: str | None) -> tuple[int, str | None]:
+        """Gives its exit code, and the reason if it had to be killed."""
+        self._last, vitals = None, Vitals()
+        self._committer = children.fork(lambda: self._commit(held_by, vitals))
         if self._signals.stop:  # it came between the fork and the line above
             self._on_stop()
-        code = children.wait(self._committer)
+        watchdog, hang = Watchdog(self._committer, vitals, self._patience), None
+        while (code := children.wait_at_most(self._committer, limits.WATCH_SECONDS)) is None:
+            watchdog.look()
+            write_heartbeat(self._status, watchdog.trouble)
+            self._notices.blocked_by(watchdog.trouble)
+            if watchdog.hopeless and not hang:
+                os.kill(self._committer, signal.SIGKILL)
+                hang = f"{watchdog.trouble}, so it is replaced"
+                if not watchdog.stopped:  # its work may just show no sign, so a successor must get further
+                    self._patience *= 2
+        self._notices.hand_over()
         self._committer, self._last = 0, None
-        return code
+        return code, hang
 
-    def _commit(self, held_by: str | None) -> Exit:
+    def _commit(self, held_by: str | None, vitals: Vitals) -> Exit:
         """The committer's process. Any fault ends it, and the next one recovers from the checkpoint."""
         try:
+            require_address_space()
             with job_context(self._run, self._orders, self._token) as context:
-                committer = Committer(context, self._signals, self._report, held_by)
+                committer = Committer(context, self._signals, self._report, held_by, vitals)
                 finished = committer.run()
             self._report(Report("finished" if finished else "stopped", notes=committer.notes()))
         except (JobBlocked, OSError) as error:

@@ -12,8 +12,14 @@ from pathlib import Path
 import msgspec
 
 from lyftctl.clients.s3 import Bucket
-from lyftctl.engine.runtime import children
-from lyftctl.engine.runtime.job_files import RUN_FOLDER, Orders, Report, read_report, write_report
+from lyftctl.engine.runtime.job_files import (
+    RUN_FOLDER,
+    Orders,
+    Report,
+    read_orders,
+    read_report,
+    write_report,
+)
 from lyftctl.engine.runtime.supervisor import Supervisor
 from lyftctl.engine.storage.remote_checkpoints import Fenced
 from lyftctl.engine.storage.run_folder import RunFolder
@@ -21,14 +27,14 @@ from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import digest
 
 
-def _fetch_orders(run: RunFolder, job: str, pointer: str) -> int:
+def _fetch_orders(run: RunFolder, job: str, pointer: str) -> bool:
     options, key = msgspec.json.decode(base64.b64decode(pointer))
     try:
         run.spec(job).write_bytes(Bucket(options).get(key)[0])
     except LyftError as error:
         write_report(run.status(job), Report("blocked", cause=str(error)))
-        return 1
-    return 0
+        return False
+    return True
 
 
 def _wait_for_node(orders: Orders) -> socket.socket:
@@ -47,9 +53,9 @@ def main(job: str, pointer: str) -> int:
     run = RunFolder(Path(os.environ[RUN_FOLDER]))
     run.jobs.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_report(run.status(job), Report("starting"))
-    if children.wait(children.fork(lambda: _fetch_orders(run, job, pointer))):  # S3 must not be used here
+    if not _fetch_orders(run, job, pointer):
         return 1
-    orders = msgspec.json.decode(run.spec(job).read_bytes(), type=Orders)
+    orders = read_orders(run.spec(job))
     with _wait_for_node(orders) if orders.job.placement and orders.job.placement.node else nullcontext():
         Supervisor(run, job).run()
     report = read_report(run.status(job))

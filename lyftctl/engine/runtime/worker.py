@@ -1,40 +1,35 @@
 """A worker: a process that runs chunks through the pipeline, and writes no file of the job's but its log."""
 
 import gc
-import mmap
 import os
 import signal
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from lyftctl.engine.components.base import StepContext
-from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Result
+from lyftctl.engine.pipeline import whereabouts
+from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Result, Rows
 from lyftctl.engine.pipeline.flow import Pipeline
 from lyftctl.engine.pipeline.stages import Stage
+from lyftctl.engine.runtime.slots import Pulse, PulsePage, Slot, TooLarge
 from lyftctl.model import event_json
 from lyftctl.model.errors import JobBlocked, JobFailed
 from lyftctl.model.ledger import Event, Failed
-from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.rehearsal import CannedReply
 from lyftctl.model.secrets import scrub
-from lyftctl.model.text import size
 
-RESIDENT_BYTES = 4 * MIB
-MAP_NORESERVE = 0x4000
 CHUNKS_BETWEEN_COLLECTIONS = 50
 
-Message = TypeVar("Message")
-Suspect = tuple[str, int, int]
-"""A step, a stage's position and an event's row."""
+Suspect = tuple[str, int, int, int]
+"""A step, a stage's position, a slice of the chunk, and an event's row in that."""
 
 
 class Task(Struct):
@@ -78,42 +73,6 @@ class Reply(Struct):
         return replace(self, result=replace(self.result, dead=dead), packed_dead=b"[]")
 
 
-class Pulse(Struct):
-    """What a worker is doing. It outlives the worker."""
-
-    time: float = 0
-    step: str | None = None
-    kind: str = ""
-    position: int = 0
-    row: int | None = None
-    waiting: str | None = None
-
-
-class TooLarge(Exception):
-    """A message does not fit in its slot."""
-
-
-class Slot:
-    """Memory that the committer shares with one worker. Through a pipe, big messages could deadlock."""
-
-    def __init__(self, room: int) -> None:
-        self._memory = mmap.mmap(-1, room, flags=mmap.MAP_SHARED | mmap.MAP_ANONYMOUS | MAP_NORESERVE)
-
-    def put(self, message: Struct) -> None:
-        data = msgspec.msgpack.encode(message)
-        if 8 + len(data) > len(self._memory):
-            raise TooLarge(f"more than {size(len(self._memory))}")
-        self._memory[8 : 8 + len(data)] = data
-        self._memory[:8] = len(data).to_bytes(8)
-
-    def get(self, shape: type[Message]) -> Message:
-        length = int.from_bytes(self._memory[:8])
-        message = msgspec.msgpack.decode(memoryview(self._memory)[8 : 8 + length], type=shape)
-        if length > RESIDENT_BYTES:
-            self._memory.madvise(mmap.MADV_REMOVE, RESIDENT_BYTES)
-        return message
-
-
 @dataclass(frozen=True)
 class Setup:
     """What a new worker starts from."""
@@ -128,7 +87,7 @@ class Setup:
 
 
 class Worker:
-    def __init__(self, setup: Setup, pulse: Slot, log: Callable[[str, str], None]) -> None:
+    def __init__(self, setup: Setup, pulse: PulsePage, log: Callable[[str, str], None]) -> None:
         self._setup, self._pulse, self._log = setup, pulse, log
         self._pipeline: Pipeline | None = None
         self._doing = Pulse()
@@ -137,8 +96,8 @@ class Worker:
         """Each byte on the channel names a slot that holds a task. The same byte says that it is done."""
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the committer decides when to give up on a chunk
         # Events hold no cycles, and the collector would walk every one of them, many times a chunk.
-        gc.freeze()
         gc.disable()
+        whereabouts.place = self._pulse.place
         done = 0
         while index := os.read(channel, 1):
             self._answer(slots[index[0]])
@@ -160,11 +119,13 @@ class Worker:
     def _run(self, task: Task) -> Reply:
         self._task, self._blamed = task, dict(task.blamed)
         self._moments: list[Moment] = []
+        self._slice = 0
+        self._table: Rows | None = None
         self._say(Pulse())
         try:
             self._pipeline = self._pipeline or Pipeline(self._setup.job, self._setup.run_id, self._context)
             started = time.monotonic()
-            result = self._pipeline.process(task.chunk, self._run_stage, whole=task.careful)
+            result = self._pipeline.process(task.chunk, self._run_stage)
             return Reply(result, time.monotonic() - started, moments=self._moments)
         except JobFailed as error:
             return Reply(failed=self._in_step(error))
@@ -190,8 +151,10 @@ class Worker:
         )
 
     def _run_stage(self, step: str, stage: Stage, batch: Batch) -> list[Any]:
-        where = Pulse(step=step, kind=stage.kind, position=stage.position)
-        if self._task.careful:
+        if batch.table is not self._table:
+            self._slice, self._table = self._slice + 1, batch.table
+        where = Pulse(step=step, kind=stage.kind, position=stage.position, slice=self._slice)
+        if self._task.careful or any(it[:3] == (step, stage.position, self._slice) for it in self._blamed):
             pairs = zip(batch.events, batch.rows, strict=True)
             answers = [self._run_alone(where, stage, Batch([it], [row], batch.table)) for it, row in pairs]
         else:
@@ -203,9 +166,9 @@ class Worker:
         return answers
 
     def _run_alone(self, where: Pulse, stage: Stage, batch: Batch) -> Any:
-        if reason := self._blamed.get((str(where.step), where.position, batch.rows[0])):
+        if reason := self._blamed.get((str(where.step), where.position, where.slice, batch.rows[0])):
             return Failure(reason)
-        self._say(replace(where, row=batch.rows[0]))
+        self._say(replace(where, row=batch.rows[0], line=batch.table.lines[batch.rows[0]]))
         return stage.transform(batch)[0]
 
     def _say(self, pulse: Pulse) -> None:
@@ -217,9 +180,3 @@ def _moment(step: str, stage: Stage, event: Event, answer: Any) -> Moment:
     failure = scrub(answer.reason) if isinstance(answer, Failure) else None
     before, after = map(event_json.encode, (event, answer))
     return Moment(step, stage.position, stage.kind, before, after, failure)
-
-
-def read_pulse(slot: Slot) -> Pulse:
-    with suppress(ValueError):  # not written yet, or caught in the middle of a write
-        return slot.get(Pulse)
-    return Pulse(time.monotonic())

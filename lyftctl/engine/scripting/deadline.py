@@ -3,7 +3,10 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from time import monotonic
 from typing import Any
+
+SLACK_SECONDS = 0.1
 
 
 @contextmanager
@@ -25,6 +28,26 @@ def deadline(milliseconds: int | None) -> Iterator[None]:
         signal.signal(signal.SIGALRM, handler)
         if timer[0]:  # someone else's, such as a test runner's
             signal.setitimer(signal.ITIMER_REAL, *timer)
+
+
+@contextmanager
+def cpu_backstop(seconds: float) -> Iterator[Callable[[], None]]:
+    """Ends the process with SIGPROF if it computes for longer. Gives a function that starts the time anew.
+
+    That function is cheap enough for every event, since it winds the timer only a few times a second.
+    """
+    wound_at = 0.0
+
+    def wind() -> None:
+        nonlocal wound_at
+        if (now := monotonic()) - wound_at > SLACK_SECONDS:
+            wound_at = now
+            signal.setitimer(signal.ITIMER_PROF, seconds + SLACK_SECONDS)
+
+    try:
+        yield wind
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def within_cpu_time(seconds: float, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
@@ -22,9 +22,14 @@ class Block:
     data: bytes
     intact: bool
     end: int
+    _lines: tuple[list[bytes | None], list[bytes]] | None = field(default=None, init=False)
 
     def lines(self) -> tuple[list[bytes | None], list[bytes]]:
         """Each event's line, None where it is damaged; and the bytes that stand in place of those."""
+        self._lines = self._lines or self._split()  # a block may be read in hundreds of pieces
+        return self._lines
+
+    def _split(self) -> tuple[list[bytes | None], list[bytes]]:
         found = self.data.removesuffix(b"\n").split(b"\n")
         if self.intact:
             return list(found), []

@@ -50,8 +50,8 @@ def jobs():
     return compile_workflow(*load(Path("w.lyft.yaml"), Inputs(), str, lambda path: read[path.name])).jobs
 
 
-def process(job, chunk, **options):
-    return flow.Pipeline(job, "run", StepContext).process(chunk, run_stage, **options)
+def process(job, chunk):
+    return flow.Pipeline(job, "run", StepContext).process(chunk, run_stage)
 
 
 @quick
@@ -62,7 +62,8 @@ def test_slices_and_bulk_decoding_change_nothing(jobs, lines, form):
         patch.setattr(flow, "SLICE_EVENTS", 2)
         sliced = process(jobs[0], chunk)
         patch.setattr(decoding, "_all_at_once", lambda chunk, lines: None)
-        assert sliced == process(jobs[0], chunk, whole=True)
+        patch.setattr(flow, "SLICE_EVENTS", 100)
+        assert sliced == process(jobs[0], chunk)
 
 
 @quick

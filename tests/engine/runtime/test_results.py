@@ -6,6 +6,7 @@ from lyftctl.control.compiler import compile_workflow
 from lyftctl.control.workflow import Inputs, load
 from lyftctl.engine.runtime import pool
 from lyftctl.engine.runtime.committer import Committer, Signals
+from lyftctl.engine.runtime.heartbeat import Vitals
 from lyftctl.engine.storage.checkpoints import Checkpoints
 from lyftctl.engine.storage.endpoints import JobContext
 from lyftctl.engine.storage.run_folder import RunFolder
@@ -21,7 +22,7 @@ def run_job(project, actions):
     with Checkpoints.open(project.write("checkpoints", Checkpoints.blank())) as saved:
         run = RunFolder(project / "state/runs/run")
         context = JobContext(project.root, run, "run", saved.read(), job, saved, print)
-        assert Committer(context, Signals(), lambda report: None, None).run()
+        assert Committer(context, Signals(), lambda report: None, None, Vitals()).run()
         return [letter.record for letter in saved.dead_letters()]
 
 

@@ -13,6 +13,7 @@ from lyftctl.engine.scripting.javascript.checking import find_fault
 from lyftctl.engine.scripting.javascript.runner import Merge, Runner
 from lyftctl.engine.scripting.javascript.runtime import Script
 from lyftctl.engine.scripting.javascript.store import Store
+from lyftctl.engine.scripting.secrecy import StoreWithoutSecrets, masking
 from lyftctl.model import secrets
 
 STORE = re.compile(r"\bstore\b")
@@ -91,12 +92,16 @@ out:
     """When a new object has a field that the event has too: `unless-exists` keeps the event's value,
     `overwrite` takes the new one, and `error` fails the event. `replace` keeps only the new object."""
     bindings: dict[str, SecretText] = {}
-    """Texts for the script to read in the frozen `ctx.bindings`. They may hold `${secret|scope/name}`. A
-    script can reveal a secret that it is handed, so the plan says which those are."""
+    """Texts for the script to read in the frozen `ctx.bindings`. They may hold `${secret|scope/name}`, and
+    the plan says which. Secrets are masked in what the script returns, as in a `call`'s reply, and its store
+    refuses them."""
+    reveal_secrets: bool = False
+    """Let the script put secrets into events and its store."""
     timeout_ms: Annotated[Positive, Field(le=86_400_000)] | None = None
-    """The most wall-clock time for one event. With no limit, a script that loops stalls its job."""
+    """The most wall-clock time for one event. It replaces the backstop, which is 30 s of CPU time."""
     memory_limit_bytes: Annotated[Size, Field(le=1 << 40)] | None = None
-    """The most memory for a runtime, of which QuickJS itself takes about 100 KiB."""
+    """The most memory for a runtime, of which QuickJS itself takes about 100 KiB. It replaces the
+    backstop, which is 1 GiB."""
     fresh_runtime: bool = True
     """With false, each worker reuses one runtime, which is over ten times as fast. Globals then last for
     no promised time: use them as caches, and the store for anything that counts."""
@@ -134,15 +139,18 @@ out:
 
     def build(self, context: StepContext) -> Transform:
         script = self._script(context.files)
-        return Runner(
+        guarded = not self.reveal_secrets and any(secrets.references(self.bindings))
+        store = StoreWithoutSecrets if guarded else Store
+        run = Runner(
             script,
             bindings=self.bindings,
-            store=Store(context.state.setdefault("store", {})) if STORE.search(script.source) else None,
+            store=store(context.state.setdefault("store", {})) if STORE.search(script.source) else None,
             merge=self.merge,
             fresh=self.fresh_runtime,
             timeout_ms=self.timeout_ms,
             notes=context.notes,
         )
+        return masking(run, context.notes) if guarded else run
 
     def _may_use_store(self, files: Mapping[str, str]) -> bool:
         return bool(STORE.search(self._script(files).source))

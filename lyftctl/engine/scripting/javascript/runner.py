@@ -2,17 +2,19 @@
 
 import signal
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
 
 from lyftctl.engine.pipeline.batch import Batch, Outcome, attempt
-from lyftctl.engine.scripting.deadline import deadline
+from lyftctl.engine.pipeline.whereabouts import announced
+from lyftctl.engine.scripting.deadline import cpu_backstop, deadline
 from lyftctl.engine.scripting.javascript.host import Host
 from lyftctl.engine.scripting.javascript.runtime import OutOfMemory, Runtime, Script
 from lyftctl.engine.scripting.javascript.store import Store
-from lyftctl.model import secrets
+from lyftctl.model import limits, secrets
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import Event
 from lyftctl.model.limits import MAX_FAN_OUT
@@ -44,12 +46,23 @@ class Runner:
         filled = msgspec.json.encode({name: secrets.fill(it) for name, it in self._bindings.items()}).decode()
         if filled != self._filled:  # a secret has been rotated
             self._filled, self._reused = filled, None
-        with deadline(self._timeout_ms):
-            return attempt(self._run, batch.events)
+        if self._timeout_ms is None:
+            with cpu_backstop(limits.JAVA_SCRIPT_SECONDS) as wind:
+                return attempt(partial(self._run, wind), announced(batch))
+        with deadline(self._timeout_ms):  # winding it again is far cheaper than a new one for each event
+            rewind = partial(signal.setitimer, signal.ITIMER_REAL, self._timeout_ms / 1000)
+            return attempt(partial(self._run, rewind), announced(batch))
 
-    def _run(self, event: Event) -> Outcome:
-        if self._timeout_ms:  # winds the batch's deadline again, which is far cheaper than a new one
-            signal.setitimer(signal.ITIMER_REAL, self._timeout_ms / 1000)
+    def _run(self, wind_timer: Callable[[], object], event: Event) -> Outcome:
+        if self._reused:
+            try:
+                return self._run_once(wind_timer, event)
+            except OutOfMemory:
+                pass  # what earlier events left in its globals may be to blame, so try a new runtime
+        return self._run_once(wind_timer, event)
+
+    def _run_once(self, wind_timer: Callable[[], object], event: Event) -> Outcome:
+        wind_timer()
         try:
             runtime = self._reused or self._start()
             same, result = runtime.run(event)
@@ -58,7 +71,7 @@ class Runner:
             else:
                 outcome = _events(result)
         except (EventError, RecursionError) as error:
-            if isinstance(error, OutOfMemory):  # its globals may be what fills the memory
+            if isinstance(error, OutOfMemory):
                 self._reused = None
             if self._store:
                 self._store.roll_back()

@@ -14,6 +14,7 @@ from _quickjs import Context, JSException  # type: ignore[import-not-found]
 from lyftctl.engine.pipeline.decoding import TOO_DEEP, could_be_too_deep, is_too_deep
 from lyftctl.engine.scripting.decimals import copies, restored
 from lyftctl.engine.scripting.javascript.host import LONE_SURROGATE, Host, is_about_a_surrogate, part
+from lyftctl.model import limits
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import Event
 from lyftctl.model.limits import MAX_LINE_BYTES, MIB
@@ -52,14 +53,13 @@ class Runtime:
     """Faults of the script raise EventError."""
 
     def __init__(self, script: Script, host: Host, bindings: str = "{}") -> None:
-        self._script = script
+        self._script, self._limit = script, script.memory_limit or limits.JAVA_SCRIPT_BYTES
         self._doubtful = False
         """The last result needed a check, so the next most likely will."""
         context = self._context = Context()
         context.add_callable("$host", host.answer)
         self._call = context.eval(part("call"))(context.get("$host"), context.parse_json(bindings))
-        if script.memory_limit:
-            context.set_memory_limit(script.memory_limit)
+        context.set_memory_limit(self._limit)
         try:
             context.eval(script.source)
             # A `const` or a `let` is not a property of the global object.
@@ -112,12 +112,7 @@ class Runtime:
             except JSException:
                 return self._strict(result)
         except FAULTS as error:
-            fault = self._explain(error)
-            if isinstance(fault, OutOfMemory):
-                raise fault from None
-            reason = fault.message.removeprefix("TypeError: ")
-            reason = f"it is {TOO_DEEP}" if "call stack size" in reason else reason
-            raise EventError(f"the result is not JSON: {reason}") from None
+            raise _unwritable(self._explain(error)) from None
 
     @cached_property
     def _plain(self) -> Any:
@@ -135,10 +130,10 @@ class Runtime:
     def _explain(self, error: Exception) -> ScriptError:
         text = scrub(str(error))  # before a cut can leave half of a secret
         message = text.partition("\n    at ")[0].removesuffix("\nundefined").strip()
-        limit = self._script.memory_limit
         # With no room left for an error, QuickJS throws null.
-        if message.endswith("Error: out of memory") or (limit and message == "null"):
-            return OutOfMemory("ran out of memory" + (f"; the limit is {limit:,} bytes" if limit else ""))
+        if message.endswith("Error: out of memory") or message == "null":
+            doubt = ", or threw null" if message == "null" and not self._script.memory_limit else ""
+            return OutOfMemory(f"ran out of memory{doubt}; the limit is {self._limit:,} bytes")
         if message.startswith("(Failed obtaining") or not isinstance(error, JSException):
             return ScriptError("the script failed with a value that cannot be shown")
         if frame := SCRIPT_FRAME.search(text):
@@ -146,6 +141,14 @@ class Runtime:
         return ScriptError(
             message[:MAX_MESSAGE] if "Error: " in message else f"threw {message[:MAX_MESSAGE]}"
         )
+
+
+def _unwritable(fault: ScriptError) -> EventError:
+    if isinstance(fault, OutOfMemory):
+        return fault
+    reason = fault.message.removeprefix("TypeError: ")
+    reason = f"it is {TOO_DEEP}" if "call stack size" in reason else reason
+    return EventError(f"the result is not JSON: {reason}")
 
 
 def _has_fragile_numbers(data: bytes) -> bool:

@@ -9,9 +9,11 @@ from pydantic import ValidationError
 
 from lyftctl.engine.components.actions.java_script import JavaScript
 from lyftctl.engine.components.base import StepContext
-from lyftctl.engine.pipeline.batch import Batch
+from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.pipeline.decoding import decode
 from lyftctl.engine.scripting.helpers import HELPERS
 from lyftctl.model.errors import JobBlocked
+from lyftctl.model.ledger import Origin
 from tests.support.actions import Bench
 
 
@@ -178,7 +180,8 @@ def test_every_helper_is_offered_and_documented(js):
 def test_bindings_are_frozen_and_filled_for_each_batch(monkeypatch):
     body = "ctx.bindings.key = 'x'; return {mac: ctx.lyft.hmac_sha256(ctx.bindings.key, 'a\\0b')}"
     action = JavaScript.model_validate(script(body, bindings={"key": "${secret|t/k}"}, fresh_runtime=False))
-    transform, batch = action.build(StepContext()), Batch([{}], [0], None)
+    transform = action.build(StepContext())
+    batch, _ = decode(Chunk("w", Origin("w", "in", "g"), b"{}"), "run")
     assert list(action.secret_uses()) == [("t/k", "the script, as ctx.bindings.key")]
     for value in ("first-value", "second-value"):
         monkeypatch.setenv("LYFTCTL_SECRET_T_K", value)

@@ -3,6 +3,9 @@ import hashlib
 import hmac
 import shutil
 
+import pytest
+
+from tests.support.limits import shrink_limits
 from tests.support.project import eventually, files, lines, numbered, to_file
 
 
@@ -42,12 +45,62 @@ def test_an_event_that_throws_loops_or_fills_the_memory_goes_to_errors_alone(pro
     ]
 
 
+BOMBS = """
+    const all = [];
+    if (event.id === "e300") /^(\\w+\\s?)*$/.test("a".repeat(99) + "!");
+    while (event.id === "e302") all.push(new ArrayBuffer(1e6));
+    ctx.lyft.store.set("n", event.n = ctx.lyft.store.get("n", 0) + 1);
+    return event;
+"""
+
+
+@pytest.mark.parametrize("fresh", [True, False])
+def test_with_no_limits_set_the_backstop_fails_an_event_alone(project, fresh):
+    shrink_limits(project, JAVA_SCRIPT_SECONDS=0.4, JAVA_SCRIPT_BYTES=2**25)
+    project.write("in.jsonl", lines(*numbered(600)))
+    project.copy_flow(actions=[js(BOMBS, fresh_runtime=fresh)], expect={"dead-letters": 2})
+    project.apply()
+    sound = [id for id in numbered(600) if id not in ("e300", "e302")]
+    assert project.events() == [{"id": id, "n": n} for n, id in enumerate(sound, 1)]
+    assert [(it.event["id"], it.reason) for it in project.dead_letters()] == [
+        ("e300", "java-script: ran past 0.4s of CPU time; `timeout-ms` sets another limit"),
+        ("e302", "java-script: ran out of memory; the limit is 33,554,432 bytes"),
+    ]
+
+
+def test_the_backstop_holds_in_a_rehearsal(project):
+    shrink_limits(project, JAVA_SCRIPT_SECONDS=0.2)
+    project.installed = True
+    project.write("in.jsonl", lines("e300"))
+    project.copy_flow(actions=[js(BOMBS)])
+    assert "ran past 0.2s of CPU time" in project.run("trace", code=None).text
+
+
+def test_limits_that_are_set_replace_the_backstop(project):
+    shrink_limits(project, JAVA_SCRIPT_SECONDS=0.01, JAVA_SCRIPT_BYTES=2**22)
+    project.write("in.jsonl", lines("e1"))
+    body = "new ArrayBuffer(1e7); for (let n = 0; n < 1e7; n++); return event"
+    project.copy_flow(actions=[js(body, timeout_ms=60_000, memory_limit_bytes="32MiB")])
+    project.apply()
+    assert project.ids() == ["e1"]
+
+
+def test_no_event_fails_for_what_others_left_in_a_reused_runtime(project):
+    project.write("in.jsonl", lines(*numbered(40)))
+    leak = "(globalThis.kept ??= []).push(new ArrayBuffer(1e6)); return event"
+    project.copy_flow(actions=[js(leak, fresh_runtime=False, memory_limit_bytes="8MiB")])
+    project.apply()
+    assert project.ids() == numbered(40)
+
+
 def test_a_loop_with_no_limit_shows_in_status_and_hinders_no_command(project):
+    shrink_limits(project, SILENT_SECONDS=1)
     project.write("in.jsonl", lines("e1", "e2", "e3"))
     looping = js("while (event.id === 'e2'); return event")
     project.copy_flow(actions=[looping])
     project.apply("--detach")
-    assert "step copy: java-script has stalled" in project.wait_for("copy", "blocked").cause
+    stall = "step copy: java-script has stalled on line 2 of in.jsonl"
+    eventually(lambda: (job := project.job("copy")).state == "blocked" and stall in job.cause)
     project.run("stop", "flow")
     assert not project.processes()
 
