@@ -3,10 +3,8 @@ import http.client
 import json
 import select
 import socket
-import ssl
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import count
 from threading import Event
 
@@ -20,7 +18,9 @@ from lyftctl.engine.storage.checkpoints import Checkpoints
 from lyftctl.engine.storage.endpoints import JobContext
 from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.manifest import JobSpec
+from tests.support.cluster import free_ports
 from tests.support.project import eventually, kill, lines
+from tests.support.senders import certify, post
 
 GZIP = {"Content-Encoding": "gzip"}
 A, B = {"id": "a"}, {"id": "b"}
@@ -28,19 +28,7 @@ A, B = {"id": "a"}, {"id": "b"}
 
 @pytest.fixture
 def port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def post(port, body, headers=(), method="POST", path="/", tls=None):
-    kind, options = (
-        (http.client.HTTPSConnection, {"context": tls}) if tls else (http.client.HTTPConnection, {})
-    )
-    with closing(kind("127.0.0.1", port, timeout=60, **options)) as connection:
-        connection.request(method, path, body, dict(headers))
-        answer = connection.getresponse()
-        answer.text = answer.read().decode()
-        return answer
+    return free_ports(1)[0]
 
 
 def keyed(key):
@@ -230,18 +218,12 @@ def test_a_sender_that_waits_for_its_commit_keeps_its_place_and_status_tells_of_
 
 
 def test_tls_serves_a_renewed_certificate_and_adds_the_senders_address(job):
-    def renew():
-        command = "openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
-        arguments = [*command.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
-        subprocess.run(arguments, cwd=job.root, check=True, capture_output=True)
-        return ssl.create_default_context(cafile=job.root / "cert.pem")
-
-    trust = renew()
+    trust = certify(job.root)
     job.start(**{"tls": {"cert": "cert.pem", "key": "key.pem"}, "source-ip-field": "ip"})
     with pytest.raises((OSError, http.client.HTTPException)):
         job.post("{}")
     claim = '{"ip": "192.0.2.1"}'
-    assert (job.post("{}", tls=trust).status, job.post(claim, tls=renew()).status) == (200, 200)
+    assert (job.post("{}", tls=trust).status, job.post(claim, tls=certify(job.root)).status) == (200, 200)
     assert job.events == [{"ip": "127.0.0.1"}] * 2
 
 

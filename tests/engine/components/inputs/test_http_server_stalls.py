@@ -1,22 +1,21 @@
 import resource
 import socket
-import ssl
-import subprocess
 from contextlib import ExitStack, suppress
 from functools import partial
 
 import pytest
 
-from tests.engine.components.inputs.test_http_server import port, post  # noqa: F401
+from tests.support.cluster import free_ports
 from tests.support.project import eventually, lines
+from tests.support.senders import certify, post
 
 MIB = 1 << 20
 HEAD = b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n"
 
 
 @pytest.fixture
-def address(port):  # noqa: F811
-    return "127.0.0.1", port
+def address():
+    return "127.0.0.1", free_ports(1)[0]
 
 
 @pytest.fixture
@@ -72,13 +71,10 @@ def test_bodies_that_stall_give_up_their_memory_to_a_good_sender(project, addres
 
 
 def test_handshakes_that_stall_do_not_keep_a_good_sender_out(project, address, stall):
-    command = "openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
-    arguments = [*command.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(arguments, cwd=project.root, check=True, capture_output=True)
+    trust = certify(project.root)
     server = listen(project, address, tls={"cert": "cert.pem", "key": "key.pem"})
     # At 10 s for each 256, waiting for these to time out would take longer than `post` does.
     stall(1800, b"\x16\x03\x01")
-    trust = ssl.create_default_context(cafile=project / "cert.pem")
     assert post(address[1], lines("a"), tls=trust).status == 200
     assert server.memory_info().rss < 300 * MIB
 
