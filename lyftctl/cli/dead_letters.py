@@ -1,6 +1,6 @@
 """Commands for the events that failed."""
 
-from itertools import chain
+from itertools import chain, islice
 from typing import Annotated
 
 import typer
@@ -49,8 +49,9 @@ def list_(
 
     session = Session.of(ctx)
     limit = limit or (None if session.output.json else LISTED)
-    letters, total = dead_letters.list_dead_letters(session.state, name, step, limit, ids or [])
-    lines = chain(view.listing(letters, total), view.remedies(name, step, ids or []) if total else [])
+    chosen, total = dead_letters.list_dead_letters(session.state, name, step, ids or [])
+    letters = islice(chosen, min(limit or total, total))
+    lines = chain(view.listing(letters, total), view.remedies(name, step, ids or [], chosen) if total else [])
     session.finish({"total": total, "dead_letters": letters}, lines)
 
 
@@ -90,24 +91,13 @@ def discard(
 ) -> None:
     """Write dead letters off in the ledger, as dropped."""
     from lyftctl.control.lifecycle import dead_letters
-    from lyftctl.views import dead_letters as view
-
-    session = Session.of(ctx)
-    chosen = ids or []
-    if not auto_approve:
-        chosen = _approved_ids(session, name, step, chosen)
-    count = dead_letters.discard(session.state, name, step, chosen) if auto_approve or chosen else 0
-    session.finish({"discarded": count}, view.discarded(count))
-
-
-def _approved_ids(session: Session, name: str | None, step: str | None, ids: list[int]) -> list[int]:
-    """By id, so that one which arrives while the question waits is not written off unseen."""
-    from lyftctl.control.lifecycle import dead_letters
     from lyftctl.model.text import plural
     from lyftctl.views import dead_letters as view
 
-    letters, _ = dead_letters.list_dead_letters(session.state, name, step, ids=ids)
-    if letters:
-        session.output.say(view.listing(letters[:PREVIEWED], len(letters)))
-        session.approve(f"Discard {plural(len(letters), 'dead letter')}? It cannot be undone.")
-    return [letter.id for letter in letters]
+    session = Session.of(ctx)
+    chosen, total = dead_letters.list_dead_letters(session.state, name, step, ids or [])
+    if total and not auto_approve:
+        session.output.say(view.listing(islice(chosen, PREVIEWED), total))
+        session.approve(f"Discard {plural(total, 'dead letter')}? It cannot be undone.")
+    count = dead_letters.discard(session.state, chosen)
+    session.finish({"discarded": count}, view.discarded(count))

@@ -2,12 +2,15 @@
 
 import base64
 import shlex
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
+import msgspec
+
+from lyftctl.model import event_json
 from lyftctl.model.ledger import DeadLetter, Failed, Origin
-from lyftctl.model.results import Replayed
-from lyftctl.model.text import plural, size, some
+from lyftctl.model.results import LeftLetter, Replayed
+from lyftctl.model.text import plural, size
 from lyftctl.views.lines import (
     Line,
     Lines,
@@ -16,29 +19,40 @@ from lyftctl.views.lines import (
     bold,
     dim,
     indent,
-    literal,
-    paragraphs,
     table,
     warning,
 )
 
 LONGEST = 400
 """A line may be many megabytes long."""
+NAMED = 10
+"""Of the letters that a replay leaves for one reason."""
 
 
-def listing(letters: Sequence[DeadLetter], total: int) -> Lines:
+def listing(letters: Iterable[DeadLetter], total: int) -> Iterator[Line]:
     if not total:
-        return [Line("No dead letters.")]
-    shown = f"; the first {len(letters):,} shown" if len(letters) < total else ""
-    return paragraphs([*map(_letter, letters), [Line(bold(plural(total, "dead letter")), f"{shown}.")]])
+        yield Line("No dead letters.")
+        return
+    count = 0
+    for letter in letters:
+        yield from _letter(letter)
+        yield Line()
+        count += 1
+    shown = f"; the first {count:,} shown" if count < total else ""
+    yield Line(bold(plural(total, "dead letter")), f"{shown}.")
 
 
-def remedies(name: str | None, step: str | None, ids: Sequence[int]) -> Lines:
-    """The commands act on what was listed, and on no more."""
+def remedies(
+    name: str | None, step: str | None, ids: Sequence[int], letters: Iterable[DeadLetter]
+) -> Iterator[Line]:
+    """The commands act on these letters, and on no more."""
     which = [*([name] if name else []), *(["--step", step] if step else [])]
     which += [word for id in ids for word in ("--id", str(id))]
     replay, discard = (shlex.join(["lyftctl", "dead-letters", it, *which]) for it in ("replay", "discard"))
-    return [advice(f"Once the cause is fixed, `{replay}` sends them again. `{discard}` writes them off.")]
+    if any(letter.record.replayable for letter in letters):
+        yield advice(f"Once the cause is fixed, `{replay}` sends them again. `{discard}` writes them off.")
+    else:
+        yield advice(f"None of them can be sent again. `{discard}` writes them off.")
 
 
 def discarded(count: int) -> Lines:
@@ -53,21 +67,36 @@ def replayed(found: Replayed) -> Iterator[Line]:
         yield Line("No dead letters to replay.")
     if found.also_read:
         yield Line(f"The jobs also read {plural(found.also_read, 'new event')}.")
-    left = defaultdict(list)
-    for letter in found.left:
-        left[letter.step, letter.why].append(f"#{letter.id}")
-    for (step, why), ids in left.items():
-        yield warning(f"left {some(ids)} at step {step}: {why}")
+    yield from _left(found.left)
     if found.failed_again or found.left:
         renumbered = " One that failed again has a new id." if found.failed_again else ""
         yield advice(f"`lyftctl dead-letters list {found.name}` shows what remains, and why.{renumbered}")
 
 
+def _left(letters: Iterable[LeftLetter]) -> Iterator[Line]:
+    counts: Counter[tuple[str, str]] = Counter()
+    named = defaultdict(list)
+    for letter in letters:
+        counts[kind := (letter.step, letter.why)] += 1
+        if counts[kind] <= NAMED:
+            named[kind].append(f"#{letter.id}")
+    for (step, why), count in counts.items():
+        rest = f" and {count - NAMED:,} more" if count > NAMED else ""
+        yield warning(f"left {', '.join(named[step, why])}{rest} at step {step}: {why}")
+
+
 def _letter(letter: DeadLetter) -> Iterator[Line]:
-    record = letter.record
-    yield Line(bold(f"#{letter.id} at step {record.step}"), dim(f" ({letter.time})"))
-    rows: list[tuple[Part, Part]] = [(dim("reason"), record.reason), (dim("from"), _origin(record.origin))]
+    record, kind = letter.record, " is a gap" if letter.record.gap else ""
+    yield Line(bold(f"#{letter.id}{kind} at step {record.step}"), dim(f" ({letter.time})"))
+    place = (dim("lost"), _lost(record.origin)) if record.gap else (dim("from"), _origin(record.origin))
+    rows: list[tuple[Part, Part]] = [(dim("reason"), record.reason), place]
     yield from indent(table([*rows, *((dim(label), _clipped(text)) for label, text in _content(record))]))
+
+
+def _lost(origin: Origin) -> str:
+    length = "an unknown length" if origin.length is None else plural(origin.length, "byte")
+    offset = "" if origin.offset is None else f", from offset {origin.offset}"
+    return f"{length} of {origin.path}{offset} (input {origin.input})"
 
 
 def _origin(origin: Origin) -> str:
@@ -79,7 +108,7 @@ def _origin(origin: Origin) -> str:
 
 def _content(record: Failed) -> Iterator[tuple[str, str]]:
     if record.event is not None:
-        yield "event", literal(record.event)
+        yield "event", msgspec.json.format(event_json.encode(record.event), indent=0).decode()
     if record.raw is not None:
         yield "line", record.raw
     if record.raw_base64 is not None:

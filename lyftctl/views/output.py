@@ -1,6 +1,5 @@
 """Which stream each thing that a command says goes to."""
 
-import json
 import sys
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -67,9 +66,10 @@ class Output:
         return line
 
     def _document(self, document: Mapping[str, Any], indent: int | None = 2) -> bool:
-        from msgspec.structs import asdict
+        from lyftctl.views.json_text import pieces
 
-        # Unlike msgspec's encoder this keeps fields that hold their default, so every key is always there.
-        text = json.dumps({"version": JSON_VERSION, **document}, default=asdict, indent=indent)
-        self._answered = True
-        return terminal.write(sys.stdout, text + "\n")
+        for piece in pieces({"version": JSON_VERSION, **document}, indent):
+            self._answered = True
+            if not terminal.write(sys.stdout, piece):
+                return False
+        return True

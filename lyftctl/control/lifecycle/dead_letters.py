@@ -1,77 +1,119 @@
 """Looking at dead letters, choosing among them, and writing them off."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, takewhile
 from pathlib import Path
 
 from lyftctl.control.deployments import find, site_of
 from lyftctl.control.lifecycle.journal import journalled
 from lyftctl.control.statedb import State
-from lyftctl.engine.storage.checkpoints import Commit
+from lyftctl.engine.storage.checkpoints import Checkpoints, Commit, DiskFull
+from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
-from lyftctl.model.ledger import GAPS, WRITTEN_OFF, DeadLetter, Ledger
+from lyftctl.model.ledger import GAPS, WRITTEN_OFF, DeadLetter
 from lyftctl.model.plan import Deployment
 from lyftctl.model.text import plural, some
 
+DISCARD = "dead-letters discard"
+MOST_IN_A_COMMIT = 20_000
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The dead letters that a command means, oldest first. They are read anew each time, and never held."""
+
+    site: Site
+    record: Deployment
+    step: str | None
+    ids: frozenset[int]
+    total: int = 0
+    newest: int = 0
+    """One that arrives later is not among them, so none is written off unseen while a question waits."""
+
+    def __iter__(self) -> Iterator[DeadLetter]:
+        if self.total:
+            with self.site.open_checkpoints() as checkpoints:
+                yield from self.read(checkpoints)
+
+    def read(self, checkpoints: Checkpoints, after: int = 0) -> Iterator[DeadLetter]:
+        return takewhile(
+            lambda it: it.id <= self.newest, checkpoints.dead_letters(self.step, after, self.ids)
+        )
+
 
 def list_dead_letters(
-    folder: Path, name: str | None, step: str | None = None, limit: int | None = None, ids: Sequence[int] = ()
-) -> tuple[list[DeadLetter], int]:
-    """The oldest ones, and how many there are in all."""
+    folder: Path, name: str | None, step: str | None = None, ids: Sequence[int] = ()
+) -> tuple[Chosen, int]:
+    """Those that are meant, and how many they are."""
     state = State(folder)
     record = find(state, name)
-    site = site_of(state, record)
-    if ids:
-        letters = list(chosen(site, record, step, ids))
-        return letters[:limit], len(letters)
-    _check_step(site, record, step)
-    if not site.progress.dead_letters:
-        return [], 0
-    counts = site.progress.counts
-    total = Ledger.of({step: counts.get(step, {})}).dead_letters if step else site.progress.dead_letters
-    with site.open_checkpoints() as checkpoints:
-        return list(islice(checkpoints.dead_letters(step), limit)), total
+    chosen = choose(site_of(state, record), record, step, ids)
+    return chosen, chosen.total
 
 
-def discard(folder: Path, name: str | None, step: str | None = None, ids: Sequence[int] = ()) -> int:
-    state = State(folder)
-    record = find(state, name)
-    with state.lock(record.name, "dead-letters discard"):
-        site, commit = site_of(state, record), Commit()
-        for letter in chosen(site, record, step, ids):
-            commit.resolved.append(letter.id)
-            commit.counts[letter.record.step, WRITTEN_OFF] += 1
-            commit.counts[letter.record.step, GAPS] -= letter.record.gap
-        if commit:
-            with (
-                journalled(state, record.name, "dead-letters discard", "", lambda activity: None) as journal,
-                journal.effect("remove", "dead-letters", f"({plural(len(commit.resolved), 'event')})"),
-                site.open_checkpoints() as checkpoints,
-            ):
-                checkpoints.commit(commit)
-    return len(commit.resolved)
-
-
-def chosen(site: Site, record: Deployment, step: str | None, ids: Sequence[int]) -> Iterator[DeadLetter]:
-    """Those that are meant. Read it to the end before acting, since only then is a wrong id refused."""
-    _check_step(site, record, step)
-    unseen = set(ids)
+def choose(site: Site, record: Deployment, step: str | None, ids: Sequence[int]) -> Chosen:
+    """Refuses a step or an id that is not there."""
+    steps = record.manifest.steps()
+    if step is not None and step not in steps and step not in site.progress.counts:
+        raise LyftError(f"{record.name} has no step called {step}", f"Its steps are: {some(steps)}.")
+    chosen = Chosen(site, record, step, frozenset(ids))
     if site.progress.dead_letters:
         with site.open_checkpoints() as checkpoints:
-            for letter in checkpoints.dead_letters(step):
-                if not ids or letter.id in unseen:
-                    unseen.discard(letter.id)
-                    yield letter
-    if unseen:
-        place = f" at step {step}" if step else ""
+            total, newest = checkpoints.count_dead_letters(step, chosen.ids)
+        chosen = replace(chosen, total=total, newest=newest)
+    if chosen.total < len(chosen.ids):
+        unseen, place = chosen.ids - {it.id for it in chosen}, f" at step {step}" if step else ""
         raise LyftError(
             f"{record.name} has no dead letter {some(f'#{id}' for id in unseen)}{place}",
             f"See `lyftctl dead-letters list {record.name}`. One that fails again gets a new id.",
         )
+    return chosen
 
 
-def _check_step(site: Site, record: Deployment, step: str | None) -> None:
-    steps = record.manifest.steps()
-    if step is not None and step not in steps and step not in site.progress.counts:
-        raise LyftError(f"{record.name} has no step called {step}", f"Its steps are: {some(steps)}.")
+def discard(folder: Path, chosen: Chosen) -> int:
+    """Returns how many it wrote off. With none, it still gives back space that an interrupted one left."""
+    state, name = State(folder), chosen.record.name
+    if not chosen.site.run.checkpoints.exists():
+        return 0
+    with chosen.site.open_checkpoints() as checkpoints:
+        checkpoints.keep_jobs_out_if_full()  # before the lock lets go of the state's reserve
+        with state.lock(name, DISCARD):
+            if not chosen.total:
+                checkpoints.shrink()
+                return 0
+            with (
+                journalled(state, name, DISCARD, "", lambda activity: None) as journal,
+                journal.effect("remove", "dead-letters", f"({plural(chosen.total, 'event')})"),
+            ):
+                count = _write_off(checkpoints, chosen)
+                checkpoints.shrink()
+    return count
+
+
+def _write_off(checkpoints: Checkpoints, chosen: Chosen) -> int:
+    """In commits that are small enough for the disk, which must hold a journal of what each removes."""
+    count, after, most = 0, 0, MOST_IN_A_COMMIT
+    while commit := _written_off(islice(chosen.read(checkpoints, after), most)):
+        try:
+            with crash_points("write-off"):
+                checkpoints.commit(commit)
+        except DiskFull:
+            if most == 1:
+                raise
+            checkpoints.shrink()
+            most = max(1, len(commit.resolved) // 4)
+        else:
+            count, after = count + len(commit.resolved), commit.resolved[-1]
+            most = min(2 * most, MOST_IN_A_COMMIT)
+    return count
+
+
+def _written_off(letters: Iterable[DeadLetter]) -> Commit:
+    commit = Commit()
+    for letter in letters:
+        commit.resolved.append(letter.id)
+        commit.counts[letter.record.step, WRITTEN_OFF] += 1
+        commit.counts[letter.record.step, GAPS] -= letter.record.gap
+    return commit

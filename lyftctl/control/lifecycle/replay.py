@@ -2,9 +2,9 @@
 
 import secrets
 import time
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,17 +12,17 @@ from lyftctl.control import executors
 from lyftctl.control.deployments import find, refuse_if_partly_destroyed, site_of
 from lyftctl.control.executors import commit
 from lyftctl.control.lifecycle.converge import converge, settle
-from lyftctl.control.lifecycle.dead_letters import chosen
+from lyftctl.control.lifecycle.dead_letters import Chosen, choose
 from lyftctl.control.lifecycle.jobs import start_jobs
 from lyftctl.control.lifecycle.journal import Journal, Notify, journalled
+from lyftctl.control.lifecycle.lineages import Lineages
 from lyftctl.control.lifecycle.waiting import NEWS_SECONDS, Waiter
 from lyftctl.control.resources import process
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage.checkpoints import Commit, Progress
-from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.replay import REPLAY, Request
 from lyftctl.model.errors import LyftError
-from lyftctl.model.ledger import BOXED, QUEUED, Ledger, Origin, in_edge, in_outbox
+from lyftctl.model.ledger import BOXED, QUEUED, DeadLetter, Ledger, in_edge, in_outbox
 from lyftctl.model.manifest import Manifest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import LeftLetter, Replayed
@@ -30,17 +30,21 @@ from lyftctl.model.results import LeftLetter, Replayed
 COMMAND = "dead-letters replay"
 POLL_SECONDS = 0.05
 
-Lineage = tuple[str, str, int, str]
-"""An input, a generation, a line and a child."""
-
 
 @dataclass
-class _Selection:
-    newest: int = 0
-    """The highest id there was. Any above it failed since."""
-    by_step: dict[str, Request] = field(default_factory=dict)
-    events: Counter[Lineage] = field(default_factory=Counter)
-    left: list[LeftLetter] = field(default_factory=list)
+class _Left:
+    """The chosen letters that cannot be replayed. They stay, and so are read again rather than kept here."""
+
+    chosen: Chosen
+    any: bool = False
+
+    def __bool__(self) -> bool:
+        return self.any
+
+    def __iter__(self) -> Iterator[LeftLetter]:
+        for letter, step, obstacle in _sorted_out(self.chosen) if self.any else ():
+            if obstacle:
+                yield LeftLetter(letter.id, step, obstacle)
 
 
 def replay(
@@ -54,18 +58,29 @@ def replay(
 ) -> Replayed:
     state = State(folder)
     name = find(state, name).name
-    with state.lock(name, COMMAND):
+    with state.lock(name, COMMAND), closing(Lineages()) as events:
         record = find(state, name)
         site = site_of(state, record)
-        selection = _select(site, record, step, ids)
-        if not selection.by_step:
-            return Replayed(name, left=selection.left)
+        chosen = choose(site, record, step, ids)
+        left, requests = _Left(chosen), dict[str, Request]()
+        request = Request(chosen.newest, chosen.ids)
+        for letter, owner, obstacle in _sorted_out(chosen):
+            if obstacle:
+                left.any = True
+            else:
+                requests[owner] = request
+                events.add(letter.record.origin)
+        if not requests:
+            return Replayed(name, left=left)
         _check_running(record)
+        with site.open_checkpoints() as checkpoints:
+            _, newest = checkpoints.count_dead_letters()
         with journalled(state, name, COMMAND, "", notify) as journal:
-            _Run(journal, settle(journal, record), timeout).serve(selection.by_step)
-        again = _failed_again(site, selection)
+            _Run(journal, settle(journal, record), timeout).serve(requests)
+        with site.open_checkpoints() as checkpoints:
+            again = events.count_among(it.record.origin for it in checkpoints.dead_letters(after=newest))
         read = Ledger.of(site_of(state, record).progress.counts).read - Ledger.of(site.progress.counts).read
-    return Replayed(name, selection.events.total() - again, again, selection.left, read)
+    return Replayed(name, events.total - again, again, left, read)
 
 
 def _check_running(record: Deployment) -> None:
@@ -77,41 +92,17 @@ def _check_running(record: Deployment) -> None:
         raise LyftError(f"{name} is paused, and a replay would set its jobs reading input", hint)
 
 
-def _select(site: Site, record: Deployment, step: str | None, ids: Sequence[int]) -> _Selection:
-    meant = {letter.id for letter in chosen(site, record, step, ids)}
-    steps, selection = record.manifest.steps(), _Selection()
-    if not meant:
-        return selection
-    request = Request(max(meant), frozenset(ids))
-    with site.open_checkpoints() as checkpoints:
-        for letter in checkpoints.dead_letters():
-            selection.newest, owner = letter.id, record.moves.get(letter.record.step, letter.record.step)
-            if letter.id not in meant:
-                continue
-            if owner not in steps:
-                selection.left.append(LeftLetter(letter.id, owner, "the step is gone"))
-            elif not letter.record.replayable:
-                selection.left.append(LeftLetter(letter.id, owner, "the event was not kept whole"))
-            else:
-                selection.by_step[owner] = request
-                selection.events[_lineage(letter.record.origin)] += 1
-    return selection
-
-
-def _lineage(origin: Origin) -> Lineage:
-    return origin.input, origin.generation, origin.line, origin.child
-
-
-def _failed_again(site: Site, selection: _Selection) -> int:
-    """How many of the events are dead letters again, at any step, themselves or by what was made of them."""
-    again: Counter[Lineage] = Counter()
-    with site.open_checkpoints() as checkpoints:
-        for letter in checkpoints.dead_letters(after=selection.newest):
-            input, generation, line, child = _lineage(letter.record.origin)
-            while child and (input, generation, line, child) not in selection.events:
-                child = child.rpartition("/")[0]
-            again[input, generation, line, child] += 1
-    return (again & selection.events).total()
+def _sorted_out(chosen: Chosen) -> Iterator[tuple[DeadLetter, str, str | None]]:
+    """Each letter, its step as that is called now, and why it cannot be replayed, if it cannot."""
+    steps, moves = chosen.record.manifest.steps(), chosen.record.moves
+    for letter in chosen:
+        step = moves.get(letter.record.step, letter.record.step)
+        if letter.record.gap:
+            yield letter, step, "it is a gap, whose input is lost"
+        elif step not in steps:
+            yield letter, step, "the step is gone"
+        else:
+            yield letter, step, None if letter.record.replayable else "the event was not kept whole"
 
 
 def _downstream(manifest: Manifest, first: Mapping[str, Request]) -> list[str]:
@@ -148,6 +139,11 @@ class _Run:
                 self._wait(step, partial(_has_passed, step, counter, waiting, goal))
         if not any(job.endless for job in self._record.manifest.jobs):
             self._waiter.wait(self._journal, self._record, self._deadline)
+        self._shrink()
+
+    def _shrink(self) -> None:
+        with self._site.open_checkpoints() as checkpoints:
+            checkpoints.shrink()
 
     def _progress(self) -> Progress:
         return site_of(self._journal.state, self._record).progress
@@ -166,6 +162,8 @@ class _Run:
                 hint = f"The replay goes on. Watch it with `lyftctl status {self._record.name}`."
                 raise LyftError(f"timed out at step {step}: {status.cause or 'it is still at work'}", hint)
             if time.monotonic() - told > NEWS_SECONDS:
+                if status.state == "blocked":  # its outputs may need the space of the letters that are gone
+                    self._shrink()
                 news = self._waiter.tell(self._record)
                 if self._deadline is None:
                     self._waiter.give_up_if_stuck(self._record, news, [job.name])

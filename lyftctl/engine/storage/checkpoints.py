@@ -4,20 +4,24 @@ Everything is keyed by step and never by job, so that steps can move between job
 """
 
 import io
+import os
 import sqlite3
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import msgspec
 
+from lyftctl.engine.storage.disk import opened
+from lyftctl.engine.storage.disk_room import release_free_pages, spare_bytes
 from lyftctl.model import event_json
 from lyftctl.model.errors import JobBlocked, LyftError
 from lyftctl.model.ledger import DeadLetter, Failed
+from lyftctl.model.limits import MIB
 from lyftctl.model.text import now
 
 FORMAT = 1
@@ -36,8 +40,14 @@ FIRST_NAME = "first-name"
 """The mark of a step that has been renamed."""
 DEPLOYMENT = ""
 """Stands for the step in marks that belong to none."""
+PAGE_LETTERS, PAGE_BYTES = 500, MIB
+"""How much of the dead letters is read at a time."""
 
 Mark = TypeVar("Mark")
+
+
+class DiskFull(JobBlocked):
+    """A transaction found no room, and changed nothing."""
 
 
 @dataclass
@@ -115,6 +125,9 @@ class Checkpoints:
         self._connection = connection
         self._path = path
         self._turn = threading.Lock()  # a job commits on one thread while another reads
+        self._on_disk = False
+        self._descriptors = ExitStack()
+        """Closed after the connection, since closing any descriptor of a file drops SQLite's lock on it."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -131,6 +144,7 @@ class Checkpoints:
             raise LyftError(f"the checkpoints at {path} are damaged: the file is blank", RESTORE)
         # The journal's removal is the commit, and only EXTRA syncs that.
         checkpoints._connection.execute("PRAGMA synchronous = EXTRA")
+        checkpoints._on_disk = True
         return checkpoints
 
     @classmethod
@@ -150,6 +164,7 @@ class Checkpoints:
 
     def __exit__(self, *_: object) -> None:
         self._connection.close()
+        self._descriptors.close()
 
     def read(self) -> Progress:
         saved: dict[str, dict[str, bytes]] = {}
@@ -178,8 +193,13 @@ class Checkpoints:
     def commit(self, commit: Commit) -> None:
         if not commit:
             return
+        if len(commit.dead) > len(commit.resolved) and self._lacks_room(len(event_json.encode(commit.dead))):
+            raise DiskFull(f"the disk is full at {self._path}, with no room for more dead letters")
         with self._transaction("IMMEDIATE") as db:
             self._apply(db, commit)
+
+    def _lacks_room(self, size: int) -> bool:
+        return self._on_disk and spare_bytes(self._path) < size
 
     def _apply(self, db: sqlite3.Connection, commit: Commit) -> None:
         encode, time = event_json.encode, now()
@@ -206,19 +226,56 @@ class Checkpoints:
         What was listed before it returns is not a successor's work, so it is safe to clear away.
         """
 
-    def dead_letters(self, step: str | None = None, after: int = 0) -> Iterator[DeadLetter]:
+    def dead_letters(
+        self, step: str | None = None, after: int = 0, ids: Collection[int] = ()
+    ) -> Iterator[DeadLetter]:
         """Oldest first. Reads a page at a time, so that a slow caller never holds up a job."""
-        query = "SELECT id, time, step, record FROM dead_letters WHERE id > ?1 AND (?2 IS NULL OR step = ?2)"
-        last = after
-        while True:
-            with self._transaction("DEFERRED") as db:
-                page = db.execute(f"{query} ORDER BY id LIMIT 500", (last, step)).fetchall()
-            if not page:
-                return
+        condition, values = _among(step, ids)
+        query = f"SELECT id, time, step, record FROM dead_letters WHERE {condition} AND id > ? ORDER BY id"
+        decode = event_json.decoder(Failed)
+        while page := self._page(query, [*values, after]):
             for id, time, owner, record in page:
-                failed = event_json.decoder(Failed)(record)
-                yield DeadLetter(id, time, msgspec.structs.replace(failed, step=owner))
-            last = page[-1][0]
+                yield DeadLetter(id, time, msgspec.structs.replace(decode(record), step=owner))
+            after = page[-1][0]
+
+    def _page(self, query: str, values: list[object]) -> list[Any]:
+        page, size = [], 0
+        with self._transaction("DEFERRED") as db, closing(db.execute(query, values)) as rows:
+            for row in rows:
+                page.append(row)
+                if len(page) == PAGE_LETTERS or (size := size + len(row[-1])) >= PAGE_BYTES:
+                    break
+        return page
+
+    def count_dead_letters(self, step: str | None = None, ids: Collection[int] = ()) -> tuple[int, int]:
+        """How many there are, and the id of the newest."""
+        condition, values = _among(step, ids)
+        query = f"SELECT count(*), coalesce(max(id), 0) FROM dead_letters WHERE {condition}"
+        with self._transaction("DEFERRED") as db:
+            count, newest = db.execute(query, values).fetchone()
+        return count, newest
+
+    def keep_jobs_out_if_full(self) -> None:
+        """On a full disk, locks the file until it is closed, so that no job takes the room that is made."""
+        if self._lacks_room(0):
+            self._connection.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_size_limit = 0")
+            with self._transaction("EXCLUSIVE"):
+                pass
+
+    def shrink(self) -> None:
+        """Gives the disk back the space of what has been removed."""
+        if not self._on_disk:
+            return
+        with self._transaction("IMMEDIATE") as db:
+            pages, unused, page_size = (
+                db.execute(f"PRAGMA {it}").fetchone()[0]
+                for it in ("page_count", "freelist_count", "page_size")
+            )
+            release_free_pages(self._descriptors.enter_context(opened(self._path, os.O_RDWR)), page_size)
+        # A shorter file is kinder to backups, but it takes room for a copy, a journal and the holes.
+        if unused >= pages / 2 and not self._lacks_room(3 * (pages - unused) * page_size):
+            with self._turn, suppress(sqlite3.OperationalError):
+                self._connection.execute("VACUUM")
 
     @contextmanager
     def _transaction(self, mode: str) -> Iterator[sqlite3.Connection]:
@@ -227,7 +284,8 @@ class Checkpoints:
                 db.execute(f"BEGIN {mode}")
                 yield db
         except sqlite3.OperationalError as error:
-            raise JobBlocked(f"cannot use the checkpoints at {self._path}: {error}") from error
+            kind = DiskFull if error.sqlite_errorcode == sqlite3.SQLITE_FULL else JobBlocked
+            raise kind(f"cannot use the checkpoints at {self._path}: {error}") from error
         except sqlite3.DatabaseError as error:
             raise LyftError(f"the checkpoints at {self._path} are damaged: {error}", RESTORE) from error
 
@@ -244,11 +302,21 @@ def _add_counts(db: sqlite3.Connection, rows: Iterable[tuple[str, str, int]]) ->
     )
 
 
+def _among(step: str | None, ids: Collection[int]) -> tuple[str, list[object]]:
+    """The SQL condition for these dead letters, and its values."""
+    conditions: dict[str, object] = {} if step is None else {"step = ?": step}
+    if ids:
+        conditions["id IN (SELECT value FROM json_each(?))"] = msgspec.json.encode(list(ids)).decode()
+    return " AND ".join(conditions) or "1", list(conditions.values())
+
+
 def _resolve(db: sqlite3.Connection, ids: list[int]) -> None:
     """When a replay and a discard race for a letter, the later commit fails whole."""
+    if ids:  # some builds wipe each freed page, which takes a journal as large as the letters
+        db.execute("PRAGMA secure_delete = FAST")
     removed = db.executemany("DELETE FROM dead_letters WHERE id = ?", [(id,) for id in ids]).rowcount
     if removed < len(ids):
-        raise JobBlocked("a dead letter was replayed or discarded meanwhile, so nothing was changed")
+        raise JobBlocked("a dead letter was replayed or discarded meanwhile")
 
 
 def _first_name(known: Mapping[str, str], step: str) -> str:
