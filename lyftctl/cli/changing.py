@@ -37,6 +37,7 @@ def apply(
     prune: options.Prune = False,
     allow_reprocess: options.AllowReprocess = False,
     discard_undelivered: options.DiscardUndelivered = False,
+    accept_missing: options.AcceptMissing = False,
 ) -> None:
     """Make the changes, run the jobs and verify the result.
 
@@ -48,7 +49,11 @@ def apply(
     from lyftctl.views import plan as view
 
     session = Session.of(ctx)
-    flags = consents.given(allow_reprocess=allow_reprocess, discard_undelivered=discard_undelivered)
+    flags = consents.given(
+        allow_reprocess=allow_reprocess,
+        discard_undelivered=discard_undelivered,
+        accept_missing=accept_missing,
+    )
     saved = deployment is None and plan_file.is_plan(path)
     if deployment is not None:
         made = plan_of_deployment(ctx, deployment, flags)
@@ -78,6 +83,7 @@ def destroy(
     ] = False,
     auto_approve: options.AutoApprove = False,
     discard_undelivered: options.DiscardUndelivered = False,
+    accept_missing: options.AcceptMissing = False,
 ) -> None:
     """Remove what a deployment made, then audit."""
     from lyftctl.control.lifecycle import plan as planning
@@ -89,7 +95,7 @@ def destroy(
     if "" in (name, prefix):
         ctx.fail("NAME and --prefix cannot be empty. To destroy every deployment, use --all.")
     session = Session.of(ctx)
-    flags = consents.given(discard_undelivered=discard_undelivered)
+    flags = consents.given(discard_undelivered=discard_undelivered, accept_missing=accept_missing)
     made = planning.plan_destroy(
         session.state, name, prefix=prefix, everything=everything, if_exists=if_exists, allowed=flags
     )

@@ -1,12 +1,18 @@
 """Commands that look at what really exists, and exit 3 if it is wrong."""
 
+from typing import Annotated
+
 import typer
 
 from lyftctl.cli import options
 from lyftctl.cli.session import Session
 
 
-def verify(ctx: typer.Context, name: options.NameOrOnly = None) -> None:
+def verify(
+    ctx: typer.Context,
+    name: options.NameOrOnly = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Also fail on whatever is unchecked.")] = False,
+) -> None:
     """Check the outputs against the ledger and `expect`."""
     from msgspec.structs import asdict
 
@@ -14,7 +20,7 @@ def verify(ctx: typer.Context, name: options.NameOrOnly = None) -> None:
     from lyftctl.views import evidence
 
     session = Session.of(ctx)
-    found = verifying.verify(session.state, name)
+    found = verifying.verify(session.state, name, strict)
     session.finish(asdict(found), evidence.verification(found), ok=found.ok)
 
 

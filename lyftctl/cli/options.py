@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lyftctl.cli import completion
-from lyftctl.model.consents import ALLOW_REPROCESS, DISCARD_UNDELIVERED
+from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS, DISCARD_UNDELIVERED
 
 if TYPE_CHECKING:
     from lyftctl.control.workflow import Inputs
@@ -54,10 +54,13 @@ LiveCalls = Annotated[
 ]
 AutoApprove = Annotated[bool, typer.Option("--auto-approve", help="Go ahead without asking.")]
 AllowReprocess = Annotated[
-    bool, typer.Option(ALLOW_REPROCESS, help="Allow a change that re-reads or skips events.")
+    bool, typer.Option(ALLOW_REPROCESS, help="Allow a change, or an older state, to re-read or skip events.")
 ]
 DiscardUndelivered = Annotated[
     bool, typer.Option(DISCARD_UNDELIVERED, help="Allow the loss of events that were not delivered.")
+]
+AcceptMissing = Annotated[
+    bool, typer.Option(ACCEPT_MISSING, help="Record that output which is missing is meant to be gone.")
 ]
 
 

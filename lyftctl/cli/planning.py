@@ -56,6 +56,7 @@ def plan(
     prune: options.Prune = False,
     allow_reprocess: options.AllowReprocess = False,
     discard_undelivered: options.DiscardUndelivered = False,
+    accept_missing: options.AcceptMissing = False,
 ) -> None:
     """Show what apply would change, and change nothing."""
     from lyftctl.control import plan_file
@@ -63,7 +64,11 @@ def plan(
     from lyftctl.views import plan as view
 
     session = Session.of(ctx)
-    flags = consents.given(allow_reprocess=allow_reprocess, discard_undelivered=discard_undelivered)
+    flags = consents.given(
+        allow_reprocess=allow_reprocess,
+        discard_undelivered=discard_undelivered,
+        accept_missing=accept_missing,
+    )
     if form == "markdown" and session.output.json:
         ctx.fail("Give only one of --json and --format markdown.")
     if deployment is None:

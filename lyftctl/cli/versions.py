@@ -153,13 +153,18 @@ def rollback(
     ] = None,
     allow_reprocess: options.AllowReprocess = False,
     discard_undelivered: options.DiscardUndelivered = False,
+    accept_missing: options.AcceptMissing = False,
 ) -> None:
     """Plan and apply an earlier version, with its variables."""
     from lyftctl.control.lifecycle import versions
     from lyftctl.views import plan as view
 
     session = Session.of(ctx)
-    flags = consents.given(allow_reprocess=allow_reprocess, discard_undelivered=discard_undelivered)
+    flags = consents.given(
+        allow_reprocess=allow_reprocess,
+        discard_undelivered=discard_undelivered,
+        accept_missing=accept_missing,
+    )
     made = versions.plan_rollback(session.state, name, to, allowed=flags)
     session.output.say(view.review(made, flags))
     question = None if auto_approve else "Roll back with these changes?"

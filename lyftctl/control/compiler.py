@@ -140,5 +140,5 @@ def _owned(step: Step, fed_endlessly: bool) -> list[Owned]:
     if step.output:
         output = step.output.component
         retain = fed_endlessly if output.retain is None else output.retain
-        owned += [replace(each, retain=retain) for each in output.owns(step.name)]
+        owned += [replace(each, retain=retain, consumed=output.consumed) for each in output.owns(step.name)]
     return owned

@@ -10,8 +10,9 @@ from lyftctl.control import catalog
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
-from lyftctl.model.errors import LyftError
+from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.plan import Deployment, Source
+from lyftctl.model.results import Operation
 from lyftctl.model.text import some
 
 
@@ -37,17 +38,32 @@ def site_of(state: State, record: Deployment) -> Site:
         )  # in case an apply was cut off
 
 
-def require_progress(state: State, record: Deployment) -> None:
+def lost_progress(state: State, record: Deployment) -> Problem | None:
     """A run folder that has been lost must not pass for one that is yet to be made."""
     folder = state.run_folder(record.name, record.run_id).path
-    if folder.exists() or record.manifest.checkpoints:
-        return
-    this_run = takewhile(lambda it: it.command != "destroy", reversed(state.operations(record.name)))
-    if any(it.command != "stop" and it.outcome == "done" for it in this_run):
-        raise LyftError(
-            f"the state is damaged: {folder} is gone, and with it the progress of {record.name}",
-            f"Restore it from a backup. To read all input again, run `lyftctl destroy {record.name}` first.",
-        )
+    if folder.exists() or record.manifest.checkpoints or record.phase in ("destroying", "destroyed"):
+        return None
+    this_run = list(takewhile(lambda it: not _ended_a_run(it), reversed(state.operations(record.name))))
+    made_it = any(it.done and it.intent.endswith(folder.name) for op in this_run for it in op.entries)
+    has_worked = made_it or any(
+        it.command not in ("stop", "destroy") and it.outcome == "done" for it in this_run
+    )
+    if not has_worked or folder.exists():  # an apply may have made it as we looked
+        return None
+    return Problem(
+        f"the state is damaged: {folder} is gone, and with it the progress of {record.name}",
+        hint=f"Restore it from a backup. To read all input again, run `lyftctl destroy {record.name}` first.",
+    )
+
+
+def _ended_a_run(operation: Operation) -> bool:
+    removed = any(it.intent.startswith("remove checkpoints") for it in operation.entries)
+    return operation.command == "destroy" and (removed or operation.outcome == "done")
+
+
+def require_progress(state: State, record: Deployment) -> None:
+    if lost := lost_progress(state, record):
+        raise LyftError([lost])
 
 
 def alive(record: Deployment | None) -> Deployment | None:

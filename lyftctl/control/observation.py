@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from lyftctl.control import losses, ownership
+from lyftctl.control import discrepancies, losses, ownership
 from lyftctl.control.backlogs import backlogs_of, unseen_inputs
 from lyftctl.control.cluster import preflight
 from lyftctl.control.cluster.nomad_jobs import secret_names
 from lyftctl.control.differences import as_written
+from lyftctl.control.discrepancies import Discrepancy
 from lyftctl.control.executors import job_statuses
 from lyftctl.control.ownership import Claims, Fault
 from lyftctl.control.resources import KINDS
@@ -28,6 +29,7 @@ class Observation:
     owned: list[Owned]
     """What would be owned after apply."""
     missing: list[Owned]
+    discrepancies: list[Discrepancy]
     unread: list[Unread]
     consents: list[Consent]
     access: list[Access]
@@ -44,7 +46,7 @@ def observe(
     inputs = {name: INPUTS.load(step.input) for name, step in manifest.steps().items() if step.input}
     unseen = unseen_inputs(manifest.jobs)
     backlogs = backlogs_of(after, manifest)
-    selections = {name: found for name, it in inputs.items() if (found := it.selection(site.base))}
+    selections = {name: files for name, it in inputs.items() if (files := it.selection(site.base))}
     held = ownership.carried_over(record, moves)
     owned = ownership.merged(after, held, manifest, claims)
     faults = [(step, problem) for step, backlog in backlogs.items() for problem in backlog.problems]
@@ -57,16 +59,20 @@ def observe(
             warnings += [f"step {name}: {text}" for text in checked.warnings]
     jobs: dict[str, JobStatus] = {}
     consents: list[Consent] = []
+    found: list[Discrepancy] = []
     if record:
         jobs = job_statuses(site, record.manifest)
         consents, draining = losses.of_change(site, record, manifest, moves, jobs, backlogs)
         warnings += draining
+        found = discrepancies.survey(site, record)
+        consents += discrepancies.takeovers(found) + discrepancies.acceptances(found, site.progress)
     wanted = set(map(ownership.key, manifest.owned))
     return Observation(
         jobs=jobs,
         held=held,
         owned=owned,
         missing=[it for it in held if ownership.key(it) in wanted and KINDS[it.kind].is_missing(after, it)],
+        discrepancies=found,
         unread=[unread for step, backlog in backlogs.items() if (unread := _unread(step, backlog)).bytes],
         consents=consents,
         access=[Access(step, "read", it.pattern) for step, it in selections.items()]

@@ -11,7 +11,7 @@ from lyftctl.control.ownership import key, retired_edges
 from lyftctl.model.manifest import Expect, JobSpec, Manifest, Owned, digest
 from lyftctl.model.plan import Change, FieldChange
 from lyftctl.model.results import JobStatus
-from lyftctl.model.text import some
+from lyftctl.model.text import plural, some
 
 NOTHING = Manifest("", [])
 
@@ -113,6 +113,10 @@ def _set_up(job: JobSpec) -> dict[str, Any]:
 
 def _things(after: Manifest, seen: Observation) -> Iterator[Change]:
     held, missing = {key(thing): thing for thing in seen.held}, set(map(key, seen.missing))
+    for found in seen.discrepancies:
+        if found.beyond is not None:
+            reason = f"the state takes over {plural(found.beyond, 'event')} that it does not know of"
+            yield Change("update", found.thing.kind, found.thing.address, reason)
     for thing in retired_edges(seen.held, after):
         yield Change("delete", thing.kind, thing.address, f"step {thing.step} no longer uses it")
     for thing in seen.owned:

@@ -34,6 +34,7 @@ Prefix = Annotated[str, Field(description="Goes in front of the deployment's nam
 Variables = Annotated[dict[str, Any] | None, Field(description="Values for `{{ name }}`.")]
 NameOrAll = Annotated[str | None, Field(description="The deployment. Default: all.")]
 Discard = Annotated[bool, Field(description="Allow the loss of events that were not delivered.")]
+Accept = Annotated[bool, Field(description="Record that output which is missing is meant to be gone.")]
 
 
 class Tools:
@@ -72,14 +73,20 @@ class Tools:
         """What each apply and destroy did."""
         return {"operations": observe.journal(self._state, name)}
 
-    def verify(self, name: str | None = None) -> Answer:
+    def verify(
+        self,
+        name: str | None = None,
+        strict: Annotated[bool, Field(description="Also fail on whatever is unchecked.")] = False,
+    ) -> Answer:
         """Check that the ledger balances, and that the outputs agree with it and with `expect`."""
-        found = verify.verify(self._state, name)
+        found = verify.verify(self._state, name, strict)
         return {"ok": found.ok, "verification": found}
 
-    def cleanup_preview(self, name: str, discard_undelivered: Discard = False) -> Answer:
+    def cleanup_preview(
+        self, name: str, discard_undelivered: Discard = False, accept_missing: Accept = False
+    ) -> Answer:
         """Exactly what destroying a deployment would remove. `destroy` takes the digest."""
-        allowed = consents.given(discard_undelivered=discard_undelivered)
+        allowed = consents.given(discard_undelivered=discard_undelivered, accept_missing=accept_missing)
         return self._show("destroy", planning.plan_destroy(self._state, name, allowed=allowed))
 
     def audit(self, name: NameOrAll = None) -> Answer:
@@ -115,9 +122,14 @@ class Tools:
         name: str,
         allow_reprocess: Annotated[bool, Field(description="Allow re-reading or skipping events.")] = False,
         discard_undelivered: Discard = False,
+        accept_missing: Accept = False,
     ) -> Answer:
         """What applying a deployment would change. Have the user review it; `apply` takes the digest."""
-        allowed = consents.given(allow_reprocess=allow_reprocess, discard_undelivered=discard_undelivered)
+        allowed = consents.given(
+            allow_reprocess=allow_reprocess,
+            discard_undelivered=discard_undelivered,
+            accept_missing=accept_missing,
+        )
         with self._loading:
             made = confined_versions.plan(self._confinement, name, allowed)
         return self._show("apply", made)

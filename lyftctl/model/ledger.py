@@ -28,6 +28,8 @@ UNBOXED = "unboxed"  # sent, and then delivered or failed
 UNSENT = "unsent"  # left in a batch when the output was removed, with approval
 ROTATED_AWAY = "rotated_away"  # delivered to a file that something else has since renamed or emptied
 VANISHED = "vanished"  # delivered to a file that is gone
+TAKEN_OVER = "taken_over"  # found in an output or an edge that was newer than the state
+PASSED_ON = "passed_on"  # pending in an older state, but since taken from the edge
 PORT = "port:"  # followed by a port's name: left the step by that port
 NOTE = "note:"  # followed by a label: something that a component counts, outside the balance
 
@@ -48,6 +50,10 @@ def open_gaps(counts: Counts) -> int:
     return sum(step.get(GAPS, 0) for step in counts.values())
 
 
+def taken_over(counts: Counts) -> int:
+    return sum(step.get(TAKEN_OVER, 0) for step in counts.values())
+
+
 class Ledger(Struct, frozen=True):
     read: int = 0
     made: int = 0
@@ -63,11 +69,14 @@ class Ledger(Struct, frozen=True):
         total: Counter[str] = Counter()
         for step in counts.values():
             total.update(step)
+        # What left an edge since an older state was saved is what its outputs have had to take over.
+        taken = total[TAKEN_OVER] - total[PASSED_ON]
+        dropped = sum(total[name] for name in (DROPPED, DISCARDED, WRITTEN_OFF, ABANDONED, UNSENT))
         return cls(
             read=total[READ],
-            made=total[MADE],
+            made=total[MADE] + max(0, taken),
             delivered=total[DELIVERED],
-            dropped=sum(total[name] for name in (DROPPED, DISCARDED, WRITTEN_OFF, ABANDONED, UNSENT)),
+            dropped=dropped + max(0, -taken),
             dead_letters=total[DEAD] - total[REPLAYED] - total[WRITTEN_OFF],
             pending=pending(total),
         )

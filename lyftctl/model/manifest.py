@@ -126,6 +126,8 @@ class Owned(Struct, frozen=True, omit_defaults=True):
     """Whatever else it takes to find and remove it from the state alone."""
     shareable: bool = False
     """In a manifest: if it is there already, use it. In the state: it was, so destroy leaves it."""
+    consumed: bool = False
+    """Other programs take away what it holds, so nothing counts as missing from it."""
 
 
 class ExpectedOutput(Struct, frozen=True, omit_defaults=True):

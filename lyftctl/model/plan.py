@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from lyftctl.model.consents import Flag
+from lyftctl.model.consents import ACCEPT_MISSING, Flag
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.versions import Origin
 
@@ -85,7 +85,7 @@ class Consent(Struct, frozen=True):
     flag: Flag
     step: str
     amount: int
-    """Bytes re-read or skipped, or events discarded."""
+    """Bytes re-read or skipped, or events discarded, taken over or missing."""
     message: str
     hint: str
     skips: bool = False
@@ -150,5 +150,6 @@ class Plan(Struct, frozen=True, omit_defaults=True):
         return any(deployment.action != "none" for deployment in self.deployments)
 
     def missing_consents(self, flags: list[str]) -> list[Consent]:
-        given = {*self.allowed, *flags}
+        """Those without which it cannot be applied."""
+        given = {*self.allowed, *flags, ACCEPT_MISSING}
         return [c for deployment in self.deployments for c in deployment.consents if c.flag not in given]

@@ -11,6 +11,8 @@ from lyftctl.model.plan import Plan
 JobState = Literal["starting", "running", "blocked", "finished", "stopped", "failed"]
 NOT_APPLIED = "not applied"
 """The phase of a deployment that `deployment create` made, until its first apply."""
+DAMAGED = "damaged"
+"""The phase that status shows for a deployment whose progress is gone from the state."""
 DEAD_LETTERS_CHECK = "dead letters"
 
 
@@ -44,6 +46,8 @@ class DeploymentStatus(Struct, frozen=True):
     """Describes an apply or destroy that did not finish."""
     faults: list[str] = []
     """Why it is not healthy, apart from being paused or not yet applied."""
+    advice: list[str] = []
+    """What to do about faults of its state or its outputs."""
 
 
 class Activity(Struct, frozen=True):
@@ -70,6 +74,8 @@ class Verification(Struct, frozen=True):
     outputs: dict[str, int]
     """Lifetime events by output step."""
     checks: list[Check]
+    advice: list[str] = []
+    """What to do about faults of its state or its outputs."""
 
 
 class Finding(Struct, frozen=True):

@@ -26,6 +26,7 @@ def verification(found: Verification) -> Lines:
 
 def _advice(found: Verification) -> Iterator[Line]:
     failed = {check.name for check in found.checks if check.outcome == "failed"}
+    yield from map(advice, found.advice)
     if DEAD_LETTERS_CHECK in failed and found.ledger.dead_letters:
         see, replay = (f"`lyftctl dead-letters {verb} {found.name}`" for verb in ("list", "replay"))
         yield advice(f"{see} shows what failed, and why. Once the cause is fixed, {replay} sends them again.")
@@ -70,6 +71,8 @@ def _marked(word: str) -> Span:
 
 def _verdict(found: Verification) -> Span:
     counts = Counter(check.outcome for check in found.checks)
+    if not found.ok and not counts["failed"]:
+        return Span(f"Not verified: {counts['unchecked']:,} unchecked, which --strict does not allow.", "red")
     if not found.ok:
         return Span(
             f"Not verified: {counts['failed']:,} of {plural(len(found.checks), 'check')} failed.", "red"

@@ -135,13 +135,13 @@ def _orphans(plan: Plan) -> Iterator[Line]:
 
 
 def _consents(plan: Plan, flags: list[str]) -> Iterator[Line]:
-    missing = plan.missing_consents(flags)
+    missing, given = plan.missing_consents(flags), {*plan.allowed, *flags}
     for deployment in plan.deployments:
         for consent in deployment.consents:
-            needed = consent in missing
-            flag = Span(f"{consent.flag} ({'needed' if needed else 'given'})", "red" if needed else "yellow")
+            word = "needed" if consent in missing else "given" if consent.flag in given else "not given"
+            flag = Span(f"{consent.flag} ({word})", "red" if consent in missing else "yellow")
             yield Line(flag, f" {deployment.name}: {consent.message}")
-            if needed:
+            if consent.flag not in given:
                 yield hint(consent.hint).after(" ")
 
 

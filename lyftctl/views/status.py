@@ -6,7 +6,7 @@ from pathlib import Path
 from lyftctl.model import ledger as counters
 from lyftctl.model.ledger import Ledger
 from lyftctl.model.manifest import OUT_PORT
-from lyftctl.model.results import NOT_APPLIED, DeploymentStatus, JobStatus
+from lyftctl.model.results import DAMAGED, NOT_APPLIED, DeploymentStatus, JobStatus
 from lyftctl.model.text import plural, size
 from lyftctl.views.lines import (
     Line,
@@ -36,6 +36,7 @@ SHOWN = {
     counters.ABANDONED: "abandoned",
     counters.ROTATED_AWAY: "rotated away",
     counters.VANISHED: "vanished",
+    counters.TAKEN_OVER: "taken over",
 }
 
 
@@ -99,6 +100,7 @@ def _activity(status: DeploymentStatus) -> str:
 
 def _advice(status: DeploymentStatus) -> Iterator[Line]:
     states = {job.state for job in status.jobs}
+    yield from map(advice, status.advice)
     if status.dead_letters:
         yield advice(f"`lyftctl dead-letters list {status.name}` shows what failed, and why.")
     if "failed" in states:
@@ -112,6 +114,8 @@ def _advice(status: DeploymentStatus) -> Iterator[Line]:
 def _detailed(status: DeploymentStatus) -> Lines:
     if status.phase == NOT_APPLIED:
         return [*brief(status), *indent([next_apply(status.name)])]
+    if status.phase == DAMAGED:
+        return [*brief(status), *indent(_advice(status))]
     steps = [row for step, counts in status.steps.items() for row in _step(step, counts)]
     return paragraphs(
         [

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from lyftctl.control import catalog, executors, losses, observation, ownership, planner
 from lyftctl.control.deployments import alive, bare_site, base_of, site_of
+from lyftctl.control.lifecycle import reconciling
 from lyftctl.control.lifecycle.consent import back_out_if_unapproved
 from lyftctl.control.lifecycle.converge import converge, settle
 from lyftctl.control.lifecycle.destroy import destroy
@@ -140,6 +141,8 @@ class _Run:
         affected = planner.affected_jobs(record.manifest, part.manifest) if record else []
         if record:
             record = settle(journal, replace(record, source=replace(record.source, base=source.base)))
+            reconciling.take_over(journal, record, part.consents, self._planned, self._flags)
+            reconciling.accept_missing(journal, record, part.consents, self._planned, self._flags)
             if affected:
                 self._stop(record, source, affected)
         with state.claiming():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lyftctl.control.lifecycle.jobs import start_jobs
 from lyftctl.control.lifecycle.journal import Journal
-from lyftctl.model.consents import DISCARD_UNDELIVERED
+from lyftctl.model.consents import ACCEPT_MISSING, DISCARD_UNDELIVERED
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.text import size
@@ -26,7 +26,8 @@ def back_out_if_unapproved(
         approved[consent.flag, consent.step] += consent.amount
     problems = []
     for consent in needed:
-        capped = consent.flag == DISCARD_UNDELIVERED or (consent.skips and consent.flag not in given_now)
+        grows = consent.skips or consent.flag == ACCEPT_MISSING
+        capped = consent.flag == DISCARD_UNDELIVERED or (grows and consent.flag not in given_now)
         if consent.flag not in (*allowed, *given_now):
             hint = f"Nothing was changed. {consent.hint} Or allow it with {consent.flag}."
             problems.append(Problem(consent.message, hint=hint))
@@ -38,8 +39,11 @@ def back_out_if_unapproved(
 
 
 def _more_than(most: int, consent: Consent, record: Deployment) -> Problem:
-    if consent.skips:
-        shown, advice = size(most), f"Plan again, or give {consent.flag} to apply"
+    if consent.skips or consent.flag == ACCEPT_MISSING:
+        shown, advice = (
+            size(most) if consent.skips else f"{most:,}",
+            f"Plan again, or give {consent.flag} to apply",
+        )
     else:
         shown, advice = f"{most:,}", f"Run `lyftctl stop {record.name}`, then plan again"
     return Problem(f"{consent.message}, but the plan showed {shown}", hint=f"Nothing was changed. {advice}.")

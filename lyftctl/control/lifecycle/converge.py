@@ -13,7 +13,7 @@ from lyftctl.control.executors import commit
 from lyftctl.control.lifecycle.jobs import start_jobs, with_work
 from lyftctl.control.lifecycle.journal import Journal
 from lyftctl.control.losses import unsendable
-from lyftctl.control.ownership import key, retired_edges
+from lyftctl.control.ownership import key, real_path, retired_edges
 from lyftctl.control.resources import KINDS, process
 from lyftctl.control.resources.cluster import NomadJobs
 from lyftctl.engine.storage import remote_checkpoints
@@ -22,8 +22,12 @@ from lyftctl.engine.storage.disk import sync_folder, write_atomically
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.outbox import OUTBOX
 from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.engine.storage.signs import Claimed
+from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import ABANDONED, UNSENT, in_edge
+from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
+from lyftctl.model.text import some
 
 
 def converge(journal: Journal, record: Deployment) -> Deployment:
@@ -101,12 +105,32 @@ def _create_missing(journal: Journal, record: Deployment) -> set[str]:
     """Returns the steps that they were for."""
     site, wanted = site_of(journal.state, record), set(map(key, record.manifest.owned))
     folders = sorted((thing for thing in record.owned if thing.kind == "folder"), key=lambda it: it.address)
-    things = [thing for thing in record.owned if key(thing) in wanted]
+    # Two states that want the same places meet at the first of them, so one gets them all.
+    things = sorted((it for it in record.owned if key(it) in wanted), key=lambda it: str(real_path(site, it)))
+    if refused := [address for _, address, _ in wanted - set(map(key, things))]:
+        raise LyftError(f"another state held {some(refused)} at the last apply", "Plan and apply again.")
     steps = {thing.step for thing in things if KINDS[thing.kind].is_missing(site, thing)}
-    for thing in folders + things:
-        if KINDS[thing.kind].is_missing(site, thing):
-            with journal.effect("create", thing.kind, thing.address):
-                changes = Commit()
-                KINDS[thing.kind].create(site, thing, changes)
-                commit(site, changes)
+    for done, thing in enumerate(folders + things):
+        try:
+            _create(journal, site, thing)
+        except Claimed:
+            _disown(journal, site, record, (folders + things)[done:])
+            raise
     return steps
+
+
+def _create(journal: Journal, site: Site, thing: Owned) -> None:
+    kind = KINDS[thing.kind]
+    if kind.is_missing(site, thing):
+        with journal.effect("create", thing.kind, thing.address):
+            kind.create(site, thing, changes := Commit())
+            commit(site, changes)
+    kind.claim(site, thing, changes := Commit())
+    commit(site, changes)
+
+
+def _disown(journal: Journal, site: Site, record: Deployment, unmade: list[Owned]) -> None:
+    """So that destroy leaves alone what the other state has made, or is about to."""
+    unused = (it for it in unmade if it is unmade[0] or it.step not in site.progress.counts)
+    theirs = [it for it in unused if KINDS[it.kind].is_unclaimed(site, it)]
+    journal.state.save(replace(record, owned=[it for it in record.owned if it not in theirs]))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from lyftctl.control.deployments import site_of
+from lyftctl.control.lifecycle import reconciling
 from lyftctl.control.lifecycle.audit import audit_of
 from lyftctl.control.lifecycle.consent import back_out_if_unapproved
 from lyftctl.control.lifecycle.converge import staging_folder
@@ -35,6 +36,7 @@ def destroy(journal: Journal, part: DeploymentPlan, planned: Sequence[str], flag
         if DISCARD_UNDELIVERED not in flags:
             needed, _ = losses(site_of(state, record), record)
             back_out_if_unapproved(journal, record, stopped, needed, part.consents, planned)
+        reconciling.accept_missing(journal, record, part.consents, planned, flags)
         record = replace(record, last_look=last_look(state, record))
         record = replace(record, phase="destroying", serial=record.serial + 1)
         state.save(record)
@@ -65,10 +67,10 @@ def _remove(journal: Journal, site: Site, record: Deployment, things: list[Owned
     others = (it for it in journal.state.deployments().values() if it.name != record.name)
     shared, order, problems = Claims.of(journal.state, others).folders, list(KINDS), []
     for thing in sorted(things, key=lambda it: (order.index(it.kind), -len(it.address))):
-        if thing.retain or thing.shareable or real_path(site, thing) in shared:
-            continue
         try:
-            if KINDS[thing.kind].is_removable(site, thing):
+            if thing.retain or thing.shareable or real_path(site, thing) in shared:
+                KINDS[thing.kind].release(site, thing)
+            elif KINDS[thing.kind].is_removable(site, thing):
                 with journal.effect("remove", thing.kind, thing.address):
                     KINDS[thing.kind].remove(site, thing)
         except (OSError, LyftError) as error:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -14,7 +14,7 @@ from lyftctl.engine.pipeline.sampling import chunks_of
 from lyftctl.engine.storage import receipts
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.model import event_json, fields
-from lyftctl.model.ledger import READ, WRITTEN_OFF, Event, Ledger
+from lyftctl.model.ledger import READ, WRITTEN_OFF, Event, Ledger, taken_over
 from lyftctl.model.manifest import Manifest
 from lyftctl.model.results import Check
 from lyftctl.model.text import plural, some
@@ -50,11 +50,24 @@ class Evidence:
     discarded: int
     rotated_away: int
     vanished: int
+    """In files that are gone, apart from those that count as `lost`."""
     id_field: str | None
-    gaps: bool = False
-    """Rotated files are gone, and they need not be the oldest."""
     open_ended: bool = False
     """Its present output cannot be read back, though an earlier one may."""
+    lost: int = 0
+    """Missing, with nothing to excuse it."""
+    accepted: int = 0
+    """Those of `vanished` that a person has accepted."""
+    consumed: bool = False
+    faults: list[str] = field(default_factory=list)
+    """Those that status shows too."""
+    may_repeat: int = 0
+    """How many events an older state has taken over, anywhere in the deployment."""
+
+    @property
+    def gaps(self) -> bool:
+        """Whether events are out of reach that need not be the oldest."""
+        return bool(self.rotated_away or self.vanished) and any(it.missing or it.away for it in self.holdings)
 
     @property
     def held(self) -> int:
@@ -65,9 +78,8 @@ class Evidence:
         """Delivered by the ledger's word alone."""
         if not self.holdings:
             return self.delivered
-        return (
-            max(0, self.delivered - self.held - self.rotated_away - self.vanished) if self.open_ended else 0
-        )
+        elsewhere = self.rotated_away + self.vanished + self.lost
+        return max(0, self.delivered - self.held - elsewhere) if self.open_ended else 0
 
     @property
     def total(self) -> int:
@@ -84,7 +96,7 @@ class Evidence:
 
     @property
     def complete(self) -> bool:
-        return self.readable and not (self.rotated_away or self.discarded or self.unproven)
+        return self.readable and not (self.rotated_away or self.vanished or self.discarded or self.unproven)
 
     def lines(self) -> Iterator[bytes]:
         for holding in self.holdings:
@@ -111,7 +123,9 @@ def name_differences(site: Site, step: str, evidence: Evidence) -> list[str]:
     gone = 0 if evidence.gaps else evidence.rotated_away + evidence.vanished
     written = Counter((id_text(id), digest) for id, digest in islice(receipts.read(site, step), gone, None))
     if not evidence.exact:  # it may repeat events, and write them in its own way
-        return _listed("missing", {id for id, _ in written} - evidence.ids.keys() - {NO_ID})
+        return _listed(
+            "missing", () if evidence.gaps else {id for id, _ in written} - evidence.ids.keys() - {NO_ID}
+        )
     digests = (xxh32_intdigest(line.removesuffix(b"\n")) for line in evidence.lines())
     found = Counter(zip(evidence.ids_of(evidence.lines()), digests, strict=False))
     lost, extra = {id for id, _ in written - found}, found - written
@@ -143,11 +157,15 @@ UNREADABLE = "the count is right, but not all of its events can be read back"
 
 def _ids_check(step: str, evidence: Evidence, wanted: list[str] | None) -> Check:
     ids = evidence.ids
-    faults = _listed("repeated", (id for id, count in ids.items() if count > 1)) if evidence.exact else []
+    repeated = _listed("repeated", (id for id, count in ids.items() if count > 1)) if evidence.exact else []
+    allowed = ids.total() - len(ids) <= evidence.may_repeat
+    faults = [] if allowed else repeated
     if wanted is not None:
         faults += _listed("missing", set(wanted) - ids.keys()) + _listed(
             "unexpected", ids.keys() - set(wanted)
         )
+    if repeated and not faults:
+        return Check(f"ids in {step}", "unchecked", f"since an older state took over, {repeated[0]}")
     distinct = f"{plural(len(ids), 'id')}{', none repeated' if evidence.exact else ''}"
     return check(f"ids in {step}", faults, f"{distinct}: {some(ids)}" if wanted else distinct)
 
@@ -157,7 +175,8 @@ def _partition(site: Site, manifest: Manifest, parts: Mapping[str, Evidence]) ->
     ledger, title = Ledger.of(site.progress.counts), f"partition {' + '.join(parts)}"
     written_off = sum(counts.get(WRITTEN_OFF, 0) for counts in site.progress.counts.values())
     total, faults = sum(part.total for part in parts.values()), []
-    if not ledger.read - ledger.dead_letters - written_off - ledger.pending <= total <= ledger.read:
+    most = ledger.read + taken_over(site.progress.counts)
+    if not ledger.read - ledger.dead_letters - written_off - ledger.pending <= total <= most:
         faults.append(f"they hold {plural(total, 'event')}, but {ledger.read:,} were read")
     seen: set[str] = set()
     for part in (part for part in parts.values() if part.readable):

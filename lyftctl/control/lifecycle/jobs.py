@@ -33,6 +33,8 @@ def stop_jobs(
     Returns the ones that were running.
     """
     site, stopped = bare_site(journal.state, record), []  # unreadable checkpoints must not keep jobs up
+    if not site.run.path.exists():  # the locks that would show its jobs went with the folder
+        process.stop(site, [], strays_too=True)
     group: list[JobSpec] = []
     for job in jobs:
         if steps := [step.name for step in job.steps if step.name in drain]:

@@ -12,7 +12,7 @@ from lyftctl.model.results import Activity
 Notify = Callable[[Activity], None]
 
 PAST = {"create": "created", "remove": "removed", "start": "started", "stop": "stopped"}
-PAST |= {"record": "recorded", "prove": "proved"}
+PAST |= {"record": "recorded", "prove": "proved", "take": "took", "accept": "accepted"}
 
 
 @dataclass(frozen=True)

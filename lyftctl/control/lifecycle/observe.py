@@ -5,18 +5,20 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from lyftctl.control import catalog
-from lyftctl.control.deployments import alive, bare_site, find, find_all, interruption, site_of
+from msgspec.structs import replace
+
+from lyftctl.control import catalog, discrepancies
+from lyftctl.control.deployments import alive, bare_site, find, find_all, interruption, lost_progress, site_of
 from lyftctl.control.executors import LogReader, job_statuses, log_reader
 from lyftctl.control.resources import process
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Progress
 from lyftctl.engine.storage.endpoints import Site
-from lyftctl.model.errors import LyftError
+from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.ledger import Ledger, open_gaps
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.plan import Deployment, Plan
-from lyftctl.model.results import NOT_APPLIED, DeploymentStatus, JobStatus, LogEntry, Operation
+from lyftctl.model.results import DAMAGED, NOT_APPLIED, DeploymentStatus, JobStatus, LogEntry, Operation
 from lyftctl.model.text import plural, some
 
 WATCH_SECONDS, FOLLOW_SECONDS = 1.0, 0.2
@@ -53,13 +55,17 @@ def watch(folder: Path, name: str | None) -> Iterator[list[DeploymentStatus]]:
         time.sleep(WATCH_SECONDS)
 
 
-def status_of(state: State, record: Deployment) -> DeploymentStatus:
+def status_of(state: State, record: Deployment, outputs_too: bool = True) -> DeploymentStatus:
+    if lost := lost_progress(state, record):
+        return _damaged(record, lost)
     site = site_of(state, record)
     jobs = list(job_statuses(site, record.manifest).values())
     if not any(map(process.is_active, jobs)):  # one may have finished since the counts were read
         site = site_of(state, record)
     progress, interrupted = site.progress, interruption(state, record.name)
     faults = list(_faults(record, jobs, progress, bool(interrupted)))
+    found = discrepancies.survey(site, record) if outputs_too else []
+    faults += [fault for it in found for fault in it.faults()]
     # In the order that events flow, and then those that are gone.
     steps = [step for step in (*record.manifest.steps(), *progress.counts) if step != DEPLOYMENT]
     return DeploymentStatus(
@@ -74,7 +80,13 @@ def status_of(state: State, record: Deployment) -> DeploymentStatus:
         steps={step: counts for step in steps if (counts := progress.counts.get(step))},
         interrupted=interrupted,
         faults=faults,
+        advice=discrepancies.advice(found),
     )
+
+
+def _damaged(record: Deployment, lost: Problem) -> DeploymentStatus:
+    blank = DeploymentStatus(record.name, record.run_id, record.serial, DAMAGED, False, 0, [], Ledger(), {})
+    return replace(blank, faults=[lost.message], advice=[str(lost.hint)])
 
 
 def _faults(

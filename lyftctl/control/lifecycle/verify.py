@@ -1,32 +1,33 @@
 """Checks that the ledger balances, and that what outputs really hold agrees with it and with `expect`."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from lyftctl.control import discrepancies
+from lyftctl.control.backlogs import backlog_of, unseen_inputs
 from lyftctl.control.deployments import find, require_progress, site_of
 from lyftctl.control.executors import job_statuses
-from lyftctl.control.lifecycle.evidence import Evidence, check, id_checks, name_differences
+from lyftctl.control.lifecycle.evidence import Evidence, check, id_checks
 from lyftctl.control.lifecycle.input_checks import input_checks
-from lyftctl.control.ownership import key
-from lyftctl.control.resources import KINDS, process
+from lyftctl.control.lifecycle.output_checks import look_at_outputs, output_checks, state_checks
+from lyftctl.control.resources import process
 from lyftctl.control.statedb import State
 from lyftctl.engine.components.registry import TRANSPORTS
-from lyftctl.engine.storage.endpoints import Holding, Site
-from lyftctl.engine.storage.rotation import RotatedHolding
-from lyftctl.model.errors import LyftError, describe
-from lyftctl.model.ledger import DELIVERED, DISCARDED, ROTATED_AWAY, VANISHED, Ledger, in_edge
-from lyftctl.model.manifest import EDGE_KINDS, Expect, Manifest
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.ledger import Ledger, in_edge, in_outbox
+from lyftctl.model.manifest import Expect, JobSpec, Manifest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import DEAD_LETTERS_CHECK, Check, JobStatus, Verification
-from lyftctl.model.text import plural, some
+from lyftctl.model.text import plural, size, some
 
 
-def verify(folder: Path, name: str | None) -> Verification:
+def verify(folder: Path, name: str | None, strict: bool = False) -> Verification:
+    """`strict` also fails on whatever is unchecked."""
     state = State(folder)
-    return verification_of(state, find(state, name))
+    found = verification_of(state, find(state, name))
+    return replace(found, ok=all(it.outcome == "passed" for it in found.checks)) if strict else found
 
 
 def verification_of(state: State, record: Deployment) -> Verification:
@@ -34,19 +35,22 @@ def verification_of(state: State, record: Deployment) -> Verification:
     manifest, expect = record.manifest, record.manifest.expect
     jobs = job_statuses(site_of(state, record), manifest)
     site = site_of(state, record)  # after the jobs: if none was active, this is their last word
-    ledger, outputs = Ledger.of(site.progress.counts), _look_at_outputs(site, record)
+    found = discrepancies.survey(site, record)
+    ledger, outputs = Ledger.of(site.progress.counts), look_at_outputs(site, record, found)
     checks = [
         _balance(ledger),
-        *_jobs(manifest, jobs),
+        *_jobs(site, manifest, jobs),
+        *state_checks(site, found),
         *input_checks(site, manifest, jobs),
         *_edges(site, manifest, at_rest=not any(map(process.is_active, jobs.values()))),
         _dead_letters(site, record, ledger),
-        *(it for step, evidence in outputs.items() for it in _output(site, step, evidence, expect)),
+        *(it for step, evidence in outputs.items() for it in output_checks(site, step, evidence, expect)),
         *_counts(ledger, outputs, expect),
         *id_checks(site, manifest, outputs),
     ]
     ok = all(it.outcome != "failed" for it in checks)
-    return Verification(record.name, ok, ledger, {step: it.total for step, it in outputs.items()}, checks)
+    totals = {step: it.total for step, it in outputs.items()}
+    return Verification(record.name, ok, ledger, totals, checks, discrepancies.advice(found))
 
 
 def verification_of_finite(state: State, record: Deployment) -> Verification:
@@ -65,39 +69,6 @@ def verification_of_finite(state: State, record: Deployment) -> Verification:
     return replace(found, checks=[*found.checks, Check("endless jobs", "unchecked", why)])
 
 
-def _look_at_outputs(site: Site, record: Deployment) -> dict[str, Evidence]:
-    holdings: dict[str, list[Holding]] = defaultdict(list)
-    in_use, gone = set(map(key, record.manifest.owned)), Counter[str]()
-    for thing in record.owned:
-        try:
-            holding = KINDS[thing.kind].examine(site, thing)
-        except (OSError, LyftError) as error:
-            holding = Holding(0, None, [f"cannot read {thing.address}: {describe(error)}"])
-        if holding and holding.missing and key(thing) in in_use:
-            holding.faults.append(f"{thing.address} is missing; it held {plural(holding.missing, 'event')}")
-        elif holding:  # no job is left to account for a file that is no longer written
-            gone[thing.step] += holding.missing
-        if holding:
-            holdings[thing.step].append(holding)
-    steps = [name for name, step in record.manifest.steps().items() if step.output]
-    holding_steps = {thing.step for thing in record.manifest.owned if thing.kind not in EDGE_KINDS}
-    outputs = {}
-    for step in dict.fromkeys([*steps, *holdings]):
-        counts = site.progress.counts.get(step, {})
-        away = sum(it.away for it in holdings.get(step, []) if isinstance(it, RotatedHolding))
-        outputs[step] = Evidence(
-            holdings=holdings.get(step, []),
-            delivered=counts.get(DELIVERED, 0),
-            discarded=counts.get(DISCARDED, 0),
-            rotated_away=counts.get(ROTATED_AWAY, 0) + away,
-            vanished=counts.get(VANISHED, 0) + gone[step],
-            id_field=record.manifest.expect.id,
-            gaps=bool(away),
-            open_ended=step in steps and step not in holding_steps,
-        )
-    return outputs
-
-
 def _balance(ledger: Ledger) -> Check:
     sums = (
         f"{ledger.read:,} read + {ledger.made:,} made = {ledger.delivered:,} delivered"
@@ -108,13 +79,25 @@ def _balance(ledger: Ledger) -> Check:
     )
 
 
-def _jobs(manifest: Manifest, statuses: Mapping[str, JobStatus]) -> Iterator[Check]:
+def _jobs(site: Site, manifest: Manifest, statuses: Mapping[str, JobStatus]) -> Iterator[Check]:
     for job in manifest.jobs:
         status = statuses[job.name]
         if status.state == "failed":
             yield Check(f"job {job.name}", "failed", f"it has failed: {status.cause}")
-        elif status.state != "finished" and not job.endless:
-            yield Check(f"job {job.name}", "unchecked", f"it is {status.state}, so some input may be unread")
+        elif status.state != "finished" and (status.state != "running" or not job.endless):
+            why = f"it is {status.state}, so some input may be unread"
+            yield Check(f"job {job.name}", "unchecked", f"{why}: {status.cause}" if status.cause else why)
+        elif job.endless and (behind := _behind(site, job, status)):
+            yield Check(f"job {job.name}", "unchecked", f"it is running, with {behind}")
+
+
+def _behind(site: Site, job: JobSpec, status: JobStatus) -> str | None:
+    """A job's report may be older than what was last written to its input, so look at that too."""
+    backlogs = (backlog_of(site, step) for step in job.steps if step.name not in unseen_inputs([job]))
+    if unread := sum(sum(it.unread.values()) for it in backlogs) or (job.placement and status.unread_bytes):
+        return f"{size(unread)} of input unread"
+    unsent = sum(in_outbox(site.progress.counts.get(step.name, {})) for step in job.steps)
+    return f"{plural(unsent, 'event')} still to send" if unsent else None
 
 
 def _edges(site: Site, manifest: Manifest, at_rest: bool) -> Iterator[Check]:
@@ -141,34 +124,6 @@ def _dead_letters(site: Site, record: Deployment, ledger: Ledger) -> Check:
     if held > allowed:
         faults.append(f"{held:,} unresolved, and {allowed:,} allowed")
     return check(DEAD_LETTERS_CHECK, faults, f"{held:,} unresolved")
-
-
-def _output(site: Site, step: str, evidence: Evidence, expect: Expect) -> Iterator[Check]:
-    title = f"output {step}"
-    if evidence.holdings:
-        faults = [fault for holding in evidence.holdings for fault in holding.faults]
-        if not evidence.exact and not faults and evidence.total - evidence.discarded < evidence.delivered:
-            faults.append(
-                f"it holds {plural(evidence.held, 'event')}, but {evidence.delivered:,} were delivered"
-            )
-        if faults or (evidence.readable and not evidence.exact):  # repeats could hide a loss in the count
-            faults += name_differences(site, step, evidence)
-        how = "as written" if evidence.exact else "at least once"
-        yield check(title, faults, f"holds {plural(evidence.held, 'event')}, {how}")
-    if evidence.unproven:
-        yield Check(
-            title,
-            "unchecked",
-            f"{plural(evidence.unproven, 'event')} delivered; unproven at the destination",
-        )
-    if evidence.rotated_away:
-        yield Check(
-            title, "unchecked", f"{plural(evidence.rotated_away, 'event')} in files that were rotated away"
-        )
-    if evidence.vanished:
-        promised = step in expect.outputs or step in expect.partition
-        detail = f"{plural(evidence.vanished, 'event')} in files that are gone"
-        yield Check(title, "failed" if promised else "unchecked", detail)
 
 
 def _counts(ledger: Ledger, outputs: Mapping[str, Evidence], expect: Expect) -> Iterator[Check]:

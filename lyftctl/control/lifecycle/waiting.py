@@ -65,7 +65,7 @@ class Waiter:
         self.tell(record)
 
     def tell(self, record: Deployment) -> DeploymentStatus:
-        status = status_of(self._state, record)
+        status = status_of(self._state, record, outputs_too=False)
         for entry in (entry for log in self._logs for entry in log.read_new() if entry.level == "print"):
             self._notify(Activity(record.name, printed=entry.text))
         self._notify(Activity(record.name, status=status))

@@ -39,3 +39,28 @@ class Resource(ABC):
     def examine(self, site: Site, thing: Owned) -> Holding | None:
         """The events that it holds, if it is an output."""
         return None
+
+    def is_unclaimed(self, site: Site, thing: Owned) -> bool:
+        """Whether it is a place that takes a claim, and this state has yet to make one there."""
+        return False
+
+    def claim(self, site: Site, thing: Owned, commit: Commit) -> None:
+        """Raises Claimed if another state holds the place. `create` may make the claim instead."""
+
+    def release(self, site: Site, thing: Owned) -> None:
+        """Destroy calls this for one that it keeps, to remove the signs that were kept with it."""
+
+    def beyond(self, site: Site, thing: Owned) -> int | None:
+        """If the place is newer than the site's progress, how many events more it has had."""
+        return None
+
+    def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
+        """Note in the commit all that `beyond` found. No job is running."""
+
+    def missing(self, site: Site, thing: Owned) -> int:
+        """How many of the events ever committed to it are gone. Status polls this, so it must be cheap."""
+        return 0
+
+    def damage(self, site: Site, thing: Owned) -> str | None:
+        """What else a cheap look shows to be wrong with it."""
+        return None

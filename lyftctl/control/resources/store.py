@@ -2,18 +2,22 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from lyftctl.control.resources.base import Resource
-from lyftctl.engine.storage import segments
+from lyftctl.engine.storage import segment_signs, segments
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
+from lyftctl.engine.storage.edge import waiting_events
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.engine.storage.output_file import read_lines
+from lyftctl.engine.storage.segment_signs import CLAIMED
+from lyftctl.engine.storage.segments import NEWEST, STORED, Segment
+from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
 from lyftctl.model.manifest import Owned
-from lyftctl.model.text import plural
 
 
-class Edge(Resource):
+class _Segments(Resource):
     def path(self, site: Site, thing: Owned) -> Path:
         return site.base / thing.address
 
@@ -34,23 +38,76 @@ class Edge(Resource):
         for path in segments.own_files(self.path(site, thing), site.run_id):
             path.unlink(missing_ok=True)
 
+    def is_unclaimed(self, site: Site, thing: Owned) -> bool:
+        return not site.progress.mark(DEPLOYMENT, CLAIMED + thing.address, bool)
 
-class Store(Edge):
+    def claim(self, site: Site, thing: Owned, commit: Commit) -> None:
+        if self.is_unclaimed(site, thing):
+            segment_signs.claim(site, thing.address, commit)
+
+    def release(self, site: Site, thing: Owned) -> None:
+        for sign in segment_signs.signs_in(self.path(site, thing), site.run_id):
+            sign.unlink(missing_ok=True)
+
+
+class Edge(_Segments):
+    def beyond(self, site: Site, thing: Owned) -> int | None:
+        """Its writers count the events that they put in, and its reader those that it took out."""
+        return max(segment_signs.ahead(site, thing.address).values(), default=None)
+
+    def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
+        commit.counts.update(segment_signs.ahead(site, thing.address))
+        waiting = waiting_events(self.path(site, thing), site.run_id, site.progress, thing.step)
+        more = waiting - in_edge(site.progress.counts.get(thing.step, {}))
+        for counter in (QUEUED, TAKEN_OVER) if more > 0 else (DEQUEUED, PASSED_ON):
+            commit.counts[thing.step, counter] += abs(more)
+
+
+class Store(_Segments):
     def examine(self, site: Site, thing: Owned) -> Holding:
-        committed = site.progress.count(DEPLOYMENT, segments.STORED + thing.address)
-        found, events = [], 0
-        for segment in segments.published(self.path(site, thing), site.run_id, site.progress):
-            if events < committed:  # a running job publishes more while we look
+        found, faults = [], []
+        for segment in self._committed(site, thing):
+            with suppress(FileNotFoundError):  # another program may take it as we look
+                if not segment.is_intact():
+                    faults.append(f"{thing.address}/{segment.path.name} is not what was written")
                 found.append(segment)
-                events += segment.events
 
         def lines() -> Iterator[bytes]:
             for segment in found:
-                yield from read_lines(segment.path)
+                with suppress(FileNotFoundError):
+                    yield from read_lines(segment.path)
 
-        faults = [
-            f"{thing.address}/{it.path.name} is not what was written" for it in found if not it.is_intact()
-        ]
-        if events != committed:
-            faults.append(f"{thing.address} holds {plural(events, 'event')}, but {committed:,} were written")
-        return Holding(sum(1 for _ in lines()) if faults else events, lines, faults)
+        held = sum(it.events for it in found)
+        missing = max(0, _stored(site, thing) - held)
+        return Holding(sum(1 for _ in lines()) if faults else held, lines, faults, missing=missing)
+
+    def missing(self, site: Site, thing: Owned) -> int:
+        return max(0, _stored(site, thing) - sum(it.events for it in self._committed(site, thing)))
+
+    def beyond(self, site: Site, thing: Owned) -> int | None:
+        """A segment is published only after its commit, so it is as good as a sign."""
+        signed = sum(segment_signs.ahead(site, thing.address).values())
+        return max(signed, segments.unknown_events(site, thing.address)) or None
+
+    def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
+        events = self.beyond(site, thing) or 0
+        commit.counts.update(segment_signs.ahead(site, thing.address))
+        commit.counts[DEPLOYMENT, STORED + thing.address] += events
+        commit.counts.update({(thing.step, DELIVERED): events, (thing.step, TAKEN_OVER): events})
+        if found := segments.published(self.path(site, thing), site.run_id, site.progress):
+            commit.marks[DEPLOYMENT, f"{NEWEST}{thing.address}:"] = found[-1].tick
+
+    def _committed(self, site: Site, thing: Owned) -> list[Segment]:
+        """Those that the progress covers, since a running job publishes more while we look."""
+        newest = max(site.progress.marks(DEPLOYMENT, f"{NEWEST}{thing.address}:", int).values(), default=None)
+        found, left = [], _stored(site, thing)
+        for segment in segments.published(self.path(site, thing), site.run_id, site.progress):
+            with suppress(FileNotFoundError):
+                if left > 0 and (newest is None or segment.tick <= newest) and segment.path.stat().st_size:
+                    found.append(segment)
+                    left -= segment.events
+        return found
+
+
+def _stored(site: Site, thing: Owned) -> int:
+    return site.progress.count(DEPLOYMENT, STORED + thing.address)

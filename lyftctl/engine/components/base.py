@@ -227,6 +227,8 @@ class Transport(Component):
 class Output(Component):
     retain: bool | None = None
     """Destroy leaves what it holds. By default true if an endless input feeds it, or ever has."""
+    consumed: bool = False
+    """Other programs take its files away, so one that is gone fails neither status nor verify."""
 
     drops: ClassVar[bool] = False
     """The ledger counts its events as dropped on purpose, not as delivered."""

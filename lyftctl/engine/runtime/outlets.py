@@ -9,6 +9,7 @@ from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import sync_inputs
 from lyftctl.engine.storage.endpoints import JobContext, Sink
 from lyftctl.engine.storage.receipts import ReceiptSink
+from lyftctl.engine.storage.signs import OlderState
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.manifest import EdgeSpec, StepSpec
 
@@ -32,12 +33,13 @@ def recover(context: JobContext) -> None:
         return
     commit = Commit({(DEPLOYMENT, OPEN + job.name): None})
     for edge in job.edges:
-        _open_edge(context, edge).close(commit)
+        with suppress(OlderState):  # nothing is touched, and status and plan tell of it
+            _open_edge(context, edge).close(commit)
     for step in job.steps:
         if step.output:
             # A file that someone else broke must not stand in the way of the apply or destroy that mends it.
             broken = (JobBlocked, FileExistsError) if step.output.kind == "file" else ()
-            with suppress(FileNotFoundError, *broken):
+            with suppress(FileNotFoundError, OlderState, *broken):
                 _open_output(context, step).close(commit)
     context.checkpoints.commit(commit)
 

@@ -17,6 +17,7 @@ from lyftctl.engine.storage.content import Content
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import sync_folder
 from lyftctl.engine.storage.endpoints import JobContext, Source, Taken
+from lyftctl.engine.storage.segment_signs import SUFFIX, Signer
 from lyftctl.engine.storage.segments import SegmentSink, own_files, published
 from lyftctl.model.ledger import DEAD, DEQUEUED, Failed, Origin
 from lyftctl.model.text import size
@@ -54,7 +55,7 @@ class EdgeSink(SegmentSink):
             self._bytes, self._counted = 0, time.monotonic()
             for path in own_files(self.folder, self.run_id):
                 with suppress(FileNotFoundError):
-                    self._bytes += path.stat().st_size
+                    self._bytes += 0 if path.suffix == SUFFIX else path.stat().st_size
         if self._bytes >= self._cap:
             return f"the edge to step {self.step} is full: {self.name} is at its cap of {size(self._cap)}"
         return super().obstacle()
@@ -193,6 +194,22 @@ class SegmentSource(Source):
 
 
 class EdgeSource(SegmentSource):
+    def __init__(self, context: JobContext, step: str, name: str) -> None:
+        self._signer = Signer(context, name)
+        self._signer.sign()
+        super().__init__(context, step, name)
+
+    def take(self, budget: int) -> Taken | None:
+        spent = len(self._spent)
+        taken = super().take(budget)
+        if taken and len(self._spent) > spent:
+            self._signer.count(taken.changes, next(reversed(self._spent.values())))
+        return taken
+
+    def committed(self, commit: Commit) -> None:
+        self._signer.sign(self._signer.counted_in(commit))  # before any segment is deleted
+        super().committed(commit)
+
     @property
     def _folder(self) -> Path:
         return self._context.base / self._name

@@ -63,7 +63,9 @@ class Holding:
     exact: bool = True
     """False where delivery is at least once, or others write too: extra lines are then no fault."""
     missing: int = 0
-    """Events in a file that is gone, which no job has accounted for."""
+    """Events in files or segments that are gone, which no job has accounted for."""
+    away: int = 0
+    """What to add to the ledger's count of the events that were rotated out of verify's reach."""
 
 
 @dataclass

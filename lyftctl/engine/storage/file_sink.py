@@ -8,16 +8,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lyftctl.engine.pipeline.batch import Parcel
-from lyftctl.engine.storage import output_copies, output_file, rotation
+from lyftctl.engine.storage import file_signs, output_copies, output_file, rotation
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import identity, naming, opened, sync_folder, write_all
 from lyftctl.engine.storage.endpoints import JobContext, Sink
-from lyftctl.engine.storage.output_file import FILE, FileMark
-from lyftctl.engine.storage.positions import first_line
+from lyftctl.engine.storage.file_signs import Standing
+from lyftctl.engine.storage.output_copies import DEPARTED, MOST_DEPARTED
+from lyftctl.engine.storage.output_file import FILE, GONE, FileMark
+from lyftctl.engine.storage.positions import WINDOW, first_line
 from lyftctl.engine.storage.rotation import ROTATED, Move, Tally
 from lyftctl.engine.storage.running_hash import RunningHash
-from lyftctl.model.errors import JobBlocked
+from lyftctl.engine.storage.signs import SIGNED, OlderState, Owner
+from lyftctl.model.errors import JobBlocked, describe
 from lyftctl.model.ledger import ROTATED_AWAY, VANISHED
 from lyftctl.model.text import plural
 
@@ -40,14 +43,30 @@ class FileSink(Sink):
     ) -> None:
         self._context, self._step, self._name = context, step, name
         self._path, self._key = context.base / name, (DEPLOYMENT, FILE + name)
-        self._may_share, self._json, self._every, self._size = may_share, json, every, size
+        self._json, self._every, self._size = json, every, size
         self._waiting: list[Parcel] = []
         self._copies = output_copies.CopyWatch(self._path)
-        self._tally = rotation.tally_of(context, name)
-        self.committed()
+        self._sign = file_signs.sign_of(self._path)
+        self._departed = context.progress.mark(DEPLOYMENT, DEPARTED + name, list[FileMark]) or []
+        known = Standing.of(context, name)
+        self._events, self._gone, self._tally = known.events, known.gone, known.tally
+        self._shared = known.mark.shared_from is not None if known.mark else may_share
+        self._signed = None if self._shared else self._check_sign(known)
+        """What the sign says. Without one, nothing shows that it is safe to cut a line."""
+        self._finish_rotation()
         for path in rotation.staged(self._path, context.run_id):
             path.unlink()
-        self._open(context.progress.mark(*self._key, FileMark))
+        self._open(known.mark)
+
+    def _check_sign(self, known: Standing) -> Standing | None:
+        """Raises unless the file is this state's, and the state knows of every commit to it."""
+        context, name = self._context, self._name
+        file_signs.refuse_if_claimed(context, name, made=known.mark is not None)
+        if found := file_signs.newer(context, name, at_rest=True):
+            if not self._sign.owner():  # so that commands can see it while the job is up
+                self._sign.write(found, Owner.of(context))
+            raise OlderState(name, found.events - known.events)
+        return file_signs.signed(context, name)
 
     def write(self, parcel: Parcel) -> None:
         if parcel.data:
@@ -65,8 +84,20 @@ class FileSink(Sink):
             self._rotate(later)
             commit.marks[DEPLOYMENT, ROTATED + self._name] = self._tally
         commit.marks[self._key] = self._mark
+        commit.counts[DEPLOYMENT, SIGNED + self._name] += (events := sum(it.count for it in parcels))
+        self._events += events
 
     def committed(self) -> None:
+        self._finish_rotation()
+        self._sign_as(self._mark)
+
+    def _sign_as(self, mark: FileMark, owner: Owner | None = None) -> None:
+        standing = Standing(self._events, self._gone, mark, self._tally)
+        if not self._shared and (owner or standing != self._signed):
+            self._sign.write(standing, owner if self._sign.path.exists() else Owner.of(self._context))
+            self._signed = standing
+
+    def _finish_rotation(self) -> None:
         if self._tally.moves:
             rotation.finish(self._path, self._tally.moves)
             self._tally = replace(self._tally, moves=[])
@@ -100,6 +131,9 @@ class FileSink(Sink):
     def _append_live(self, parcels: list[Parcel]) -> None:
         before, owned = self._mark.length, self._mark.shared_from is None
         self._wait_for_copy(self._mark)
+        if not before:  # should we be killed now, this is all that tells a copy of the file
+            now = os.fstat(self._descriptor).st_mtime_ns
+            self._sign_as(replace(self._mark, first_line=first_line(parcels[0].data), modified=now))
         try:
             self._append(parcels)
         except OSError:
@@ -132,7 +166,7 @@ class FileSink(Sink):
             self._hash.update(parcel.data)
         mark = self._mark
         if parcels and not mark.events:
-            mark = replace(mark, first_line=first_line(parcels[0].data), begun=time.time())
+            mark = replace(mark, first_line=self._first_line(), begun=time.time())
         self._mark = replace(
             mark,
             events=mark.events + sum(parcel.count for parcel in parcels),
@@ -141,6 +175,9 @@ class FileSink(Sink):
             digest=self._hash.value,
             modified=os.fstat(self._descriptor).st_mtime_ns,
         )
+
+    def _first_line(self) -> tuple[int, int]:
+        return first_line(os.pread(self._descriptor, WINDOW, 0))
 
     def _flush(self) -> None:
         with naming(self._path), crash_points("file-sync"):
@@ -181,11 +218,16 @@ class FileSink(Sink):
 
     def _open(self, saved: FileMark | None) -> None:
         commit = Commit()
-        mark = (self._recover(saved, commit) if saved else None) or self._begin()
+        if self._shared:
+            file_signs.share(self._context, self._name)
+        else:
+            file_signs.refuse_if_claimed(self._context, self._name, made=saved is not None)
+        mark = (self._recover(saved, commit) if saved else None) or self._begin(saved)
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_APPEND)
         self._hash = RunningHash.resume(self._descriptor, mark.length, mark.chain)
         if mark.shared_from is not None:
             self._end_last_line()
+            mark = replace(mark, first_line=self._first_line() if mark.length else None)
         elif (self._hash.value, os.fstat(self._descriptor).st_size) != (mark.digest, mark.length):
             os.close(self._descriptor)
             raise JobBlocked(f"{self._name} was changed by something else; restore it, or rename it to go on")
@@ -194,49 +236,68 @@ class FileSink(Sink):
         commit.marks[self._key] = self._mark
         with crash_points("file-open-commit"):
             self._context.checkpoints.commit(commit)
+        self._sign_anew()
+
+    def _sign_anew(self) -> None:
+        """The state may have moved, or the last commit may lack its sign."""
+        owner = Owner.of(self._context)
+        named = self._sign.owner()
+        is_current = named == owner or (named and self._context.bucket)  # a node's run folder does not last
+        try:
+            if not is_current or not self._signed or self._signed.events != self._events:
+                self._sign_as(self._mark, None if is_current else owner)
+        except OSError as error:  # a full disk must not stand in the way of destroy
+            raise JobBlocked(describe(error)) from error
 
     def _recover(self, mark: FileMark, commit: Commit) -> FileMark | None:
         """Cut back uncommitted work. Returns the mark if the file is still the one to write to."""
         found = output_file.locate(self._path, mark)
-        if found is None:
-            copied = self._recover_copy(mark)
-            counter, what = (ROTATED_AWAY, "was rotated") if copied else (VANISHED, "is gone")
-            self._let_go(mark, counter, what, commit)
-            return None
-        size = found.stat().st_size
-        if mark.may_hold_more and size > mark.length:
+        if found and mark.may_hold_more and found.stat().st_size > mark.length:
             self._wait_for_copy(mark)
             _cut_back(found, mark)
-        if found != self._path:
-            if mark.may_hold_more and output_copies.is_being_compressed(found):
-                raise JobBlocked(f"waiting until {found.name} is compressed, to check what it holds")
-            self._let_go(mark, ROTATED_AWAY, f"was renamed to {found.name}", commit)
-            return None
-        if size < mark.length and (size == 0 or mark.shared_from is not None):
-            self._recover_copy(mark)
-            self._let_go(mark, ROTATED_AWAY, "was emptied", commit)
-            return FileMark(mark.identity) if mark.shared_from is None else None
-        return mark
+        elif mark.may_hold_more and not mark.events:
+            self._cut_first_commit(mark)
+        if output_file.is_live(self._path, mark):
+            return mark
+        if found and found != self._path and mark.may_hold_more and output_copies.is_being_compressed(found):
+            raise JobBlocked(f"waiting until {found.name} is compressed, to check what it holds")
+        self._let_go(mark, commit)
+        return FileMark(mark.identity) if found == self._path and not self._shared else None
 
-    def _recover_copy(self, mark: FileMark) -> bool:
-        """Returns whether there is one."""
-        copies = output_copies.find(self._path, mark) if mark.events else []
-        if mark.may_hold_more:
-            output_copies.cut_back(copies, mark)
-        return bool(copies)
+    def _cut_first_commit(self, mark: FileMark) -> None:
+        """From a copy of a file that had no commit. An earlier file may have begun with the same line."""
+        begun = self._signed and self._signed.mark
+        if begun and begun.first_line and (begun.identity, begun.events) == (mark.identity, 0):
+            earlier = {(it.length, it.digest) for it in self._departed}
+            copies = output_copies.Candidates(self._path).like(begun)
+            output_copies.cut_back([it for it in copies if output_file.hash_of(it) not in earlier], begun)
 
-    def _let_go(self, mark: FileMark, counter: str, what: str, commit: Commit) -> None:
-        commit.counts[self._step, counter] += mark.events
-        self._may_share = mark.shared_from is not None
-        held = plural(mark.events, "event")
-        self._context.log("warning", f"{self._name} {what}; verify can no longer check its {held}")
+    def _let_go(self, mark: FileMark, commit: Commit) -> None:
+        """Account for the events of a file that was rotated, emptied or deleted."""
+        fate = output_copies.trace(self._path, mark)
+        if mark.may_hold_more and self._signed:
+            output_copies.cut_back(fate.copies, mark)
+        commit.counts[self._step, ROTATED_AWAY] += mark.events - fate.lost
+        commit.counts.update({(self._step, VANISHED): fate.lost, (DEPLOYMENT, GONE + self._name): fate.lost})
+        self._gone += fate.lost
+        if fate.lost:
+            lost = plural(fate.lost, "event")
+            self._context.log("error", f"{self._name} was removed or emptied, and no copy has {lost} of it")
+        elif mark.events:
+            self._context.log("info", f"{self._name} was rotated")
+            if not self._shared:
+                self._departed = [*self._departed, mark][-MOST_DEPARTED:]
+                commit.marks[DEPLOYMENT, DEPARTED + self._name] = self._departed
 
-    def _begin(self) -> FileMark:
-        if self._may_share and (existing := identity(self._path)):
-            size = self._path.stat().st_size
-            return FileMark(existing, length=size, shared_from=size)
-        with crash_points("file-create"):
-            return output_file.create(self._path)
+    def _begin(self, last: FileMark | None) -> FileMark:
+        if not self._shared:
+            standing = Standing(self._events, self._gone, last, self._tally)
+            return file_signs.claim(self._context, self._name, standing)
+        with opened(self._path, os.O_WRONLY | os.O_CREAT) as descriptor:
+            made, size = identity(descriptor), os.fstat(descriptor).st_size
+        sync_folder(self._path.parent)
+        assert made is not None
+        return FileMark(made, length=size, shared_from=size)
 
     def _end_last_line(self) -> None:
         size = os.fstat(self._descriptor).st_size

@@ -5,25 +5,30 @@ import re
 import shutil
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from lyftctl.engine.storage.content import PACKERS, UNREADABLE
 from lyftctl.engine.storage.crash_points import crash_points
-from lyftctl.engine.storage.disk import opened, sync_folder
-from lyftctl.engine.storage.output_file import FileMark
+from lyftctl.engine.storage.disk import names_by_inode, opened, sync_folder
+from lyftctl.engine.storage.output_file import (
+    FileMark,
+    ends_as_committed,
+    hash_of,
+    is_packed,
+    is_the_file,
+    open_unpacked,
+)
 from lyftctl.engine.storage.positions import WINDOW, first_line
-from lyftctl.engine.storage.running_hash import BLOCK, RunningHash
+from lyftctl.engine.storage.running_hash import BLOCK
 
-COPY_ENDING = re.compile(rf"([-._][-._\d]*\d)?({'|'.join(map(re.escape, PACKERS))})?")
-"""Only a number or a date may follow the name, since another output may hold the very same lines."""
+DEPARTED = "departed:"
+"""Followed by the output's path, the key of the FileMarks of the files that something else rotated."""
+MOST_DEPARTED = 100
+COPY_ENDING = re.compile(rf"([-._][-._\d]*\d|\.bak|\.old)?({'|'.join(map(re.escape, PACKERS))})?")
+"""Little but a number or a date may follow the name, since another output may hold the very same lines."""
 QUIET_SECONDS = 5
 """A copy or a compression that has written nothing for this long is taken for ended."""
-
-
-def _open(path: Path, mode: str = "rb", like: Path | None = None) -> IO[bytes]:
-    file: IO[bytes] = PACKERS.get((like or path).suffix, open)(path, mode)
-    return file
 
 
 def originals_of(path: Path) -> list[Path]:
@@ -40,14 +45,68 @@ def _named_after(path: Path) -> list[Path]:
     return []
 
 
-def find(path: Path, mark: FileMark) -> list[Path]:
-    """The files beside it that are named after it and begin as it did."""
+def _in_subfolders(path: Path) -> list[Path]:
+    """Where logrotate's `olddir` usually is. A folder with a file of the same name is another output's."""
     found = []
-    for other in _named_after(path):
-        with suppress(*UNREADABLE):
-            if _first_line(other) == mark.first_line:
-                found.append(other)
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(path.parent) as entries:
+        for twin in (Path(it.path, path.name) for it in entries if it.is_dir()):
+            with suppress(PermissionError):
+                found += [] if twin.exists() else _named_after(twin)
     return found
+
+
+class Candidates:
+    """The files near an output that may be what it once was."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._inodes = path, names_by_inode(path.parent)
+        self._by_first_line: dict[tuple[int, int] | None, list[Path]] = {}
+        for other in sorted(_named_after(path)) + _in_subfolders(path):
+            with suppress(*UNREADABLE):
+                self._by_first_line.setdefault(_first_line(other), []).append(other)
+
+    def like(self, mark: FileMark) -> list[Path]:
+        """The file itself if it was renamed, and then those that begin as it did."""
+        renamed = self._path.with_name(self._inodes.get(mark.identity[0], self._path.name))
+        found = [renamed] if renamed != self._path and is_the_file(renamed, mark) else []
+        return found + [it for it in self._by_first_line.get(mark.first_line, ()) if it not in found]
+
+
+@dataclass(frozen=True)
+class Fate:
+    """What became of a file that is no longer at its path, or was emptied."""
+
+    copies: list[Path]
+    lost: int
+    """How many of its events no copy holds."""
+
+
+def trace(path: Path, mark: FileMark, quick: bool = False) -> Fate:
+    """`quick` takes a large archive on trust, since all of it must be unpacked to see its end."""
+    fate = Fate([], mark.events)
+    for _ in range(2):  # logrotate may rename or compress a copy between the listing and the look
+        if fate.lost:
+            copies = Candidates(path).like(mark)
+            fate = Fate(copies, min((_lacking(it, mark, quick) for it in copies), default=mark.events))
+    return fate
+
+
+def _lacking(copy: Path, mark: FileMark, quick: bool) -> int:
+    with suppress(*UNREADABLE), open_unpacked(copy) as file:
+        if quick and is_packed(copy) and copy.stat().st_size > BLOCK:
+            return 0
+        if mark.shared_from is not None:  # it holds others' lines too, so there is no hash of it
+            file.seek(max(0, mark.length - 1))
+            return 0 if file.read(1) else mark.events
+        if ends_as_committed(file, mark):
+            return 0
+        file.seek(0)
+        size = lines = 0
+        while size < mark.length and (data := file.read(BLOCK)):
+            size, lines = size + len(data), lines + data.count(b"\n")
+        if size < mark.length:  # it was made before the last lines were written
+            return max(1, mark.events - lines)
+    return mark.events
 
 
 class CopyWatch:
@@ -70,7 +129,7 @@ class CopyWatch:
 
 
 def _first_line(path: Path) -> tuple[int, int]:
-    with _open(path) as file:
+    with open_unpacked(path) as file:
         return first_line(file.read(WINDOW))
 
 
@@ -87,10 +146,10 @@ def is_being_compressed(path: Path) -> bool:
 def cut_back(copies: list[Path], mark: FileMark) -> None:
     """Take uncommitted work out of the copy. In any doubt leave it: a repeat is better than a loss."""
     recent = [copy for copy in copies if copy.stat().st_mtime_ns >= mark.modified]
-    if len(recent) != 1 or not mark.modified or not _has_more_than(recent[0], mark):
+    if len(recent) != 1 or not mark.modified or not has_more_than(recent[0], mark):
         return
     with crash_points("copy-cut"):
-        if recent[0].suffix in PACKERS:
+        if is_packed(recent[0]):
             _repack(recent[0], mark.length)
         else:
             with opened(recent[0], os.O_WRONLY) as descriptor:
@@ -98,12 +157,10 @@ def cut_back(copies: list[Path], mark: FileMark) -> None:
                 os.fsync(descriptor)
 
 
-def _has_more_than(copy: Path, mark: FileMark) -> bool:
-    found = RunningHash()
-    with suppress(*UNREADABLE), _open(copy) as file:
-        while data := file.read(min(BLOCK, mark.length - found.length)):
-            found.update(data)
-        return (found.length, found.value) == (mark.length, mark.digest) and bool(file.read(1))
+def has_more_than(copy: Path, mark: FileMark) -> bool:
+    with suppress(*UNREADABLE), open_unpacked(copy) as file:
+        file.seek(mark.length)
+        return bool(file.read(1)) and hash_of(copy, mark.length) == (mark.length, mark.digest)
     return False
 
 
@@ -111,7 +168,7 @@ def _repack(copy: Path, length: int) -> None:
     staged, owner = copy.with_name(f".{copy.name}.new"), copy.stat()
     try:
         staged.touch(0o600)
-        with _open(copy) as source, _open(staged, "wb", like=copy) as target:
+        with open_unpacked(copy) as source, open_unpacked(staged, "wb", like=copy) as target:
             for start in range(0, length, BLOCK):
                 target.write(source.read(min(BLOCK, length - start)))
         shutil.copystat(copy, staged)

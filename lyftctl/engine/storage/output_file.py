@@ -1,19 +1,26 @@
 """What is known of an output file, and how to find that file again."""
 
+import errno
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from lyftctl.engine.storage.content import PACKERS, UNREADABLE, Content
 from lyftctl.engine.storage.disk import Identity, identity, names_by_inode, opened, sync_folder
 from lyftctl.engine.storage.endpoints import Holding
 from lyftctl.engine.storage.positions import WINDOW, first_line
-from lyftctl.engine.storage.running_hash import RunningHash
+from lyftctl.engine.storage.running_hash import BLOCK, RunningHash
 from lyftctl.model.text import plural
 
 FILE = "file:"
 """Followed by the path, the key of its FileMark. It belongs to no step: another may take the file over."""
+GONE = "gone:"
+"""Followed by the path, the counter of the events that a job has found to be missing from it."""
 
 
 class FileMark(Struct, frozen=True, omit_defaults=True):
@@ -40,11 +47,16 @@ class FileMark(Struct, frozen=True, omit_defaults=True):
         return self.writing and self.shared_from is None
 
 
+def refuse_if_used(path: Path) -> None:
+    """An empty file is free to take: logrotate makes one, and a crash may have come before its mark."""
+    if os.path.lexists(path) and path.lstat().st_size:
+        raise FileExistsError(errno.EEXIST, "holds data that this deployment did not write", str(path))
+
+
 def create(path: Path) -> FileMark:
-    """Never overwrites. An empty file counts as made, since a crash may have come before its mark."""
+    """Never overwrites."""
+    refuse_if_used(path)
     with opened(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
-        if os.fstat(descriptor).st_size:
-            raise FileExistsError(17, "holds data that this deployment did not write", str(path))
         made = identity(descriptor)
     sync_folder(path.parent)
     assert made is not None
@@ -66,8 +78,70 @@ def locate(path: Path, mark: FileMark) -> Path | None:
     return path if (first_line(head) if head else None) == mark.first_line else None
 
 
+def is_the_file(path: Path, mark: FileMark) -> bool:
+    return identity(path) == mark.identity
+
+
+def is_live(path: Path, mark: FileMark) -> bool:
+    """Whether the file is still at its path, and has not been emptied."""
+    with suppress(FileNotFoundError):
+        size = path.stat().st_size
+        emptied = size < mark.length and (size == 0 or mark.shared_from is not None)
+        return not emptied and locate(path, mark) == path
+    return False
+
+
+def ends_as_committed(file: IO[bytes], mark: FileMark) -> RunningHash | None:
+    """The hash at the committed length, if the block before it is as written. It leaves the file there."""
+    start = file.seek(mark.length - mark.length % BLOCK)
+    found = RunningHash(start, mark.chain)
+    found.update(file.read(mark.length - start))
+    return found if (found.length, found.value) == (mark.length, mark.digest) else None
+
+
+def with_whole_lines(path: Path, mark: FileMark) -> FileMark:
+    """The mark as it would be if every whole line past its length had been committed."""
+    found = locate(path, mark) if mark.may_hold_more else None
+    if found is None or found.stat().st_size <= mark.length:
+        return mark
+    with found.open("rb") as file:
+        head, events = first_line(file.read(WINDOW)), mark.events
+        running = ends_as_committed(file, mark)
+        while running and (lines := file.readlines(BLOCK)):
+            whole = lines if lines[-1].endswith(b"\n") else lines[:-1]
+            running.update(b"".join(whole))
+            events += len(whole)
+    if running is None or events == mark.events:
+        return mark
+    return replace(
+        mark, events=events, length=running.length, chain=running.chain, digest=running.value, first_line=head
+    )
+
+
+def is_packed(path: Path) -> bool:
+    """The name alone does not tell, since an output that is called `events.gz` holds plain text."""
+    if path.suffix not in PACKERS:
+        return False
+    with Content(path) as content:
+        return content.compressed
+
+
+def open_unpacked(path: Path, mode: str = "rb", like: Path | None = None) -> IO[bytes]:
+    file: IO[bytes] = (PACKERS[(like or path).suffix] if is_packed(like or path) else open)(path, mode)
+    return file
+
+
+def hash_of(path: Path, length: int | None = None) -> tuple[int, int]:
+    """The length and hash of its content, as far as that can be read."""
+    found = RunningHash()
+    with suppress(*UNREADABLE), open_unpacked(path) as file:
+        while data := file.read(BLOCK if length is None else min(BLOCK, length - found.length)):
+            found.update(data)
+    return found.length, found.value
+
+
 def read_lines(path: Path, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-    with path.open("rb") as file:
+    with open_unpacked(path) as file:
         file.seek(start)
         for line in file:
             if end is not None and start >= end:
@@ -77,10 +151,8 @@ def read_lines(path: Path, start: int = 0, end: int | None = None) -> Iterator[b
 
 
 def examine(base: Path, name: str, mark: FileMark) -> Holding:
-    """Compare the file with what was committed to it."""
-    path = locate(base / name, mark) or base / name
-    if not path.is_file():
-        return Holding(0, lambda: iter(()), missing=mark.events)
+    """Compare the file at the path with what was committed to it."""
+    path = base / name
     end = mark.length if mark.may_hold_more else None
 
     def lines() -> Iterator[bytes]:
@@ -90,8 +162,6 @@ def examine(base: Path, name: str, mark: FileMark) -> Holding:
     holding = Holding(mark.events, lines if mark.json else None, exact=mark.shared_from is None)
     if holding.exact and _is_intact(path, mark):
         return holding
-    if (locate(base / name, mark) or path) != path:  # it was rotated as we looked
-        return examine(base, name, mark)
     held = sum(1 for _ in lines())
     if holding.exact or held < mark.events:
         holding.events = held

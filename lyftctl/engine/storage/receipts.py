@@ -37,7 +37,8 @@ def encode(ids: list[Any], lines: list[bytes]) -> bytes:
 def read(site: Site, step: str) -> Iterator[Receipt]:
     for book in site.progress.marks(step, RECEIPTS, Book).values():
         for line in read_lines(site.run.receipts / book.file, end=book.length):
-            yield from event_json.decoder(list[Receipt])(line)
+            if line.endswith(b"\n"):
+                yield from event_json.decoder(list[Receipt])(line)
 
 
 class ReceiptSink(Sink):
@@ -48,6 +49,10 @@ class ReceiptSink(Sink):
         self._book = self._saved = saved or Book(secrets.token_hex(8))
         self._path = context.run.receipts / self._book.file
         self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        if os.fstat(self._descriptor).st_size < self._book.length:
+            # A backup of a running job may have copied this file before the checkpoint.
+            whole = sum(len(line) for line in read_lines(self._path) if line.endswith(b"\n"))
+            self._book = replace(self._book, length=whole)
         os.ftruncate(self._descriptor, self._book.length)
         if saved is None:
             sync_folder(self._path.parent)

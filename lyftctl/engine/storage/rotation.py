@@ -4,7 +4,6 @@ import errno
 import os
 import re
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +13,9 @@ from msgspec import Struct
 from lyftctl.engine.pipeline.batch import Parcel
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.crash_points import crash_points
-from lyftctl.engine.storage.disk import Identity, identity, opened, sync_folder
-from lyftctl.engine.storage.endpoints import Holding, Site
-from lyftctl.engine.storage.output_file import FileMark, read_lines
-from lyftctl.engine.storage.running_hash import RunningHash
+from lyftctl.engine.storage.disk import Identity, identity, sync_folder
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.engine.storage.output_file import FileMark
 
 ROTATED = "rotated:"
 """Followed by the output's path, the key of its Tally."""
@@ -44,16 +42,6 @@ class Rotated:
     digest: int
     path: Path
 
-    def is_intact(self) -> bool:
-        with opened(self.path) as descriptor:
-            return RunningHash().read(descriptor, os.fstat(descriptor).st_size).value == self.digest
-
-
-@dataclass
-class RotatedHolding(Holding):
-    away: int = 0
-    """Events in rotated files that someone has since removed, renamed or compressed."""
-
 
 def tally_of(site: Site, name: str) -> Tally:
     return site.progress.mark(DEPLOYMENT, ROTATED + name, Tally) or Tally()
@@ -79,15 +67,21 @@ def staged(path: Path, run_id: str) -> list[Path]:
     return [path.with_name(name) for name in _names(path.parent) if re.fullmatch(pattern, name)]
 
 
-def rotated(path: Path, run_id: str, moves: list[Move] | None = None) -> list[Rotated]:
-    """Oldest first. Given the moves, also those that are committed but not yet renamed."""
+def rotated(
+    path: Path, run_id: str, moves: list[Move] | None = None, copies_too: bool = False
+) -> list[Rotated]:
+    """Oldest first. Given the moves, also those that are committed but not yet renamed.
+
+    `copies_too` adds, after each, the files whose names go on from its name, such as its archive.
+    """
     stem, run, suffix = map(re.escape, (path.stem, run_id, path.suffix))
     pattern = re.compile(rf"{stem}\.(\d+)-\d{{8}}T\d{{6}}Z-{run}-(\d+)-([0-9a-f]{{16}}){suffix}")
     places = {move.target: move.source for move in moves or () if _is_due(path, move)}
     places |= {name: name for name in _names(path.parent)}
-    matches = ((pattern.fullmatch(name), path.with_name(place)) for name, place in places.items())
+    match = pattern.match if copies_too else pattern.fullmatch
+    matches = ((match(name), path.with_name(place)) for name, place in places.items())
     found = (Rotated(int(it[1]), int(it[2]), int(it[3], 16), place) for it, place in matches if it)
-    return sorted(found, key=lambda it: it.number)
+    return sorted(found, key=lambda it: (it.number, len(it.path.name)))
 
 
 def _is_due(path: Path, move: Move) -> bool:
@@ -129,27 +123,12 @@ def divide(parcels: list[Parcel], used: int, size: int) -> list[list[Parcel]]:
     return shares
 
 
-def examine(site: Site, name: str, live: Holding) -> Holding:
-    """Add the rotated files to what a look at the live file found."""
-    tally = tally_of(site, name)
-    everything = rotated(site.base / name, site.run_id, tally.moves)
-    found, faults, held = [], [], 0
-    for file in (it for it in everything if it.number <= tally.files):  # a running job rotates as we look
+def present(site: Site, name: str) -> list[Rotated]:
+    """The committed ones that are still there, one for each number, also if renamed or compressed."""
+    tally, found = tally_of(site, name), {}
+    for file in rotated(site.base / name, site.run_id, tally.moves, copies_too=True):
         with suppress(FileNotFoundError):
-            intact = file.is_intact()
-            held += file.events if intact else sum(1 for _ in read_lines(file.path))
-            found.append(file)
-            if not intact:
-                faults.append(f"{Path(name).with_name(file.path.name)} is not what was written")
-
-    def lines() -> Iterator[bytes]:
-        for file in found:
-            with suppress(FileNotFoundError):
-                yield from read_lines(file.path)
-        yield from live.lines() if live.lines else ()
-
-    away = tally.events - sum(file.events for file in found)
-    readable = tally.json and live.lines is not None
-    return RotatedHolding(
-        held + live.events, lines if readable else None, faults + live.faults, live.exact, live.missing, away
-    )
+            # A running job rotates as we look.
+            if file.number <= tally.files and file.number not in found and file.path.stat().st_size:
+                found[file.number] = file
+    return list(found.values())

@@ -11,10 +11,11 @@ from pathlib import Path
 from xxhash import xxh3_64
 
 from lyftctl.engine.pipeline.batch import Parcel
-from lyftctl.engine.storage.checkpoints import Checkpoints, Commit, Progress
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Checkpoints, Commit, Progress
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import naming, sync_folder, write_all
-from lyftctl.engine.storage.endpoints import JobContext, Sink
+from lyftctl.engine.storage.endpoints import JobContext, Sink, Site
+from lyftctl.engine.storage.segment_signs import Signer
 from lyftctl.model.limits import MIB
 from lyftctl.model.text import size
 
@@ -22,7 +23,9 @@ STAGED = "staged:"
 """Followed by a job's name: the staged and the final name of its latest segment."""
 STORED = "stored:"
 """Followed by its path, the counter of the events that were put in a store."""
-NAME = re.compile(r"(?P<run>\w+)-\d{20}-(?P<events>\d+)-(?P<digest>[0-9a-f]{16})\.(?:jsonl|seg)")
+NEWEST = "newest:"
+"""Followed by a store's path, a colon and a job's name: the time in the name of its latest segment."""
+NAME = re.compile(r"(?P<run>\w+)-(?P<tick>\d{20})-(?P<events>\d+)-(?P<digest>[0-9a-f]{16})\.(?:jsonl|seg)")
 """The name says what a segment should hold, so the checkpoint need not list them."""
 
 
@@ -31,6 +34,7 @@ class Segment:
     path: Path
     events: int
     digest: str
+    tick: int
 
     def is_intact(self) -> bool:
         with self.path.open("rb") as file:
@@ -51,7 +55,13 @@ def published(folder: Path, run_id: str, progress: Progress | None = None) -> li
     final = dict(names for by_job in marks for names in by_job.values())
     named = sorted((final.get(path.name, path.name), path) for path in own_files(folder, run_id))
     matches = ((path, NAME.fullmatch(name)) for name, path in named)
-    return [Segment(path, int(match["events"]), match["digest"]) for path, match in matches if match]
+    return [Segment(path, int(it["events"]), it["digest"], int(it["tick"])) for path, it in matches if it]
+
+
+def unknown_events(site: Site, name: str) -> int:
+    """How many more events a store's segments hold than the progress has put there."""
+    held = sum(it.events for it in published(site.base / name, site.run_id, site.progress))
+    return max(0, held - site.progress.count(DEPLOYMENT, STORED + name))
 
 
 class SegmentSink(Sink):
@@ -65,7 +75,9 @@ class SegmentSink(Sink):
         self._descriptor: int | None = None
         self._tick = 0
         self._ready: tuple[str, str] | None = None
+        self._signer, self._unsigned = Signer(context, name), 0
         self._recover(context.checkpoints)
+        self._signer.sign()
 
     def _recover(self, checkpoints: Checkpoints) -> None:
         """In this order, a copy of the job that has been replaced cannot touch its successor's work."""
@@ -114,6 +126,8 @@ class SegmentSink(Sink):
         self._descriptor = None
         final = f"{self.run_id}-{self._tick:020}-{self._events}-{self._hash.hexdigest()}{self._suffix}"
         commit.marks[self._key] = self._ready = (self._staged.name, final)
+        self._signer.count(commit, self._events)
+        self._unsigned = self._events
 
     def committed(self) -> None:
         ready, self._ready = self._ready, None
@@ -121,6 +135,7 @@ class SegmentSink(Sink):
             with crash_points("segment-publish"):
                 os.rename(self.folder / ready[0], self.folder / ready[1])
             sync_folder(self.folder)
+            self._signer.sign(self._unsigned)
 
     def close(self, commit: Commit) -> None:
         commit.marks[self._key] = None

@@ -26,7 +26,7 @@ def test_it_does_the_rest_and_keeps_the_record_when_one_file_cannot_go(router):
     archive.unlink()
     archive.write_text("someone else's\n")
     assert "archive.jsonl is no longer the file" in router.destroy(code=1).text
-    assert os.listdir(router / "out/log-router") == ["archive.jsonl"]
+    assert [it.name for it in (router / "out/log-router").glob("[!.]*")] == ["archive.jsonl"]
     assert "archive.jsonl" in router.run("audit", code=3).text
     archive.rename(router / "theirs.txt")
     router.destroy()

@@ -199,7 +199,7 @@ def test_a_missing_output_is_drift(project):
     project.apply()
     shutil.rmtree(project / "out")
     assert "it is missing" in project.run("plan", "--detailed-exitcode", code=2).text
-    assert "files that are gone" in project.apply().text
+    assert "is missing 1 delivered event" in project.apply(code=3).text
     project.run("plan", "--detailed-exitcode", code=0)
 
 

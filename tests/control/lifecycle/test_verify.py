@@ -1,6 +1,8 @@
+import shutil
+
 import pytest
 
-from tests.support.project import edge, files, lines, to_file
+from tests.support.project import edge, eventually, files, lines, to_file
 
 CHANGES = {
     "missing: e2": lines("e1", "e3"),
@@ -102,3 +104,31 @@ def test_counts_go_on_when_an_output_becomes_one_that_cannot_be_read_back(projec
     project.append("in.jsonl", lines("e3"))
     project.copy_flow(output={"print": {}}, expect={"outputs": {"copy": 3}})
     assert "1 event delivered; unproven" in project.apply().text
+
+
+def test_an_endless_job_passes_only_while_it_runs_with_nothing_unread(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow(files(follow=True))
+    project.apply()
+    eventually(lambda: project.run("verify", "--strict", code=None).returncode == 0)
+    project.append("in.jsonl", '{"id":')
+    assert "6 bytes of input unread" in project.run("verify", "--strict", code=3).text
+    project.run("stop")
+    assert "it is stopped" in project.run("verify", "--strict", code=3).text
+    project.run("verify")
+    project.append("out/events.jsonl", lines("stray"))
+    project.run("start")
+    project.wait_for("copy", "blocked")
+    assert "is not what was written" in project.run("verify", code=3).text
+
+
+def test_a_lost_run_folder_is_damage_and_its_jobs_can_still_be_stopped(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow(files(follow=True))
+    project.apply()
+    shutil.rmtree(project / "state/runs")
+    said = " ".join(project.run("status", "--check", code=3).text.split())
+    assert "the state is damaged" in said and "Restore it from a backup" in said
+    assert "lyftctl start" not in said and "0 read" not in said
+    project.run("stop")
+    assert not project.processes()

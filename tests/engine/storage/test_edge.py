@@ -14,7 +14,7 @@ def queued(project, ids):
     project.wait_for("read", "finished")
     project.run("stop", "flow")
     project.write("out/events.jsonl", lines("e0"))
-    return max((project / "out/spool").iterdir(), key=lambda path: path.stat().st_size)
+    return max((project / "out/spool").glob("*.seg"), key=lambda path: path.stat().st_size)
 
 
 def test_half_a_record_at_the_end_is_no_loss(project):
@@ -22,7 +22,7 @@ def test_half_a_record_at_the_end_is_no_loss(project):
     segment.write_bytes(segment.read_bytes() + b'{"id":"e1')
     project.apply()
     assert project.ids() == numbered(11, start=0)
-    assert not list((project / "out/spool").iterdir())
+    assert not list((project / "out/spool").glob("*.seg"))
 
 
 def test_a_damaged_event_is_set_aside_and_the_rest_delivered(project):

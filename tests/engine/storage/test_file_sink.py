@@ -4,16 +4,18 @@ import shutil
 import subprocess
 import time
 from contextlib import suppress
-from types import SimpleNamespace
 
 import pytest
 
 from lyftctl.engine.pipeline.batch import Parcel
-from lyftctl.engine.storage import crash_points
+from lyftctl.engine.storage import crash_points, output_copies
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
+from lyftctl.engine.storage.endpoints import JobContext
 from lyftctl.engine.storage.file_sink import FileSink
+from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.ledger import ROTATED_AWAY, VANISHED
+from lyftctl.model.manifest import JobSpec
 from tests.support.project import files, lines, numbered, to_file
 
 
@@ -36,8 +38,8 @@ class Job:
         self.hooks[point] = die
 
     def start(self, **limits):
-        site = {"base": self.folder, "run_id": "run", "progress": self.checkpoints.read()}
-        context = SimpleNamespace(**site, checkpoints=self.checkpoints, log=lambda *_: None)
+        site = (self.folder, RunFolder(self.folder.parent), "run", self.checkpoints.read())
+        context = JobContext(*site, JobSpec("out", []), self.checkpoints, lambda *_: None)
         self.sink = FileSink(context, "out", "events.jsonl", False, True, **limits)
 
     def count(self, name):
@@ -54,7 +56,9 @@ class Job:
 
     def texts(self):
         """Oldest first."""
-        paths = sorted(self.folder.iterdir(), key=lambda path: (path.name == "events.jsonl", path.name))
+        paths = sorted(
+            self.folder.rglob("*events*"), key=lambda path: (path.name == "events.jsonl", path.name)
+        )
         return [(gzip.decompress if it.suffix == ".gz" else bytes)(it.read_bytes()).decode() for it in paths]
 
 
@@ -70,7 +74,7 @@ def sides(*effects):
 ROTATION = ("rotate-stage", "rotate-rename", "rotate-replace")
 
 
-@pytest.mark.parametrize("point", sides("file-write", "file-sync", "commit", *ROTATION))
+@pytest.mark.parametrize("point", sides("file-write", "file-sync", "commit", "sign", *ROTATION))
 def test_rotation_by_size_is_the_same_after_a_kill(job, point):
     job.start(size=36)
     job.write_up_to(2)
@@ -151,6 +155,42 @@ def test_uncommitted_lines_that_logrotate_took_after_a_kill_are_not_repeated(job
     assert job.texts() == [lines("e1", "e2"), lines("e3", "e4")]
 
 
+def test_a_first_commit_that_logrotate_took_after_a_kill_is_not_repeated(job, logrotate, monkeypatch):
+    monkeypatch.setattr(output_copies, "QUIET_SECONDS", 0)  # or it waits for the copy, which is now empty
+    job.start()
+    job.kill_at("before-commit")
+    with pytest.raises(Killed):
+        job.write_up_to(2)
+    logrotate()
+    job.start()
+    job.write_up_to(2)
+    assert "".join(job.texts()) == lines("e1", "e2")
+
+
+def test_a_copy_in_a_folder_below_is_found_and_cut(job):
+    job.start()
+    job.write_up_to(2)
+    job.kill_at("before-commit")
+    with pytest.raises(Killed):
+        job.write_up_to(4)
+    (job.folder / "old").mkdir()
+    (job.folder / "events.jsonl").rename(job.folder / "old/events.jsonl.1")
+    job.start()
+    job.write_up_to(4)
+    assert job.texts() == [lines("e1", "e2"), lines("e3", "e4")] and not job.count(VANISHED)
+
+
+def test_lines_that_a_slow_copytruncate_drops_count_as_vanished(job, monkeypatch):
+    monkeypatch.setattr(output_copies, "QUIET_SECONDS", 0)
+    job.start()
+    job.write_up_to(2)
+    shutil.copy(live := job.folder / "events.jsonl", f"{live}.1")
+    job.write_up_to(5)
+    os.truncate(live, 0)
+    job.write_up_to(6)
+    assert (job.count(ROTATED_AWAY), job.count(VANISHED)) == (2, 3)
+
+
 @pytest.mark.parametrize("point", [*sides("file-write", "file-sync"), "before-commit"])
 def test_logrotate_in_the_middle_of_a_commit_loses_and_repeats_nothing(job, logrotate, point):
     job.start()
@@ -192,8 +232,12 @@ def test_rotated_files_are_verified_and_destroyed(project):
     project.copy_flow(output=to_file(rotate={"size": 24}), expect={"id": "id", "outputs": {"copy": 9}})
     assert "holds 9 events" in project.apply().text + project.run("verify").text
     first, second, *_ = sorted((project / "out").glob("events.0*.jsonl"))
+    packed = project.write(f"{second}.gz", gzip.compress(second.read_bytes()))
     second.unlink()
-    assert "2 events in files that were rotated away" in project.run("verify").text
+    assert "holds 9 events" in project.run("verify", "--strict").text
+    packed.unlink()
+    assert "missing: e3, e4" in project.run("verify", code=3).text
+    project.apply("--accept-missing")
     first.write_text(lines("e1", "e1"))
     said = project.run("verify", code=3).text
     assert first.name in said and "repeated: e1" in said

@@ -5,7 +5,8 @@ from lyftctl.engine.components.options import LocalPath
 from lyftctl.engine.pipeline.batch import Parcel
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.endpoints import JobContext, Sink
-from lyftctl.engine.storage.segments import STORED, SegmentSink
+from lyftctl.engine.storage.segments import NEWEST, STORED, SegmentSink, unknown_events
+from lyftctl.engine.storage.signs import OlderState
 from lyftctl.model.manifest import Owned
 
 
@@ -41,8 +42,14 @@ class FileStore(Output):
 
 class _StoreSink(SegmentSink):
     def __init__(self, context: JobContext, step: str, name: str) -> None:
+        # Replicas go by the signs alone, since the others publish while one looks.
+        if context.job.replicas == 1 and (unknown := unknown_events(context, name)):
+            raise OlderState(name, unknown)
         super().__init__(context, step, name, ".jsonl")
         self._uncounted = 0
+        self._newest = (DEPLOYMENT, f"{NEWEST}{name}:{context.job.name}")
+        # Keep the order even if the clock goes back, and the earlier segments have been taken away.
+        self._tick = max(self._tick, context.progress.mark(*self._newest, int) or 0)
 
     def write(self, parcel: Parcel) -> None:
         super().write(parcel)
@@ -52,4 +59,5 @@ class _StoreSink(SegmentSink):
         super().sync(commit)
         if self._uncounted:
             commit.counts[DEPLOYMENT, STORED + self.name] += self._uncounted
+            commit.marks[self._newest] = self._tick
             self._uncounted = 0

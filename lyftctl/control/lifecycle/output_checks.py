@@ -1,0 +1,92 @@
+"""What verify says of each output: what it holds, and what has become of the rest."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from lyftctl.control.discrepancies import Discrepancy, accepted
+from lyftctl.control.lifecycle.evidence import Evidence, check, name_differences
+from lyftctl.control.resources import KINDS
+from lyftctl.engine.storage.endpoints import Holding, Site
+from lyftctl.model.errors import LyftError, describe
+from lyftctl.model.ledger import DELIVERED, DISCARDED, ROTATED_AWAY, TAKEN_OVER, VANISHED, taken_over
+from lyftctl.model.manifest import EDGE_KINDS, Expect, Owned
+from lyftctl.model.plan import Deployment
+from lyftctl.model.results import Check
+from lyftctl.model.text import plural
+
+
+def state_checks(site: Site, found: list[Discrepancy]) -> Iterator[Check]:
+    for it in found:
+        if it.beyond is not None or it.thing.kind in EDGE_KINDS:
+            yield Check("state", "failed", "; ".join(it.faults()))
+    for step in site.progress.counts:
+        if taken := site.progress.count(step, TAKEN_OVER):
+            why = f"{plural(taken, 'event')} taken over by an older state, which may be repeated"
+            yield Check(f"step {step}", "unchecked", why)
+
+
+def look_at_outputs(site: Site, record: Deployment, found: list[Discrepancy]) -> dict[str, Evidence]:
+    """By step, also for those that are gone but whose output is still owned."""
+    things: dict[str, list[tuple[Owned, Holding]]] = defaultdict(list)
+    for thing in record.owned:
+        if holding := _examine(site, thing):
+            things[thing.step].append((thing, holding))
+    steps = [name for name, step in record.manifest.steps().items() if step.output]
+    holding_steps = {thing.step for thing in record.manifest.owned if thing.kind not in EDGE_KINDS}
+    outputs = {}
+    for step in dict.fromkeys([*steps, *things]):
+        counts, holdings = site.progress.counts.get(step, {}), [holding for _, holding in things[step]]
+        wrong = [it for it in found if it.thing.step == step and it.beyond is None]
+        lost = sum(it.missing for it in wrong)
+        vanished = max(0, counts.get(VANISHED, 0) + sum(it.missing for it in holdings) - lost)
+        outputs[step] = Evidence(
+            holdings=holdings,
+            delivered=counts.get(DELIVERED, 0),
+            discarded=counts.get(DISCARDED, 0),
+            rotated_away=max(0, counts.get(ROTATED_AWAY, 0) + sum(it.away for it in holdings)),
+            vanished=vanished,
+            id_field=record.manifest.expect.id,
+            open_ended=step in steps and step not in holding_steps,
+            lost=lost,
+            accepted=min(vanished, sum(accepted(site.progress, thing) for thing, _ in things[step])),
+            consumed=any(thing.consumed for thing, _ in things[step]),
+            faults=[fault for it in wrong if it.thing.kind not in EDGE_KINDS for fault in it.faults()],
+            may_repeat=taken_over(site.progress.counts),
+        )
+    return outputs
+
+
+def _examine(site: Site, thing: Owned) -> Holding | None:
+    try:
+        return KINDS[thing.kind].examine(site, thing)
+    except (OSError, LyftError) as error:
+        return Holding(0, None, [f"cannot read {thing.address}: {describe(error)}"])
+
+
+def output_checks(site: Site, step: str, evidence: Evidence, expect: Expect) -> Iterator[Check]:
+    title = f"output {step}"
+    if evidence.holdings or evidence.faults:
+        yield _contents(site, step, evidence)
+    if evidence.unproven:
+        why = f"{plural(evidence.unproven, 'event')} delivered; unproven at the destination"
+        yield Check(title, "unchecked", why)
+    if evidence.rotated_away:
+        why = f"{plural(evidence.rotated_away, 'event')} in files that were rotated away"
+        yield Check(title, "unchecked", why)
+    if (gone := evidence.vanished - evidence.accepted) and evidence.consumed:
+        yield Check(title, "unchecked", f"{plural(gone, 'event')} in files that other programs have taken")
+    elif gone:
+        promised = step in expect.outputs or step in expect.partition
+        why = f"{plural(gone, 'event')} in files that are gone"
+        yield Check(title, "failed" if promised else "unchecked", why)
+
+
+def _contents(site: Site, step: str, evidence: Evidence) -> Check:
+    faults = [fault for holding in evidence.holdings for fault in holding.faults] + evidence.faults
+    if not evidence.exact and not faults and evidence.total - evidence.discarded < evidence.delivered:
+        faults.append(f"it holds {plural(evidence.held, 'event')}, but {evidence.delivered:,} were delivered")
+    if faults or (evidence.readable and not evidence.exact):  # repeats could hide a loss in the count
+        faults += name_differences(site, step, evidence)
+    held = f"holds {plural(evidence.held, 'event')}, {'as written' if evidence.exact else 'at least once'}"
+    rest = f"; {evidence.accepted:,} more were accepted as missing" if evidence.accepted else ""
+    return check(f"output {step}", faults, held + rest)

@@ -1,0 +1,54 @@
+"""Brings the state level with its outputs where a person has said so, and journals that they did."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from lyftctl.control import discrepancies
+from lyftctl.control.deployments import site_of
+from lyftctl.control.discrepancies import ACCEPTED
+from lyftctl.control.executors import commit
+from lyftctl.control.lifecycle.consent import back_out_if_unapproved
+from lyftctl.control.lifecycle.jobs import stop_jobs
+from lyftctl.control.lifecycle.journal import Journal
+from lyftctl.control.resources import KINDS
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
+from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
+from lyftctl.model.plan import Consent, Deployment
+from lyftctl.model.text import plural
+
+
+def take_over(
+    journal: Journal, record: Deployment, shown: list[Consent], planned: Sequence[str], flags: Sequence[str]
+) -> None:
+    """If the state is older than its outputs, make it count what they hold."""
+    needed = discrepancies.takeovers(discrepancies.survey(site_of(journal.state, record), record))
+    if not needed:
+        return
+    back_out_if_unapproved(journal, record, [], needed, shown, planned, flags)
+    stop_jobs(journal, record, record.manifest.jobs)
+    site = site_of(journal.state, record)
+    for found in discrepancies.survey(site, record):
+        if found.beyond is not None:
+            what = f"{plural(found.beyond, 'event')} in {found.thing.address} ({ALLOW_REPROCESS})"
+            with journal.effect("take", "over", what):
+                KINDS[found.thing.kind].take_over(site, found.thing, changes := Commit())
+                commit(site, changes)
+
+
+def accept_missing(
+    journal: Journal, record: Deployment, shown: list[Consent], planned: Sequence[str], flags: Sequence[str]
+) -> None:
+    """A flag given now covers whatever is missing. One saved in a plan covers what the plan showed."""
+    if ACCEPT_MISSING not in (*planned, *flags):
+        return
+    site = site_of(journal.state, record)
+    found, doubts = discrepancies.survey(site, record), discrepancies.doubts(site.progress)
+    needed = discrepancies.acceptances(found, site.progress)
+    if not needed:
+        return
+    back_out_if_unapproved(journal, record, [], needed, shown, planned, flags)
+    counts = Counter({(DEPLOYMENT, ACCEPTED + it.thing.address): it.missing for it in found})
+    what = [f"{plural(it.missing, 'event')} of {it.thing.address}" for it in found if it.missing]
+    what += [f"input of step {step} ({name})" for step, name in doubts]
+    with journal.effect("accept", "missing", f"{', '.join(what)} ({ACCEPT_MISSING})"):
+        commit(site, Commit(dict.fromkeys(doubts), counts))
