@@ -8,8 +8,6 @@ from lyftctl.model.consents import ACCEPT_MISSING, Flag
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.versions import Origin
 
-PLAN_FORMAT = 1
-
 Verb = Literal["create", "update", "delete"]
 
 

@@ -61,7 +61,7 @@ def outcomes(found: Sequence[Outcome]) -> Lines:
 def _outcome(outcome: Outcome) -> Lines:
     if outcome.audit:
         return _audit(outcome.audit)
-    jobs = status.brief(outcome.status) if outcome.status else []
+    jobs = [*status.brief(outcome.status), *indent(status.notes(outcome.status))] if outcome.status else []
     return paragraphs([jobs, _checks(outcome.verification) if outcome.verification else []])
 
 

@@ -65,7 +65,8 @@ def _counts(impact: Impact) -> Iterator[Line]:
     if impact.unknown:
         events = plural(impact.unknown, "sampled event")
         yield warning(
-            f"the fate of {events} depends on a call or on chance. That part is unknown, and not counted."
+            f"the fate of {events} depends on a call or on chance. "
+            "That part is unknown, and counts as affected where the plan edits it."
         )
     yield from map(warning, impact.warnings)
 

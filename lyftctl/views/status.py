@@ -62,6 +62,18 @@ def brief(status: DeploymentStatus) -> Iterator[Line]:
         yield from indent(table([list(map(dim, ("JOB", "STATE", "PID", ""))), *map(_job, status.jobs)]))
 
 
+def notes(status: DeploymentStatus) -> Iterator[Line]:
+    """What the steps counted outside the ledger, such as old values that they kept."""
+    for step, counts in status.steps.items():
+        yield from (Line(f"step {step}: {note}") for note in _notes(counts))
+
+
+def _notes(counts: Mapping[str, int]) -> Iterator[str]:
+    for name, count in counts.items():
+        if name.startswith(counters.NOTE):
+            yield f"{name.removeprefix(counters.NOTE)}: {count:,}"
+
+
 def balance(ledger: Ledger) -> Line:
     return Line(
         f"{ledger.read:,} read + {ledger.made:,} made ",
@@ -139,9 +151,7 @@ def _job(job: JobStatus) -> list[Span]:
 
 def _step(step: str, counts: Mapping[str, int]) -> Iterator[tuple[str, str]]:
     yield step, _counts(counts)
-    for name, count in counts.items():
-        if name.startswith(counters.NOTE):
-            yield "", f"{name.removeprefix(counters.NOTE)}: {count:,}"
+    yield from (("", note) for note in _notes(counts))
 
 
 def _counts(counts: Mapping[str, int]) -> str:

@@ -22,9 +22,11 @@ from lyftctl.control.lifecycle.verify import verification_of_finite
 from lyftctl.control.lifecycle.waiting import Waiter
 from lyftctl.control.observation import Observation
 from lyftctl.control.ownership import Claims
+from lyftctl.control.reprocessing import allow_rereads
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.consents import ALLOW_REPROCESS
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.plan import Deployment, DeploymentPlan, Plan, Source
@@ -116,6 +118,9 @@ class _Run:
         jobs = self._record.manifest.jobs
         self._was_busy = any(not job.endless and executors.is_alive(site, job) for job in jobs)
         self._waiter = Waiter(self._state, self._record, journal.notify)
+        if ALLOW_REPROCESS in (*planned, *flags):
+            self._record = settle(journal, self._record)  # renamed steps must have their marks first
+            allow_rereads(site_of(self._state, self._record), self._record.manifest)
         self._record = converge(journal, self._record)
 
     def finish(self, detach: bool, deadline: float | None) -> Outcome:

@@ -30,7 +30,8 @@ from lyftctl.control.workflow.snapshots import origin_of
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, Problem
-from lyftctl.model.plan import PLAN_FORMAT, Deployment, DeploymentPlan, Plan, Source
+from lyftctl.model.formats import FORMAT
+from lyftctl.model.plan import Deployment, DeploymentPlan, Plan, Source
 from lyftctl.model.results import Shown, Validated
 from lyftctl.model.secrets import how_to_set
 from lyftctl.model.text import now, some
@@ -141,7 +142,7 @@ def why_stale(state: State, made: Plan) -> list[str]:
 
 
 def sealed(plans: list[DeploymentPlan], allowed: Sequence[str], orphans: Sequence[str] = ()) -> Plan:
-    return plan_file.seal(Plan(PLAN_FORMAT, secrets.token_hex(8), now(), plans, list(allowed), list(orphans)))
+    return plan_file.seal(Plan(FORMAT, secrets.token_hex(8), now(), plans, list(allowed), list(orphans)))
 
 
 def plan_workflows(

@@ -14,7 +14,7 @@ from lyftctl.control.lifecycle.version_teardown import with_unapplied
 from lyftctl.control.statedb import State
 from lyftctl.control.workflow.loader import Inputs, load_with_files
 from lyftctl.control.workflow.reading import Reader, from_disk
-from lyftctl.control.workflow.snapshots import origin_of, restore
+from lyftctl.control.workflow.snapshots import origin_of, restore, with_defaults_of
 from lyftctl.control.workflow.variables import flatten, storable
 from lyftctl.model.errors import LyftError
 from lyftctl.model.plan import Plan
@@ -154,10 +154,14 @@ def _plan(
         renames = _undone(bound.history[applied_at + 1 :])
         moves = {new: old for new, old in renames.items() if old in workflow.steps}
         workflow = dataclasses.replace(workflow, moves=moves)
+    origin = Origin(snapshot, bound.variables)
+    if back and applied_at is not None:
+        origin = replace(origin, defaults=bound.history[applied_at].defaults)
+        workflow = with_defaults_of(origin.defaults, workflow)
     if back:  # a variable that was first given later is left out on purpose
         workflow = dataclasses.replace(workflow, declared=frozenset())
     (part,) = plan_workflows(state, state.deployments(), [(workflow, bound.run_id)], inputs)
-    return sealed([replace(part, origin=Origin(snapshot, bound.variables))], allowed)
+    return sealed([replace(part, origin=origin)], allowed)
 
 
 def _draft(state: State, workflow: str) -> Draft:
