@@ -16,7 +16,6 @@ AGAIN = "Make a new one with `lyftctl plan --out FILE`."
 
 
 def seal(plan: Plan) -> Plan:
-    plan = msgspec.structs.replace(plan, format=FORMAT)
     return msgspec.structs.replace(plan, digest=_digest(msgspec.json.decode(msgspec.json.encode(plan))))
 
 
