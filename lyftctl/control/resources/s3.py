@@ -9,15 +9,20 @@ from xxhash import xxh3_64_hexdigest
 from lyftctl.clients.s3 import Archived, Missing
 from lyftctl.control.resources.base import Resource
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
-from lyftctl.engine.storage.edge import SEGMENT
+from lyftctl.engine.storage.edge import SEGMENT, Cursor
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.engine.storage.s3_edge import LISTED, SUFFIX
-from lyftctl.engine.storage.s3_segments import FINAL, STAGED, BucketFolder, part
-from lyftctl.engine.storage.s3_store import final_name, ready_prefix
+from lyftctl.engine.storage.s3_segments import FINAL, STAGED, BucketFolder, events_in, part
+from lyftctl.engine.storage.s3_signs import Tally, ahead, read_signs, sign_names, tallies, tally_key
+from lyftctl.engine.storage.s3_store import final_name, shown_tallies, split_by_commit
 from lyftctl.engine.storage.segments import STORED
 from lyftctl.model.errors import LyftError
+from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER
 from lyftctl.model.manifest import Manifest, Owned
-from lyftctl.model.text import plural
+
+
+def _folder(site: Site, thing: Owned) -> BucketFolder:
+    return BucketFolder(thing.options, site.run_id)
 
 
 class _Segments(Resource):
@@ -25,18 +30,24 @@ class _Segments(Resource):
 
     def conflict(self, site: Site, thing: Owned, ours: bool) -> str | None:
         try:
-            self.observe(site, thing)
+            sign_names(_folder(site, thing))  # a short listing, to see that the bucket answers
         except LyftError as error:
             return str(error)
         return None
 
     def observe(self, site: Site, thing: Owned) -> list[str]:
-        names = BucketFolder(thing.options, site.run_id).names(*self.suffixes)
-        return [f"{thing.address}/{name}" for name in names]
+        return [f"{thing.address}/{name}" for name in self._names(_folder(site, thing))]
 
     def remove(self, site: Site, thing: Owned) -> None:
-        folder = BucketFolder(thing.options, site.run_id)
-        folder.delete(folder.names(*self.suffixes))
+        folder = _folder(site, thing)
+        folder.delete(self._names(folder))
+
+    def release(self, site: Site, thing: Owned) -> None:
+        folder = _folder(site, thing)
+        folder.delete(sign_names(folder).values())
+
+    def _names(self, folder: BucketFolder) -> list[str]:
+        return [*folder.names(*self.suffixes), *sign_names(folder).values()]
 
 
 class S3Edge(_Segments):
@@ -45,43 +56,88 @@ class S3Edge(_Segments):
     def remove(self, site: Site, thing: Owned) -> None:
         """Its marks too, or the step's next edge would look for those segments."""
         super().remove(site, thing)
-        marks = [key for key in site.progress.saved.get(thing.step, ()) if key.startswith((LISTED, SEGMENT))]
+        folder, saved = _folder(site, thing), site.progress.saved.get(thing.step, ())
+        marks = [(thing.step, key) for key in saved if key.startswith((LISTED, SEGMENT))]
+        marks += [tally_key(folder, writer) for writer in tallies(folder, site.progress)]
         if marks:
             with site.open_checkpoints() as checkpoints:
-                checkpoints.commit(Commit({(thing.step, key): None for key in marks}))
+                checkpoints.commit(Commit(dict.fromkeys(marks)))
+
+    def beyond(self, site: Site, thing: Owned) -> int | None:
+        """Its writers count the events that they put in, and its readers those that they took out."""
+        folder = _folder(site, thing)
+        return max(ahead(folder, site.progress, read_signs(folder)).values(), default=None)
+
+    def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
+        folder, step, progress = _folder(site, thing), thing.step, site.progress
+        signs, known, found = read_signs(folder), tallies(folder, progress), folder.segments(SUFFIX)
+        listed, cursors = progress.marks(step, LISTED, int), progress.marks(step, SEGMENT, Cursor)
+        for name in found.keys() - listed.keys():
+            before, signed = (it.get(part(name, "writer"), Tally()) for it in (known, signs))
+            if before.tick < int(part(name, "tick")) <= signed.tick:  # any other was never committed
+                commit.marks[step, LISTED + name] = found[name].size
+                commit.counts.update(dict.fromkeys([(step, QUEUED), (step, TAKEN_OVER)], events_in([name])))
+        for name in listed.keys() - found.keys():
+            commit.marks.update(dict.fromkeys([(step, LISTED + name), (step, SEGMENT + name)]))
+            pending = events_in([name]) - cursors.get(name, Cursor()).events
+            commit.counts.update(dict.fromkeys([(step, DEQUEUED), (step, PASSED_ON)], pending))
+        commit.marks.update({tally_key(folder, it): signs[it] for it in ahead(folder, progress, signs)})
 
 
 class S3Store(_Segments):
     suffixes = (STAGED, FINAL)
 
     def examine(self, site: Site, thing: Owned) -> Holding:
-        folder = BucketFolder(thing.options, site.run_id)
-        committed = site.progress.count(DEPLOYMENT, STORED + thing.address)
-        found, events, faults = [], 0, []
-        for name in _committed_names(site, folder):
-            if events < committed:  # a running job publishes more while we look
-                try:
-                    data = _read(folder, name)
-                except Archived:
-                    events += int(part(name, "events"))
-                    faults.append(f"{thing.address}/{name} is in cold storage, so it cannot be checked")
-                    continue
-                found.append(name)
-                events += data.count(b"\n")
-                if xxh3_64_hexdigest(data) != part(name, "digest"):
-                    faults.append(f"{thing.address}/{name} is not what was written")
-        if events != committed:
-            faults.append(f"{thing.address} holds {plural(events, 'event')}, but {committed:,} were written")
-        return Holding(events, lambda: (line for it in found for line in _lines(_read(folder, it))), faults)
+        folder, found, archived, events, faults = _folder(site, thing), [], [], 0, []
+        for name in _committed(site, folder):
+            try:
+                data = _read(folder, name)
+            except Missing:  # another program may take it as we look
+                continue
+            except Archived:
+                archived.append(name)
+                faults.append(f"{thing.address}/{name} is in cold storage, so it cannot be checked")
+                continue
+            found.append(name)
+            events += data.count(b"\n")
+            if xxh3_64_hexdigest(data) != part(name, "digest"):
+                faults.append(f"{thing.address}/{name} is not what was written")
+
+        def lines() -> Iterator[bytes]:
+            for name in found:
+                with suppress(Missing):
+                    yield from (line + b"\n" for line in _read(folder, name).split(b"\n") if line)
+
+        missing = _lacking(site, thing, found + archived)
+        return Holding(events + events_in(archived), lines, faults, missing=missing)
+
+    def missing(self, site: Site, thing: Owned) -> int:
+        return _lacking(site, thing, _committed(site, _folder(site, thing)))
+
+    def beyond(self, site: Site, thing: Owned) -> int | None:
+        folder = _folder(site, thing)
+        return sum(ahead(folder, site.progress, _shown(site, folder)).values()) or None
+
+    def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
+        folder = _folder(site, thing)
+        shown = _shown(site, folder)
+        for writer, events in ahead(folder, site.progress, shown).items():
+            commit.marks[tally_key(folder, writer)] = shown[writer]
+            commit.counts[DEPLOYMENT, STORED + thing.address] += events
+            commit.counts.update({(thing.step, DELIVERED): events, (thing.step, TAKEN_OVER): events})
 
 
-def _committed_names(site: Site, folder: BucketFolder) -> list[str]:
-    """Oldest first, with those that a crash left committed but not yet copied."""
-    ready = site.progress.marks(DEPLOYMENT, ready_prefix(folder), bool)
-    found = folder.names(STAGED, FINAL)
-    names = {final_name(name): name for name in found if name in ready}
-    names |= {name: name for name in found if name.endswith(FINAL)}
-    return [names[final] for final in sorted(names)]
+def _shown(site: Site, folder: BucketFolder) -> dict[str, Tally]:
+    return shown_tallies(folder, site.progress, folder.segments(STAGED, FINAL), read_signs(folder))
+
+
+def _committed(site: Site, folder: BucketFolder) -> list[str]:
+    """Those that the progress covers, since a running job publishes more while we look."""
+    return split_by_commit(folder, site.progress, folder.segments(STAGED, FINAL))[0]
+
+
+def _lacking(site: Site, thing: Owned, names: list[str]) -> int:
+    return max(0, site.progress.count(DEPLOYMENT, STORED + thing.address) - events_in(names))
 
 
 def _read(folder: BucketFolder, name: str) -> bytes:
@@ -90,10 +146,6 @@ def _read(folder: BucketFolder, name: str) -> bytes:
             return folder.get(name)
         name = final_name(name)
     return folder.get(name)
-
-
-def _lines(data: bytes) -> list[bytes]:
-    return [line + b"\n" for line in data.split(b"\n") if line]
 
 
 def overlaps(manifest: Manifest, owned: list[Owned]) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,6 @@
 """A durable edge in S3. There is no atomic rename, so a segment counts once the checkpoint lists it."""
 
 import time
-from contextlib import suppress
 
 from lyftctl.clients.s3 import Missing
 from lyftctl.engine.pipeline.batch import Parcel
@@ -9,9 +8,11 @@ from lyftctl.engine.storage import blocks
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit, Progress
 from lyftctl.engine.storage.content import Content
 from lyftctl.engine.storage.edge import RECOUNT_SECONDS, SEGMENT, Cursor, SegmentSource
-from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.engine.storage.endpoints import JobContext, Taken
 from lyftctl.engine.storage.s3_content import ObjectContent
 from lyftctl.engine.storage.s3_segments import BucketFolder, BucketSink, part
+from lyftctl.engine.storage.s3_signs import Signer
+from lyftctl.engine.storage.signs import OlderState
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.text import size
 
@@ -38,16 +39,28 @@ class S3EdgeSink(BucketSink):
         """Bytes, before and after their commit. Only the commit thread changes them."""
         self._besides, self._counted = 0, -float(RECOUNT_SECONDS)
         """What the edge held at the last count, less `_written`. Only `obstacle` changes them."""
-        self._follow(context.progress.marks(step, LISTED, int))
+        self._signer, self._checked = Signer(context, folder), False
+        self._follow(context.progress.marks(step, LISTED, int), self._signer.tally.tick)
         self._clear_leftovers()
+
+    def _check_state(self) -> None:
+        """To an older state, the segments that were committed since would look like leftovers."""
+        if not self._checked:
+            self._signer.check()
+            self._signer.sign(self._signer.tally)
+            self._checked = True
 
     def _clear_leftovers(self) -> None:
         """In this order, a copy of the job that has been replaced cannot touch its successor's work."""
-        # No one reads them, so a server that is down need not stand in the way of the apply that mends it.
-        with suppress(JobBlocked):
+        try:
+            self._check_state()
             if found := self._own(self._folder.names(SUFFIX)):
                 self._checkpoints.confirm()
                 self._folder.delete(found - _listed(self._checkpoints, self._step).keys())
+        except OlderState:
+            raise
+        except JobBlocked:
+            pass  # no one reads them, so a server that is down need not hold up the apply that mends it
 
     def obstacle(self) -> str | None:
         written = self._written
@@ -64,12 +77,15 @@ class S3EdgeSink(BucketSink):
         self._append(parcel.data, parcel.count)
 
     def _upload(self, stem: str, data: bytes, commit: Commit) -> None:
+        self._check_state()
         self._folder.bucket.put(self._folder.key(stem + SUFFIX), data)
         commit.marks[self._step, LISTED + stem + SUFFIX] = len(data)
+        self._signer.count(commit, stem + SUFFIX)
         self._uploaded += len(data)
 
     def committed(self) -> None:
         self._written = self._uploaded
+        self._signer.sign(self._signer.tally)
 
     def close(self, commit: Commit) -> None:
         self._clear_leftovers()  # a copy that was replaced may have uploaded one more since we began
@@ -77,8 +93,21 @@ class S3EdgeSink(BucketSink):
 
 class S3EdgeSource(SegmentSource):
     def __init__(self, context: JobContext, step: str, folder: BucketFolder) -> None:
-        self._folder = folder
+        self._folder, self._signer = folder, Signer(context, folder)
+        self._signer.check()
         super().__init__(context, step, folder.address)
+
+    def take(self, budget: int) -> Taken | None:
+        spent = len(self._spent)
+        taken = super().take(budget)
+        if taken and len(self._spent) > spent:
+            self._signer.count(taken.changes, next(reversed(self._spent)))
+        return taken
+
+    def committed(self, commit: Commit) -> None:
+        if tally := commit.marks.get(self._signer.key):
+            self._signer.sign(tally)  # before any segment is deleted
+        super().committed(commit)
 
     def _segments(self) -> dict[str, int]:
         return {name: int(part(name, "events")) for name in _listed(self._context.checkpoints, self._step)}

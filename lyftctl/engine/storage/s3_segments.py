@@ -12,6 +12,7 @@ from lyftctl.clients.s3 import Bucket, Entry
 from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.endpoints import JobContext, Sink
+from lyftctl.model.manifest import JobSpec
 
 STAGED, FINAL = ".staged", ".jsonl"
 NAME = re.compile(
@@ -25,6 +26,14 @@ def part(name: str, which: str) -> str:
     match = NAME.fullmatch(name)
     assert match
     return match[which]
+
+
+def events_in(names: Iterable[str]) -> int:
+    return sum(int(part(name, "events")) for name in names)
+
+
+def writer_of(job: JobSpec) -> str:
+    return xxh32_hexdigest(job.name.encode())
 
 
 def address_of(options: Mapping[str, Any]) -> str:
@@ -65,7 +74,7 @@ class BucketSink(Sink):
 
     def __init__(self, context: JobContext, folder: BucketFolder) -> None:
         self._checkpoints, self._folder = context.checkpoints, folder
-        self._writer = xxh32_hexdigest(context.job.name.encode())
+        self._writer = writer_of(context.job)
         self._parts: list[bytes] = []
         self._events = self._tick = 0
 
@@ -91,6 +100,6 @@ class BucketSink(Sink):
     def _own(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if part(name, "writer") == self._writer]
 
-    def _follow(self, names: Iterable[str]) -> None:
-        """Keep the order even if this machine's clock is behind."""
-        self._tick = max([self._tick, *(int(part(name, "tick")) for name in names)])
+    def _follow(self, names: Iterable[str], tick: int) -> None:
+        """Keep the order even if this machine's clock is behind. `tick` is the latest that was committed."""
+        self._tick = max([self._tick, tick, *(int(part(name, "tick")) for name in names)])

@@ -22,7 +22,7 @@ from lyftctl.engine.storage.s3_marks import (
     object_marks,
     unread_mark,
 )
-from lyftctl.engine.storage.s3_store import is_staged
+from lyftctl.engine.storage.s3_store import is_bookkeeping
 from lyftctl.model.consents import ALLOW_REPROCESS
 from lyftctl.model.ledger import DEAD, GAPS, READ, Failed, Origin
 
@@ -35,7 +35,7 @@ class ObjectSelection:
     def entries(self) -> dict[str, Entry]:
         """By URL, in the order of their keys."""
         found = {entry.key: entry for prefix in self.prefixes for entry in self.bucket.starting_with(prefix)}
-        return {self._url(key): found[key] for key in sorted(found) if not is_staged(key)}
+        return {self._url(key): found[key] for key in sorted(found) if not is_bookkeeping(key)}
 
     def awaited(self, marks: Mapping[str, ObjectMark]) -> list[str]:
         """The URLs of those that a job has listed, and has yet to read to their ends."""

@@ -1,17 +1,23 @@
 """A store in S3: each segment is staged, named in the checkpoint, then copied to its final name."""
 
+from collections.abc import Mapping
+
 from lyftctl.clients.s3 import Entry
 from lyftctl.engine.pipeline.batch import Parcel
-from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit, Progress
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.endpoints import JobContext
-from lyftctl.engine.storage.s3_segments import FINAL, NAME, STAGED, BucketFolder, BucketSink
+from lyftctl.engine.storage.s3_segments import FINAL, NAME, STAGED, BucketFolder, BucketSink, events_in, part
+from lyftctl.engine.storage.s3_signs import SIGN, Signer, Tally, tallies
 from lyftctl.engine.storage.segments import STORED
+from lyftctl.engine.storage.signs import OlderState
 from lyftctl.model.errors import JobBlocked
 
 
-def is_staged(key: str) -> bool:
-    return key.endswith(STAGED) and bool(NAME.fullmatch(key.rpartition("/")[2]))
+def is_bookkeeping(key: str) -> bool:
+    """Whether it is a staged segment or a sign, which no input should read."""
+    name = key.rpartition("/")[2]
+    return bool(SIGN.fullmatch(name) or (name.endswith(STAGED) and NAME.fullmatch(name)))
 
 
 def final_name(staged: str) -> str:
@@ -26,19 +32,64 @@ def ready_prefix(folder: BucketFolder) -> str:
     return f"ready:{folder.address}:"
 
 
+def split_by_commit(
+    folder: BucketFolder, progress: Progress, found: Mapping[str, Entry]
+) -> tuple[list[str], list[str]]:
+    """The segments that the progress has committed, and those that were published after it. Oldest first."""
+    ready = progress.marks(DEPLOYMENT, ready_prefix(folder), bool)
+    by_final = {final_name(name): name for name in found if name in ready}
+    by_final |= {name: name for name, entry in found.items() if name.endswith(FINAL) and entry.size}
+    newest = {writer: it.tick for writer, it in tallies(folder, progress).items()}
+    left = progress.count(DEPLOYMENT, STORED + folder.address)
+    known: list[str] = []
+    later: list[str] = []
+    for name in (by_final[final] for final in sorted(by_final)):
+        if newest:  # a writer with no tally wrote before any was kept, or began after this progress
+            covered = int(part(name, "tick")) <= newest.get(part(name, "writer"), max(newest.values()))
+        else:  # version 0.1.0 kept only the count
+            covered = left > 0
+        (known if covered else later).append(name)
+        left -= events_in([name])
+    return known, later
+
+
+def shown_tallies(
+    folder: BucketFolder, progress: Progress, found: Mapping[str, Entry], signs: Mapping[str, Tally]
+) -> dict[str, Tally]:
+    """By writer. A segment is published only after its commit, so it is as good as a sign."""
+    shown = tallies(folder, progress)
+    for name in split_by_commit(folder, progress, found)[1]:
+        shown[part(name, "writer")] = shown.get(part(name, "writer"), Tally()).plus(name)
+    return shown | {
+        writer: it for writer, it in signs.items() if it.events > shown.get(writer, Tally()).events
+    }
+
+
 class S3StoreSink(BucketSink):
-    def __init__(self, context: JobContext, folder: BucketFolder) -> None:
+    def __init__(self, context: JobContext, folder: BucketFolder, consumed: bool = False) -> None:
+        """Segments show that a state is old, so only a store whose segments are `consumed` needs a sign."""
         super().__init__(context, folder)
-        self._prefix = ready_prefix(folder)
+        self._prefix, self._signer, self._consumed = ready_prefix(folder), Signer(context, folder), consumed
         self._staged: Entry | None = None
         self._published: list[str] = []
         """Their marks go with the next commit."""
-        self._recover()
+        if consumed:
+            self._signer.check()
+        self._recover(context.progress)
+        self._sign()
 
-    def _recover(self) -> None:
-        """In this order, a copy of the job that has been replaced cannot touch its successor's work."""
+    def _recover(self, progress: Progress | None = None) -> None:
+        """In this order, a copy of the job that has been replaced cannot touch its successor's work.
+
+        Given the progress that the job starts from, it first checks that this is not older than the store.
+        """
         ready_before, found = self._ready(), self._folder.segments(STAGED, FINAL)
-        self._follow(found)
+        if progress and split_by_commit(self._folder, progress, found)[1]:
+            # Other replicas may have published since this one read the checkpoint.
+            _, later = split_by_commit(self._folder, self._checkpoints.read(), found)
+            if later:
+                raise OlderState(self._folder.address, events_in(later))
+        self._follow(found, self._signer.tally.tick)
         staged = {name: entry for name, entry in found.items() if name.endswith(STAGED)}
         if not staged and not ready_before:
             return
@@ -62,12 +113,18 @@ class S3StoreSink(BucketSink):
         self._staged = Entry(key, len(data), self._folder.bucket.put(key, data))
         commit.marks[DEPLOYMENT, self._prefix + name] = True
         commit.counts[DEPLOYMENT, STORED + self._folder.address] += self._events
+        self._signer.count(commit, name)
         self._forget_published(commit)
 
     def committed(self) -> None:
         staged, self._staged = self._staged, None
         if staged:
             self._publish(staged)
+            self._sign()
+
+    def _sign(self) -> None:
+        if self._consumed:
+            self._signer.sign(self._signer.tally)
 
     def _publish(self, staged: Entry, final: Entry | None = None) -> None:
         """The staged object is the only copy of its events until the final one is seen whole."""

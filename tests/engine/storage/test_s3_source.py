@@ -61,6 +61,13 @@ def test_other_bytes_wait_for_consent_to_that_very_version(project, s3, top):
     assert "--allow-reprocess" in start_and_fail(project)
     assert project.ids() == ["a1", "a2", "b1"]
     project.run("verify", code=3)
+    project.apply("--allow-reprocess")
+    assert project.ids() == ["a1", "a2", "b1", "a1", "x2"]
+    s3.bucket.put(f"{top}/a", data("y1"))
+    start_and_fail(project)
+    s3.bucket.delete([f"{top}/a"])
+    project.apply(code=3)
+    assert gaps(project) == [("a", 0, len(data("y1")))]
 
 
 def test_a_mark_without_a_checksum_trusts_only_an_e_tag_that_is_the_md5(project, s3, top):

@@ -13,7 +13,8 @@ class S3Output(BucketOptions, Output):
     """Writes events to S3 as immutable `*.jsonl` objects, exactly once through any crash.
 
     An object gets such a name only once its events are committed, so other programs can pick them
-    up. They should pass over names that end in `.staged`. Needs the `s3` extra.
+    up. They should pass over names that end in `.staged`, and with `consumed` those that end in
+    `.sign`. Needs the `s3` extra.
     """
 
     example = """
@@ -31,7 +32,7 @@ class S3Output(BucketOptions, Output):
         return [Owned("s3-store", address_of(self._place()), step, options=self._place())]
 
     def open(self, context: JobContext, step: str) -> Sink:
-        return S3StoreSink(context, BucketFolder(self._place(), context.run_id))
+        return S3StoreSink(context, BucketFolder(self._place(), context.run_id), self.consumed)
 
     def _place(self) -> dict[str, Any]:
         return self.bucket_options() | {"prefix": self.prefix}
