@@ -4,6 +4,7 @@ import ctypes
 import os
 import struct
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 from lyftctl.engine.storage.disk import LIBC
@@ -26,8 +27,10 @@ def release_free_pages(database: int, page_size: int) -> None:
 
     Unlike VACUUM, this needs no room for a copy. The caller holds the database's write lock.
     """
-    for page in _free_pages(database, page_size):
-        offset, length = ctypes.c_int64((page - 1) * page_size), ctypes.c_int64(page_size)
+    # Neighbours go in one call, since a file system takes about as long over a small hole as a large one.
+    for _, run in groupby(enumerate(_free_pages(database, page_size)), key=lambda it: it[1] - it[0]):
+        pages = [page for _, page in run]
+        offset, length = ctypes.c_int64((pages[0] - 1) * page_size), ctypes.c_int64(len(pages) * page_size)
         if LIBC.fallocate(database, PUNCH_HOLE_AND_KEEP_SIZE, offset, length):
             return
 
@@ -38,4 +41,4 @@ def _free_pages(database: int, page_size: int) -> Iterator[int]:
     while trunk:
         page = os.pread(database, page_size, (trunk - 1) * page_size)
         trunk, leaves = struct.unpack_from(">II", page)
-        yield from struct.unpack_from(f">{leaves}I", page, 8)
+        yield from sorted(struct.unpack_from(f">{leaves}I", page, 8))
