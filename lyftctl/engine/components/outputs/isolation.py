@@ -6,6 +6,7 @@ until the event stands alone. So an outage splits nothing, and its batch keeps i
 """
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -73,6 +74,8 @@ class Isolator:
         self._failing: set[_Piece] = set()
         """The events that have failed alone since then."""
         self._answers = 0
+        self._not_before = 0.0
+        """A `Retry-After` holds for every request, whether a witness, a half or the same again."""
 
     async def deliver(self, lines: list[bytes], key: str) -> list[Failure | None]:
         """Returns once each event is accepted or blamed."""
@@ -110,15 +113,13 @@ class Isolator:
                 self._poisoned = True
                 return f"{error} ({self._failures[piece]} attempts, while it accepted other requests)"
             if self._wants_witness(piece, trial) and (witness := self._witness(piece)):
-                objection = await self._send(witness)
-                trial.heard_witness(accepted=objection is None)
-                if objection is None:
+                trial.heard_witness(accepted=await self._send(witness) is None)
+                if trial.witnesses:
                     continue
-                error = objection if isinstance(objection, Retryable) else error
             self._unanswered += 1
             # A destination that has just accepted a witness needs no long rest.
             failures = min(self._unanswered, FIRST_RUN) if trial.witnesses else self._unanswered
-            await asyncio.sleep(self._backoff.delay(failures, error.retry_after))
+            await asyncio.sleep(self._backoff.delay(failures))
         return None
 
     def _is_to_blame(self, piece: _Piece, trial: _Trial) -> bool:
@@ -158,14 +159,18 @@ class Isolator:
     async def _send(self, piece: _Piece) -> EventError | Retryable | None:
         """Returns what went wrong, if anything did."""
         is_new = bool(piece.rows) and piece != self._latest
+        if (pause := self._not_before - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
         try:
             await self._post(piece.lines, piece.key)
-        except Refused as error:
-            return error
-        except (EventError, Retryable) as error:
+        except EventError as error:
             self._failures[piece] += 1
-            if is_new and len(piece.rows) == 1 and isinstance(error, Retryable):
-                self._failing.add(piece)
+            return error
+        except Retryable as error:
+            self._not_before = time.monotonic() + (error.retry_after or 0)
+            if not isinstance(error, Refused):
+                self._failures[piece] += 1
+                self._failing.update([piece] if is_new and len(piece.rows) == 1 else [])
             return error
         self._erratic |= self._failures.pop(piece, 0) > 0
         self._answers, self._unanswered = self._answers + 1, 0

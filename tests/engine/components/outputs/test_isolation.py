@@ -1,5 +1,6 @@
 import asyncio
 import random
+import time
 from itertools import combinations, product
 
 import pytest
@@ -99,3 +100,14 @@ def test_an_outage_is_not_hidden_by_repeats_that_are_answered_from_a_cache(run):
     with pytest.raises(StillHolding):
         run(destination.send(9, 9))
     assert destination.stored == list(range(9))
+
+
+def test_a_witness_waits_for_retry_after_too(run):
+    times = []
+
+    def is_down(number, *_):
+        times.append(time.monotonic())
+        return number < 2
+
+    destination = run(Destination(is_down=is_down, outage=lambda text: Retryable(text, 0.05)).send(2))
+    assert destination.requests[2][1] == (0,) and times[2] - times[1] >= 0.05
