@@ -14,6 +14,7 @@ from botocore import exceptions, handlers
 from botocore.config import Config
 from botocore.parsers import ResponseParserError
 from botocore.session import Session
+from urllib3.exceptions import HTTPError
 
 _CREATING = threading.Lock()  # a client can be shared between threads, but a session cannot
 
@@ -37,7 +38,7 @@ def client(endpoint: str, region: str, proxy: str | None, keys: tuple[str, str, 
         status, told = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response.get("Error", {})
         code, message = told.get("Code") or str(status), told.get("Message")
         raise Failure(f"it answered {code}" + (f": {message}" if message else ""), status, code) from None
-    except (exceptions.BotoCoreError, ResponseParserError, OSError) as error:
+    except (exceptions.BotoCoreError, ResponseParserError, HTTPError, OSError) as error:
         raise Failure(str(error)) from None
 
 
