@@ -47,12 +47,16 @@ def assert_sound(project, **expected):
 
 
 def test_a_job_whose_dead_letters_fill_the_disk_goes_on_after_each_discard(project, disk):
-    project.write("in.jsonl", lines(*numbered(6000)))
+    def at_rest():
+        job = project.job("copy")
+        return job.state in ("blocked", "finished") and job
+
+    project.write("in.jsonl", lines(*(id.ljust(150) for id in numbered(6000))))
     project.copy_flow(actions=[FAILS])
     project.apply("--detach")
     rounds = 0
-    while eventually(lambda: (it := project.job("copy")).state in ("blocked", "finished") and it).cause:
-        assert "disk is full" in project.job("copy").cause
+    while cause := eventually(at_rest).cause:
+        assert "disk is full" in cause
         read, rounds = project.status().ledger.read, rounds + 1
         project.run("dead-letters", "discard", "--auto-approve")
         eventually(lambda read=read: project.status().ledger.read > read or read == 6000)
