@@ -21,6 +21,9 @@ ACCEPTED = "accepted:"
 """Followed by an output's address, the counter of the events that a person has accepted as missing."""
 DOUBT = "doubt:"
 """Begins the key of an input's mark of events that it may have missed."""
+HOW_TO_ACCEPT = (
+    f"If missing events are meant to be gone, or are kept elsewhere, run `lyftctl apply {ACCEPT_MISSING}`."
+)
 
 
 @dataclass(frozen=True)
@@ -74,13 +77,10 @@ def _confirmed(site: Site, record: Deployment, first: Discrepancy, in_use: bool)
     """A job may have committed or renamed a file as we looked, so only what two looks agree on counts."""
     before = _now(site, record)
     second = _look(before, first.thing, in_use)
-    if second.beyond is not None and _bearing(before, first.thing) != _bearing(
-        _now(site, record), first.thing
-    ):
-        return Discrepancy(first.thing)  # a job that commits there has checked its state
-    if first.beyond is not None:
-        return second
-    return replace(second, missing=min(first.missing, second.missing), damage=first.damage and second.damage)
+    missing = second.missing if first.beyond is not None else min(first.missing, second.missing)
+    if _bearing(before, first.thing) != _bearing(_now(site, record), first.thing):
+        return Discrepancy(first.thing, missing=missing)  # a job commits only to a place that is in order
+    return replace(second, missing=missing, damage=first.damage and second.damage)
 
 
 def _now(site: Site, record: Deployment) -> Site:
@@ -95,8 +95,8 @@ def _bearing(site: Site, thing: Owned) -> object:
 
 
 def advice(found: list[Discrepancy]) -> list[str]:
-    accept = f"If the missing events are meant to be gone, or are safe elsewhere, run `lyftctl apply {ACCEPT_MISSING}`."
-    return [WAY_ON] * any(it.beyond is not None for it in found) + [accept] * any(it.missing for it in found)
+    older, missing = any(it.beyond is not None for it in found), any(it.missing for it in found)
+    return [WAY_ON] * older + [HOW_TO_ACCEPT] * missing
 
 
 def doubts(progress: Progress) -> list[tuple[str, str]]:

@@ -122,3 +122,21 @@ def test_without_the_sdk_it_says_how_to_install_it(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "mcp", None)
     assert main(["mcp"]) == 1
     assert ".[mcp]" in capsys.readouterr().err
+
+
+@pytest.mark.anyio
+async def test_missing_output_is_accepted_only_by_a_plan_that_says_so(project):
+    project.write("in.jsonl", lines("e1"))
+    text = project.copy_flow().read_text()
+    async with connected(project, "--allow-write") as it:
+        await it.call("apply", digest=(await it.planned(text=text))["digest"])
+        (project / "out/events.jsonl").rename(copy := project / "out/events.jsonl.1")
+        await it.call("apply", digest=(await it.call("plan", name="flow"))["digest"])
+        copy.unlink()
+        await it.call("verify")
+        assert not (await it.client.call_tool("verify", {"strict": True})).structured_content["ok"]
+        project.append("in.jsonl", lines("e2"))
+        project.run("start", "--foreground")
+        (project / "out/events.jsonl").unlink()
+        assert not (await it.client.call_tool("verify", {})).structured_content["ok"]
+        await it.call("apply", digest=(await it.call("plan", name="flow", accept_missing=True))["digest"])

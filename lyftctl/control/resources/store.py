@@ -10,7 +10,6 @@ from lyftctl.engine.storage import segment_signs, segments
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.edge import waiting_events
 from lyftctl.engine.storage.endpoints import Holding, Site
-from lyftctl.engine.storage.output_file import read_lines
 from lyftctl.engine.storage.segment_signs import CLAIMED
 from lyftctl.engine.storage.segments import NEWEST, STORED, Segment
 from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
@@ -69,13 +68,13 @@ class Store(_Segments):
         for segment in self._committed(site, thing):
             with suppress(FileNotFoundError):  # another program may take it as we look
                 if not segment.is_intact():
-                    faults.append(f"{thing.address}/{segment.path.name} is not what was written")
+                    faults.append(f"{thing.address}/{segment.name} is not what was written")
                 found.append(segment)
 
         def lines() -> Iterator[bytes]:
             for segment in found:
-                with suppress(FileNotFoundError):
-                    yield from read_lines(segment.path)
+                with suppress(FileNotFoundError), segment.open() as file:
+                    yield from file
 
         held = sum(it.events for it in found)
         missing = max(0, _stored(site, thing) - held)
@@ -102,10 +101,9 @@ class Store(_Segments):
         newest = max(site.progress.marks(DEPLOYMENT, f"{NEWEST}{thing.address}:", int).values(), default=None)
         found, left = [], _stored(site, thing)
         for segment in segments.published(self.path(site, thing), site.run_id, site.progress):
-            with suppress(FileNotFoundError):
-                if left > 0 and (newest is None or segment.tick <= newest) and segment.path.stat().st_size:
-                    found.append(segment)
-                    left -= segment.events
+            if left > 0 and (newest is None or segment.tick <= newest) and segment.is_there():
+                found.append(segment)
+                left -= segment.events
         return found
 
 

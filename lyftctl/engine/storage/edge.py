@@ -41,7 +41,7 @@ class Cursor(Struct, frozen=True):
 def waiting_events(folder: Path, run_id: str, progress: Progress, step: str) -> int:
     cursors = progress.marks(step, SEGMENT, Cursor)
     segments = published(folder, run_id, progress)
-    return sum(it.events - cursors.get(it.path.name, Cursor()).events for it in segments)
+    return sum(it.events - cursors.get(it.name, Cursor()).events for it in segments)
 
 
 class EdgeSink(SegmentSink):
@@ -215,7 +215,7 @@ class EdgeSource(SegmentSource):
         return self._context.base / self._name
 
     def _segments(self) -> dict[str, int]:
-        return {it.path.name: it.events for it in published(self._folder, self._context.run_id)}
+        return {it.name: it.events for it in published(self._folder, self._context.run_id)}
 
     def _open(self, name: str) -> Content:
         return Content(self._folder / name)

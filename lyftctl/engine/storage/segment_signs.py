@@ -1,6 +1,8 @@
 """The signs in a store or an edge. Each job that publishes or deletes segments there keeps one."""
 
 import errno
+import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +16,10 @@ CLAIMED = "claimed:"
 
 
 def signs_in(folder: Path, run_id: str) -> list[Path]:
-    return list(folder.glob(f".{run_id}-*{SUFFIX}"))
+    with suppress(FileNotFoundError, NotADirectoryError):
+        names = (name for name in os.listdir(folder) if name.endswith(SUFFIX))
+        return [folder / name for name in names if name.startswith(f".{run_id}-")]
+    return []
 
 
 def claim_of(folder: Path, run_id: str) -> SignFile:

@@ -1,12 +1,14 @@
 """A store: a folder of immutable segments, each staged, named in the checkpoint, then published."""
 
 import hashlib
+import io
 import os
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from xxhash import xxh3_64
 
@@ -28,39 +30,70 @@ NEWEST = "newest:"
 NAME = re.compile(r"(?P<run>\w+)-(?P<tick>\d{20})-(?P<events>\d+)-(?P<digest>[0-9a-f]{16})\.(?:jsonl|seg)")
 """The name says what a segment should hold, so the checkpoint need not list them."""
 
+Found = TypeVar("Found")
 
-@dataclass(frozen=True)
-class Segment:
-    path: Path
+
+class Segment(NamedTuple):
+    """It holds names, not paths, since status lists every segment of a store."""
+
+    folder: Path
+    name: str
     events: int
     digest: str
     tick: int
+    staged: str | None = None
+    """The name that it has until it is published, which may happen at any moment."""
+
+    def _at_its_place(self, look: Callable[[str], Found]) -> Found:
+        if self.staged:
+            with suppress(FileNotFoundError):
+                return look(f"{self.folder}/{self.staged}")
+        return look(f"{self.folder}/{self.name}")
+
+    def is_there(self) -> bool:
+        """One that has been emptied is as good as gone."""
+        try:
+            return self._at_its_place(os.stat).st_size > 0
+        except FileNotFoundError:
+            return False
+
+    def open(self) -> io.BufferedReader:
+        return self._at_its_place(lambda path: Path(path).open("rb"))
 
     def is_intact(self) -> bool:
-        with self.path.open("rb") as file:
+        with self.open() as file:
             return hashlib.file_digest(file, xxh3_64).hexdigest() == self.digest
+
+
+def _own_names(folder: Path, run_id: str) -> list[str]:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        prefixes = (f"{run_id}-", f".{run_id}-")
+        return [name for name in os.listdir(folder) if name.startswith(prefixes)]
+    return []
 
 
 def own_files(folder: Path, run_id: str) -> list[Path]:
     """Everything in the folder that this run wrote, published or not."""
-    with suppress(FileNotFoundError, NotADirectoryError):
-        names = os.listdir(folder)
-        return [folder / name for name in sorted(names) if name.lstrip(".").startswith(f"{run_id}-")]
-    return []
+    return [folder / name for name in sorted(_own_names(folder, run_id))]
 
 
 def published(folder: Path, run_id: str, progress: Progress | None = None) -> list[Segment]:
-    """Oldest first. Given the progress, also those that a crash left committed but not yet renamed."""
+    """Oldest first. Given the progress, also those that are committed but not yet renamed."""
     marks = (progress.marks(step, STAGED, tuple[str, str]) for step in progress.saved) if progress else ()
-    final = dict(names for by_job in marks for names in by_job.values())
-    named = sorted((final.get(path.name, path.name), path) for path in own_files(folder, run_id))
-    matches = ((path, NAME.fullmatch(name)) for name, path in named)
-    return [Segment(path, int(it["events"]), it["digest"], int(it["tick"])) for path, it in matches if it]
+    latest = (names for by_job in marks for names in by_job.values())
+    # These are looked for by name, since a listing may show neither name of a file that is being renamed.
+    staged = {final: name for name, final in latest if (folder / name).exists() or (folder / final).exists()}
+    matches = filter(None, map(NAME.fullmatch, sorted({*staged, *_own_names(folder, run_id)})))
+    return [
+        Segment(folder, it[0], int(it["events"]), it["digest"], int(it["tick"]), staged.get(it[0]))
+        for it in matches
+    ]
 
 
 def unknown_events(site: Site, name: str) -> int:
-    """How many more events a store's segments hold than the progress has put there."""
-    held = sum(it.events for it in published(site.base / name, site.run_id, site.progress))
+    """How many more events a store's published segments hold than the progress has put there."""
+    matches = map(NAME.fullmatch, _own_names(site.base / name, site.run_id))
+    held = sum(int(it["events"]) for it in matches if it)
     return max(0, held - site.progress.count(DEPLOYMENT, STORED + name))
 
 

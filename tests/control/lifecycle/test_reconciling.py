@@ -6,7 +6,9 @@ import shutil
 import pytest
 
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
+from tests.support.cluster import free_ports
 from tests.support.project import edge, eventually, files, lines, numbered, to_file
+from tests.support.senders import post
 
 LIVE = "out/events.jsonl"
 OUTPUTS = {
@@ -82,6 +84,23 @@ def test_a_state_that_is_one_commit_old_cuts_nothing_and_can_take_over(project, 
     assert "take over 3 events" in project.run("journal").text
     project.destroy()
     assert not (project / "out").exists()
+
+
+def test_events_that_were_acknowledged_since_a_backup_are_kept_and_not_repeated(project):
+    (port,), ids = free_ports(1), numbered(5001)
+    project.copy_flow({"http-server": {"address": f"127.0.0.1:{port}"}}, expect={"id": "id"})
+    project.apply()
+    assert post(port, lines(*ids[:1000])).status == 200
+    back_up(project)
+    assert post(port, lines(*ids[1000:5000])).status == 200
+    restore(project)
+    project.run("start")
+    assert "older than its output" in project.wait_for("copy", "blocked").cause
+    assert "has had 4,000 events" in " ".join(project.run("plan", "--detailed-exitcode", code=2).text.split())
+    project.apply("--allow-reprocess")
+    assert post(port, lines(ids[-1])).status == 200
+    assert project.ids() == ids
+    assert_green(project)
 
 
 def test_an_older_state_goes_on_in_a_file_that_was_begun_since(project):
