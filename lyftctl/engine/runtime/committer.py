@@ -23,7 +23,7 @@ from lyftctl.model.errors import JobBlocked, JobFailed
 
 STOP_GRACE_SECONDS = 2
 REPORT_SECONDS = 0.25
-SHORTEST_NAP, LONGEST_NAP = 0.005, 0.2
+SHORTEST_NAP, BUSY_NAP, LONGEST_NAP = 0.005, 0.025, 0.2
 OVERDUE_SECONDS = 0.6
 """A chunk of several pieces that holds up the output for this long is taken apart."""
 
@@ -126,7 +126,8 @@ class Committer:
                     return True
                 self._idle()
             self._tell_status()
-            nap = SHORTEST_NAP if fed or unsettled else min(nap * 1.5, LONGEST_NAP)
+            longest = LONGEST_NAP if not unsettled else BUSY_NAP if self._flights else SHORTEST_NAP
+            nap = SHORTEST_NAP if fed else min(nap * 1.5, longest)
             self._pool.wait(0 if fed and self._has_room() else nap, self._intake.descriptors)
         return False
 

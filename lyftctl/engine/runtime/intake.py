@@ -25,7 +25,7 @@ SECONDS_PER_CHUNK_OF_PIECES = 0.2
 """Well short of the time after which the committer takes such a chunk apart."""
 FIRST_PIECE = 512
 PIECES_PER_CHUNK = 32
-MOST_RECORDS_PER_PIECE = 128
+LEAST_RECORDS_PER_PIECE, MOST_RECORDS_PER_PIECE = 32, 128
 """A script must get through a whole piece between two commits, however dear its events turn out to be."""
 
 
@@ -121,7 +121,7 @@ class Intake:
     def give_back(self, pieces: list[Taken], slow: int) -> None:
         """They will be given again, and the first `slow` of them one by one."""
         self._ahead.extendleft(reversed(pieces))
-        self._alone, self._budget = slow, self._piece
+        self._alone, self._budget = slow, min(self._budget, self._piece)
 
     def _add_pieces(self, first: Taken) -> list[Taken]:
         pieces, room = [first], self._budget
@@ -176,10 +176,11 @@ class Intake:
             aim = SECONDS_PER_CHUNK_OF_PIECES if self._piece else aim
             timely = int(size * aim / max(seconds, 1e-6))
             if self._piece:
-                largest = MOST_RECORDS_PER_PIECE * size // count_lines(chunk)
-                self._piece = max(1, min(timely // PIECES_PER_CHUNK, largest))
+                record = ceil(size / count_lines(chunk))
+                records = max(timely // record // PIECES_PER_CHUNK, LEAST_RECORDS_PER_PIECE)
+                self._piece = record * min(records, MOST_RECORDS_PER_PIECE)
             fitting = min(timely, max(self._budget, size * 8))
             if self._slots:  # whole rounds, and enough to fill every slot however slow the service is
-                one_round = self._slots * ceil(size / max(1, chunk.data.count(b"\n")))
+                one_round = self._slots * ceil(size / count_lines(chunk))
                 fitting = one_round * max(fitting // one_round, LEAST_CALLS_PER_SLOT)
             self._budget = max(1, min(fitting, LARGEST_CHUNK))

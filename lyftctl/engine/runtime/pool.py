@@ -88,6 +88,7 @@ class Pool:
         self._size = setup.job.workers or min(MOST_WORKERS, machine.processors())
         self._may_sleep = any(it.has_side_effects() for step in setup.job.steps for it in components_of(step))
         self._processes: list[_Process] = []
+        self._watched_at = 0.0
         self.capacity = self._size * SLOTS_PER_WORKER
 
     def submit(self, ticket: Ticket) -> None:
@@ -104,11 +105,9 @@ class Pool:
         for descriptor, _ in poll.poll(seconds * 1000):
             if descriptor in by_channel:
                 self._receive(by_channel[descriptor])
-        for process in list(filter(self._is_stuck, self._processes)):
-            self._log("warning", f"worker {process.pid} is stopped or hung, so it is replaced")
-            self._processes.remove(process)
-            process.end()
-            self._resubmit(process)
+        if time.monotonic() - self._watched_at > limits.WATCH_SECONDS:
+            self._watched_at = time.monotonic()
+            self._replace_stuck()
 
     def is_in_a_stage(self, ticket: Ticket) -> bool:
         """As opposed to waiting for a worker to start, which would have to be done again."""
@@ -133,6 +132,13 @@ class Pool:
     def close(self) -> None:
         while self._processes:
             self._processes.pop().end()
+
+    def _replace_stuck(self) -> None:
+        for process in list(filter(self._is_stuck, self._processes)):
+            self._log("warning", f"worker {process.pid} is stopped or hung, so it is replaced")
+            self._processes.remove(process)
+            process.end()
+            self._resubmit(process)
 
     def _is_stuck(self, process: _Process) -> bool:
         """One that computes is ended by its own limits, and one that calls out by the call's timeout."""

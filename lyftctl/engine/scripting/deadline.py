@@ -3,10 +3,8 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from time import monotonic
+from functools import partial
 from typing import Any
-
-SLACK_SECONDS = 0.1
 
 
 @contextmanager
@@ -31,21 +29,10 @@ def deadline(milliseconds: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def cpu_backstop(seconds: float) -> Iterator[Callable[[], None]]:
-    """Ends the process with SIGPROF if it computes for longer. Gives a function that starts the time anew.
-
-    That function is cheap enough for every event, since it winds the timer only a few times a second.
-    """
-    wound_at = 0.0
-
-    def wind() -> None:
-        nonlocal wound_at
-        if (now := monotonic()) - wound_at > SLACK_SECONDS:
-            wound_at = now
-            signal.setitimer(signal.ITIMER_PROF, seconds + SLACK_SECONDS)
-
+def cpu_backstop(seconds: float) -> Iterator[Callable[[], object]]:
+    """Ends the process with SIGPROF if it computes for longer. Gives a function that starts the time anew."""
     try:
-        yield wind
+        yield partial(signal.setitimer, signal.ITIMER_PROF, seconds)
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
 

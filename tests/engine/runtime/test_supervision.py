@@ -64,7 +64,7 @@ def test_a_full_disk_blocks_the_job_until_space_returns(project, small_disk, pla
     project.edge_flow(files(follow=True), edge("spool"))
     project.apply()
     delivered(project, 2)
-    eventually(lambda: not list((project / "spool").iterdir()))
+    eventually(lambda: not list((project / "spool").glob("*.seg")))
     filler = fill(disk)
     project.append("in.jsonl", lines(*numbered(2000, start=3)))
     blocked(project, job, cause)

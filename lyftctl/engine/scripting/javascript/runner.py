@@ -2,14 +2,13 @@
 
 import signal
 from collections import Counter
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
 
 from lyftctl.engine.pipeline.batch import Batch, Outcome, attempt
-from lyftctl.engine.pipeline.whereabouts import announced
+from lyftctl.engine.pipeline.whereabouts import SLACK_SECONDS, announced
 from lyftctl.engine.scripting.deadline import cpu_backstop, deadline
 from lyftctl.engine.scripting.javascript.host import Host
 from lyftctl.engine.scripting.javascript.runtime import OutOfMemory, Runtime, Script
@@ -47,22 +46,15 @@ class Runner:
         if filled != self._filled:  # a secret has been rotated
             self._filled, self._reused = filled, None
         if self._timeout_ms is None:
-            with cpu_backstop(limits.JAVA_SCRIPT_SECONDS) as wind:
-                return attempt(partial(self._run, wind), announced(batch))
-        with deadline(self._timeout_ms):  # winding it again is far cheaper than a new one for each event
-            rewind = partial(signal.setitimer, signal.ITIMER_REAL, self._timeout_ms / 1000)
-            return attempt(partial(self._run, rewind), announced(batch))
+            with cpu_backstop(limits.JAVA_SCRIPT_SECONDS + SLACK_SECONDS) as wind:
+                return attempt(self._run, announced(batch, wind))
+        with deadline(self._timeout_ms):
+            return attempt(self._run, announced(batch))
 
-    def _run(self, wind_timer: Callable[[], object], event: Event) -> Outcome:
-        if self._reused:
-            try:
-                return self._run_once(wind_timer, event)
-            except OutOfMemory:
-                pass  # what earlier events left in its globals may be to blame, so try a new runtime
-        return self._run_once(wind_timer, event)
-
-    def _run_once(self, wind_timer: Callable[[], object], event: Event) -> Outcome:
-        wind_timer()
+    def _run(self, event: Event) -> Outcome:
+        if self._timeout_ms:  # winds the batch's deadline again, which is far cheaper than a new one
+            signal.setitimer(signal.ITIMER_REAL, self._timeout_ms / 1000)
+        used = self._reused is not None
         try:
             runtime = self._reused or self._start()
             same, result = runtime.run(event)
@@ -71,14 +63,19 @@ class Runner:
             else:
                 outcome = _events(result)
         except (EventError, RecursionError) as error:
-            if isinstance(error, OutOfMemory):
-                self._reused = None
             if self._store:
                 self._store.roll_back()
-            raise
-        if self._store:
-            self._store.keep()
-        return outcome
+            if not isinstance(error, OutOfMemory):
+                raise
+            self._reused = None
+            if not used:
+                raise
+        else:
+            if self._store:
+                self._store.keep()
+            return outcome
+        del runtime  # what earlier events left in its globals may be to blame, so try a new one
+        return self._run(event)
 
     def _start(self) -> Runtime:
         runtime = Runtime(self._script, self._host, self._filled)
