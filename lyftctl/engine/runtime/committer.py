@@ -177,7 +177,7 @@ class Committer:
     def _take_apart(self) -> None:
         """Events have become dearer than the chunks in flight were sized for, so do them in small ones.
 
-        No call or batch is cut short: a job that has any has one worker, which is on the first flight.
+        Batches to send are launched again. A job that has any has one worker, so none has been answered.
         """
         self._pool.close()
         flights, self._flights = self._flights, deque()

@@ -1,3 +1,4 @@
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -28,6 +29,15 @@ def test_the_log_tells_once_of_a_hold_up_and_of_its_end(project):
         process.resume()
     eventually(lambda: GOING_ON in project.run("logs", "--job", "read").text)
     assert project.run("logs", "--job", "read").text.count("blocked: the edge to step write is full") == 1
+
+
+def test_the_log_tells_of_input_that_cannot_be_read(project):
+    project.write("logs/a.jsonl", lines("e1"))
+    os.utime(project.write("logs/b.zip", b"PK\x03\x04" + bytes(100)), (1, 1))  # or it may still be written
+    project.copy_flow(files("logs/*", follow=True))
+    project.apply(code=None)
+    (fault,) = eventually(lambda: project.job("copy").faults)
+    assert project.run("logs").text.count(fault) == 1
 
 
 def test_a_cause_that_comes_and_goes_for_an_hour_takes_a_few_lines(clock):
