@@ -11,6 +11,7 @@ from lyftctl.clients.s3 import Bucket
 from lyftctl.control.cluster import specs
 from lyftctl.control.resources.process import DIED
 from lyftctl.engine.components.registry import TRANSPORTS, components_of
+from lyftctl.engine.runtime.heartbeat import vouched
 from lyftctl.engine.runtime.job_files import Orders, Report, parse_entry
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.edge import FINISHED
@@ -150,7 +151,13 @@ class NomadJob:
 
     def _report(self, allocation: Json) -> Report:
         try:
-            return msgspec.json.decode(self._file(allocation, "status") or b"", type=Report)
+            report = msgspec.json.decode(self._file(allocation, "status") or b"", type=Report)
+            if allocation["ClientStatus"] != "running":
+                return report
+            # The heartbeat is by the node's clock, which may differ from ours.
+            node = self.nomad.get("client/stats", node_id=allocation["NodeID"]) or {}
+            now = node.get("Timestamp", 0) / specs.SECOND or time.time()
+            return vouched(report, self._file(allocation, "heartbeat"), now)
         except msgspec.DecodeError:  # not written yet, or caught in the middle of a write
             return Report("starting")
         except LyftError as error:

@@ -2,6 +2,7 @@ import json
 import shutil
 import signal
 
+import psutil
 import pytest
 import yaml
 
@@ -11,6 +12,7 @@ from lyftctl.clients.s3 import Bucket
 from lyftctl.control.cluster import specs
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.remote_checkpoints import LEASE, Fenced, Holder, Lease, RemoteCheckpoints, create
+from lyftctl.model import limits
 from lyftctl.model.manifest import Placement
 from tests.support.cluster import ACCESS_KEY, SECRET_KEY
 from tests.support.project import REPOSITORY, edge, eventually, files, kill, lines, numbered, to_file
@@ -70,6 +72,20 @@ def test_the_split_router_gives_the_same_and_destroy_touches_nothing_else(cluste
     assert len(s3.keys("incoming")) == 2
     api.put(f"var/{specs.variable_path(specs.prefix(run_id))}planted", {"Items": {"a": "b"}})
     assert "planted" in cluster.run("audit", code=3).text
+
+
+def test_a_job_whose_processes_are_stopped_is_unhealthy_and_can_be_destroyed(cluster, nomad, monkeypatch):
+    monkeypatch.setattr(limits, "SILENT_SECONDS", 2)  # for `cluster.status`, which runs in this process
+    cluster.write("in.jsonl", lines("e1"))
+    cluster.workflow({"copy": {"group": "a1", "input": files(follow=True), "output": "discard"}})
+    cluster.apply()
+    run_id = eventually(lambda: (status := cluster.status()).healthy and status.run_id)
+    for process in psutil.process_iter(["environ"]):
+        if (process.info["environ"] or {}).get("LYFTCTL_RUN_ID") == run_id:
+            kill(process.pid, signal.SIGSTOP)
+    eventually(lambda: "does not answer" in str(cluster.job("copy").cause))
+    assert not cluster.status().healthy
+    cluster.destroy()
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
