@@ -18,7 +18,7 @@ from lyftctl.model.text import plural
 def state_checks(site: Site, found: list[Discrepancy]) -> Iterator[Check]:
     for it in found:
         if it.beyond is not None or it.thing.kind in EDGE_KINDS:
-            yield Check("state", "failed", "; ".join(it.faults()))
+            yield Check("edge" if it.beyond is None else "state", "failed", "; ".join(it.faults()))
     for step in site.progress.counts:
         if taken := site.progress.count(step, TAKEN_OVER):
             why = f"{plural(taken, 'event')} taken over by an older state, which may be repeated"

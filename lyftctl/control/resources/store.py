@@ -14,6 +14,7 @@ from lyftctl.engine.storage.segment_signs import CLAIMED
 from lyftctl.engine.storage.segments import NEWEST, STORED, Segment
 from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
 from lyftctl.model.manifest import Owned
+from lyftctl.model.text import plural
 
 
 class _Segments(Resource):
@@ -54,10 +55,18 @@ class Edge(_Segments):
         """Its writers count the events that they put in, and its reader those that it took out."""
         return max(segment_signs.ahead(site, thing.address).values(), default=None)
 
+    def damage(self, site: Site, thing: Owned) -> str | None:
+        lost = -self._surplus(site, thing)
+        return f"the edge {thing.address} has lost {plural(lost, 'waiting event')}" if lost > 0 else None
+
+    def _surplus(self, site: Site, thing: Owned) -> int:
+        """How many more events wait in it than the ledger has pending."""
+        waiting = waiting_events(self.path(site, thing), site.run_id, site.progress, thing.step)
+        return waiting - in_edge(site.progress.counts.get(thing.step, {}))
+
     def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
         commit.counts.update(segment_signs.ahead(site, thing.address))
-        waiting = waiting_events(self.path(site, thing), site.run_id, site.progress, thing.step)
-        more = waiting - in_edge(site.progress.counts.get(thing.step, {}))
+        more = self._surplus(site, thing)
         for counter in (QUEUED, TAKEN_OVER) if more > 0 else (DEQUEUED, PASSED_ON):
             commit.counts[thing.step, counter] += abs(more)
 

@@ -11,7 +11,6 @@ from lyftctl.engine.storage.content import UNREADABLE
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.engine.storage.output_copies import DEPARTED
 from lyftctl.engine.storage.output_file import GONE, FileMark, hash_of, read_lines
-from lyftctl.model.text import plural
 
 
 def missing(site: Site, name: str, mark: FileMark) -> int:
@@ -63,16 +62,17 @@ def _in_copy(base: Path, name: str, mark: FileMark, copies: list[Path]) -> Holdi
 def _departed(site: Site, name: str) -> Iterator[Holding]:
     """The ledger has these as rotated away. Those that can still be checked no longer count so."""
     marks = site.progress.mark(DEPLOYMENT, DEPARTED + name, list[FileMark])
-    beside = output_copies.Candidates(site.base / name) if marks else None
-    for mark in marks or ():
-        assert beside
+    if not marks:
+        return
+    beside = output_copies.Candidates(site.base / name)
+    for mark in marks:
         copies = beside.like(mark)
         if found := _in_copy(site.base, name, mark, copies):
             found.away = -mark.events
             if mark.writing and all(output_copies.has_more_than(it, mark) for it in copies):
                 found.faults.append(
-                    f"{_shown(name, site.base, copies[0])} ends with lines that a crash left uncommitted, "
-                    f"and that were written again; cut it to {plural(mark.length, 'byte')} of content"
+                    f"{_shown(name, site.base, copies[0])} ends with lines that the state never committed, "
+                    "and that may have been written again; check them, then move the file elsewhere"
                 )
             yield found
 

@@ -64,7 +64,8 @@ class Owner(Struct, frozen=True):
     def refusal(self, address: str) -> str:
         return (
             f"{address} belongs to a deployment of another state ({self.folder} on {self.host}); "
-            "give each its own path, or destroy that one first"
+            "give each its own path, or destroy that one first. "
+            "If that state is gone for good, remove the hidden file there that names it"
         )
 
 

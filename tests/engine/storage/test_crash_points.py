@@ -13,7 +13,7 @@ IN_CODE = {
     for path in (REPOSITORY / "lyftctl").rglob("*.py")
     for call in re.findall(r'crash_points\((".*)', path.read_text())
     for name in re.findall(r'"([\w-]+)"', call)
-} - {"upgrade"}  # only a state of an earlier format reaches that one
+} - {"upgrade", "write-off"}  # these need a state of an earlier format, or a dead letter
 JOURNALLED = {"record-serial", "start-job", "stop-job"} | {
     f"{verb}-{kind}" for verb in ("create", "remove") for kind in ("checkpoints", "folder", "file")
 }

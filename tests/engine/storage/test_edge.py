@@ -47,6 +47,7 @@ def test_a_damaged_header_costs_one_block_and_every_event_is_accounted_for(proje
 def test_a_deleted_segment_fails_verify(project):
     queued(project, numbered(3)).unlink()
     assert "the ledger has 3 pending" in project.run("verify", code=3).text
+    assert project.status().faults == ["the edge out/spool has lost 3 waiting events"]
 
 
 def test_other_users_cannot_read_what_waits_in_an_edge(project):
