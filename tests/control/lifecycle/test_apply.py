@@ -187,13 +187,17 @@ def test_print_reaches_the_terminal_and_echo_sends_each_line_once(project):
 
 def test_a_full_edge_holds_its_writer_back(project):
     stuck(project, transport=edge(**{"max-bytes": 1000}))
-    project.append("in.jsonl", lines(*numbered(200_000, start=4)))
+    project.append("in.jsonl", lines(*numbered(200, start=4)))
+    project.run("start", "flow")
+    eventually(lambda: project.status().ledger.read == 204)  # the cap is looked at between commits
+    project.run("stop", "flow")
+    project.append("in.jsonl", lines("e204"))
     project.run("start", "flow")
     assert "the edge to step write is full" in project.wait_for("read", "blocked").cause
-    assert project.status().ledger.read < 200_000
+    assert project.status().ledger.read == 204
     mend(project)
     project.apply()
-    assert project.ids() == numbered(200_004, start=0)
+    assert project.ids() == numbered(205, start=0)
 
 
 def test_the_finite_jobs_are_verified_while_endless_ones_run_on(project):
