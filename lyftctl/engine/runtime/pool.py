@@ -153,7 +153,7 @@ class Pool:
             done = process.channel.recv(SLOTS_PER_WORKER)
         for _ in done:
             index, ticket = process.tickets.popleft()
-            ticket.reply = process.slots[index].get(Reply).unpacked()
+            ticket.reply = process.slots[index].take(Reply).unpacked()
             self._setup.state.update(ticket.reply.result.state)
         if not done:
             self._replace(process)

@@ -15,7 +15,7 @@ from lyftctl.engine.storage.disk import LIBC, write_all
 from lyftctl.model.limits import MIB
 from lyftctl.model.text import size
 
-RESIDENT_BYTES = 4 * MIB
+MAPPED_BYTES = 2 * MIB
 PULSE_BYTES = 8192
 _MFD_CLOEXEC = 1
 
@@ -29,11 +29,12 @@ class TooLarge(Exception):
 class Slot:
     """Holds a task, and then its reply. Through a pipe, big messages could deadlock.
 
-    It is a file in memory, so that room for the largest message takes no address space.
+    A message of the usual size is mapped, which saves a copy. A larger one goes into a file in memory, so
+    that room for the largest takes no address space.
     """
 
     def __init__(self, room: int) -> None:
-        self._room = room
+        self._room, self._memory = room, mmap.mmap(-1, 8 + MAPPED_BYTES)
         self.descriptor: int = LIBC.memfd_create(b"lyftctl-slot", _MFD_CLOEXEC)
         if self.descriptor < 0:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -42,15 +43,19 @@ class Slot:
         data = msgspec.msgpack.encode(message)
         if 8 + len(data) > self._room:
             raise TooLarge(f"more than {size(self._room)}")
-        os.lseek(self.descriptor, 0, os.SEEK_SET)
-        write_all(self.descriptor, len(data).to_bytes(8))
-        write_all(self.descriptor, data)
+        self._memory[:8] = len(data).to_bytes(8)
+        if len(data) <= MAPPED_BYTES:
+            self._memory[8 : 8 + len(data)] = data
+        else:
+            os.lseek(self.descriptor, 0, os.SEEK_SET)
+            write_all(self.descriptor, data)
 
-    def get(self, shape: type[Message]) -> Message:
-        length = int.from_bytes(os.pread(self.descriptor, 8, 0))
-        data = os.pread(self.descriptor, length, 8)
-        if length > RESIDENT_BYTES:
-            os.ftruncate(self.descriptor, RESIDENT_BYTES)
+    def take(self, shape: type[Message]) -> Message:
+        length = int.from_bytes(self._memory[:8])
+        if length <= MAPPED_BYTES:
+            return msgspec.msgpack.decode(memoryview(self._memory)[8 : 8 + length], type=shape)
+        data = os.pread(self.descriptor, length, 0)
+        os.ftruncate(self.descriptor, 0)
         return msgspec.msgpack.decode(data, type=shape)
 
     def close(self) -> None:

@@ -107,7 +107,7 @@ class Worker:
         return 0
 
     def _answer(self, slot: Slot) -> None:
-        task = slot.get(Task)
+        task = slot.take(Task)
         try:
             slot.put(self._run(task).packed())
         except TooLarge as error:

@@ -1,4 +1,4 @@
-import os
+import gzip
 from types import SimpleNamespace
 
 import pytest
@@ -33,7 +33,7 @@ def test_the_log_tells_once_of_a_hold_up_and_of_its_end(project):
 
 def test_the_log_tells_of_input_that_cannot_be_read(project):
     project.write("logs/a.jsonl", lines("e1"))
-    os.utime(project.write("logs/b.zip", b"PK\x03\x04" + bytes(100)), (1, 1))  # or it may still be written
+    project.write("logs/b.gz", gzip.compress(lines(*numbered(9000, start=2)).encode())[:-8] + bytes(8))
     project.copy_flow(files("logs/*", follow=True))
     project.apply(code=None)
     (fault,) = eventually(lambda: project.job("copy").faults)

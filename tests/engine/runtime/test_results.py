@@ -41,6 +41,13 @@ def test_one_record_that_overfills_a_slot_fails_the_job_by_its_line(project, mon
     assert project.ids() == ["e1", "e2"]
 
 
+def test_chunks_and_results_too_large_to_map_get_through(project):
+    ids = [id.ljust(3_000_000, "x") for id in numbered(6)]
+    project.write("in.jsonl", lines(*ids, "e7"))
+    run_job(project, [{"add": {"output-fields": {"a": "b"}}}])
+    assert project.ids() == [*ids, "e7"]
+
+
 def test_a_dead_letter_holds_an_integer_of_any_size(project):
     project.write("in.jsonl", f'{{"n":{2**70}}}\n')
     (letter,) = run_job(project, [{"add": {"output-fields": {"a": "${absent}"}}}])
