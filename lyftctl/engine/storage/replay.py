@@ -23,6 +23,8 @@ from lyftctl.model.manifest import StepSpec
 REPLAY = "replay:"
 """Followed by a token, so that finishing one request never removes a later one."""
 LOOK_SECONDS = 0.5
+FIRST_LETTERS, GROWTH = 32, 4
+"""Removing letters takes a journal of their size. So commits start small, to get through on a full disk."""
 NO_LINE = "(?!)"
 """As a start pattern, it keeps all of a record's lines together."""
 
@@ -102,6 +104,8 @@ class Replay(Source):
         self._next: DeadLetter | None = None
         self._all_taken = False
         self._look_at = 0.0
+        self._allowance = FIRST_LETTERS
+        """How many more letters it may take before a commit."""
 
     def take(self, budget: int) -> Taken | None:
         if not self._serving and time.monotonic() >= self._look_at:
@@ -109,7 +113,7 @@ class Replay(Source):
         if not self._serving or self._all_taken:
             return None
         if self._next:
-            return self._gather(self._next.record, budget)
+            return self._gather(self._next.record, budget) if self._allowance else None
         self._all_taken = True
         return Taken(None, Commit({self._serving: None}))
 
@@ -121,6 +125,7 @@ class Replay(Source):
         return not self._serving
 
     def committed(self, commit: Commit) -> None:
+        self._allowance += GROWTH * len(commit.resolved)
         if self._serving in commit.marks:
             self._serving, self._look_at = None, 0.0
 
@@ -131,7 +136,9 @@ class Replay(Source):
         self._look_at = time.monotonic() + LOOK_SECONDS
         if requests := checkpoints.marks(self._steps, REPLAY, Request):
             (step, key), request = requests.popitem()
-            letters = takewhile(lambda it: it.id <= request.last, checkpoints.dead_letters(step))
+            letters = takewhile(
+                lambda it: it.id <= request.last, checkpoints.dead_letters(step, ids=request.ids)
+            )
             self._letters = filter(request.covers, letters)
             self._serving, self._next, self._all_taken = (step, key), next(self._letters, None), False
             self._parser = _Parser(self._steps[step])
@@ -142,7 +149,7 @@ class Replay(Source):
         maker = maker_in(self._steps[step], first.made_by)
         chunk = Chunk(step, _stream(first), counter=REPLAYED, limit=sys.maxsize, made_by=maker)
         chunk.lines = []
-        while self._next and size < budget:
+        while self._next and self._allowance and size < budget:
             record = self._next.record
             if (_stream(record), record.made_by) != (chunk.origin, first.made_by):
                 break
@@ -159,6 +166,7 @@ class Replay(Source):
             else:
                 changes.counts.update([(step, REPLAYED), (step, DROPPED)])
             changes.resolved.append(self._next.id)
+            self._allowance -= 1
             self._next = next(self._letters, None)
         return Taken(replace(chunk, data=bytes(data)), changes)
 

@@ -89,6 +89,18 @@ def test_discard_gives_space_back_on_a_disk_with_no_free_byte_also_through_a_kil
     assert "remove dead-letters (1 event)" in project.run("journal").text
 
 
+def test_a_replay_goes_through_on_a_full_disk_and_gives_its_space_back(project, disk):
+    project.write("in.jsonl", lines(*numbered(2500)))
+    project.copy_flow(actions=[FAILS])
+    project.apply(code=3)
+    project.copy_flow()
+    project.apply(code=3)
+    fill(disk)
+    project.run("dead-letters", "replay", "--timeout", "60s")
+    assert project.ids() == numbered(2500) and free(disk) > 500 * KIB
+    assert_sound(project, dead_letters=0)
+
+
 @pytest.fixture
 def applied(project):
     project.write("in.jsonl", "")
