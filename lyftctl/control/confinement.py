@@ -161,8 +161,8 @@ class Confinement:
         if selection.covers(self.state / "state.db"):
             return "would expose the state"
         # Jobs never read from `runs`, so a match there is harmless.
-        for name in replace(selection, private=self.state / "runs").files():
-            if why := self._refusal(selection.base / name):
+        for name in replace(selection, private=self.state / "runs").names():
+            if not (selection.base / name).is_dir() and (why := self._refusal(selection.base / name)):
                 return f"matches a file that {why}"
         return None
 

@@ -5,12 +5,14 @@ from contextlib import closing
 import pytest
 
 from lyftctl.engine.components.inputs.files import Files
-from lyftctl.engine.storage import file_tracker
+from lyftctl.engine.storage import file_tracker, lineage
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
 from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.engine.storage.newcomers import replica_key
 from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.errors import JobFailed
 from lyftctl.model.manifest import JobSpec, Placement
+from tests.support.log_world import pack
 from tests.support.project import edge, eventually, files, lines, numbered
 
 
@@ -131,7 +133,11 @@ def drain(source, checkpoints):
 def archives_go_to_replica_1(monkeypatch):
     job = JobSpec("read", [], replica=1, replicas=2)
     keys = {job.takes(str(number)): number for number in range(20)}
-    monkeypatch.setattr(file_tracker, "_new_generation", lambda it: f"{keys[it.name.endswith('.gz')]}-g")
+
+    def new_generation(file, kin=""):
+        return f"{replica_key(kin) or keys[file.name.endswith('.gz')]}-{file.name}"
+
+    monkeypatch.setattr(lineage, "new_generation", new_generation)
 
 
 @pytest.mark.usefixtures("archives_go_to_replica_1")
@@ -151,15 +157,15 @@ def test_an_archive_that_is_being_made_waits_for_another_replicas_original(proje
 
 @pytest.mark.usefixtures("archives_go_to_replica_1")
 def test_a_file_that_is_archived_before_it_is_registered_leaves_no_heir(project, monkeypatch):
-    original, begin = project.write("in/a", "e1\n"), file_tracker.FileTracker._begin
+    original, look = project.write("in/a", "e1\n"), file_tracker.FileTracker.look
 
-    def begin_then_archive(tracker, file, *rest):
-        begin(tracker, file, *rest)
-        if file.name == "in/a":
-            project.write("in/a.gz", gzip.compress(b"e1\n"))
-            original.unlink()
+    def look_then_archive(tracker, *rest):
+        found = look(tracker, *rest)
+        if original.exists():
+            pack(original, project / "in/a.gz")
+        return found
 
-    monkeypatch.setattr(file_tracker.FileTracker, "_begin", begin_then_archive)
+    monkeypatch.setattr(file_tracker.FileTracker, "look", look_then_archive)
     with Checkpoints.in_memory() as checkpoints:
         with follow_as(project.root, checkpoints, 0) as first:
             assert drain(first, checkpoints) == b""

@@ -71,6 +71,8 @@ class Project:
         self.env["LYFTCTL_SECRETS_DIR"] = str(self.root.parent / "secrets")
         self.installed = False
         """Run each command through the installed script, which is slower than `warm`."""
+        self.wrapper = []
+        """A program that the installed script is run under."""
         self._spawned = []
 
     def __truediv__(self, name):
@@ -130,7 +132,7 @@ class Project:
                 "capture_output": True,
                 "text": True,
             }
-            result = subprocess.run([LYFTCTL, *args], **options)
+            result = subprocess.run([*self.wrapper, LYFTCTL, *args], **options)
         else:
             result = warm.run(args, cwd, self.env, input)
         result.text = result.stdout + result.stderr
@@ -140,6 +142,22 @@ class Project:
 
     def json(self, *args, **options):
         return json.loads(self.run(*args, "--json", **options).stdout)
+
+    def run_under(self, *wrapper):
+        self.installed, self.wrapper = True, list(wrapper)
+
+    def obey_permissions(self):
+        """From now on, even if the tests are run by root."""
+        if os.geteuid() == 0:
+            self.run_under("setpriv", "--bounding-set", "-dac_override,-dac_read_search,-lease")
+
+    def assert_green(self):
+        self.run("status", "--check")
+        self.run("verify", "--strict")
+
+    def assert_red(self):
+        self.run("status", "--check", code=3)
+        return self.run("verify", code=3).text
 
     def apply(self, *args, **options):
         return self.run("apply", "--auto-approve", *args, **options)

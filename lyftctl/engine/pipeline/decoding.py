@@ -87,7 +87,7 @@ def decode_in_slices(chunk: Chunk, run_id: str, size: int) -> Iterator[tuple[Bat
     numbers = list(range(first, first + len(lines))) if chunk.lines is None else chunk.lines[: len(lines)]
     if chunk.start_pattern:
         lines, numbers = _joined(lines, numbers, chunk.start_pattern)
-    plain = not chunk.add and (chunk.form == "json" or not _has_bom(data))
+    plain = not chunk.add and (chunk.form == "json" or not (_has_bom(data) or b"\0" in data))
     starts = cache(lambda: [0, *accumulate(len(line) + 1 for line in chunk.data.split(b"\n"))])
     for start in range(0, len(lines) or 1, size):
         own = lines[start : start + size]
@@ -150,7 +150,8 @@ def _one_by_one(chunk: Chunk, table: Rows, starts: Callable[[], list[int]]) -> t
         return replace(table.origin(row), offset=offset, length=len(table.raw[row]))
 
     for row, line in enumerate(table.raw):
-        line = table.raw[row] = line.removeprefix(codecs.BOM_UTF8)
+        # A power cut leaves NUL bytes in place of what a log's writer had not synced.
+        line = table.raw[row] = line.lstrip(b"\0").removeprefix(codecs.BOM_UTF8)
         if limited and len(line) > chunk.limit:
             failures.append(too_long(chunk.step, place(row), chunk.limit))
         elif line.strip():

@@ -6,6 +6,7 @@ import io
 import lzma
 import os
 import re
+import weakref
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +20,19 @@ ARCHIVE = re.compile(
 """Those that cannot be read are known too, or their bytes would pass for lines."""
 PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)
+LOOK_BACK = 16384
+
+
+class _Stream(io.RawIOBase):
+    """Feeds a decompressor from an offset of its own, so that several can share one descriptor."""
+
+    def __init__(self, read: Callable[[int, int], bytes]) -> None:
+        self._read, self._offset = read, 0
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._read(self._offset, size)
+        self._offset += len(data)
+        return data
 
 
 class Content:
@@ -34,8 +48,9 @@ class Content:
     def _start_archive(self) -> None:
         self._kept, self._kept_at, self.fault = b"", 0, None
         if unpack := PACKERS.get(f".{self._format}"):
-            self.file.seek(0)
-            self._archive = unpack(self.file)
+            # A weak reference, or the cycle would keep a deleted file open until a collection.
+            content = weakref.proxy(self)
+            self._archive = unpack(_Stream(lambda offset, size: content._stored(offset, size)))
         else:
             self.fault = (
                 f"a {self._format} archive, and only gzip, bzip2 and xz are read; unpack or exclude it"
@@ -67,20 +82,20 @@ class Content:
             return self._stored(offset, size)
         if offset < self._kept_at:
             self._start_archive()
-        while self._kept_at + len(self._kept) < offset:
-            self._kept_at += len(self._kept)
-            self._kept = self._inflate(1 << 20)
-            if not self._kept:
+        # Reads overlap, and an archive can only go back by starting again: keep what came just before.
+        start = max(self._kept_at, offset - LOOK_BACK)
+        while self._kept_at + len(self._kept) < start:
+            if not (more := self._inflate(1 << 20)):
                 return b""
-        # Reads overlap, and an archive can only go back by starting again: keep the last one.
-        self._kept, self._kept_at = self._kept[offset - self._kept_at :], offset
-        self._kept += self._inflate(size - len(self._kept))
-        return self._kept[:size]
+            self._kept, self._kept_at = more, self._kept_at + len(self._kept)
+        self._kept, self._kept_at = self._kept[start - self._kept_at :], start
+        self._kept += self._inflate(offset - start + size - len(self._kept))
+        return self._kept[offset - start : offset - start + size]
 
     def _inflate(self, size: int) -> bytes:
         parts = []
         try:
-            while size > 0 and not self.fault and (part := self._archive.read1(size)):
+            while size > 0 and not self.fault and (part := self._archive.read1(min(size, 1 << 18))):
                 parts.append(part)
                 size -= len(part)
         except UNREADABLE as error:

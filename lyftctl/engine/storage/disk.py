@@ -15,6 +15,9 @@ LIBC = ctypes.CDLL(None, use_errno=True)
 Identity = tuple[int, int]
 """An inode and its birth time, since a file system gives a freed inode to the very next file."""
 
+MOST_SYNCED_SINGLY = 30
+"""Each sync flushes the disk. For more files than this, one sync of their file system is cheaper."""
+
 _AT_FDCWD, _AT_EMPTY_PATH, _STATX_INO_BTIME = -100, 0x1000, 0x900
 _START_WRITING = 2
 _WHOLE_FILE = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
@@ -73,6 +76,11 @@ def sync_folder(folder: Path) -> None:
 
 def sync_inputs(files: Collection[io.RawIOBase]) -> None:
     """Make what others have written to these files durable. A descriptor for reading is enough."""
+    if len(files) > MOST_SYNCED_SINGLY:
+        for file in {os.fstat(it.fileno()).st_dev: it for it in files}.values():
+            if LIBC.syncfs(file.fileno()) != 0:
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return
     for file in files:  # with all of their writes under way, the file system's journal is flushed once
         LIBC.sync_file_range(file.fileno(), ctypes.c_int64(0), ctypes.c_int64(0), _START_WRITING)
     for file in files:

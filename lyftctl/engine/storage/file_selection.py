@@ -1,9 +1,7 @@
 """Which files a path or glob stands for."""
 
-import errno
 import glob
 import os
-import stat
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -18,22 +16,46 @@ class Selection:
     exclude: Sequence[str] = ()
     private: Path | None = None
     """A folder that a glob never enters: the state, whose logs would feed on themselves."""
+    outputs: Sequence[str] = ()
+    """The deployment's own files, which are no rotations of its input whatever they are called."""
 
-    def files(self) -> dict[str, os.stat_result]:
-        """By name, in order. A file with several names is listed under the first."""
-        if os.path.lexists(self.base / self.pattern):
-            names = [self.pattern]
-        else:
+    def names(self) -> list[str]:
+        """In order. They may include folders, and links that lead nowhere."""
+        if self._parts[1]:
             names = sorted(glob.glob(self.pattern, root_dir=self.base, recursive=True))
-        base, private = str(self.base), f"{self.private}/"
-        found: dict[tuple[int, int], tuple[str, os.stat_result]] = {}
-        for name in names:
-            path = os.path.normpath(os.path.join(base, name))
-            if self._excluded(name) or path.startswith(private):
-                continue
-            if info := _regular_file(path):
-                found.setdefault((info.st_dev, info.st_ino), (name, info))
-        return dict(found.values())
+        else:
+            names = [self.pattern]
+        return [name for name in names if not self.leaves_out(name)]
+
+    def folders(self) -> list[str]:
+        """Those in which a change could alter what is selected."""
+        fixed, wild = self._parts
+        if not wild:
+            return [os.path.dirname(self.pattern)]
+        depths = range(1, len(wild) + (wild[-1] == "**"))
+        patterns = (os.path.join(*fixed, *wild[:depth], "") for depth in depths)
+        found = (it for pattern in patterns for it in glob.glob(pattern, root_dir=self.base, recursive=True))
+        below = (
+            name for name in map(os.path.dirname, found) if not self._is_private(os.path.join(name, "_"))
+        )
+        return list(dict.fromkeys([os.path.join("", *fixed), *below]))
+
+    @property
+    def is_glob(self) -> bool:
+        return bool(self._parts[1])
+
+    def leaves_out(self, name: str) -> bool:
+        return self._excluded(name) or self._is_private(name)
+
+    def matches(self, name: str) -> bool:
+        """Whether this name would be selected, to judge by its spelling alone."""
+        (fixed, wild), parts = self._parts, Path(name).parts
+        below = parts[len(fixed) :]
+        hidden = bool(below and wild) and below[-1].startswith(".") and not wild[-1].startswith(".")
+        return parts[: len(fixed)] == fixed and _matches(below, wild) and not (hidden or self._excluded(name))
+
+    def _is_private(self, name: str) -> bool:
+        return os.path.normpath(os.path.join(self.base, name)).startswith(f"{self.private}/")
 
     @cached_property
     def _parts(self) -> tuple[Sequence[str], Sequence[str]]:
@@ -58,16 +80,6 @@ class Selection:
 
     def _excluded(self, name: str) -> bool:
         return any(fnmatchcase(name, it) or fnmatchcase(os.path.basename(name), it) for it in self.exclude)
-
-
-def _regular_file(path: str) -> os.stat_result | None:
-    try:
-        info = os.stat(path)
-    except OSError as error:
-        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):  # gone, or a link that leads nowhere
-            return None
-        raise
-    return info if stat.S_ISREG(info.st_mode) else None
 
 
 def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:

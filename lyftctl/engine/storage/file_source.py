@@ -2,82 +2,103 @@
 
 import time
 from collections import deque
-from pathlib import Path
 
 from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.endpoints import Source, Taken
-from lyftctl.engine.storage.file_tracker import FileTracker, ReadOptions
-from lyftctl.engine.storage.lookalikes import Lookalikes
-from lyftctl.engine.storage.output_copies import originals_of
+from lyftctl.engine.storage.file_reading import FileReading
+from lyftctl.engine.storage.file_tracker import FileTracker
+from lyftctl.engine.storage.listing import Found
+from lyftctl.engine.storage.open_files import has_writer
 from lyftctl.engine.storage.records import RecordReader, Rewritten
-from lyftctl.engine.storage.survey import Found, Survey
+from lyftctl.engine.storage.write_offs import MISSING_SECONDS
 
-PAUSE_SECONDS = 0.1
+PAUSE_SECONDS = 0.05
+UNKNOWN_WRITER_SECONDS = 2
+"""Where the kernel will not say if a file has a writer, it must rest this long for its last line to count."""
 
 
 class FileSource(Source):
-    def __init__(self, tracker: FileTracker, options: ReadOptions, lookalikes: Lookalikes | None) -> None:
-        """Without `lookalikes` it waits for no rotation, as suits a sample."""
-        self._tracker, self._options, self._lookalikes = tracker, options, lookalikes
-        self._ended: set[tuple[str | None, int]] = set()
-        """By generation and inode. To go back to a file that grows would be to cut another line."""
-        self._reader: RecordReader | None = None
+    def __init__(self, tracker: FileTracker) -> None:
+        self._tracker, self._reading = tracker, FileReading(tracker, self._is_over)
+        self._ended: set[tuple[str, int]] = set()
+        """By generation and inode. A file that goes on growing must not keep the job from finishing."""
+        self._waiting: dict[str, str] = {}
         self._scan()
 
     def _scan(self) -> None:
-        self._awaits_copy = False
-        self._by_path: dict[Path, Found] = {}
-        begun = (file for file in self._tracker.scan(self._may_begin).files if file.position.first)
-        begun = (file for file in begun if (file.generation, file.stat.st_ino) not in self._ended)
-        self._queue = deque(file for file in begun if not file.finished and self._options.is_old_enough(file))
+        """This job will not look again, so it sits out a rotation that is under way."""
+        tracker, deadline = self._tracker, time.monotonic() + MISSING_SECONDS
+        while not (found := tracker.look()).is_conclusive and time.monotonic() < deadline:
+            time.sleep(PAUSE_SECONDS)
+        self._reading.take_in(found, patient=False)
+        self._queue = deque(filter(self._is_due, tracker.files.values()))
+        self._unread = sum(map(_unread, self._queue))
 
-    def _may_begin(self, file: Found, head: bytes, others: Survey) -> bool:
-        """Only a file that is named like a rotated copy waits, so that other twins cost no time."""
-        if not self._options.is_old_enough(file):
-            return False
-        self._by_path = self._by_path or {Path(it.name): it for it in others.files}
-        twins = [self._by_path[it] for it in originals_of(Path(file.name)) if it in self._by_path]
-        waits = self._lookalikes is not None and self._lookalikes.must_wait(file, head, twins)
-        self._awaits_copy |= waits
-        return not waits
+    def _is_due(self, file: Found) -> bool:
+        if file.generation in self._tracker.successors:
+            return not file.waits
+        has_more = file.position.first and not (file.finished or file.waits)
+        is_new = (file.generation, file.stat.st_ino) not in self._ended
+        return bool(has_more and is_new and self._tracker.options.is_old_enough(file))
+
+    def _is_over(self, file: Found, reader: RecordReader) -> bool:
+        """A last line needs no newline, unless someone may still be writing it."""
+        if not reader.ends_in_half_a_line(reader.rest()):
+            return True
+        writer = has_writer(reader.content.file)
+        if writer is None:
+            time.sleep(max(0, UNKNOWN_WRITER_SECONDS - abs(time.time() - file.stat.st_mtime)))
+            writer = reader.content.stat().st_size != file.stat.st_size
+        if writer:
+            self._waiting[file.generation] = f"the last line of {file.name} waits for its writer"
+        return not writer
 
     def take(self, budget: int) -> Taken | None:
-        chunk = self._next_chunk(budget)
-        if chunk is None and self._awaits_copy:
-            time.sleep(PAUSE_SECONDS)
-            self._scan()
-            return self._tracker.taken(None) or Taken(None)  # nothing at all would mean the end
-        return self._tracker.taken(chunk)
+        return self._tracker.taken(self._next_chunk(budget))
 
     def _next_chunk(self, budget: int) -> Chunk | None:
-        while self._queue:
-            self._reader = self._reader or self._tracker.open(self._queue[0])
+        while file := self._next_file():
+            before = _unread(file)
             try:
-                if self._reader is None:
-                    raise Rewritten
-                if chunk := self._tracker.read(self._reader, budget, complete=True):
-                    return chunk
-                file = self._queue.popleft()
-                self._ended.add((file.generation, file.stat.st_ino))
-                self.close()
+                chunk = self._reading.read(file, budget)
             except Rewritten:
-                self.close()
                 self._scan()
+                continue
+            self._unread -= before - _unread(file) if chunk else before
+            if chunk:
+                return chunk
+            self._queue.popleft()
+            self._ended.add((file.generation, file.stat.st_ino))
+            self._tracker.held.release(file)
+        return None
+
+    def _next_file(self) -> Found | None:
+        for _ in range(len(self._queue)):
+            if not self._reading.must_wait(self._queue[0]):
+                return self._queue[0]
+            self._queue.rotate(-1)
+        self._queue.clear()
         return None
 
     def exhausted(self) -> bool:
-        return not (self._queue or self._awaits_copy)
+        return not self._queue
+
+    def committed(self, commit: Commit) -> None:
+        self._tracker.committed(commit)
 
     def unread_bytes(self) -> int:
-        return self._tracker.unread_bytes(self._queue)
+        return self._unread
 
     def notes(self) -> list[str]:
-        return self._tracker.losses()
+        return [*self._tracker.doubts.texts(), *self._waiting.values()]
 
     def faults(self) -> list[str]:
         return list(self._tracker.damaged.values())
 
     def close(self) -> None:
-        if self._reader:
-            self._reader.content.file.close()
-            self._reader = None
+        self._reading.close()
+
+
+def _unread(file: Found) -> int:
+    return max(0, file.stat.st_size - file.position.offset)

@@ -1,62 +1,47 @@
 """Keeps the position of each file of an input, as files come, move and go."""
 
 import os
-import secrets
-import time
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any
 
 from msgspec.structs import replace
-from xxhash import xxh32_hexdigest
 
 from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.storage import file_losses, open_files
 from lyftctl.engine.storage.checkpoints import Commit, Progress
 from lyftctl.engine.storage.crash_points import crash_points
-from lyftctl.engine.storage.disk import identity
 from lyftctl.engine.storage.endpoints import JobContext, Taken
+from lyftctl.engine.storage.file_losses import Doubts, Sightings, gap, set_aside
 from lyftctl.engine.storage.file_selection import Selection
-from lyftctl.engine.storage.positions import WINDOW, Position, Stamp, first_line, stamp
-from lyftctl.engine.storage.records import RecordReader, Rewritten
-from lyftctl.engine.storage.survey import Found, Survey, open_inode, peek, survey
+from lyftctl.engine.storage.held_files import HeldFiles
+from lyftctl.engine.storage.listing import Found
+from lyftctl.engine.storage.newcomers import replica_key
+from lyftctl.engine.storage.positions import Position, Seen, Stamp
+from lyftctl.engine.storage.read_options import STARTED, ReadOptions
+from lyftctl.engine.storage.records import RecordReader, fragment
+from lyftctl.engine.storage.survey import Memory, Survey, survey
 from lyftctl.model.ledger import Origin
-from lyftctl.model.limits import MIB
 
 POSITION = "position:"
-STARTED = "started"
-REMEMBER_GONE_SECONDS = 7 * 24 * 3600
-REMEMBER_GONE_FILES = 1000
-
-MayBegin = Callable[[Found, bytes, Survey], bool]
-"""Given a file that has not been begun, its first bytes, and the files of every replica."""
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    form: Literal["json", "text"]
-    encoding: str | None
-    max_line_bytes: int
-    start_at_end: bool
-    min_age: float
-    path_field: str | None
-    start_pattern: str | None
-    record_timeout: float
-
-    def is_old_enough(self, file: Found) -> bool:
-        return not self.min_age or time.time() - file.stat.st_mtime >= self.min_age
-
-    def skips_existing(self, progress: Progress, step: str) -> bool:
-        return self.start_at_end and not progress.mark(step, STARTED, bool)
+LOOKED = "looked:"
+"""Followed by a replica's number: the selection under which it first looked at the disk."""
+UNLISTED = "unlisted"
+"""Stands for the generation in a doubt about a folder."""
 
 
 def positions(progress: Progress, step: str) -> dict[str, Position]:
     return progress.marks(step, POSITION, Position)
 
 
-def _new_generation(file: Found) -> str:
-    """Its first part picks the replica. Every replica works out the same one, and an heir keeps it."""
-    return f"{xxh32_hexdigest(str(file.stat.st_ino).encode())}-{secrets.token_hex(8)}"
+def _spelling(selection: Selection) -> list[str]:
+    return [selection.pattern, *selection.exclude]
+
+
+def remembered(
+    progress: Progress, step: str, selection: Selection, followed: bool, replica: int = 0
+) -> Memory:
+    first_look = progress.mark(step, f"{LOOKED}{replica}", list[str]) != _spelling(selection)
+    return Memory(positions(progress, step), file_losses.seen_marks(progress, step), first_look, followed)
 
 
 def _registered(known: Mapping[str, Position]) -> set[object]:
@@ -65,177 +50,199 @@ def _registered(known: Mapping[str, Position]) -> set[object]:
 
 class FileTracker:
     def __init__(self, context: JobContext, step: str, selection: Selection, options: ReadOptions) -> None:
-        self._context, self._step, self._selection, self._options = context, step, selection, options
-        self._skipping = options.skips_existing(context.progress, step)
-        self._changes = Commit()
-        self.known = {key: it for key, it in positions(context.progress, step).items() if self._owns(key)}
+        self.context, self.step, self.options, self._selection = context, step, options, selection
+        memory = remembered(context.progress, step, selection, options.followed, context.job.replica)
+        self._first_look, self._skipping = memory.first_look, options.skips_existing(context.progress, step)
+        self._started = memory.watching_since
+        self.changes = Commit()
+        """What is to be committed along with the next chunk."""
+        self.known = {key: it for key, it in memory.positions.items() if self._owns(key)}
         """This replica's, by generation, ahead of the checkpoint."""
+        self.files: dict[str, Found] = {}
+        """Those that are to be read, by generation, as of the last scan."""
+        self.successors: dict[str, str] = {}
+        """By generation, the one that waits for its last line."""
         self.damaged: dict[str, str] = {}
-        """By generation, or by name for a file that could not even be begun."""
+        """Why files cannot be read, by place."""
+        self.sightings, self.doubts = Sightings(context, step), Doubts(context, step)
+        self.held = HeldFiles(syncs=not options.is_sample)
+        self._refused: set[str] = set()
 
-    def scan(
-        self,
-        may_begin: MayBegin,
-        checked: Mapping[str, Stamp] = {},
-        still_open: Collection[str] = (),
-    ) -> Survey:
-        """Every file in the answer has a generation. Those that may be read have `position.first` too."""
-        everyone, urgent = self._survey(checked, still_open), Commit()
-        found = self._share_of(everyone)
-        self.damaged = {key: why for key, why in self.damaged.items() if key in self.known}
-        self._refuse_unsavable_names(found)
-        begun = []
-        for file in found.files:
-            if file.position.first is None and file.stat.st_size and not file.waits:
-                self._begin(file, everyone, may_begin)
-                begun.append(file)
-            file.generation = file.generation or _new_generation(file)
-            before = self.known.get(file.generation)
-            if file.already_read:
-                self._context.log("info", f"step {self._step}: {file.name} is a copy of lines already read")
-            if file.already_read or (self._skipping and file.position.first):
-                self._skip_to_end(file)
-            if before is None or before.first != file.position.first:
-                urgent.marks[self._step, POSITION + file.generation] = file.position
-            self.move(file.generation, file.position)
-        if self._skipping or urgent:
-            # Before any event is read, so that its key is the same after a crash.
-            urgent.marks[self._step, STARTED], self._skipping = True, False
-            with crash_points("register"):
-                self._context.checkpoints.commit(urgent)
-        if self._context.job.replicas > 1:
-            self._withdraw_vanished(begun)
-        self._remember_gone(
-            {key: it for key, it in found.gone.items() if it.truncated or key not in still_open}
-        )
-        return found
-
-    def owns_file(self, file: Found) -> bool:
-        return self._owns(file.generation or _new_generation(file))
-
-    def _owns(self, generation: str) -> bool:
-        return self._context.job.takes(generation.partition("-")[0])
-
-    def _survey(self, checked: Mapping[str, Stamp], still_open: Collection[str]) -> Survey:
+    def look(self, checked: Mapping[str, Stamp] = {}) -> Survey:
         """It takes the other replicas' positions to tell their files' heirs from new files."""
         others = self._others()
         while True:
-            found = survey(self._selection, others | self.known, checked, still_open)
+            known, seen, held = others | self.known, self.sightings.seen, self.held.handles
+            memory = Memory(
+                known, seen, self._first_look, self.options.followed, self._started, held, checked
+            )
+            found = survey(self._selection, memory)
             before, others = others, self._others()
             if _registered(before) == _registered(others):  # else it may have met an heir and not known it
                 return found
 
-    def _share_of(self, found: Survey) -> Survey:
-        return Survey(
-            [file for file in found.files if self.owns_file(file)],
-            {key: it for key, it in found.gone.items() if self._owns(key)},
+    def take_in(self, found: Survey) -> None:
+        """Go on from a survey, which is cut down to this replica's share."""
+        found.files = [it for it in found.files if self._owns(it.generation) and _is_savable(it, found)]
+        found.gone = {key: it for key, it in found.gone.items() if self._owns(key)}
+        self.files = {file.generation: file for file in found.wanted}
+        self.successors = {it.position.follows: key for key, it in self.files.items() if it.position.follows}
+        self.held.hold(list(filter(self._is_worth_holding, self.files.values())), found.files)
+        self._note_faults(found)
+        self._register(found)
+
+    def _owns(self, generation: str) -> bool:
+        return self.context.job.takes(replica_key(generation))
+
+    def _others(self) -> dict[str, Position]:
+        if self.context.job.replicas == 1:
+            return {}
+        saved = self.context.checkpoints.marks([self.step], POSITION, Position)
+        known = {key.removeprefix(POSITION): it for (_, key), it in saved.items()}
+        return {key: it for key, it in known.items() if not self._owns(key)}
+
+    def _is_worth_holding(self, file: Found) -> bool:
+        if not file.finished or file.generation in self.successors:
+            return True
+        return (
+            self.options.followed
+            and not file.position.packed
+            and not (file.departed and file.position.sealed)
         )
 
-    def _refuse_unsavable_names(self, found: Survey) -> None:
-        """No position or event could hold such a name, and the other files must not wait for it."""
-        for file in [it for it in found.files if not it.name.isascii()]:
-            if (shown := os.fsencode(file.name).decode(errors="backslashreplace")) != file.name:
-                found.files.remove(file)
-                self.damaged[shown] = f"{shown} is not read, because its name is not UTF-8; rename it"
+    def close(self) -> None:
+        self.held.hold([], self.files.values())
+
+    def _note_faults(self, found: Survey) -> None:
+        unfinished = {it.place for it in self.files.values() if not it.finished} - self._refused
+        faults = found.faults | {it.place: it.fault for it in self.files.values() if it.fault}
+        self.damaged = {place: why for place, why in self.damaged.items() if place in unfinished} | faults
+        self._refused = set(faults)
+        self.doubts.refresh()
+        if not found.unlisted:
+            self.doubts.lift(UNLISTED, self.changes)
+        for name, why in found.unlisted.items():
+            self.doubts.add(name, why, UNLISTED, self.changes)
+
+    def _register(self, found: Survey) -> None:
+        """New files are saved before any event is read, so that its key is the same after a crash."""
+        begun = [file for file in found.files if self._take_in(file)]
+        urgent = Commit({(self.step, POSITION + it.generation): it.position for it in begun})
+        if self._first_look:
+            urgent.marks[self.step, f"{LOOKED}{self.context.job.replica}"] = _spelling(self._selection)
+            urgent.marks[self.step, STARTED] = True
+        if self._skipping:
+            urgent.marks[self.step, STARTED] = True
+            self.held.sync(list(self.files.values()))
+        if urgent or not self.options.followed:
+            self.save_sightings(0, urgent)
+        self._first_look = self._skipping = False
+        if self.context.job.replicas > 1:
+            self._withdraw_vanished(begun)
+
+    def _take_in(self, file: Found) -> bool:
+        """Returns whether its position must be saved at once."""
+        before = self.known.get(file.generation)
+        if file.position.copy_of and file.selected and not (before and before.copy_of):
+            self.context.log("info", f"step {self.step}: {file.name} is a copy, and is not read twice")
+        is_wanted = not file.position.ignored
+        if self._skipping and is_wanted and file.position.first and (reader := self.reader(file)):
+            file.position = reader.skip_to_end()
+        if before and before.gone_since:
+            self.doubts.lift(file.generation, self.changes)
+        self.move(file.generation, file.position)
+        if is_wanted and not file.finished:
+            self.see(file)
+        # A carry is true only together with the end of the generation before, which may still be in flight.
+        return before is None or (before.first != file.position.first and not before.carry)
+
+    def see(self, file: Found) -> bool:
+        """Note how much the file holds now. Returns False if it has turned out to be another."""
+        position, seen = file.position, self.sightings.seen.get(file.generation)
+        if file.waits and not file.fault:
+            return False
+        if seen and not (seen.packed or position.packed or file.rotated) and file.stat.st_size < seen.size:
+            self.lose(
+                file.generation, replace(position, offset=file.stat.st_size), f"{file.name} was cut short"
+            )
+        content = None if file.fault or position.packed else file.open()
+        return bool(content or file.fault or position.packed) and self.sightings.see(file, content)
+
+    def save_sightings(self, patience: float, along_with: Commit | None = None) -> None:
+        """At once, whatever is in flight. A power cut must not take back bytes that were noted as seen."""
+        commit = along_with or Commit()
+        due = self.sightings.due(commit, patience)
+        if commit:
+            self.held.sync([self.files[it] for it in due if it in self.files])
+            with crash_points("register"):
+                self.context.checkpoints.commit(commit)
 
     def _withdraw_vanished(self, begun: list[Found]) -> None:
         """A file that went before it was registered gets no heir: another replica may have its archive."""
         for file in (it for it in begun if it.position.first and not it.position.offset):
-            with peek(self._selection, file.name, file.stat.st_ino) as content:
-                if content is None:
-                    file.position = replace(file.position, first=None)
-                    self.move(str(file.generation), file.position)
-                    self._context.checkpoints.commit(
-                        Commit({(self._step, f"{POSITION}{file.generation}"): file.position})
-                    )
+            if open_files.open_inode(file.path, file.stat.st_ino) is None:
+                self.held.release(self.files.pop(file.generation))
+                self.move(file.generation, None)
+                self.sightings.forget(file.generation, self.changes)
+                self.context.checkpoints.commit(Commit({(self.step, POSITION + file.generation): None}))
 
-    def _others(self) -> dict[str, Position]:
-        if self._context.job.replicas == 1:
-            return {}
-        saved = self._context.checkpoints.marks([self._step], POSITION, Position)
-        known = {key.removeprefix(POSITION): it for (_, key), it in saved.items()}
-        return {key: it for key, it in known.items() if not self._owns(key)}
+    def reader(self, file: Found) -> RecordReader | None:
+        options, position = self.options, file.position
+        template = Chunk(self.step, Origin(self.step, file.name, file.generation), form=options.form)
+        template.add = {options.path_field: position.path} if options.path_field else {}
+        template.limit, template.start_pattern = options.max_line_bytes, options.start_pattern
+        content = file.open()
+        return RecordReader(content, position, template, options.encoding) if content else None
 
-    def _begin(self, file: Found, others: Survey, may_begin: MayBegin) -> None:
-        with peek(self._selection, file.name, file.stat.st_ino) as content:
-            head = content.read(0, WINDOW) if content else b""
-            if content is None or not (self._skipping or may_begin(file, head, others)):
-                return
-            if content.fault and not head:
-                self.damaged[file.name] = f"{file.name} is {content.fault}"
-            if head:
-                _, born = identity(content.file.fileno()) or (0, 0)
-                file.position = replace(file.position, first=first_line(head), born=born)
+    def lose(self, generation: str, position: Position, what: str, seen: Seen | None = None) -> None:
+        """Record a gap from the position up to what was seen. By default that is what the sightings say."""
+        record = gap(self.step, generation, position, seen or self.sightings.seen[generation], what)
+        self.context.log("error", f"step {self.step}: {record.reason}")
+        set_aside(self.changes, record)
+        if seen is None:
+            self.sightings.forget(generation, self.changes)
 
-    def _skip_to_end(self, file: Found) -> None:
-        if reader := self.open(file):
-            with reader.content, suppress(Rewritten):
-                while reader.read(4 * MIB, complete=file.already_read, record_complete=True):
-                    pass
-            file.position = reader.position
+    def drop_carry(self, generation: str, position: Position) -> None:
+        """For a generation that has ended with the start of a line still waiting for its rest."""
+        if position.carry and not position.unterminated:
+            origin = Origin(self.step, position.path, generation, 1, length=len(position.carry))
+            reason = "a truncation cut this line in two, and its rest was never found"
+            set_aside(self.changes, fragment(self.step, reason, origin, position.carry))
 
-    def _remember_gone(self, gone: dict[str, Position]) -> None:
-        """Keep positions for a while, for a copy or an archive that turns up later."""
-        now = time.time()
-        newest_first = sorted(gone.items(), key=lambda item: -(item[1].gone_since or now))
-        for rank, (generation, position) in enumerate(newest_first):
-            since = position.gone_since or now
-            keep = position.first and rank < REMEMBER_GONE_FILES and now - since < REMEMBER_GONE_SECONDS
-            self.move(generation, replace(position, gone_since=since) if keep else None)
-            self.damaged.pop(generation, None)
+    def hand_over(self, generation: str, **first_line: Any) -> None:
+        """Let the next generation be read, with these changes to its position."""
+        successor = self.successors.pop(generation, "")
+        if (position := self.known.get(successor)) and position.follows:
+            self.move(successor, replace(position, follows=None, **first_line))
 
     def move(self, generation: str, position: Position | None) -> None:
         if position == self.known.get(generation):
             return
-        self._changes.marks[self._step, POSITION + generation] = position
+        self.changes.marks[self.step, POSITION + generation] = position
         if position is None:
             del self.known[generation]
         else:
             self.known[generation] = position
-
-    def open(self, file: Found) -> RecordReader | None:
-        options, origin = self._options, Origin(self._step, file.name, str(file.generation))
-        template = Chunk(self._step, origin, form=options.form, limit=options.max_line_bytes)
-        template.add = {options.path_field: file.name} if options.path_field else {}
-        template.start_pattern = options.start_pattern
-        content = open_inode(self._selection.base / file.name, file.stat.st_ino)
-        return RecordReader(content, file.position, template, options.encoding) if content else None
-
-    def read(
-        self, reader: RecordReader, budget: int, complete: bool, record_complete: bool = False
-    ) -> Chunk | None:
-        origin = reader.template.origin
-        reader.position = replace(self.known[origin.generation], modified=reader.content.stat().st_mtime_ns)
-        chunk = reader.read(budget, complete, record_complete)
-        if chunk:
-            reader.position = replace(reader.position, read_at=time.time_ns())
-        self.move(origin.generation, reader.position)
-        if reader.content.fault:
-            self.damaged[origin.generation] = f"{origin.path} is {reader.content.fault}"
-        else:
-            self.damaged.pop(origin.generation, None)
-        return chunk
+            self.sightings.passed(generation, position, self.changes)
+            if file := self.files.get(generation):
+                file.position = position
 
     def taken(self, chunk: Chunk | None) -> Taken | None:
-        changes, self._changes = self._changes, Commit()
+        changes, self.changes = self.changes, Commit()
         return Taken(chunk, changes) if chunk or changes else None
 
-    def unread_bytes(self, files: Iterable[Found]) -> int:
-        saved = ((file, self.known.get(str(file.generation))) for file in files)
-        return sum(
-            max(0, file.stat.st_size - it.offset)
-            for file, it in saved
-            if it and it.finished != stamp(file.stat)
-        )
+    def committed(self, commit: Commit) -> None:
+        self.doubts.committed(commit)
+        for (step, key), position in commit.marks.items():
+            if position and step == self.step and key.startswith(POSITION):
+                self.sightings.committed(key.removeprefix(POSITION), position, commit)
 
-    def losses(self) -> list[str]:
-        """Newest first. A copy or an archive that turns up takes its original off the list."""
-        gone = sorted(
-            (it for it in self.known.values() if it.gone_since), key=lambda it: -(it.gone_since or 0)
-        )
-        return [
-            f"{it.path} was {'truncated' if it.truncated else 'removed'} after line {it.lines:,} was read, "
-            "and no copy matches `path`: possible loss of what came after"
-            for it in gone
-            if it.truncated or not it.finished
-        ]
+
+def _is_savable(file: Found, found: Survey) -> bool:
+    """No position or event could hold a name that is not UTF-8, and the other files must not wait for it."""
+    for name in (file.name, file.place):
+        if not name.isascii() and (shown := os.fsencode(name).decode(errors="backslashreplace")) != name:
+            if not file.position.ignored:
+                found.faults[shown] = f"{shown} is not read, because its name is not UTF-8; rename it"
+            return False
+    return True

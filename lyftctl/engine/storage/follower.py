@@ -1,56 +1,80 @@
-"""Follows files as they grow, rotate, are compressed and are deleted."""
+"""Follows files as they grow, rotate, are compressed and are deleted.
+
+A glance asks only whether the files have grown. A scan, which costs far more, works out which file is
+which, and is made when a folder or a glance shows that something else has happened.
+"""
 
 import os
 import time
 from collections import deque
-from heapq import nlargest
+from dataclasses import dataclass
 
 from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.storage.afterlife import Afterlife
+from lyftctl.engine.storage.checkpoints import Commit
+from lyftctl.engine.storage.copies import quiet_for
 from lyftctl.engine.storage.endpoints import Source, Taken
-from lyftctl.engine.storage.file_selection import Selection
-from lyftctl.engine.storage.file_tracker import FileTracker, ReadOptions
+from lyftctl.engine.storage.file_reading import FileReading
+from lyftctl.engine.storage.file_tracker import FileTracker
 from lyftctl.engine.storage.folder_watch import FolderWatch
-from lyftctl.engine.storage.lookalikes import Lookalikes, is_fresh, quiet_for
-from lyftctl.engine.storage.positions import WINDOW, Stamp, first_line, stamp
-from lyftctl.engine.storage.records import RecordReader, Rewritten
-from lyftctl.engine.storage.survey import Found, Survey, peek
+from lyftctl.engine.storage.listing import Found, are_unchanged
+from lyftctl.engine.storage.open_files import has_writer
+from lyftctl.engine.storage.positions import Stamp, stamp
+from lyftctl.engine.storage.records import Rewritten
 
-OPEN_FILES = 32
-"""The newest files are held open, so that they can be finished even if they are deleted."""
-GRACE_SECONDS = 5
-"""How long a deleted file, or one moved to another folder, is watched for late writes."""
-SCAN_SECONDS, LONGEST_SCAN_SECONDS = 0.25, 30
-LONGEST_BUSY_PAUSE_SECONDS = 2
+GRACE_SECONDS = 1
+"""How long a rotated or deleted file that no one has open for writing is watched for late writes."""
+HALF_LINE_SECONDS = 60
+"""The same for one that ends in half a line and still has a name, by which a writer could open it."""
+UNKNOWN_WRITER_SECONDS = 300
+"""The same where the kernel will not say whether a file has a writer."""
+UNSAVED_SECONDS = 0.5
+"""Input that is not committed this soon after it was seen is noted in the checkpoint as waiting."""
+COARSEST_CLOCK_SECONDS = 2
+"""A folder may change again within this time, and keep its time of change."""
 IDLE_SHARE, BUSY_SHARE = 0.003, 0.1
-"""How much of the time may go to scanning, when nothing is heard of a change and when something is."""
+"""How much of the time may go to looking, when nothing is heard of a change and when something is."""
+
+
+@dataclass
+class _Pace:
+    """Spaces out a kind of look by what it costs."""
+
+    idle: tuple[float, float]
+    """The shortest and the longest pause."""
+    busy: tuple[float, float] = (0.02, 2)
+    cost: float = 0
+    last: float = 0
+
+    def is_due(self, wanted: bool) -> bool:
+        share, (shortest, longest) = (BUSY_SHARE, self.busy) if wanted else (IDLE_SHARE, self.idle)
+        return time.monotonic() - self.last >= min(max(self.cost / share, shortest), longest)
+
+    def done(self, started: float) -> None:
+        self.cost, self.last = time.thread_time() - started, time.monotonic()
 
 
 class Follower(Source):
     steady = False
 
-    def __init__(self, tracker: FileTracker, selection: Selection, options: ReadOptions) -> None:
-        self._tracker, self._selection, self._options = tracker, selection, options
-        self._watch = FolderWatch()
-        self._files: dict[str, Found] = {}
-        self._readers: dict[str, RecordReader] = {}
-        self._departed: set[str] = set()
-        """Open files that the selection no longer reaches."""
-        self._queue: deque[str] = deque()
+    def __init__(self, tracker: FileTracker) -> None:
+        self._tracker, self._options = tracker, tracker.options
+        self._reading = FileReading(tracker, lambda file, _: self._is_over(file))
+        self._watch, self._afterlife = FolderWatch(), Afterlife()
+        self._queue: deque[Found] = deque()
         self._checked: dict[str, Stamp] = {}
         self._caught_up: dict[str, Stamp] = {}
-        self._lookalikes = Lookalikes(selection)
-        self._notes: list[str] = []
-        self._heard, self._scanned_at, self._scan_cost = True, 0.0, 0.0
+        self._glances, self._scans = _Pace(idle=(0.25, 30)), _Pace(idle=(5, 300))
+        self._heard = self._is_held_up = False
         self._scan()
 
     def tick(self) -> None:
         self._heard |= self._watch.changed()
-        if self._heard:
-            pause = min(max(self._scan_cost / BUSY_SHARE, 0.02), LONGEST_BUSY_PAUSE_SECONDS)
-        else:
-            pause = min(max(self._scan_cost / IDLE_SHARE, SCAN_SECONDS), LONGEST_SCAN_SECONDS)
-        if time.monotonic() - self._scanned_at >= pause:
+        if self._glances.is_due(self._heard):
+            self._glance()
+        if self._scans.is_due(time.monotonic() >= self._scan_at):
             self._scan()
+        self._tracker.save_sightings(0 if self._is_held_up else UNSAVED_SECONDS)
 
     def take(self, budget: int) -> Taken | None:
         chunk = None
@@ -61,121 +85,154 @@ class Follower(Source):
     def exhausted(self) -> bool:
         return False
 
+    def held_up(self, cause: str | None) -> None:
+        self._is_held_up = cause is not None
+        if self._is_held_up:
+            self._tracker.save_sightings(0)
+
+    def committed(self, commit: Commit) -> None:
+        self._tracker.committed(commit)
+
     def unread_bytes(self) -> int:
-        return self._unread
+        return sum(map(_unread, self._behind))
 
     def notes(self) -> list[str]:
-        return self._notes
+        return self._tracker.doubts.texts()
 
     def faults(self) -> list[str]:
         return list(self._tracker.damaged.values())
 
     def close(self) -> None:
         self._watch.close()
-        for generation in list(self._readers):
-            self._release(generation)
+        self._afterlife.close()
+        self._tracker.save_sightings(0)
+        self._reading.close()
 
     def _scan(self) -> None:
-        started, self._heard = time.process_time(), False
-        self._twins: dict[object, list[Found]] | None = None
-        found = self._tracker.scan(self._may_begin, self._checked, self._readers)
-        earlier, self._files = (
-            self._files,
-            {str(it.generation): it for it in found.files if it.position.first},
-        )
-        self._checked = {generation: stamp(file.stat) for generation, file in self._files.items()}
-        self._hold_open(found, earlier)
-        self._caught_up = {key: it for key, it in self._caught_up.items() if key in self._files}
-        unread = [
-            (generation not in self._departed, file.stat.st_mtime_ns, generation)
-            for generation, file in self._files.items()
-            if generation in self._departed
-            or not (file.finished or self._caught_up.get(generation) == stamp(file.stat))
+        started, tracker = time.thread_time(), self._tracker
+        found = tracker.look(self._checked)
+        settled = self._reading.take_in(found, patient=True)
+        self._checked = {key: stamp(it.stat) for key, it in tracker.files.items() if not it.waits}
+        self._caught_up = {key: it for key, it in self._caught_up.items() if key in tracker.files}
+        self._growing = [
+            file
+            for generation, file in tracker.files.items()
+            if not (file.position.packed and file.finished) or generation in tracker.successors
         ]
-        self._heard |= any(not self._options.is_old_enough(self._files[key]) for *_, key in unread)
-        self._queue = deque(
-            key for *_, key in sorted(unread) if self._options.is_old_enough(self._files[key])
-        )
-        self._unread = self._tracker.unread_bytes(found.files)
-        self._notes = self._tracker.losses()
-        base, root = self._selection.base, self._selection.root
-        nearest = next(folder for folder in (root, *root.parents) if folder.is_dir())
-        self._watch.watch(
-            [nearest, *(base / it for it in {os.path.dirname(file.name) for file in found.files})]
-        )
-        self._scanned_at, self._scan_cost = time.monotonic(), time.process_time() - started
+        self._folders = found.folders
+        self._watch.watch(self._folders)
+        newest = max(filter(None, self._folders.values()), default=0) / 1e9
+        self._scan_at = float("inf")
+        if not settled or tracker.damaged:
+            self._scan_at = time.monotonic() + GRACE_SECONDS / 4
+        elif abs(time.time() - newest) < COARSEST_CLOCK_SECONDS:
+            self._scan_at = time.monotonic() + COARSEST_CLOCK_SECONDS
+        self._line_up()
+        self._scans.done(started)
 
-    def _hold_open(self, found: Survey, earlier: dict[str, Found]) -> None:
-        self._departed = {key for key in self._readers if key in found.gone and not found.gone[key].truncated}
-        newest = nlargest(
-            OPEN_FILES - len(self._departed), self._files, lambda it: self._files[it].stat.st_mtime
-        )
-        keep = {*newest, *self._departed, *list(self._queue)[:1]}
-        for generation, reader in list(self._readers.items()):
-            file = self._files.get(generation)
-            if generation in self._departed:
-                self._files[generation] = Found(
-                    earlier[generation].name, reader.content.stat(), reader.position
-                )
-            elif generation not in keep or file is None or file.stat.st_ino != reader.position.inode:
-                self._release(generation)
-        for generation in newest:
-            self._reader(generation)
+    def _glance(self) -> None:
+        started, self._heard = time.thread_time(), False
+        for position in self._afterlife.written():
+            text = f"possible loss: {position.path} was written to long after it was deleted"
+            self._tracker.doubts.add(position.path, text, "", self._tracker.changes)
+        only_grown = [self._notice_growth(file) for file in self._growing if not file.waits]
+        if not (all(only_grown) and are_unchanged(self._folders)):
+            self._scan_at = 0
+        self._line_up()
+        self._glances.done(started)
 
-    def _may_begin(self, file: Found, head: bytes, others: Survey) -> bool:
-        """Wait for a whole first line. Wait too while the file looks like a copy that is being made."""
-        if b"\n" not in head and len(head) < WINDOW and is_fresh(file):
-            return False
-        if self._twins is None:
-            self._twins = {}
-            for other in others.files:
-                self._twins.setdefault(other.position.first or self._first_line(other), []).append(other)
-        twins = self._twins.setdefault(first_line(head), [])
-        if self._lookalikes.must_wait(file, head, twins):
-            self._heard = True
-            return False
-        twins.append(file)
-        return True
-
-    def _first_line(self, file: Found) -> tuple[int, int] | None:
-        """Of a file that another replica has yet to begin. This one's own are noted as they are begun."""
-        if self._tracker.owns_file(file):
-            return None
-        with peek(self._selection, file.name, file.stat.st_ino) as content:
-            return first_line(content.read(0, WINDOW)) if content else None
-
-    def _reader(self, generation: str) -> RecordReader | None:
-        if generation not in self._readers and (reader := self._tracker.open(self._files[generation])):
-            self._readers[generation] = reader
-        return self._readers.get(generation)
-
-    def _release(self, generation: str) -> None:
-        self._readers.pop(generation).content.file.close()
-        self._departed.discard(generation)
-
-    def _read(self, generation: str, budget: int) -> Chunk | None:
-        """Goes as far as the file had grown at the last scan, so that none can starve the others."""
-        reader, file = self._reader(generation), self._files[generation]
-        departed = generation in self._departed
+    def _notice_growth(self, file: Found) -> bool:
+        """Returns False if anything else has happened to the file."""
         try:
-            if reader is None:
-                raise Rewritten
-            stat = reader.content.stat()
-            over = departed and quiet_for(stat) >= GRACE_SECONDS  # a rename or an unlink counts as a change
-            settled = time.time() - stat.st_mtime >= self._options.record_timeout
-            chunk = self._tracker.read(reader, budget, over or reader.content.compressed, settled)
+            stat = os.fstat(file.handle.fileno()) if file.handle else os.stat(file.path)
+        except OSError:
+            return False
+        before = file.stat
+        if stat.st_ctime_ns == before.st_ctime_ns and stat.st_size == before.st_size:
+            return True
+        if (
+            stat.st_size <= before.st_size
+            or not os.path.samestat(stat, before)
+            or file.position.first is None
+        ):
+            return False
+        file.stat = stat
+        if not self._tracker.see(file):
+            file.waits = True
+            return False
+        self._checked[file.generation] = stamp(stat)
+        return stat.st_nlink == before.st_nlink
+
+    def _line_up(self) -> None:
+        """The oldest first, and before them those that only a descriptor keeps."""
+        self._behind = [it for it in self._growing if it.rotated or not it.finished or it.position.carry]
+        due = [it for it in self._behind if self._is_due(it)]
+        self._queue = deque(sorted(due, key=lambda it: (not it.departed, it.stat.st_mtime_ns)))
+
+    def _is_due(self, file: Found) -> bool:
+        if file.waits:
+            return False
+        if file.generation in self._tracker.successors or (file.departed and self._is_over(file)):
+            return self._options.is_old_enough(file)
+        if file.position.first and not (
+            file.finished or self._caught_up.get(file.generation) == stamp(file.stat)
+        ):
+            self._heard |= not self._options.is_old_enough(file)
+            return self._options.is_old_enough(file)
+        return not (file.departed or file.position.sealed) and self._is_over(file)
+
+    def _is_over(self, file: Found) -> bool:
+        """Whether no more will be written to a file that has been rotated away or deleted."""
+        if not file.rotated or (not file.departed and quiet_for(file) < GRACE_SECONDS):
+            return False
+        if (content := file.open()) is None:
+            return False
+        writer, stat = has_writer(content.file), content.stat()
+        # A write sets both of a file's times, and a removal only one.
+        if file.departed and (writer or (writer is None and stat.st_mtime_ns == stat.st_ctime_ns)):
+            self._tracker.sightings.see_orphan(file.generation)
+        if writer is None:
+            return time.time() - stat.st_ctime >= UNKNOWN_WRITER_SECONDS
+        may_be_finished = not file.departed and stat.st_size > file.position.offset
+        return not writer and time.time() - stat.st_ctime >= (
+            HALF_LINE_SECONDS if may_be_finished else GRACE_SECONDS
+        )
+
+    def _read(self, file: Found, budget: int) -> Chunk | None:
+        """Goes as far as the file had grown at the last look, so that none can starve the others."""
+        chunk = None
+        settled = time.time() - file.stat.st_mtime >= self._options.record_timeout
+        try:
+            if self._reading.must_wait(file):
+                self._heard = True
+            elif not (chunk := self._reading.read(file, budget, settled and _is_unchanged(file))):
+                self._rest(file, settled)
         except Rewritten:
-            self._checked.pop(generation, None)
-            chunk, over = None, True
-        else:
-            if not chunk and (settled or not self._options.start_pattern):
-                self._caught_up[generation] = stamp(stat)
-            elif not chunk:
-                self._heard = True  # come back for the last record
-            if chunk and (over or reader.content.compressed or reader.position.offset < file.stat.st_size):
-                return chunk
-        self._queue.popleft()
-        self._heard |= over or departed
-        if reader and (over or reader.content.fault or (len(self._readers) > OPEN_FILES and not departed)):
-            self._release(generation)
+            self._checked.pop(file.generation, None)
+            file.waits, self._scan_at = True, 0
+        is_final = file.position.packed or file.generation in self._tracker.successors
+        if not (chunk and (is_final or file.position.offset < file.stat.st_size)):
+            self._queue.popleft()
         return chunk
+
+    def _rest(self, file: Found, settled: bool) -> None:
+        """The file has no more to give for now."""
+        if settled or not self._options.start_pattern:
+            self._caught_up[file.generation] = stamp(file.stat)
+        else:
+            self._heard = True  # come back for the last record
+        if file.position.sealed and (file.departed or file.position.packed):
+            if file.departed and file.handle and has_writer(file.handle) is None:
+                self._afterlife.watch(file.handle, file.position)
+            self._tracker.held.release(file)
+            if file.departed:
+                file.waits, self._scan_at = True, 0
+
+
+def _is_unchanged(file: Found) -> bool:
+    return file.handle is None or os.fstat(file.handle.fileno()).st_size == file.stat.st_size
+
+
+def _unread(file: Found) -> int:
+    waiting = 0 if file.position.unterminated else len(file.position.carry)
+    return waiting + (0 if file.finished else max(0, file.stat.st_size - file.position.offset))

@@ -4,6 +4,7 @@ import os
 import zlib
 
 from msgspec import Struct
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from lyftctl.engine.storage.content import Content
@@ -53,21 +54,82 @@ class Position(Struct, frozen=True, omit_defaults=True):
     gone_since: float | None = None
     truncated: bool = False
     """The file is still there, but with other bytes."""
+    place: str = ""
+    """Where the file is, past any link, if that is not `path`."""
+    home: str = ""
+    """The place of the log that it is or was, if that is not its own."""
+    since: int = 0
+    """When it was first seen to hold anything, unless that was at the input's first look."""
+    packed: bool = False
+    sealed: bool = False
+    """It was read to its end when nothing could be added to it any more."""
+    copy_of: str | None = None
+    """The generation whose bytes it repeats. Such a file is not read: the offset is its length."""
+    passed_over: bool = False
+    """It is named like a rotation, but holds nothing that the input was asked to read."""
+    follows: str | None = None
+    """The generation that was truncated to make this one. That is read first, as it may end in mid-line."""
+    carry: bytes = b""
+    """The start of its first line, which a truncation left in the generation before."""
+    cut_at: int = 0
+    """How much is known of the generation before. A longer hole at this one's start shows a loss."""
+
+    @property
+    def ignored(self) -> bool:
+        return self.passed_over or self.copy_of is not None
+
+    def at(self, path: str, place: str, home: str) -> "Position":
+        return replace(
+            self, path=path, place="" if place == path else place, home="" if home == place else home
+        )
+
+    def starts(self, head: bytes) -> bool:
+        return self.first is None or fingerprint(head[: self.first[0]]) == self.first[1]
 
     def fits(self, content: Content) -> bool:
         """Whether the content starts with the bytes that were read, to judge by both ends of them."""
-        size, head = min(self.offset, WINDOW), content.read(0, WINDOW)
-        return (
-            (self.first is None or fingerprint(head[: self.first[0]]) == self.first[1])
-            and fingerprint(head[:size]) == self.head
-            and fingerprint(content.read(self.offset - size, size)) == self.tail
-        )
+        return self._fits_head(content) and tail_hash(content, self.offset) == self.tail
 
     def fits_throughout(self, content: Content) -> bool:
         """Two exports of one table may differ in a single row."""
-        if not self.fits(content):
+        if not self._fits_head(content):
             return False
-        checksum = 0
-        for start in range(0, self.offset, MIB):
-            checksum = zlib.crc32(content.read(start, min(MIB, self.offset - start)), checksum)
-        return checksum == self.checksum
+        checksum, length = 0, 0
+        while length < self.offset and (data := content.read(length, min(MIB, self.offset - length))):
+            checksum, length = zlib.crc32(data, checksum), length + len(data)
+        return (length, checksum) == (self.offset, self.checksum)
+
+    def _fits_head(self, content: Content) -> bool:
+        head = content.read(0, WINDOW)
+        return self.starts(head) and fingerprint(head[: self.offset]) == self.head
+
+
+def tail_hash(content: Content, end: int) -> int:
+    return fingerprint(content.read(max(0, end - WINDOW), min(end, WINDOW)))
+
+
+class Seen(Struct, frozen=True, omit_defaults=True):
+    """How much a file is known to have held, read or not. If that much cannot be read, there is a gap."""
+
+    size: int
+    tail: int | None = None
+    """The hash of the last bytes. None if the file could not be read."""
+    torn: bool = False
+    """It ended in the middle of a line."""
+    packed: bool = False
+    """The size is that of an archive, and says only that there was more to read."""
+    orphaned: bool = False
+    """It had lost its name while a writer had it open, so it may have grown where no one can look."""
+
+    def fits(self, content: Content) -> bool:
+        return self.tail is None or tail_hash(content, self.size) == self.tail
+
+    def exceeds(self, position: Position) -> bool:
+        return position.finished is None if self.packed else self.size > position.offset
+
+
+def is_same_stream(position: Position, seen: Seen | None, content: Content) -> bool:
+    """If little was read, the next generation may begin with the same, so what was seen counts too."""
+    return position.fits(content) and (
+        position.lines > 1 or not seen or content.compressed or seen.fits(content)
+    )

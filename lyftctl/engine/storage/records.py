@@ -4,8 +4,10 @@ import base64
 import codecs
 import json
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from lyftctl.engine.pipeline.batch import Chunk
@@ -17,6 +19,11 @@ from lyftctl.model.limits import MIB
 
 HOLE = bytes(4)
 """How a file starts once it is truncated under a writer that goes on at its old offset (`app > log`)."""
+TAKEN_EARLY = (
+    "the start of this line was delivered as an event of its own, since its file ended there and no writer "
+    "had it open; this is the whole line"
+)
+START_LOST = "this is the rest of a line whose start was lost when its file was truncated"
 
 
 class Rewritten(Exception):
@@ -29,6 +36,27 @@ def codec_for(head: bytes, declared: str | None) -> str:
     if name in ("utf-16", "utf-32"):
         return f"{name}-be" if head.startswith("\ufeff".encode(f"{name}-be")) else f"{name}-le"
     return name
+
+
+def is_json(line: bytes, codec: str) -> bool:
+    try:
+        msgspec.json.decode(line.decode(codec).removeprefix("\ufeff"), type=dict[str, msgspec.Raw])
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def fragment(step: str, reason: str, origin: Origin, line: bytes, codec: str = "utf-8") -> Failed:
+    """A record of a line that may not be whole, and so must never become an event."""
+    record = Failed(step, reason, origin, replayable=False)
+    try:
+        return replace(record, raw=line.decode(codec).removeprefix("\ufeff").removesuffix("\r"))
+    except UnicodeError:
+        return replace(record, raw_base64=base64.b64encode(line).decode())
+
+
+def line_of(record: Failed) -> bytes:
+    return record.raw.encode() if record.raw is not None else base64.b64decode(record.raw_base64 or "")
 
 
 def _count_lines(data: bytes) -> int:
@@ -47,10 +75,11 @@ class RecordReader:
     def __post_init__(self) -> None:
         head = self.content.read(0, 4)
         self._has_hole = head == HOLE
+        self._healed: bytes | None = None
         self._use(self.position.codec or codec_for(b"" if self._has_hole else head, self.encoding))
 
     def _use(self, codec: str) -> None:
-        self._codec, self._newline = codec, "\n".encode(codec)
+        self.codec, self._newline = codec, "\n".encode(codec)
 
     def read(self, budget: int, complete: bool, record_complete: bool = False) -> Chunk | None:
         """The next lines, moving the position past them.
@@ -59,8 +88,6 @@ class RecordReader:
         `record_complete` says only that no more lines will join the last multi-line record.
         """
         seen = self.content.stamp()
-        if not self.position.offset and not self.position.fits(self.content):
-            raise Rewritten
         if self._has_hole and not self.position.lines:
             self._skip_hole()
         start = self.position.offset
@@ -68,7 +95,9 @@ class RecordReader:
         while True:
             # One read gives the new bytes with those before them, so a rewrite cannot slip between.
             data = self.content.read(start - overlap, overlap + size)
-            if fingerprint(data[:overlap]) != self.position.tail:
+            if fingerprint(data[:overlap]) != self.position.tail or not (
+                start or self._starts_as_known(data)
+            ):
                 raise Rewritten
             at_end = len(data) < overlap + size
             end = self._after_last_newline(data, overlap, len(data))
@@ -93,6 +122,56 @@ class RecordReader:
             self.position = replace(self.position, finished=seen)
         return chunk
 
+    def hole(self) -> int | None:
+        """How many NUL bytes the file begins with. None until something follows them."""
+        if self.content.read(0, len(HOLE)) == HOLE and not self.position.lines:
+            self._skip_hole()
+        return self.position.offset if self.content.read(self.position.offset, 1) else None
+
+    def rest(self) -> bytes | None:
+        """What follows the last whole record. None if that is longer than any line may be."""
+        data = self.content.read(self.position.offset, self._longest_line() + 1)
+        return data if len(data) <= self._longest_line() else None
+
+    def ends_in_half_a_line(self, rest: bytes | None) -> bool:
+        if rest is None:
+            return True
+        if self.position.unterminated:
+            return False
+        last = (self.position.carry + rest).rpartition(self._newline)[2]
+        return bool(last) and not (self.template.form == "json" and is_json(last, self.codec))
+
+    def last_line(self) -> bytes | None:
+        """The line that was taken without its newline. None if it is not to be had whole."""
+        end, size = self.position.offset, WINDOW
+        while True:
+            start = max(0, end - size)
+            data = self.content.read(start, end - start)
+            if begin := self._after_last_newline(data, 0, len(data)):
+                return data[begin:]
+            if not start or size > self._longest_line():
+                return None if start else self.position.carry + data.lstrip(b"\0") or None
+            size *= 16
+
+    def pass_over(self, rest: bytes) -> None:
+        """Move past bytes that have been accounted for in some other way."""
+        self._jump(self.position.offset + len(rest), zlib.crc32(rest, self.position.checksum))
+        self.position = replace(self.position, unterminated=False, carry=b"", finished=self.content.stamp())
+
+    def skip_to_end(self) -> Position:
+        with suppress(Rewritten):
+            while self.read(4 * MIB, complete=False, record_complete=True):
+                pass
+        return self.position
+
+    def take_healed(self) -> bytes | None:
+        """The half line of JSON, taken earlier, that the last chunk gave again with its rest."""
+        half, self._healed = self._healed, None
+        return half
+
+    def _starts_as_known(self, data: bytes) -> bool:
+        return self.position.starts(data) or self.position.fits(self.content)
+
     def _longest_line(self) -> int:
         return (self.template.limit + 2) * len(self._newline)
 
@@ -109,7 +188,7 @@ class RecordReader:
         starts = record_starts(str(self.template.start_pattern))
         while end > start:
             begin = self._after_last_newline(data, start, end - len(self._newline))
-            if starts(data[begin:end].decode(self._codec, "replace")):
+            if starts(data[begin:end].decode(self.codec, "replace")):
                 return begin
             end = begin
         return start
@@ -130,48 +209,52 @@ class RecordReader:
         return replace(self.template.origin, line=self.position.lines + 1, offset=self.position.offset)
 
     def _chunk(self, data: bytes) -> Chunk:
-        origin = self._origin()
+        origin, carry = self._origin(), self.position.carry
         rejects: list[Failed] = []
-        if self._codec != "utf-8":
+        has_newline = self._newline in data
+        if self.position.unterminated:
+            data, origin = self._go_on_with_line(data, origin, rejects)
+        elif carry:
+            data, origin = carry + data, replace(origin, offset=None)
+        if self.codec != "utf-8":
             data, origin = self._transcode(data, origin, rejects), replace(origin, offset=None)
         if self.position.offset == 0 and b"\n" not in data:
             # A whole file with no LF ends its lines with CR. In any other, a lone CR is part of its line.
             data = data.replace(b"\r", b"\n")
-        if self.position.unterminated and data.startswith((b"\n", b"\r\n")):
-            origin = replace(origin, line=origin.line - 1)
-        elif self.position.unterminated and self.template.form == "text":  # torn JSON shows by itself
-            data = self._reject_remainder(data, origin, rejects)
         lines = origin.line - 1 + _count_lines(data) + (not data.endswith(b"\n"))
-        self.position = replace(self.position, lines=lines)
+        self.position = replace(self.position, lines=lines, carry=b"" if has_newline else carry)
         return replace(self.template, origin=origin, data=data, rejects=rejects)
 
-    def _reject_remainder(self, data: bytes, origin: Origin, rejects: list[Failed]) -> bytes:
-        """Half a line must not pass for a whole one. It is left blank, to keep the numbers and offsets."""
-        rest, newline, later = data.partition(b"\n")
-        if not rest.strip() or len(rest) > self.template.limit:
-            return data
-        reason = (
-            f"this is the rest of line {origin.line - 1}, which was read while it was being written; "
-            "set `follow` or `min-age` for a file that is in use"
-            if origin.line > 1
-            else "this is the rest of a line that copytruncate cut in two; its start ends the rotated copy"
-        )
-        failed = Failed(self.template.step, reason, replace(origin, length=len(rest)))
-        try:
-            rejects.append(replace(failed, raw=rest.decode().removesuffix("\r")))
-        except UnicodeError:
-            rejects.append(replace(failed, raw_base64=base64.b64encode(rest).decode()))
-        return b" " * len(rest) + newline + later
+    def _go_on_with_line(self, data: bytes, origin: Origin, rejects: list[Failed]) -> tuple[bytes, Origin]:
+        """The data begins with the rest of a line whose start was taken for all of it, or has been lost."""
+        rest, line = self._split(data)[0], max(1, origin.line - 1)
+        if not rest.decode(self.codec, "replace").strip():
+            return data, replace(origin, line=line)
+        start = self.last_line()
+        is_own_line = self.template.form == "json" and is_json(start or rest, self.codec)
+        if is_own_line or len(rest) > self._longest_line():
+            return data, origin
+        if self.template.form == "json" and start:
+            self._healed = start.decode(self.codec, "surrogateescape").encode(errors="surrogateescape")
+            return start + data, replace(origin, line=line, offset=None)
+        whole = (start or b"") + rest
+        offset = self.position.offset - len(start or b"")
+        place = replace(origin, line=line, offset=offset if offset >= 0 else None, length=len(whole))
+        record = fragment(self.template.step, TAKEN_EARLY if start else START_LOST, place, whole, self.codec)
+        rejects.append(replace(record, replayable=bool(start) and len(rest) < len(data)))
+        # It is left blank, to keep the numbers and offsets of the lines that follow.
+        blank = " ".encode(self.codec) * (len(rest) // len(self._newline))
+        return blank + data[len(rest) :], replace(origin, line=line)
 
     def _transcode(self, data: bytes, origin: Origin, rejects: list[Failed]) -> bytes:
         """To UTF-8. A line that does not decode is rejected and left blank, to keep the numbering."""
         lines = []
         for index, line in enumerate(self._split(data)):
             try:
-                lines.append(line.decode(self._codec).encode())
+                lines.append(line.decode(self.codec).encode())
             except UnicodeError:
                 place = replace(origin, line=origin.line + index, offset=None, length=len(line))
-                rejects.append(undecodable(self.template.step, place, line, self._codec))
+                rejects.append(undecodable(self.template.step, place, line, self.codec))
                 lines.append(b"")
         return b"\n".join(lines)
 
@@ -189,7 +272,7 @@ class RecordReader:
         place = replace(origin, length=end - self.position.offset)
         if rest:
             end, checksum = end + len(self._newline), zlib.crc32(self._newline, checksum)
-        self.position = replace(self.position, lines=origin.line)
+        self.position = replace(self.position, lines=origin.line, carry=b"")
         self._jump(end, checksum)
         reject = too_long(self.template.step, place, self.template.limit)
         return replace(self.template, origin=origin, rejects=[reject])
@@ -203,7 +286,7 @@ class RecordReader:
             if length < len(data):  # the NULs that belong to a wide character stay
                 text = end + length
                 self._use(codec_for(self.content.read(text + -text % 4, 4), self.encoding))
-                self.position = replace(self.position, codec=self._codec)
+                self.position = replace(self.position, codec=self.codec)
                 length -= text % len(self._newline)
             end, checksum = end + length, zlib.crc32(data[:length], checksum)
         if end > before.offset:

@@ -1,235 +1,285 @@
-"""Pairs the files that are on disk now with the positions that were saved."""
+"""Pairs the files that are on disk now with the positions that were saved.
+
+A generation is one life of a log: the bytes that were written to it between two rotations. They may
+move from file to file, and the generation's position moves with them. A survey changes nothing.
+"""
 
 import os
-import re
 import time
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.engine.storage.content import PACKERS, Content
-from lyftctl.engine.storage.disk import identity, names_by_inode
+from lyftctl.engine.storage.content import Content
+from lyftctl.engine.storage.disk import identity
 from lyftctl.engine.storage.file_selection import Selection
-from lyftctl.engine.storage.output_copies import originals_of
-from lyftctl.engine.storage.positions import WINDOW, Position, Stamp, fingerprint, stamp
+from lyftctl.engine.storage.heirs import Heirs
+from lyftctl.engine.storage.lineage import Lineage
+from lyftctl.engine.storage.listing import Folders, Found, Listing, by_inode
+from lyftctl.engine.storage.newcomers import Newcomers
+from lyftctl.engine.storage.open_files import InputFile
+from lyftctl.engine.storage.positions import Position, Seen, Stamp, is_same_stream, stamp
+from lyftctl.engine.storage.rotation_names import Naming, originals, stem
 from lyftctl.model.limits import MIB
 
-COPY_SECONDS = 60
-"""A copy is made just before its original goes. A file that turns up much later only starts alike."""
-FLUSHED_BLOCK = 4096
 MOST_RECHECKED_BYTES = 64 * MIB
-"""A file that has grown past this since the last run is known by the two ends of what was read."""
+"""A followed file that has grown past this since the last run is known by the two ends of what was read."""
 
 
-@dataclass
-class Found:
-    name: str
-    stat: os.stat_result
-    position: Position
-    generation: str | None = None
-    """None for a file that has not been seen before."""
-    already_read: bool = False
-    """A copy that was made before the last read of its original, and so ends before the position."""
-    waits: bool = False
-    """It may inherit from a deleted file that is still being read through its descriptor."""
+@dataclass(frozen=True)
+class Memory:
+    """What an input knows before it looks."""
 
-    @property
-    def finished(self) -> bool:
-        return self.position.finished == stamp(self.stat)
+    positions: Mapping[str, Position]
+    seen: Mapping[str, Seen]
+    first_look: bool
+    """Rotations that are there now are from before its time."""
+    followed: bool
+    watching_since: int = field(default_factory=time.time_ns)
+    held: Mapping[str, InputFile] = field(default_factory=dict)
+    checked: Mapping[str, Stamp] = field(default_factory=dict)
+    """It spares a second look at files that have not changed since their position last fitted."""
 
 
 @dataclass
 class Survey:
-    files: list[Found] = field(default_factory=list)
+    files: list[Found]
     """Files that have been begun come first, so that a rotated file is finished before its successor."""
-    gone: dict[str, Position] = field(default_factory=dict)
+    gone: dict[str, Position]
     """By generation: deleted, truncated or rewritten, with no file to inherit the position."""
+    deselected: set[str]
+    """Those of the gone that the workflow's path no longer reaches, and so are not missed."""
+    traced: set[str]
+    """Those of the gone that left a copy as they went, though one with nothing more to read."""
+    unproven: dict[str, Position]
+    """Generations that go on in a copy which need not hold all that they did."""
+    faults: dict[str, str]
+    unlisted: dict[str, str]
+    unopened: dict[str, str]
+    """By generation: why a file that may be its heir cannot be read."""
+    folders: Folders
+    certain: bool
+    """No folder changed during the look, so what was not found is really not there."""
+    settled: bool
+    """No file was left for the next look."""
+
+    @property
+    def is_conclusive(self) -> bool:
+        return self.certain or (self.settled and all(it.gone_since for it in self.gone.values()))
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {file.name for file in self.files}
+
+    @property
+    def wanted(self) -> list[Found]:
+        return [file for file in self.files if not file.position.ignored]
 
 
-def open_inode(path: Path, inode: int) -> Content | None:
-    """None if the name has meanwhile gone, or passed to another file."""
-    with suppress(FileNotFoundError):
-        content = Content(path)
-        if content.stat().st_ino == inode:
-            return content
-        content.file.close()
-    return None
-
-
-@contextmanager
-def peek(selection: Selection, name: str, inode: int) -> Iterator[Content | None]:
-    content = open_inode(selection.base / name, inode)
-    try:
-        yield content
-    finally:
-        if content:
-            content.file.close()
-
-
-def survey(
-    selection: Selection,
-    known: Mapping[str, Position],
-    checked: Mapping[str, Stamp] = {},
-    still_open: Collection[str] = (),
-) -> Survey:
-    """`checked` spares a second look at files that have not changed since their position last fitted."""
-    look = _Look(selection, known, checked, still_open)
-    look.claim_by_inode()
-    look.find_renamed()
-    look.inherit()
-    return Survey(sorted(look.found, key=lambda file: not file.position.offset), look.gone)
+def survey(selection: Selection, memory: Memory) -> Survey:
+    listing = Listing(selection, memory.positions.values())
+    look = _Look(listing, memory)
+    look.claim(list(listing.files.values()))
+    look.search_below()
+    look.claim_departed()
+    files = [*listing.files.values(), *look.departed]
+    lineage = Lineage(listing, files, look.gone, memory.seen, memory.first_look)
+    new = Newcomers(listing, files, lineage.homes(), memory.first_look)
+    heirs = Heirs(listing, files, new, look.gone, memory.seen, memory.watching_since)
+    heirs.find()
+    lineage.trace(new, patient=memory.followed)
+    settled = not any(file.waits and not file.fault for file in files)
+    files = [it for it in files if it.generation and (it.selected or listing.reaches(it.position.path))]
+    return Survey(
+        files=sorted(
+            files, key=lambda it: (not it.position.offset, it.selected or it.stat.st_mtime_ns - 2**63)
+        ),
+        gone=look.gone,
+        deselected={key for key, it in look.gone.items() if not (it.gone_since or listing.reaches(it.path))},
+        traced=heirs.traced(),
+        unproven=heirs.unproven,
+        faults=listing.faults | {file.place: file.fault for file in files if file.fault},
+        unlisted=listing.unlisted,
+        unopened=heirs.unopened,
+        folders=listing.folders,
+        certain=settled and listing.is_certain(),
+        settled=settled,
+    )
 
 
 class _Look:
-    def __init__(
-        self,
-        selection: Selection,
-        known: Mapping[str, Position],
-        checked: Mapping[str, Stamp],
-        still_open: Collection[str],
-    ) -> None:
-        self._selection, self._checked, self._still_open = selection, checked, still_open
-        self.found = [Found(name, it, Position(name, it.st_ino)) for name, it in selection.files().items()]
-        # One that has not begun fits any bytes, so it chooses last.
-        self.gone = dict(sorted(known.items(), key=lambda item: item[1].first is None))
+    """Finds the files that are the very ones that were seen before."""
 
-    def _is_same_file(self, generation: str, name: str, stat: os.stat_result) -> bool:
-        position = self.gone[generation]
-        if stat.st_ino != position.inode:
+    def __init__(self, listing: Listing, memory: Memory) -> None:
+        self._listing, self._memory = listing, memory
+        known = (it for it in memory.positions.items() if listing.last_place(it[1]) not in listing.faults)
+        # One that has not begun fits any bytes, so it chooses last.
+        self.gone = dict(sorted(known, key=lambda item: item[1].first is None))
+        self._by_inode = by_inode(self.gone)
+        self._note_succeeded()
+        self.departed: list[Found] = []
+
+    def _note_succeeded(self) -> None:
+        """A job may have died after it saved a truncated file's next generation, and before it saved more."""
+        for generation in {it.follows for it in self.gone.values()} & self.gone.keys():
+            old = self.gone[str(generation)]
+            sharers = (self.gone[key] for key in self._by_inode[old.inode] if key != generation)
+            if any(it.follows and it.born == old.born for it in sharers):
+                self.gone[str(generation)] = replace(old, truncated=True)
+
+    def claim(self, files: list[Found]) -> None:
+        for file in files:
+            for generation in self._by_inode.get(file.stat.st_ino, ()):
+                if generation in self.gone and not file.generation and self._is_same_file(file, generation):
+                    self._resume(file, generation)
+
+    def search_below(self) -> None:
+        """A log may have been rotated into a folder beside it, as by logrotate's `olddir`."""
+        by_folder: dict[str, dict[str, int]] = {}
+        for home, since in self._disturbed_logs().items():
+            folder, name = os.path.split(home)
+            by_folder.setdefault(folder, {})[name] = since
+        for folder, logs in by_folder.items():
+            stems = set(map(stem, logs))
+            for inner, names in self._listing.below(folder):
+                for name in (it for it in names if stem(it) in stems):
+                    self._consider(os.path.join(inner, name), folder, logs, names)
+
+    def _disturbed_logs(self) -> dict[str, int]:
+        """Those that may have been rotated, each with the time before which no rotation matters."""
+        listing, latest = self._listing, dict[str, int]()
+        for old in (it for it in self._memory.positions.values() if not it.ignored):
+            home = listing.home_of(old)
+            latest[home] = max(latest.get(home, 0), old.modified)
+        live = {file.place: file for file in listing.files.values() if file.selected}
+        found = {
+            home: since
+            for home, since in latest.items()
+            if _is_disturbed(live.get(home), listing.is_log(home))
+        }
+        for old in self.gone.values():
+            if not (old.gone_since or old.ignored) and listing.reaches(old.path):
+                home = listing.home_of(old)
+                found[home] = min(found.get(home, old.modified), old.modified)
+        return found
+
+    def _consider(self, place: str, folder: str, logs: Mapping[str, int], beside: set[str]) -> None:
+        name = os.path.basename(place)
+        named = {log: naming for log, naming in originals(name).items() if log in logs and log not in beside}
+        if (named or name in logs) and (file := self._listing.add(place)):
+            self.claim([file])
+            recent = (log for log in named if file.stat.st_mtime_ns >= logs[log])
+            file.homes |= {os.path.join(folder, log): named[log] for log in recent}
+
+    def claim_departed(self) -> None:
+        for generation, handle in self._memory.held.items():
+            if position := self.gone.get(generation):
+                place, stat = self._listing.last_place(position), os.fstat(handle.fileno())
+                file = Found(
+                    position.path, place, self._listing.places.path(place), stat, position, departed=True
+                )
+                if self._is_same_file(file, generation):
+                    self._resume(file, generation)
+                    self.departed.append(file)
+
+    def _resume(self, file: Found, generation: str) -> None:
+        old = self.gone.pop(generation)
+        if old.passed_over and file.selected:  # the input has been asked for it after all
+            old = Position(file.name, file.stat.st_ino, born=old.born, home=old.home)
+        file.generation, file.position = generation, old
+        path, was_at = file.name if file.selected else old.path, self._listing.last_place(old)
+        if not file.waits and (old.gone_since or (old.path, was_at) != (path, file.place)):
+            home = self._listing.home_of(old)
+            if file.selected and self._listing.homes_of(file.place).get(home, Naming.COPY) is Naming.COPY:
+                home = file.place  # it has a new name as a log in its own right
+            file.position = replace(old.at(path, file.place, home), gone_since=None)
+
+    def _is_same_file(self, file: Found, generation: str) -> bool:
+        position, stat = self.gone[generation], file.stat
+        if position.truncated or (position.gone_since and not position.born):
             return False
-        if stamp(stat) in (position.finished, self._checked.get(generation)):
+        handle = self._memory.held.get(generation)
+        if handle and not os.path.samestat(os.fstat(handle.fileno()), stat):
+            return False
+        unchanged = stamp(stat) in (position.finished, self._memory.checked.get(generation))
+        if not (unchanged or handle or _has_birth(file, position)):
+            return False
+        file.handle = handle
+        if unchanged or file.waits or self._was_only_renamed(file, generation) or position.passed_over:
             return True
-        with peek(self._selection, name, position.inode) as content:
-            fits = position.fits_throughout if self._is_suspect(generation, stat) else position.fits
-            if content is None or fits(content):
-                return content is not None
-            if identity(content.file.fileno()) == (position.inode, position.born):
-                self.gone[generation] = replace(position, truncated=True)
+        # A copy that has grown is judged anew, as it may have become a file of its own.
+        has_grown = position.copy_of and position.finished and position.finished[0] != stat.st_size
+        if not has_grown and (
+            (content := file.open()) is None or self._still_fits(file, content, generation)
+        ):
+            return True
+        self.gone[generation] = replace(position, truncated=True)
         return False
 
+    def _was_only_renamed(self, file: Found, generation: str) -> bool:
+        """A new name changes a file's stamp, and must not cost a reading of all that it holds."""
+        position, stat = self.gone[generation], file.stat
+        moved = file.departed or position.ignored or self._listing.last_place(position) != file.place
+        untouched = position.finished and (position.finished[0], position.modified) == (
+            stat.st_size,
+            stat.st_mtime_ns,
+        )
+        if moved and untouched:
+            self.gone[generation] = replace(position, finished=stamp(stat))
+        return bool(moved and untouched)
+
+    def _still_fits(self, file: Found, content: Content, generation: str) -> bool:
+        position, seen = self.gone[generation], self._memory.seen.get(generation)
+        try:
+            fits = is_same_stream(position, seen, content)
+            return fits and (
+                not self._is_suspect(generation, file.stat) or _fits_throughout(position, content)
+            )
+        except OSError as error:
+            file.refuse(error)
+            return True
+
     def _is_suspect(self, generation: str, stat: os.stat_result) -> bool:
-        """Whether all that was read deserves another look. Growth is what logs do, and a look costs."""
+        """Whether all that was read deserves another look. Growth is what followed logs do."""
         position = self.gone[generation]
-        if stat.st_mtime_ns == position.modified:  # only renamed, or given other permissions
+        if not self._memory.followed:
+            return True
+        if stat.st_mtime_ns == position.modified:
             return False
-        if checked := self._checked.get(generation):
+        if checked := self._memory.checked.get(generation):
             return stat.st_size == checked[0]
         return position.offset <= MOST_RECHECKED_BYTES or stat.st_size <= position.offset
 
-    def claim_by_inode(self) -> None:
-        by_inode = defaultdict(list)
-        for generation, position in self.gone.items():
-            if position.gone_since is None:
-                by_inode[position.inode].append(generation)
-        for file in self.found:
-            for generation in by_inode[file.stat.st_ino]:
-                if generation in self.gone and self._is_same_file(generation, file.name, file.stat):
-                    file.generation, file.position = generation, self.gone.pop(generation)
-                    if file.position.path != file.name:
-                        file.position = replace(file.position, path=file.name)
-                    break
 
-    def find_renamed(self) -> None:
-        """Go on with files that were rotated to a name outside the selection.
+def _is_disturbed(live: Found | None, was_there: bool) -> bool:
+    """A file of which next to nothing was read shows no sign of having been truncated."""
+    if live is None:
+        return was_there
+    return not live.generation or (
+        live.position.lines <= 1 and live.position.modified != live.stat.st_mtime_ns
+    )
 
-        A file that only the workflow's change of path left out is neither read nor gone.
-        """
-        listing, base = cache(names_by_inode), self._selection.base
-        claimed = {file.stat.st_ino for file in self.found if file.generation}
-        for generation, position in list(self.gone.items()):
-            if position.gone_since or position.truncated or position.inode in claimed:
-                continue
-            folder = os.path.dirname(position.path)
-            name = os.path.join(folder, listing(base / folder).get(position.inode, ""))
-            with suppress(FileNotFoundError, NotADirectoryError):
-                if self._is_same_file(generation, name, stat := os.stat(base / name)):
-                    del self.gone[generation]
-                    claimed.add(position.inode)
-                    if self._selection.covers(base / position.path):
-                        self.found.append(Found(name, stat, position, generation))
-        # A file that was renamed while we looked is not also a new one.
-        self.found = [file for file in self.found if file.generation or file.stat.st_ino not in claimed]
 
-    def inherit(self) -> None:
-        """A copy or an archive takes over the position of an original that is gone."""
-        newcomers = [file for file in self.found if file.position.first is None and file.stat.st_size]
-        by_first = defaultdict(list)
-        for generation, position in sorted(self.gone.items(), key=lambda item: (-item[1].offset, item[0])):
-            if position.first and newcomers:
-                by_first[position.first].append(generation)
-        sizes, old_names = {size for size, _ in by_first}, {position.path for position in self.gone.values()}
-        for file in sorted(newcomers, key=lambda file: file.name not in old_names) if by_first else ():
-            with peek(self._selection, file.name, file.stat.st_ino) as content:
-                head = content.read(0, WINDOW) if content else b""
-                alike = (it for size in sizes for it in by_first.get((size, fingerprint(head[:size])), ()))
-                for generation in alike:
-                    if content and generation in self.gone and self._take_over(file, content, generation):
-                        break
-
-    def _take_over(self, file: Found, content: Content, generation: str) -> bool:
-        old = self.gone[generation]
-        inode, born = identity(content.file.fileno()) or (0, 0)
-        same_file = (inode, born) == (old.inode, old.born)
-        recent = old.gone_since is None or time.time() - old.gone_since < COPY_SECONDS
-        if (same_file and old.truncated) or not (same_file or recent or content.compressed):
-            return False
-        followed, goes_further = generation in self._still_open, file.stat.st_size > old.offset
-        if (
-            followed
-            and not old.truncated
-            and (content.compressed or (not goes_further and old.fits(content)))
-        ):
-            file.waits = True  # the original's writer may not have let go yet
-            return True
-        if not old.fits_throughout(content):
-            # An archive is born later than the copy in it, but keeps that copy's time.
-            made = min(born or file.stat.st_mtime_ns, file.stat.st_mtime_ns) if content.compressed else born
-            if not (recent and 0 < made <= old.read_at and _is_outrun_copy(file.name, content, old)):
-                return False
-            file.already_read, old = True, Position(file.name, inode, first=old.first)
-        if old.truncated and not content.compressed and _ends_within_a_line(content, followed):
-            self._mark_as_torn(old.inode)
-        del self.gone[generation]
-        if file.generation:
-            self.gone[file.generation] = file.position
-        file.generation = generation
-        file.position = replace(
-            old, path=file.name, inode=inode, born=born, finished=None, gone_since=None, truncated=False
-        )
+def _has_birth(file: Found, position: Position) -> bool:
+    """A file system gives a freed inode to the very next file, which may even begin with the same bytes."""
+    found = identity(Path(file.path))
+    if found is None or found[0] != position.inode:
+        file.waits = True
         return True
-
-    def _mark_as_torn(self, inode: int) -> None:
-        """A writer that flushes by blocks goes on, after the truncation, with the rest of that line."""
-        for file in self.found:
-            if file.stat.st_ino == inode and file.position.first is None:
-                file.position = replace(file.position, unterminated=True)
+    return position.born in (0, found[1])
 
 
-def _ends_within_a_line(content: Content, followed: bool) -> bool:
-    """In a finite input a last line needs no newline, so there it takes the size of whole blocks too."""
-    size = content.stat().st_size
-    end = content.read(max(0, size - 4), 4).rstrip(b"\0")
-    return not end.endswith((b"\n", b"\r")) and (followed or size % FLUSHED_BLOCK == 0)
+_last_verdict: dict[object, bool] = {}
 
 
-def _is_outrun_copy(name: str, content: Content, old: Position) -> bool:
-    """It ends before the position, so no hash can prove it. All else must point to a rotation."""
-    head = content.read(0, WINDOW)
-    if len(head) == WINDOW and fingerprint(head) != old.head:
-        return False
-    if old.truncated:
-        looks_right = len(head) == WINDOW or _family(name) == _family(old.path)
-    else:
-        looks_right = content.compressed and Path(old.path) in originals_of(Path(name))
-    return looks_right and not (content.read(old.offset - 1, 1) or content.fault)
-
-
-def _family(name: str) -> str:
-    """What is left of a file's name without the numbers, dates and endings that rotation adds."""
-    path = Path(name)
-    return re.sub(r"[-._\d]", "", path.stem if path.suffix in PACKERS else path.name)
+def _fits_throughout(position: Position, content: Content) -> bool:
+    """One command surveys several times, and should read a large file only once."""
+    if position.offset < MOST_RECHECKED_BYTES:
+        return position.fits_throughout(content)
+    key = (position, content.stamp())
+    if key not in _last_verdict:
+        _last_verdict[key] = position.fits_throughout(content)
+    return _last_verdict[key]

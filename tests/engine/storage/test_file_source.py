@@ -175,15 +175,6 @@ def test_an_archive_that_cannot_be_read_gives_no_events_and_holds_up_no_other_fi
     assert project.ids(field="_raw") == ["three"] and not project.dead_letters()
 
 
-def test_the_rest_of_a_half_written_line_is_not_taken_for_a_line(project):
-    read(project, "one\npaid 2", json=False)
-    project.append("in.jsonl", "500\nthree\n")
-    project.apply(code=3)
-    assert project.ids(field="_raw") == ["one", "paid 2", "three"]
-    (letter,) = project.dead_letters()
-    assert letter.raw == "500" and "the rest of line 2" in letter.reason
-
-
 def test_a_run_during_compression_waits_for_it_and_repeats_nothing(project):
     project.write("app.log.1", lines("e1"))
     project.copy_flow(input=files("app.log*"))

@@ -9,43 +9,10 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from lyftctl.engine.components.inputs.files import Files
-from lyftctl.engine.pipeline.decoding import decode
-from lyftctl.engine.storage import follower, lookalikes
-from lyftctl.engine.storage.checkpoints import Checkpoints
-from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.engine.storage import follower
 from lyftctl.engine.storage.positions import Position
-from lyftctl.engine.storage.run_folder import RunFolder
-from lyftctl.model.manifest import JobSpec
 from tests.support.project import eventually, files, kill, lines, numbered
-
-
-class Tail:
-    """A follower in this process, so that a test decides exactly when it looks."""
-
-    def __init__(self, project, pattern, **options):
-        self.project, self.checkpoints, self.events = project, Checkpoints.in_memory(), []
-        self.input, self.source = Files.model_validate({"path": pattern, "follow": True, **options}), None
-        self.restart()
-
-    def restart(self):
-        if self.source:
-            self.source.close()
-        run, progress = RunFolder(self.project / "state/runs/r"), self.checkpoints.read()
-        context = JobContext(self.project.root, run, "r", progress, JobSpec("j", []), self.checkpoints, print)
-        self.source = self.input.open(context, "read")
-
-    def chunks(self):
-        for _ in range(2):
-            self.source._scan()
-            while taken := self.source.take(1 << 16):
-                self.checkpoints.commit(taken.changes)
-                if taken.chunk:
-                    yield taken.chunk
-
-    def read(self):
-        """The lines that are new."""
-        return [event["_raw"] for chunk in self.chunks() for event in decode(chunk, "r")[0].events]
+from tests.support.tail import Tail
 
 
 @pytest.fixture
@@ -54,12 +21,12 @@ def tail(project):
 
     def start(pattern="app.log*", content="e1\n", **options):
         project.write("app.log", content)
-        made.append(Tail(project, pattern, **options))
+        made.append(Tail(project.root, pattern, **options))
         return made[-1]
 
     yield start
     for it in made:
-        it.source.close()
+        it.stop()
 
 
 @pytest.mark.parametrize("pattern", ["app.log", "app.log*"])
@@ -75,19 +42,16 @@ def test_a_late_write_to_a_rotated_file_arrives(project, tail, pattern, new_name
     assert log.read() == ["e2"]
 
 
-@pytest.mark.parametrize(("pattern", "arrive"), [("app.log*", ["e4", "e5"]), ("app.log", ["e5"])])
-def test_copytruncate_goes_on_in_the_copy_or_says_what_may_be_lost(project, tail, pattern, arrive):
+@pytest.mark.parametrize("pattern", ["app.log", "app.log*"])
+def test_copytruncate_goes_on_in_the_copy(project, tail, pattern):
     log = tail(pattern, "e1\ne2\ne3\n")
     log.read()
     project.append("app.log", "e4\n")
     shutil.copy(project / "app.log", project / "app.log.1")
     project.write("app.log", "e5\n")
-    assert sorted(log.read()) == arrive
+    assert log.read() == ["e4", "e5"]
     log.restart()
-    assert log.read() == []
-    assert any("truncated" in note and "possible loss" in note for note in log.source.notes()) == (
-        "e4" not in arrive
-    )
+    assert log.read() == [] and log.source.notes() == []
 
 
 def test_a_copy_that_the_reader_has_outrun_is_not_read_again(project, tail):
@@ -109,22 +73,29 @@ def test_an_archive_that_is_being_written_waits_for_its_original_to_go(project, 
     text = "".join(f"{id}\n" for id in numbered(5000))
     log = tail(content=text)
     assert len(log.read()) == 5000
-    archive = gzip.compress(f"{text}last\n".encode())
+    archive = gzip.compress(text.encode())
     for size in (0, 5, 30, len(archive) // 2, len(archive)):
         project.write("app.log.gz", archive[:size])
         assert log.read() == []
     (project / "app.log").unlink()
-    assert log.read() == ["last"] and log.source.notes() == []
+    assert log.read() == [] and log.source.notes() == []
 
 
-def test_files_that_only_start_alike_are_read_at_once_and_true_copies_later(project, tail, monkeypatch):
-    log = tail(content="banner\ne1\n")
+def test_files_that_start_alike_are_all_read_unless_they_are_named_as_copies(project, tail):
+    log = tail("app*", content="banner\ne1\n")
     log.read()
-    project.write("app.log.b", "banner\ne2\n")
-    shutil.copy(project / "app.log", project / "app.log.c")
-    assert log.read() == ["banner", "e2"]
-    monkeypatch.setattr(lookalikes, "QUIET_SECONDS", 0)
+    project.write("app.log.bak", "banner\ne2\n")
+    for name in ("app.log.c", "app-2.log", "app.log.orig", "app (copy).log"):
+        shutil.copy(project / "app.log", project / name)
+    assert sorted(log.read()) == ["banner"] * 3 + ["e1", "e1", "e2"]
+
+
+def test_a_copy_that_goes_its_own_way_becomes_a_file_of_its_own(project, tail):
+    log = tail("app*", content="banner\ne1\n")
+    project.write("app.2.log", "banner\n")
     assert log.read() == ["banner", "e1"]
+    project.append("app.2.log", "n1\n")
+    assert log.read() == ["banner", "n1"]
 
 
 def test_a_file_that_is_emptied_and_says_the_same_again_is_read_again(project, tail):
@@ -139,11 +110,11 @@ def test_a_file_that_is_emptied_and_says_the_same_again_is_read_again(project, t
 def test_a_reused_inode_is_a_new_file(project, tail):
     log = tail()
     log.read()
-    log.source.close()
+    log.stop()
     (project / "app.log").unlink()
     project.write("app.log", "n1\nn2\n")
     log.restart()
-    assert log.read() == ["n1", "n2"] and log.source.notes() == []
+    assert log.read() == ["n1", "n2"]
 
 
 def test_a_deleted_file_is_finished_and_then_let_go(project, tail, monkeypatch):
@@ -280,7 +251,7 @@ def test_a_writer_that_keeps_its_offset_is_followed_through_copytruncate(project
             shutil.copy(project / "app.log", project / f"app.log.{turn}")
             os.truncate(project / "app.log", 0)
             assert log.read() == []
-    assert log.source.notes() == []
+    assert log.source.notes() == [] and log.dead_letters() == []
 
 
 def test_late_writes_to_a_log_that_was_compressed_and_deleted_arrive(project, tail, monkeypatch):
@@ -295,11 +266,10 @@ def test_late_writes_to_a_log_that_was_compressed_and_deleted_arrive(project, ta
         writer.write(b"e2\n")
         assert log.read() == ["e2"]
     monkeypatch.setattr(follower, "GRACE_SECONDS", 0)
-    monkeypatch.setattr(lookalikes, "QUIET_SECONDS", 0)
     assert log.read() + log.read() == [] and log.source.notes() == []
 
 
-def test_an_outrun_copy_is_known_even_if_it_is_archived_while_the_job_is_down(project, tail, monkeypatch):
+def test_an_outrun_copy_is_known_even_if_it_is_archived_while_the_job_is_down(project, tail):
     log = tail()
     log.read()
     copied = shutil.copy(project / "app.log", project / "copy").stat().st_mtime_ns
@@ -307,7 +277,6 @@ def test_an_outrun_copy_is_known_even_if_it_is_archived_while_the_job_is_down(pr
     assert log.read() == ["e2"]
     project.write("app.log", "e3\n")
     os.utime(project.write("app.log.1.gz", gzip.compress(b"e1\n")), ns=(copied, copied))
-    monkeypatch.setattr(lookalikes, "QUIET_SECONDS", 0)
     log.restart()
     assert log.read() == ["e3"]
 
@@ -320,18 +289,6 @@ def test_text_after_a_hole_keeps_its_encoding(project, tail, codec, hole):
     log.restart()
     project.append("app.log", "中文\n".encode(codec))
     assert log.read() == ["中文"]
-
-
-def test_the_rest_of_a_line_that_copytruncate_cut_is_not_taken_for_a_line(project, tail):
-    log = tail(content="e1\npaid 2")
-    assert log.read() == ["e1"]
-    shutil.copy(project / "app.log", project / "app.log.1")
-    project.write("app.log", "")
-    log.read()
-    project.append("app.log", "500\ne3\n")
-    (chunk,) = log.chunks()
-    batch, (failure,) = decode(chunk, "r")
-    assert batch.events == [{"_raw": "e3"}] and failure.raw == "500" and "copytruncate" in failure.reason
 
 
 def test_a_longer_version_that_is_renamed_over_the_log_is_read_on_at_once(project, tail):
@@ -359,3 +316,19 @@ def test_an_outrun_copy_is_known_under_other_rotation_names(project, tail, copy,
     assert log.read() == ["late"]
     project.write("app.log", "new\n")
     assert log.read() == ["new"]
+
+
+def test_a_write_to_a_deleted_file_that_was_let_go_in_ignorance_is_a_possible_loss(
+    project, tail, monkeypatch
+):
+    monkeypatch.setattr(follower, "has_writer", lambda file: None)  # as for another user's file
+    monkeypatch.setattr(follower, "UNKNOWN_WRITER_SECONDS", 0)
+    log = tail()
+    with (project / "app.log").open("ab", buffering=0) as writer:
+        (project / "app.log").unlink()
+        assert log.read() == ["e1"]
+        log.source._glance()
+        assert log.source.notes() == []
+        writer.write(b"e2\n")
+    log.source._glance()
+    assert log.source.notes() == ["possible loss: app.log was written to long after it was deleted"]

@@ -1,6 +1,6 @@
 import codecs
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,16 +10,19 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from lyftctl.engine.components.base import PIN_IT, Input, Unsafe
 from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Options, Size, duration
 from lyftctl.engine.components.patterns import Pattern
-from lyftctl.engine.storage.content import Content
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Site, Source
+from lyftctl.engine.storage.file_backlog import Unread
+from lyftctl.engine.storage.file_losses import doubts
 from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.engine.storage.file_source import FileSource
-from lyftctl.engine.storage.file_tracker import FileTracker, ReadOptions, positions
+from lyftctl.engine.storage.file_tracker import FileTracker
 from lyftctl.engine.storage.follower import Follower
-from lyftctl.engine.storage.lookalikes import Lookalikes
-from lyftctl.engine.storage.survey import Found, survey
-from lyftctl.model.errors import JobFailed, describe
+from lyftctl.engine.storage.output_file import FILE
+from lyftctl.engine.storage.read_options import ReadOptions
+from lyftctl.model.errors import JobFailed
 from lyftctl.model.limits import DEFAULT_LINE_BYTES, MAX_LINE_BYTES
+from lyftctl.model.results import Check
 from lyftctl.model.text import some
 
 
@@ -48,8 +51,8 @@ class Multiline(Options):
 class Files(Input):
     """Reads files, plain, gzip, bzip2 or xz, an event a line. Blank lines are skipped.
 
-    A file is known by its inode and its bytes, not by its name, so nothing is read again after a
-    rename, or when an archive replaces it. A file that is rewritten is read from its start.
+    Name the log itself, as in `app.log` or `logs/*.log`. Its rotations are found by themselves, compressed
+    or not, and neither they nor its copies are read twice. A file that is rewritten is read from its start.
     """
 
     example = """
@@ -105,49 +108,29 @@ class Files(Input):
         return Selection(base, self.path, self.exclude)
 
     def open(self, context: JobContext, step: str) -> Source:
-        selection, options = self._selection(context), self._read_options()
-        if context.job.placement and not (self.follow or self.allow_empty):  # plan cannot see a node's files
-            self._require_a_file(context, step)
-        tracker = FileTracker(context, step, selection, options)
-        if self.follow:
-            return Follower(tracker, selection, options)
-        return FileSource(tracker, options, Lookalikes(selection))
+        if context.job.placement and not self.follow:  # plan cannot see a node's files
+            for problem in self.backlog(context, step).problems:
+                raise JobFailed(f"step {step}: {problem}")
+        tracker = FileTracker(context, step, self._selection(context), self._read_options())
+        return Follower(tracker) if self.follow else FileSource(tracker)
 
     def sample(self, context: JobContext, step: str) -> Source:
-        options = replace(self._read_options(), start_at_end=False)
-        return FileSource(FileTracker(context, step, self._selection(context), options), options, None)
+        options = replace(self._read_options(), start_at_end=False, followed=False, is_sample=True)
+        return FileSource(FileTracker(context, step, self._selection(context), options))
 
     def backlog(self, site: Site, step: str) -> Backlog:
-        options = self._read_options()
-        backlog = Backlog(passed_over=options.skips_existing(site.progress, step))
-        try:
-            found = survey(self._selection(site), positions(site.progress, step))
-            for file in found.files:
-                backlog.unread[file.name] = 0
-                if not backlog.passed_over and (unread := _unread(site.base, file)):
-                    (backlog.unread if options.is_old_enough(file) else backlog.held_back)[file.name] = unread
-        except OSError as error:
-            return Backlog(problems=[f"cannot read {describe(error)}"])
+        look = Unread(site, step, self._selection(site), self._read_options())
+        backlog = look.backlog()
         # A followed file may be between two rotations just now.
-        if not found.files and not self.allow_empty and not (self.follow and found.gone):
+        if look.found_nothing() and not self.allow_empty and not (self.follow and look.knows_files()):
             backlog.problems.append(self._why_no_file(site.base))
-        if backlog.held_back:
-            backlog.warnings.append(
-                f"`min-age` holds back {some(backlog.held_back, 3)}, changed too recently"
-            )
-        replaced = {
-            position.path for position in found.gone.values() if position.offset and not position.gone_since
-        }
-        backlog.warnings += [
-            f"{file.name} no longer starts with what was read from it, so it will be read from its start"
-            for file in found.files
-            if not file.position.offset and file.name in replaced
-        ]
         return backlog
 
-    def _require_a_file(self, site: Site, step: str) -> None:
-        if not survey(self._selection(site), positions(site.progress, step)).files:
-            raise JobFailed(f"step {step}: {self._why_no_file(site.base)}")
+    def checks(self, site: Site, step: str, look: bool) -> Iterator[Check]:
+        if texts := doubts(site.progress, step):
+            yield Check(f"input {step}", "unchecked", some(texts, 3))
+        if look:
+            yield from Unread(site, step, self._selection(site), self._read_options()).checks()
 
     def _why_no_file(self, base: Path) -> str:
         if (base / self.path).is_dir():
@@ -157,7 +140,10 @@ class Files(Input):
         return f"no file matches {self.path}; set `allow-empty: true` if that is fine"
 
     def _selection(self, site: Site) -> Selection:
-        return Selection(site.base, self.path, self.exclude, private=site.run.path.parent)
+        outputs = [
+            key.removeprefix(FILE) for key in site.progress.saved.get(DEPLOYMENT, ()) if key.startswith(FILE)
+        ]
+        return Selection(site.base, self.path, self.exclude, site.run.path.parent, outputs)
 
     def _read_options(self) -> ReadOptions:
         return ReadOptions(
@@ -169,14 +155,5 @@ class Files(Input):
             path_field=self.file_path_field,
             start_pattern=self.multiline.start if self.multiline else None,
             record_timeout=self.multiline.timeout if self.multiline else 0,
+            followed=self.follow,
         )
-
-
-def _unread(base: Path, file: Found) -> int:
-    if file.finished or file.already_read:
-        return 0
-    with Content(base / file.name) as content:
-        if content.compressed:  # its full size is not known without reading all of it
-            more = content.read(file.position.offset, 1) or content.fault
-            return file.stat.st_size if more else 0
-        return max(0, file.stat.st_size - file.position.offset)

@@ -1,0 +1,252 @@
+"""Decides what each new file is that inherits no position: a copy, a stranger, or new input."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from lyftctl.engine.storage import copies
+from lyftctl.engine.storage.listing import Found, Listing
+from lyftctl.engine.storage.newcomers import Newcomers, age, new_generation
+from lyftctl.engine.storage.positions import Position, Seen
+from lyftctl.engine.storage.rotation_names import Naming, is_archive, shape
+
+MOST_SIBLINGS = 16
+"""How many of a log's other rotations a new one is compared with, if they all begin with one header."""
+
+
+class Lineage:
+    """Made before positions are inherited, since it goes by what was known before."""
+
+    def __init__(
+        self,
+        listing: Listing,
+        files: list[Found],
+        gone: dict[str, Position],
+        seen: Mapping[str, Seen],
+        first_look: bool,
+    ) -> None:
+        self._listing, self._files, self._gone, self._seen = listing, files, gone, seen
+        self._first_look = first_look
+        self._before = {file: file.position for file in files if file.generation}
+        self._truncated = {
+            it.inode: (key, it) for key, it in gone.items() if it.truncated and not it.gone_since
+        }
+        self._known: dict[str, list[Position]] = defaultdict(list)
+        for position in (*self._before.values(), *gone.values()):
+            if not position.ignored:
+                self._known[listing.home_of(position)].append(position)
+        self._live = {file.place: file for file in files if file.selected}
+        self._originals: dict[Found, Found] = {}
+        """By copy."""
+        self._copies: dict[str | None, list[Found]] = defaultdict(list)
+        for file in self._before:
+            self._copies[file.position.copy_of].append(file)
+
+    def homes(self) -> set[str]:
+        return {*self._known, *map(self._listing.last_place, self._gone.values())}
+
+    def trace(self, new: Newcomers, patient: bool) -> None:
+        """Gives each new file a generation once it is judged. `patient` suits an input that looks again."""
+        self._new = new
+        self._find_copies(patient)
+        arrivals = [it for it in new.files if it not in self._originals and self._admit(it)]
+        for file in [it for it in self._files if it.generation or it in new.files]:
+            self._link(file)
+        for file in arrivals:
+            file.generation = file.generation or new_generation(file)
+        for copy in self._originals:
+            root = self._root(copy)
+            copy.waits |= root.waits or not root.generation
+            self._mark_as_copy(
+                copy, root.position.copy_of or root.generation, root.position.path, root.departed
+            )
+
+    def _find_copies(self, patient: bool) -> None:
+        suspects = [it for it in self._new.files if it.homes and not it.waits]
+        by_place: dict[str, list[Found]] = defaultdict(list)
+        alike: dict[object, list[Found]] = defaultdict(list)
+        for file in sorted(self._files, key=age) if suspects else ():
+            by_place[file.place].append(file)
+            (by_place[file.home] if file.departed else alike[file.home, file.position.first]).append(file)
+        gone: dict[str, list[str]] = defaultdict(list)
+        for generation, old in self._gone.items() if suspects else ():
+            for place in {self._listing.home_of(old), self._listing.last_place(old)}:
+                gone[place].append(generation)
+        for file in sorted(suspects, key=self._suspicion, reverse=True):
+            homes = [home for home, naming in file.homes.items() if naming is not Naming.NUMBERED]
+            others = [it for home in homes for it in by_place.get(home, ())]
+            others += (
+                it for home in homes for it in alike.get((home, file.position.first), [])[-MOST_SIBLINGS:]
+            )
+            for other in dict.fromkeys(others):
+                if self._may_be_copy(file, other) and (position := copies.compare(file, other, patient)):
+                    file.position, file.waits, self._originals[file] = position, False, other
+                    self._copies[other.generation].append(file)
+                    break
+            else:
+                self._find_outrun(file, (it for home in homes for it in gone.get(home, ())))
+
+    def _suspicion(self, file: Found) -> tuple[bool, bool, int]:
+        """Of two that are equal, the archive or the younger is the copy.
+
+        Where the bytes say little, the oldest is the likeliest archive of a file that has been deleted.
+        """
+        varied, modified = copies.is_varied(self._new.files[file]), file.stat.st_mtime_ns
+        return varied, file.position.packed, modified if varied else -modified
+
+    def _may_be_copy(self, file: Found, other: Found) -> bool:
+        unread = other.position.passed_over or not (other.selected or other.generation)
+        if self._root(other) is file or (file.selected and unread):
+            return False
+        if None in (file.position.first, other.position.first):  # an empty file has an archive too
+            is_new = not file.generation and file.position.packed == is_archive(file.place)
+            return is_new and other.departed and not other.stat.st_size and not self._was_archived(other)
+        if Naming.COPY in map(file.homes.get, (other.place, other.home)):
+            return True
+        if other.departed and not self._was_archived(other):
+            return True
+        was_there = other in self._before and other not in self._new.files
+        born = other.position.born
+        is_younger = file.position.born >= born and (was_there or file.stat.st_mtime_ns > born)
+        return copies.is_varied(self._new.files[file]) or (
+            other.place in file.homes and is_younger and not other.departed
+        )
+
+    def _was_archived(self, departed: Found) -> bool:
+        """Of several rotations that hold just what it does, only one is its own."""
+        named = (it.homes or self._listing.homes_of(it.place) for it in self._copies[departed.generation])
+        return any(Naming.ROTATION in homes.values() for homes in named)
+
+    def _find_outrun(self, file: Found, gone: Iterable[str]) -> None:
+        for generation in gone if file.position.first and not file.waits else ():
+            old = self._gone[generation]
+            content = file.open() if old.starts(self._new.files[file]) else None
+            if content and copies.is_outrun(file, content, old):
+                file.position = copies.measure(file, content) or file.position
+                self._mark_as_copy(file, generation, old.path, final=True)
+                del self._new.files[file]
+                return
+
+    def _root(self, file: Found) -> Found:
+        while file in self._originals:
+            file = self._originals[file]
+        return file
+
+    def _mark_as_copy(self, file: Found, original: str, path: str, final: bool) -> None:
+        """It is `final` if its original had gone when it was first seen."""
+        if file.waits:
+            file.position = self._before.get(file, file.position)
+            return
+        home = next((it for it in file.homes if self._listing.is_log(it)), file.home)
+        position = file.position.at(file.name if file.selected else path, file.place, home)
+        file.generation = file.generation or new_generation(file, original)
+        file.position = replace(position, copy_of=original, since=time.time_ns(), sealed=final)
+
+    def _admit(self, file: Found) -> bool:
+        """Whether to keep a position for it."""
+        if file.waits and not file.fault:
+            file.position = self._before.get(file, file.position)
+            return False
+        if file.selected or file.generation:
+            return True
+        homes = [home for home in file.homes if self._listing.name_of(home)]
+        homes.sort(key=lambda it: not self._listing.is_log(it))
+        if not homes or not file.stat.st_size or (file.fault and not self._first_look):
+            return False
+        home = next((it for it in homes if self._was_the_log(file, it)), None)
+        file.position = file.position.at(
+            self._listing.name_of(home or homes[0]) or "", file.place, home or homes[0]
+        )
+        if home is None:
+            if not (file.fault or self._is_still_live(homes[0])):
+                file.waits = True
+                return False
+            file.position = replace(copies.sketch(file, file.open()), passed_over=True)
+            file.fault = None
+        return True
+
+    def _was_the_log(self, file: Found, home: str) -> bool:
+        """Whether a file that the input does not select is a generation that came and went unseen."""
+        known, live = self._known.get(home, []), self._live.get(home)
+        if file.fault or not self._is_named_as_rotation(file, home):
+            return False
+        witness = self._before.get(live) if live else None
+        if self._first_look:
+            return witness is None and any(file.stat.st_mtime_ns >= it.modified for it in known)
+        if not known and self._listing.is_excluded(file.place):
+            return False
+        if witness is None or witness.first is None:
+            return True
+        # The log has been there all along, unless it was truncated and then began as before.
+        was_missed = (file.position.born or file.stat.st_mtime_ns) <= witness.since
+        return was_missed or (witness.lines <= 1 and witness.starts(self._new.files[file]))
+
+    def _is_named_as_rotation(self, file: Found, home: str) -> bool:
+        if file.homes[home] is Naming.NUMBERED:
+            places = (self._listing.last_place(it) for it in self._known.get(home, ()))
+            return shape(file.place) in map(shape, places)
+        is_its_archive = is_archive(file.place) and os.path.splitext(file.place)[0] == home
+        return file.homes[home] is Naming.ROTATION or (is_its_archive and home in self._known)
+
+    def _is_still_live(self, home: str) -> bool:
+        """A rotation since the listing would make a stranger of the log's own next generation."""
+        if (live := self._live.get(home)) is None:
+            return True
+        content = Found(live.name, live.place, live.path, live.stat, live.position).open()
+        return not os.access(live.path, os.R_OK) or (content is not None and live.position.fits(content))
+
+    def _link(self, file: Found) -> None:
+        """After a truncation, each generation may begin with the rest of the last line of the one before."""
+        if not file.generation and file.stat.st_ino in self._truncated:
+            previous, old = self._truncated[file.stat.st_ino]
+            if (
+                old.ignored
+                or file.waits
+                or file in self._originals
+                or not (file.selected or file.stat.st_size)
+            ):
+                return
+            between = list(self._rotations(self._listing.home_of(old), file))
+        elif between := self._rotations_of_unread(file):
+            previous = self._hand_on(file, between.pop(0))
+        else:
+            return
+        for later in (*between, file):
+            later.generation = later.generation or new_generation(later, previous)
+            later.position, previous = replace(later.position, follows=previous), later.generation
+
+    def _rotations(self, home: str, live: Found) -> Iterator[Found]:
+        for file in sorted(self._new.named_after(home), key=age):
+            is_new_input = file.position.first and not (
+                file.waits or file.position.ignored or file in self._originals
+            )
+            is_earlier = file is not live and file.stat.st_mtime_ns <= live.stat.st_mtime_ns
+            if is_new_input and is_earlier and file.homes[home] is Naming.ROTATION and not file.generation:
+                yield file
+
+    def _rotations_of_unread(self, file: Found) -> list[Found]:
+        """A file of which nothing was read shows no sign of a truncation but the copy that was made."""
+        old = self._before.get(file)
+        if not (old and file.selected) or old.offset or old.modified == file.stat.st_mtime_ns:
+            return []
+        found, seen = list(self._rotations(file.place, file)), self._seen.get(file.generation)
+        content = found[0].open() if found else None
+        return found if content and old.fits(content) and (seen is None or seen.fits(content)) else []
+
+    def _hand_on(self, live: Found, copy: Found) -> str:
+        """The copy takes the live file's generation, and the live file begins a new one."""
+        generation, old = live.generation, self._before[live]
+        copy.generation, live.generation = generation, ""
+        copy.position = replace(
+            copy.position,
+            carry=old.carry,
+            cut_at=old.cut_at,
+            follows=old.follows,
+            unterminated=old.unterminated,
+        )
+        live.position = Position(live.name, live.stat.st_ino)
+        self._new.meet(live)
+        return generation
