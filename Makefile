@@ -33,6 +33,7 @@ bench: $(INSTALLED)
 
 soak: $(INSTALLED)
 	$(BIN)/python benchmarks/soak.py
+	$(BIN)/python benchmarks/quiet.py
 
 docs: $(INSTALLED)
 	$(BIN)/python scripts/reference.py

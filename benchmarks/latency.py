@@ -21,10 +21,10 @@ STEPS = {
 }
 
 
-def delay(folder: Path, number: int) -> float:
+def delay(folder: Path, number: int, name: str = "in.jsonl") -> float:
     output, started = folder / "out.jsonl", time.perf_counter()
     size = output.stat().st_size
-    with (folder / "in.jsonl").open("a") as file:
+    with (folder / name).open("a") as file:
         file.write(json.dumps({"n": number}) + "\n")
     while output.stat().st_size == size:
         if time.perf_counter() - started > 30:

@@ -1,4 +1,4 @@
-"""Follows a log under real logrotate while its job's processes are killed, then checks every event.
+"""Follows many logs under real logrotate while its job's processes are killed, then checks every event.
 
 The kills all fall in the first part of the run, so that the rest shows whether memory stays flat.
 """
@@ -16,13 +16,14 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
 
 LYFTCTL = Path(sys.executable).with_name("lyftctl")
-BURST, ROTATE_SECONDS, SHARE_WITH_KILLS, MOST_GROWTH = 2000, 4, 0.6, 1.2
+BURST, ROTATE_SECONDS, SHARE_WITH_KILLS, MOST_GROWTH = 20, 15, 0.8, 1.2
 LINE = b'{"n":%d,"level":"info","message":"the quick brown fox jumps over the lazy dog"}\n'
 WHOLE = re.compile(rb'\{"n":(\d+),"level":"info","message":"[a-z ]{43}"(?:,"seen":true)?\}\n')
 WORKFLOW = """
@@ -30,7 +31,7 @@ name: soak
 steps:
   read:
     input:
-      files: {path: logs/app.log*, json: true, follow: true}
+      files: {path: logs/*.log, json: true, follow: true}
   direct:
     from: read
     output:
@@ -44,15 +45,26 @@ steps:
     output:
       file: {path: out/queued.jsonl, retain: false}
 """
-LOGROTATE = "%s {\n rotate 20\n create\n compress\n delaycompress\n compressoptions -1\n}\n"
+LOGROTATE = """
+%(folder)s/logs/*.log {
+    rotate 10
+    create
+    compress
+    sharedscripts
+    postrotate
+        touch %(folder)s/reopen; while [ -e %(folder)s/reopen ]; do sleep 0.02; done
+    endscript
+}
+"""
 ROLES = ("supervisor", "committer", "worker")
 
 
 class Soak:
-    def __init__(self, folder: Path, events: int, rate: int) -> None:
+    def __init__(self, folder: Path, events: int, rate: int, files: int) -> None:
         self.folder, self.events, self.rate = folder, events, rate
-        self.log = folder / "logs/app.log"
+        self.logs = [folder / f"logs/app{number}.log" for number in range(files)]
         self.written = self.rotations = 0
+        self.rotating = True
         self.kills: Counter[str] = Counter()
         self.memory: list[int] = []
 
@@ -63,25 +75,33 @@ class Soak:
         return json.loads(done.stdout)
 
     def write(self) -> None:
-        """As a service does: it goes on with its old handle for a while after each rotation."""
-        started = time.monotonic()
-        while self.written < self.events:
-            with self.log.open("ab", buffering=0) as file:
-                for _ in range(10):
-                    end = min(self.written + BURST, self.events)
-                    data = b"".join([LINE % number for number in range(self.written, end)])
-                    file.write(data[:-30])  # half a line, for a moment
-                    time.sleep(max(0, started + end / self.rate - time.monotonic()))
-                    file.write(data[-30:])
-                    self.written = end
+        """As services do: each goes on with its old handle until logrotate tells it to reopen its log."""
+        started, reopen = time.monotonic(), self.folder / "reopen"
+        while self.rotating or self.written < self.events:
+            with ExitStack() as stack:
+                files = [stack.enter_context(log.open("ab", buffering=0)) for log in self.logs]
+                reopen.unlink(missing_ok=True)
+                while not reopen.exists() and (self.rotating or self.written < self.events):
+                    ends = [self.write_burst(file) for file in files]
+                    time.sleep(max(0.01, started + self.written / self.rate - time.monotonic()))
+                    for file, end in zip(files, ends, strict=True):
+                        file.write(end)
+
+    def write_burst(self, file: BinaryIO) -> bytes:
+        """Leaves half a line for a moment, and returns its rest."""
+        start, self.written = self.written, min(self.written + BURST, self.events)
+        data = b"".join([LINE % number for number in range(start, self.written)])
+        file.write(data[:-30])
+        return data[-30:]
 
     def rotate(self) -> None:
         config = self.folder / "logrotate.conf"
-        config.write_text(LOGROTATE % self.log)
+        config.write_text(LOGROTATE % {"folder": self.folder})
         while self.written < self.events:
             time.sleep(ROTATE_SECONDS)
             subprocess.run(["logrotate", "--force", "--state", self.folder / "rotated", config], check=True)
             self.rotations += 1
+        self.rotating = False
 
     def processes(self) -> dict[str, list[psutil.Process]]:
         """This run's own, by role."""
@@ -135,8 +155,9 @@ class Soak:
         return found | {"lost": seen.count(0)}
 
     def run(self, kills: int, seed: int) -> bool:
-        self.log.parent.mkdir(mode=0o755)
-        self.log.touch()
+        (self.folder / "logs").mkdir(mode=0o755)
+        for log in self.logs:
+            log.touch()
         (self.folder / "soak.lyft.yaml").write_text(WORKFLOW)
         self.lyftctl("apply", "--auto-approve")
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -157,11 +178,15 @@ class Soak:
             self.lyftctl("destroy", "--auto-approve", "--discard-undelivered")
 
     def report(self) -> bool:
-        print(f"{self.events:,} events, {self.rotations} rotations, SIGKILLs: {dict(self.kills)}")
+        print(
+            f"{self.events:,} events in {len(self.logs)} files, {self.rotations} rotations, SIGKILLs: {dict(self.kills)}"
+        )
         faults = {name: self.faults(name) for name in ("direct.jsonl", "queued.jsonl")}
         for name, found in faults.items():
             print(f"{name}: " + ", ".join(f"{count} {kind}" for kind, count in found.items()))
-        self.lyftctl("verify")
+        for check in self.lyftctl("verify")["checks"]:
+            if check["outcome"] != "passed":
+                print(f"verify, {check['name']}: {check['outcome']}: {check['detail']}")
         third = len(self.memory) // 3
         if not third:
             raise SystemExit("the kills took the whole run, so memory was not measured: lower --rate")
@@ -173,15 +198,17 @@ class Soak:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=10_000_000)
-    parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument("--rate", type=int, default=40_000, help="events a second")
+    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--files", type=int, default=500)
+    parser.add_argument("--rate", type=int, default=12_500, help="events a second")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     if not shutil.which("logrotate"):
         raise SystemExit("this needs logrotate on the PATH")
     os.environ.pop("LYFTCTL_STATE", None)
     with tempfile.TemporaryDirectory() as folder:
-        return 0 if Soak(Path(folder).resolve(), args.events, args.rate).run(args.kills, args.seed) else 1
+        soak = Soak(Path(folder).resolve(), args.events, args.rate, args.files)
+        return 0 if soak.run(args.kills, args.seed) else 1
 
 
 if __name__ == "__main__":
