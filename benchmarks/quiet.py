@@ -45,9 +45,8 @@ def main(folder: Path) -> bool:
             memory.append(sum(it.memory_full_info().pss for it in job) / 1e6)
         core = (sum(sum(it.cpu_times()[:2]) for it in job) - before) / QUIET_SECONDS
         heard = statistics.median(delay(folder, number, f"{number}.log") for number in range(20))
-        print(
-            f"{FILES:,} quiet files: {max(memory):.0f} MB, {core:.2%} of a core; a new line is out in {heard:.2f} s"
-        )
+        print(f"{FILES:,} quiet files: {max(memory):.0f} MB, {core:.2%} of a core")
+        print(f"from append to output: median {heard:.2f} s")
         return max(memory) < MOST_MEGABYTES and core < MOST_CORE
     finally:
         timed(folder, LYFTCTL, "destroy", "--auto-approve")

@@ -178,9 +178,8 @@ class Soak:
             self.lyftctl("destroy", "--auto-approve", "--discard-undelivered")
 
     def report(self) -> bool:
-        print(
-            f"{self.events:,} events in {len(self.logs)} files, {self.rotations} rotations, SIGKILLs: {dict(self.kills)}"
-        )
+        print(f"{self.events:,} events in {len(self.logs)} files, {self.rotations} rotations of them all")
+        print(f"SIGKILLs: {dict(self.kills)}")
         faults = {name: self.faults(name) for name in ("direct.jsonl", "queued.jsonl")}
         for name, found in faults.items():
             print(f"{name}: " + ", ".join(f"{count} {kind}" for kind, count in found.items()))

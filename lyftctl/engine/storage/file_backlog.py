@@ -38,13 +38,13 @@ class Unread:
                 (backlog.unread if self._options.is_old_enough(file) else backlog.held_back)[file.name] = (
                     unread
                 )
-        faults = found.faults | {it.place: it.fault for it in found.wanted if it.fault}
         went = [it for it in found.gone.values() if not it.gone_since]
-        backlog.due = bool(faults or went) or any(
+        backlog.due = bool(found.faults or went) or any(
             known.get(it.generation) != it.position for it in found.files
         )
         # With one file unreadable the others still flow, and the job says which.
-        denied = [why for why in faults.values() if " cannot be read: " in why]
+        archives = {file.place for file in found.files if file.position.packed}
+        denied = [why for place, why in found.faults.items() if place not in archives]
         is_useless = all(file.fault for file in found.wanted)
         (backlog.problems if is_useless else backlog.warnings).extend(denied)
         backlog.warnings += [*found.unlisted.values(), *self._gaps()]

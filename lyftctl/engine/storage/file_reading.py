@@ -8,13 +8,11 @@ from msgspec.structs import replace
 from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.storage.file_tracker import FileTracker
 from lyftctl.engine.storage.listing import Found
-from lyftctl.engine.storage.positions import Seen
+from lyftctl.engine.storage.positions import FLUSHED_BLOCK, Seen
 from lyftctl.engine.storage.records import RecordReader, Rewritten, is_json, line_of
 from lyftctl.engine.storage.survey import Survey
 from lyftctl.engine.storage.write_offs import WriteOffs
 from lyftctl.model.ledger import READ, REPLAYED
-
-FLUSHED_BLOCK = 4096
 
 IsOver = Callable[[Found, RecordReader], bool]
 """Asked once no whole record is left: whether nothing more will be written to the file."""
@@ -98,7 +96,7 @@ class FileReading:
         tracker, generation, position = self._tracker, file.generation, reader.position
         rest, seen = reader.rest(), tracker.sightings.seen.get(generation, Seen(0))
         if rest is not None and not seen.packed and seen.size > position.offset + len(rest):
-            if not file.rotated:
+            if not (file.rotated or reader.content.compressed):
                 raise Rewritten
             # Its half line goes with the gap, as the other half is among the bytes that were lost.
             tracker.lose(generation, position, f"{position.path} was copied only in part, and went")

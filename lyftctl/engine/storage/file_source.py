@@ -37,8 +37,8 @@ class FileSource(Source):
 
     def _is_due(self, file: Found) -> bool:
         if file.generation in self._tracker.successors:
-            return not file.waits
-        has_more = file.position.first and not (file.finished or file.waits)
+            return not file.fault
+        has_more = file.position.first and not (file.finished or file.fault)
         is_new = (file.generation, file.stat.st_ino) not in self._ended
         return bool(has_more and is_new and self._tracker.options.is_old_enough(file))
 

@@ -125,6 +125,7 @@ class Heirs:
             )
         if content.fault and copies.is_varied(head or b""):  # to read it as a new file would be to repeat it
             file.waits, file.fault = True, f"{file.name} is {content.fault}"
+            self.unopened[generation] = file.fault
         return False
 
     def _is_timely(self, file: Found, old: Position, seen: Seen | None) -> bool:

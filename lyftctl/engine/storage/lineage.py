@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from lyftctl.engine.storage import copies
 from lyftctl.engine.storage.listing import Found, Listing
 from lyftctl.engine.storage.newcomers import Newcomers, age, new_generation
-from lyftctl.engine.storage.positions import Position, Seen
+from lyftctl.engine.storage.positions import FLUSHED_BLOCK, Position, Seen
 from lyftctl.engine.storage.rotation_names import Naming, is_archive, shape
 
 MOST_SIBLINGS = 16
@@ -212,6 +212,9 @@ class Lineage:
             between = list(self._rotations(self._listing.home_of(old), file))
         elif between := self._rotations_of_unread(file):
             previous = self._hand_on(file, between.pop(0))
+        elif between := self._rotations_of_new(file):
+            oldest = between.pop(0)
+            previous = oldest.generation = new_generation(oldest)
         else:
             return
         for later in (*between, file):
@@ -235,6 +238,24 @@ class Lineage:
         found, seen = list(self._rotations(file.place, file)), self._seen.get(file.generation)
         content = found[0].open() if found else None
         return found if content and old.fits(content) and (seen is None or seen.fits(content)) else []
+
+    def _rotations_of_new(self, file: Found) -> list[Found]:
+        """A log that is older than its rotations has been truncated.
+
+        A file that is written anew each time looks the same, and may never end in a newline. So it also takes
+        a sign of logrotate, or of a writer that flushes by blocks.
+        """
+        if (
+            file.generation
+            or file.waits
+            or not (file.selected and file.position.born)
+            or file in self._originals
+        ):
+            return []
+        found = [it for it in self._rotations(file.place, file) if it.stat.st_mtime_ns > file.position.born]
+        return (
+            found if all(it.position.packed or it.stat.st_size % FLUSHED_BLOCK == 0 for it in found) else []
+        )
 
     def _hand_on(self, live: Found, copy: Found) -> str:
         """The copy takes the live file's generation, and the live file begins a new one."""

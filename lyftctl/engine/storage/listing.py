@@ -13,7 +13,7 @@ from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.engine.storage.open_files import InputFile, open_inode
 from lyftctl.engine.storage.places import Places
 from lyftctl.engine.storage.positions import Position, stamp
-from lyftctl.engine.storage.rotation_names import Naming, originals
+from lyftctl.engine.storage.rotation_names import Naming, originals, shape
 
 ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 CLOCK_STEP_NS = 20_000_000
@@ -91,6 +91,9 @@ class Listing:
         self._inodes = {it.inode for it in current}
         self._known = {self.last_place(it): it.path for it in current}
         self._homes = {it.home or self.last_place(it): it.path for it in current if not it.ignored}
+        self._last_read: dict[str, Position] = {
+            it.path: it for it in sorted(current, key=lambda it: it.modified) if not it.ignored
+        }
         self.files = self._look()
         if not are_unchanged(self.folders):  # a file that was renamed as we looked may have been missed
             first, self.files = self.files, self._look()
@@ -157,7 +160,7 @@ class Listing:
         for folder in self._spellings:
             self._note(folder)
         found: dict[tuple[int, int], Found] = {}
-        for file in (*self._selected_files(), *self._relatives()):
+        for file in (*self._selected_files(), *self._skipped_targets(), *self._relatives()):
             found.setdefault((file.stat.st_dev, file.stat.st_ino), file)
         return found
 
@@ -175,6 +178,19 @@ class Listing:
             if file := self._found(name, place):
                 file.selected = True
                 yield file
+
+    def _skipped_targets(self) -> Iterator[Found]:
+        """A link that is pointed at a new file each day may have moved on twice since the last look."""
+        for target in self._links.values():
+            last = self._last_read.get(self._selected[target])
+            if last is None or target in self._homes or shape(self.last_place(last)) != shape(target):
+                continue
+            folder = os.path.dirname(target)
+            alike = (it for it in self._entries(folder) if shape(it.name) == shape(os.path.basename(target)))
+            for place in (os.path.join(folder, it.name) for it in alike if not it.is_symlink()):
+                if (file := self._found(place, place)) and file.stat.st_mtime_ns >= last.modified:
+                    file.homes[target] = Naming.ROTATION
+                    yield file
 
     def _relatives(self) -> Iterator[Found]:
         places = [*self._selected, *self._known, *self._homes]

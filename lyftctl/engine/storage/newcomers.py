@@ -74,7 +74,7 @@ class Newcomers:
         if head:
             file.position = replace(position, first=first_line(head), since=self._since)
         elif content.fault:
-            file.waits = True
+            file.position, file.waits = position, True
             if not self._is_being_made(file):
                 file.fault = f"{file.name} is {content.fault}"
         elif content.compressed:

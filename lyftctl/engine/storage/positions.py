@@ -12,6 +12,8 @@ from lyftctl.model.limits import MIB
 
 WINDOW = 4096
 """How many bytes the head and tail hashes cover."""
+FLUSHED_BLOCK = 4096
+"""A writer that buffers leaves its file at a multiple of this, and mostly in the middle of a line."""
 
 Stamp = tuple[int, int]
 fingerprint = xxh3_64_intdigest

@@ -47,7 +47,6 @@ class Memory:
 @dataclass
 class Survey:
     files: list[Found]
-    """Files that have been begun come first, so that a rotated file is finished before its successor."""
     gone: dict[str, Position]
     """By generation: deleted, truncated or rewritten, with no file to inherit the position."""
     deselected: set[str]
@@ -94,9 +93,7 @@ def survey(selection: Selection, memory: Memory) -> Survey:
     settled = not any(file.waits and not file.fault for file in files)
     files = [it for it in files if it.generation and (it.selected or listing.reaches(it.position.path))]
     return Survey(
-        files=sorted(
-            files, key=lambda it: (not it.position.offset, it.selected or it.stat.st_mtime_ns - 2**63)
-        ),
+        files=sorted(files, key=_reading_order),
         gone=look.gone,
         deselected={key for key, it in look.gone.items() if not (it.gone_since or listing.reaches(it.path))},
         traced=heirs.traced(),
@@ -108,6 +105,11 @@ def survey(selection: Selection, memory: Memory) -> Survey:
         certain=settled and listing.is_certain(),
         settled=settled,
     )
+
+
+def _reading_order(file: Found) -> tuple[bool, bool, int]:
+    """Files that have been begun, then rotations from the oldest, then the selected ones by name."""
+    return not file.position.offset, file.selected, 0 if file.selected else file.stat.st_mtime_ns
 
 
 class _Look:

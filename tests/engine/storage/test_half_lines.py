@@ -109,3 +109,14 @@ def test_the_nul_bytes_that_a_power_cut_leaves_spoil_no_later_line(project, json
     project.copy_flow(input=files(json=json))
     project.apply()
     assert project.events()[1] == ({"id": "e2"} if json else {"_raw": '{"id":"e2"}'})
+
+
+def test_a_line_that_was_cut_before_the_first_run_is_one_event_too(project):
+    project.write("app.log", "")
+    project.copy_flow(input=files("app.log*", json=False))
+    project.run("plan")
+    project.append("app.log", "one\npaid 2")
+    logrotate(project / "app.log", "copytruncate", "compress")
+    project.append("app.log", "500\n")
+    project.apply()
+    assert project.ids(field="_raw") == ["one", "paid 2500"]

@@ -181,3 +181,15 @@ def test_a_file_that_is_deleted_while_a_finite_job_runs_is_still_read(project, s
     is_up.append(True)
     project.wait_for("copy", "finished")
     assert project.status().ledger.delivered == 200 and not project.dead_letters()
+
+
+def test_a_link_that_has_moved_on_twice_leaves_out_no_day(project):
+    project.copy_flow(input=files("current.log"))
+    for day in range(1, 5):
+        (project / "current.log").unlink(missing_ok=True)
+        (project / "current.log").symlink_to(project.write(f"days/2026-03-0{day}.log", lines(day)))
+        if day == 1:
+            os.utime(project / "current.log", (0, 0))
+        if day in (2, 4):
+            project.apply()
+    assert project.ids() == [2, 3, 4]
