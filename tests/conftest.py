@@ -1,5 +1,6 @@
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -27,6 +28,24 @@ def project(tmp_path):
 def router(project):
     project.example("log-router")
     return project
+
+
+@pytest.fixture
+def small_disk(project):
+    mounted = []
+
+    def mount(name):
+        (folder := project / name).mkdir()
+        command = ["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", folder]
+        if subprocess.run(command, capture_output=True).returncode:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("mounting a tmpfs is not allowed here")
+        mounted.append(folder)
+        return folder
+
+    yield mount
+    project.close()
+    for folder in mounted:
+        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def _starter(kind):

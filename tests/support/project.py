@@ -57,6 +57,13 @@ def content_of(path):
     return b""
 
 
+def fill(folder):
+    with suppress(OSError), (folder / "filler").open("ab", buffering=0) as file:
+        while file.write(bytes(4096)):
+            pass
+    return folder / "filler"
+
+
 def kill(pid, signal_number=signal.SIGKILL):
     assert pid > 0, "0 would signal the whole test run"
     with suppress(ProcessLookupError):

@@ -115,7 +115,8 @@ class Heading(Named):
     context: dict[str, Any] | None = None
     """Values for `{{ name }}`. They may refer to each other; `--var-file` and `--var` override them."""
     workers: Positive | None = None
-    """Worker processes for each job: by default one a core. A job that keeps state or calls out has one."""
+    """Worker processes for each job: by default one a core, within any cgroup quota. A job that keeps state
+    or calls out has one."""
     expect: Annotated[Any, BeforeValidator(_later, json_schema_input_type=ExpectOptions)] = None
     """What verify should find."""
 

@@ -1,20 +1,15 @@
 """Tells status and the log what a call action is doing, under its telemetry labels."""
 
-import time
 from collections.abc import Mapping
 
 from lyftctl.engine.components.base import StepContext
 from lyftctl.model.secrets import scrub
-
-SECONDS_BETWEEN_WARNINGS = 30
 
 
 class Reporter:
     def __init__(self, context: StepContext, labels: Mapping[str, str]) -> None:
         pairs = " ".join(f"{name}={value}" for name, value in sorted(labels.items()))
         self._context, self._name = context, f"call ({pairs})" if pairs else "call"
-        self._warned_at = float("-inf")
-        self._warned = False
 
     def count(self, what: str) -> None:
         self._context.notes[f"{self._name} {what}"] += 1
@@ -25,9 +20,3 @@ class Reporter:
     def waiting(self, cause: str | None) -> None:
         """Also the step's sign of life."""
         self._context.waiting(cause and scrub(f"{self._name}: {cause}"))
-        if cause and time.monotonic() - self._warned_at > SECONDS_BETWEEN_WARNINGS:
-            self.log("warning", cause)
-            self._warned, self._warned_at = True, time.monotonic()
-        elif self._warned and not cause:
-            self.log("info", "no longer waiting")
-            self._warned = False

@@ -8,15 +8,14 @@ import pytest
 
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
 from lyftctl.model.ledger import DEAD, GAPS, READ, Failed, Origin
-from tests.engine.runtime.test_supervision import fill, small_disk  # noqa: F401
-from tests.support.project import eventually, files, lines, numbered, to_file
+from tests.support.project import eventually, files, fill, lines, numbered, to_file
 
 FAILS = {"filter": {"how": {"expression": "id + 1"}}}
 KIB = 1024
 
 
 @pytest.fixture
-def disk(small_disk):  # noqa: F811
+def disk(small_disk):
     return small_disk("state")
 
 

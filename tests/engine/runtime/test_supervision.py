@@ -1,38 +1,12 @@
 import os
 import resource
 import signal
-import subprocess
 from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.support.project import edge, eventually, files, kill, lines, numbered, to_file
-
-
-@pytest.fixture
-def small_disk(project):
-    mounted = []
-
-    def mount(name):
-        (folder := project / name).mkdir()
-        command = ["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", folder]
-        if subprocess.run(command, capture_output=True).returncode:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)("mounting a tmpfs is not allowed here")
-        mounted.append(folder)
-        return folder
-
-    yield mount
-    project.close()
-    for folder in mounted:
-        subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-def fill(folder):
-    with suppress(OSError), (folder / "filler").open("ab", buffering=0) as file:
-        while file.write(bytes(4096)):
-            pass
-    return folder / "filler"
+from tests.support.project import edge, eventually, files, fill, kill, lines, numbered, to_file
 
 
 def follow(project):

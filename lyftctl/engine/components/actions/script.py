@@ -9,7 +9,8 @@ from pydantic import model_validator
 from lyftctl.engine.components.base import Action, FileRef, OptionPath, OptionProblem, StepContext
 from lyftctl.engine.components.new_fields import differs, undecided
 from lyftctl.engine.components.options import LocalPath, Ordered, Positive, Size, fixed_text
-from lyftctl.engine.pipeline.batch import Transform, each
+from lyftctl.engine.pipeline.batch import Transform, attempt, each
+from lyftctl.engine.pipeline.whereabouts import announced
 from lyftctl.engine.scripting.deadline import deadline
 from lyftctl.engine.scripting.expressions import ExpressionText
 from lyftctl.engine.scripting.lua_sandbox import Sandbox, SourceError
@@ -154,7 +155,8 @@ out:
             with deadline(timeout):
                 return change(event)
 
-        return each(change_in_time if timeout else change)
+        # With a limit of its own it may run for long, and status should then name the event.
+        return (lambda batch: attempt(change_in_time, announced(batch))) if timeout else each(change)
 
     def _sources(self, files: Mapping[str, str]) -> list[_Source]:
         sources = [_Source("load", "load", files[self.load], ("load",), self.load)] if self.load else []

@@ -62,7 +62,7 @@ def test_a_wrong_secret_holds_the_job_shows_nowhere_and_is_mended_without_an_app
     assert [letter.event for letter in project.dead_letters()] == [{"id": "e2"}]
     status, logs = project.run("status").text, project.run("logs", "flow").text
     assert "call (team=fraud) answered: 99" in " ".join(status.split())
-    assert "call (team=fraud): no longer waiting" in " ".join(logs.split())
+    assert "no longer blocked" in " ".join(logs.split())
     for canary in ("CANARY-71", "CANARY-72"):
         project.assert_absent(canary, said + status + logs + project.run("dead-letters", "list").text)
 
