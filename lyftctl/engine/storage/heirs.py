@@ -48,10 +48,7 @@ class Heirs:
         self.unopened: dict[str, str] = {}
 
     def find(self) -> None:
-        """The generation of which most is known chooses first."""
-        for generation, old in sorted(
-            self._gone.items(), key=lambda it: (-it[1].offset, not it[1].first, it[1].ignored, it[0])
-        ):
+        for generation, old in sorted(self._gone.items(), key=_best_known_first):
             if not (old.ignored and old.truncated) and (heir := self._choose(generation, old)):
                 self._take_over(heir, generation)
         for file in [it for it in self._files if it.departed and it.position.offset]:
@@ -96,9 +93,9 @@ class Heirs:
         for file in self._candidates(generation, old):
             if best is None:
                 best = file if self._fits(file, generation, old) else None
-            elif SAME_NAME not in (self._rank(best, old), self._rank(file, old)) and _goes_further(
-                file, best
-            ):
+                continue
+            are_both_copies = SAME_NAME not in (self._rank(best, old), self._rank(file, old))
+            if are_both_copies and _goes_further(file, best):
                 best = file
         return best
 
@@ -116,13 +113,7 @@ class Heirs:
         if old.ignored:
             return old.fits(content) and (not content.read(old.offset, 1) or _is_distinct(old, content))
         if old.fits_throughout(content):
-            return (
-                old.lines > 1
-                or seen is None
-                or seen.packed
-                or seen.fits(content)
-                or not content.read(seen.size - 1, 1)
-            )
+            return old.lines > 1 or seen is None or _agrees_as_far_as_it_goes(content, seen)
         if content.fault and copies.is_varied(head or b""):  # to read it as a new file would be to repeat it
             file.waits, file.fault = True, f"{file.name} is {content.fault}"
             self.unopened[generation] = file.fault
@@ -132,13 +123,10 @@ class Heirs:
         if (file.stat.st_ino, file.position.born) == (old.inode, old.born):
             return not old.truncated
         if old.first is None:  # there are no bytes to go by
-            is_known = file.generation and not file.position.copy_of
-            is_whole = file.position.packed == is_archive(file.place)
-            may_be_empty = is_whole and not (old.truncated or seen or is_known)
             is_rotation = self._rank(file, old) <= ARCHIVE and file.stat.st_mtime_ns >= old.modified
-            return bool(
-                is_rotation and (file.position.first or may_be_empty) and not (old.sealed or old.ignored)
-            )
+            may_be_empty = not (old.truncated or seen) and _is_new_and_whole(file)
+            is_awaited = not (old.sealed or old.ignored)
+            return is_awaited and is_rotation and (may_be_empty or file.position.first is not None)
         return file.position.packed or old.gone_since is None or time.time() - old.gone_since < COPY_SECONDS
 
     def _vouches(self, file: Found, old: Position) -> bool:
@@ -153,9 +141,8 @@ class Heirs:
             self.unproven[generation] = old
         if file.generation:
             self._gone[file.generation] = replace(own, first=None, sealed=True)
-        home = (
-            file.place if self._rank(file, old) == SAME_NAME and not old.home else self._listing.home_of(old)
-        )
+        is_the_log = self._rank(file, old) == SAME_NAME and not old.home
+        home = file.place if is_the_log else self._listing.home_of(old)
         position = replace(
             old.at(file.name if file.selected else old.path, file.place, home),
             inode=own.inode,
@@ -193,6 +180,21 @@ class Heirs:
             self._take_over(heir, file.generation)
 
 
+def _best_known_first(gone: tuple[str, Position]) -> tuple[int, bool, bool, str]:
+    generation, old = gone
+    return -old.offset, old.first is None, old.ignored, generation
+
+
+def _agrees_as_far_as_it_goes(content: Content, seen: Seen) -> bool:
+    return seen.packed or seen.fits(content) or not content.read(seen.size - 1, 1)
+
+
+def _is_new_and_whole(file: Found) -> bool:
+    """An archive that has only just been begun is empty too, but does not read as an archive yet."""
+    is_new = not file.generation or file.position.copy_of is not None
+    return is_new and file.position.packed == is_archive(file.place)
+
+
 def _length_within(whole: Content | None, part: Found) -> int | None:
     """The part's length, if the whole begins with all of it."""
     position = (content := part.open()) and whole and copies.measure(part, content, whole)
@@ -202,9 +204,9 @@ def _length_within(whole: Content | None, part: Found) -> int | None:
 def _goes_further(file: Found, part: Found) -> bool:
     whole = file.open()
     length = _length_within(whole, part)
-    return bool(
-        whole and length and whole.read(length, 1) and copies.is_varied(whole.read(0, min(length, WINDOW)))
-    )
+    if not (whole and length and whole.read(length, 1)):
+        return False
+    return copies.is_varied(whole.read(0, min(length, WINDOW)))
 
 
 def _is_distinct(old: Position, content: Content) -> bool:

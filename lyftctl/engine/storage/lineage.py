@@ -3,15 +3,16 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from lyftctl.engine.storage import copies
 from lyftctl.engine.storage.listing import Found, Listing
 from lyftctl.engine.storage.newcomers import Newcomers, age, new_generation
-from lyftctl.engine.storage.positions import FLUSHED_BLOCK, Position, Seen
+from lyftctl.engine.storage.positions import Position, Seen
 from lyftctl.engine.storage.rotation_names import Naming, is_archive, shape
+from lyftctl.engine.storage.truncations import Truncations
 
 MOST_SIBLINGS = 16
 """How many of a log's other rotations a new one is compared with, if they all begin with one header."""
@@ -28,12 +29,10 @@ class Lineage:
         seen: Mapping[str, Seen],
         first_look: bool,
     ) -> None:
-        self._listing, self._files, self._gone, self._seen = listing, files, gone, seen
+        self._listing, self._files, self._gone = listing, files, gone
         self._first_look = first_look
         self._before = {file: file.position for file in files if file.generation}
-        self._truncated = {
-            it.inode: (key, it) for key, it in gone.items() if it.truncated and not it.gone_since
-        }
+        self._truncations = Truncations(listing, self._before, gone, seen)
         self._known: dict[str, list[Position]] = defaultdict(list)
         for position in (*self._before.values(), *gone.values()):
             if not position.ignored:
@@ -53,16 +52,16 @@ class Lineage:
         self._new = new
         self._find_copies(patient)
         arrivals = [it for it in new.files if it not in self._originals and self._admit(it)]
-        for file in [it for it in self._files if it.generation or it in new.files]:
-            self._link(file)
+        known = (it for it in self._files if it.generation and it not in new.files)
+        judged = (it for it in (*known, *arrivals) if not (it.waits or it.position.ignored))
+        self._truncations.link(new, list(judged))
         for file in arrivals:
             file.generation = file.generation or new_generation(file)
         for copy in self._originals:
             root = self._root(copy)
             copy.waits |= root.waits or not root.generation
-            self._mark_as_copy(
-                copy, root.position.copy_of or root.generation, root.position.path, root.departed
-            )
+            original = root.position.copy_of or root.generation
+            self._mark_as_copy(copy, original, root.position.path, final=root.departed)
 
     def _find_copies(self, patient: bool) -> None:
         suspects = [it for it in self._new.files if it.homes and not it.waits]
@@ -78,9 +77,8 @@ class Lineage:
         for file in sorted(suspects, key=self._suspicion, reverse=True):
             homes = [home for home, naming in file.homes.items() if naming is not Naming.NUMBERED]
             others = [it for home in homes for it in by_place.get(home, ())]
-            others += (
-                it for home in homes for it in alike.get((home, file.position.first), [])[-MOST_SIBLINGS:]
-            )
+            for home in homes:
+                others += alike.get((home, file.position.first), [])[-MOST_SIBLINGS:]
             for other in dict.fromkeys(others):
                 if self._may_be_copy(file, other) and (position := copies.compare(file, other, patient)):
                     file.position, file.waits, self._originals[file] = position, False, other
@@ -111,9 +109,8 @@ class Lineage:
         was_there = other in self._before and other not in self._new.files
         born = other.position.born
         is_younger = file.position.born >= born and (was_there or file.stat.st_mtime_ns > born)
-        return copies.is_varied(self._new.files[file]) or (
-            other.place in file.homes and is_younger and not other.departed
-        )
+        is_named_after_it = other.place in file.homes and not other.departed
+        return copies.is_varied(self._new.files[file]) or (is_named_after_it and is_younger)
 
     def _was_archived(self, departed: Found) -> bool:
         """Of several rotations that hold just what it does, only one is its own."""
@@ -154,14 +151,16 @@ class Lineage:
             return True
         homes = [home for home in file.homes if self._listing.name_of(home)]
         homes.sort(key=lambda it: not self._listing.is_log(it))
-        if not homes or not file.stat.st_size or (file.fault and not self._first_look):
+        is_being_made = not file.stat.st_size and is_archive(file.place)
+        if not homes or is_being_made or (file.fault and not self._first_look):
             return False
-        home = next((it for it in homes if self._was_the_log(file, it)), None)
-        file.position = file.position.at(
-            self._listing.name_of(home or homes[0]) or "", file.place, home or homes[0]
-        )
-        if home is None:
-            if not (file.fault or self._is_still_live(homes[0])):
+        former = next((it for it in homes if self._was_the_log(file, it)), None)
+        home = former or homes[0]
+        file.position = file.position.at(self._listing.name_of(home) or "", file.place, home)
+        if former is None and not file.stat.st_size:  # it may yet become a copy
+            return False
+        if former is None:
+            if not (file.fault or self._is_still_live(home)):
                 file.waits = True
                 return False
             file.position = replace(copies.sketch(file, file.open()), passed_over=True)
@@ -197,77 +196,3 @@ class Lineage:
             return True
         content = Found(live.name, live.place, live.path, live.stat, live.position).open()
         return not os.access(live.path, os.R_OK) or (content is not None and live.position.fits(content))
-
-    def _link(self, file: Found) -> None:
-        """After a truncation, each generation may begin with the rest of the last line of the one before."""
-        if not file.generation and file.stat.st_ino in self._truncated:
-            previous, old = self._truncated[file.stat.st_ino]
-            if (
-                old.ignored
-                or file.waits
-                or file in self._originals
-                or not (file.selected or file.stat.st_size)
-            ):
-                return
-            between = list(self._rotations(self._listing.home_of(old), file))
-        elif between := self._rotations_of_unread(file):
-            previous = self._hand_on(file, between.pop(0))
-        elif between := self._rotations_of_new(file):
-            oldest = between.pop(0)
-            previous = oldest.generation = new_generation(oldest)
-        else:
-            return
-        for later in (*between, file):
-            later.generation = later.generation or new_generation(later, previous)
-            later.position, previous = replace(later.position, follows=previous), later.generation
-
-    def _rotations(self, home: str, live: Found) -> Iterator[Found]:
-        for file in sorted(self._new.named_after(home), key=age):
-            is_new_input = file.position.first and not (
-                file.waits or file.position.ignored or file in self._originals
-            )
-            is_earlier = file is not live and file.stat.st_mtime_ns <= live.stat.st_mtime_ns
-            if is_new_input and is_earlier and file.homes[home] is Naming.ROTATION and not file.generation:
-                yield file
-
-    def _rotations_of_unread(self, file: Found) -> list[Found]:
-        """A file of which nothing was read shows no sign of a truncation but the copy that was made."""
-        old = self._before.get(file)
-        if not (old and file.selected) or old.offset or old.modified == file.stat.st_mtime_ns:
-            return []
-        found, seen = list(self._rotations(file.place, file)), self._seen.get(file.generation)
-        content = found[0].open() if found else None
-        return found if content and old.fits(content) and (seen is None or seen.fits(content)) else []
-
-    def _rotations_of_new(self, file: Found) -> list[Found]:
-        """A log that is older than its rotations has been truncated.
-
-        A file that is written anew each time looks the same, and may never end in a newline. So it also takes
-        a sign of logrotate, or of a writer that flushes by blocks.
-        """
-        if (
-            file.generation
-            or file.waits
-            or not (file.selected and file.position.born)
-            or file in self._originals
-        ):
-            return []
-        found = [it for it in self._rotations(file.place, file) if it.stat.st_mtime_ns > file.position.born]
-        return (
-            found if all(it.position.packed or it.stat.st_size % FLUSHED_BLOCK == 0 for it in found) else []
-        )
-
-    def _hand_on(self, live: Found, copy: Found) -> str:
-        """The copy takes the live file's generation, and the live file begins a new one."""
-        generation, old = live.generation, self._before[live]
-        copy.generation, live.generation = generation, ""
-        copy.position = replace(
-            copy.position,
-            carry=old.carry,
-            cut_at=old.cut_at,
-            follows=old.follows,
-            unterminated=old.unterminated,
-        )
-        live.position = Position(live.name, live.stat.st_ino)
-        self._new.meet(live)
-        return generation
