@@ -50,6 +50,7 @@ def _client(
     config = Config(
         proxies=dict.fromkeys(["http", "https"], proxy) if proxy else {},  # None would mean the environment's
         s3={"addressing_style": "path"},  # the other style puts the bucket in the host's name
+        max_pool_connections=32,  # an input downloads several objects at once, while outputs upload
         connect_timeout=5,
         read_timeout=30,
         retries={"mode": "standard", "total_max_attempts": 3},

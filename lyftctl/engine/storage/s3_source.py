@@ -1,4 +1,4 @@
-"""Reads the S3 objects that are there now, to their ends, one at a time."""
+"""Reads the S3 objects that are there now, to their ends, in the order of their keys."""
 
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -18,10 +18,10 @@ from lyftctl.engine.storage.s3_marks import (
     START,
     ObjectMark,
     compare,
-    content_of,
     object_marks,
     unread_mark,
 )
+from lyftctl.engine.storage.s3_prefetch import Prefetcher
 from lyftctl.engine.storage.s3_store import is_bookkeeping
 from lyftctl.model.consents import ALLOW_REPROCESS
 from lyftctl.model.ledger import DEAD, GAPS, READ, Failed, Origin
@@ -76,6 +76,7 @@ class ObjectSource(Source):
         self._unread_behind = sum(self._unread(url, entry) for url, entry in self._queue)
         """In the queue, which does not hold the current object."""
         self._current: tuple[str, Entry] | None = None
+        self._prefetcher = Prefetcher(self._bucket)
         self._chunks, self._budget = self._read_all(), 0
 
     def _register(self, entries: Mapping[str, Entry]) -> None:
@@ -114,7 +115,7 @@ class ObjectSource(Source):
         mark = replace(self._marks[url], size=entry.size, lost=False)
         if mark.finished:
             return
-        content = content_of(self._bucket, entry)
+        content = self._prefetcher.content(entry, (upcoming for _, upcoming in self._queue))
         template = replace(self._template, origin=self._origin(url, mark))
         reader = RecordReader(content, mark.position or START, template, self._encoding)
         while not mark.finished:
@@ -190,3 +191,6 @@ class ObjectSource(Source):
 
     def faults(self) -> list[str]:
         return self._faults
+
+    def close(self) -> None:
+        self._prefetcher.close()

@@ -4,10 +4,12 @@ import gzip
 import secrets
 import threading
 
+import psutil
 import pytest
 
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
 from lyftctl.engine.storage.s3_content import READ_AHEAD
+from lyftctl.engine.storage.s3_prefetch import GROUP
 from tests.support.project import eventually, lines, numbered
 from tests.support.s3_front import error, forward, front
 
@@ -157,3 +159,28 @@ def test_what_cannot_be_read_is_named_and_the_rest_is_delivered(project, s3, top
     refusals.clear()
     project.apply()
     assert project.ids()[3:] == ["a-cold", "c-denied"]
+
+
+def test_small_objects_are_fetched_together_but_once_each_and_delivered_in_order(project, s3, top, serve):
+    names = [f"{number:02}" for number in range(GROUP + 2)]
+    for name in names:
+        s3.bucket.put(f"{top}/{name}", data(name))
+    asked, release = [], threading.Event()
+
+    def answer(request):
+        if "Range" in request.headers:
+            asked.append(name := request.path.rpartition("/")[2])
+            if name == names[1]:
+                release.wait()
+
+    read_from(project, front(serve, s3, answer), top)
+    project.apply("--detach")
+    try:
+        eventually(lambda: len(asked) >= GROUP)
+        job = psutil.Process(project.job("copy").pid)
+        assert sorted(asked) == names[:GROUP]
+        assert len(job.children(recursive=True)) == 1  # the committer forks no worker during a download
+    finally:
+        release.set()
+    eventually(lambda: project.ids() == names)
+    assert sorted(asked) == names
