@@ -19,6 +19,10 @@ def quiet_for(file: Found) -> float:
     return time.time() - file.stat.st_ctime
 
 
+def is_fresh(file: Found) -> bool:
+    return quiet_for(file) < QUIET_SECONDS
+
+
 def is_varied(head: bytes) -> bool:
     """A lone banner, or one line said over and over, may well fill two generations of a log."""
     return len(set(head.splitlines())) > 1
@@ -64,13 +68,13 @@ def compare(copy: Found, original: Found, patient: bool) -> Position | None:
     if mine is None or theirs is None:
         copy.waits = copy.waits or not original.fault
         return None
-    if patient and copy.stat.st_size > MIB and quiet_for(copy) < QUIET_SECONDS:
+    if patient and copy.stat.st_size > MIB and is_fresh(copy):
         position, copy.waits = None, _ends_agree(copy, mine, theirs)
     else:
         position = measure(copy, mine, theirs)
     # The original may have been truncated as we compared, and an archive may be only half made.
     if position is None and (theirs.fault or not _is_intact(original, theirs)):
-        copy.waits = copy.waits or not theirs.fault or quiet_for(original) < QUIET_SECONDS
+        copy.waits = copy.waits or not theirs.fault or is_fresh(original)
     return position
 
 

@@ -23,7 +23,7 @@ _START_WRITING = 2
 _WHOLE_FILE = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 
 
-def identity(file: int | Path) -> Identity | None:
+def identity(file: int | str | Path) -> Identity | None:
     """Of an open descriptor or a path. None if there is no such file."""
     found = ctypes.create_string_buffer(256)
     where = (file, b"", _AT_EMPTY_PATH) if isinstance(file, int) else (_AT_FDCWD, os.fsencode(file), 0)

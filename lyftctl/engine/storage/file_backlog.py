@@ -42,12 +42,21 @@ class Unread:
         backlog.due = bool(found.faults or went) or any(
             known.get(it.generation) != it.position for it in found.files
         )
+        faults = found.faults | {it.place: it.fault for it in found.wanted if it.fault}
         # With one file unreadable the others still flow, and the job says which.
         archives = {file.place for file in found.files if file.position.packed}
-        denied = [why for place, why in found.faults.items() if place not in archives]
+        denied = [why for place, why in faults.items() if place not in archives]
         is_useless = all(file.fault for file in found.wanted)
         (backlog.problems if is_useless else backlog.warnings).extend(denied)
         backlog.warnings += [*found.unlisted.values(), *self._gaps()]
+        if copies := [
+            it.name
+            for it in found.files
+            if it.selected and it.position.copy_of and it.generation not in known
+        ]:
+            backlog.warnings.append(
+                f"not read, as named and made like a copy of another file: {some(copies, 3)}"
+            )
         if backlog.held_back:
             backlog.warnings.append(
                 f"`min-age` holds back {some(backlog.held_back, 3)}, changed too recently"

@@ -64,7 +64,10 @@ class FileReading:
 
     def _next(self, file: Found, reader: RecordReader, budget: int, record_complete: bool) -> Chunk | None:
         tracker, was_cut = self._tracker, file.generation in self._tracker.successors
-        reader.position = replace(file.position, modified=reader.content.stat().st_mtime_ns)
+        position, modified = file.position, reader.content.stat().st_mtime_ns
+        reader.position = replace(
+            position, modified=modified, grows=position.grows or modified != position.modified
+        )
         if reader.position.cut_at:
             self._check_hole(file, reader)
         chunk = reader.read(budget, False, record_complete and not was_cut) if reader.position.first else None
@@ -89,7 +92,7 @@ class FileReading:
             what = f"{position.path} grew between a copy and its truncation, and was cut"
             tracker.lose(file.generation, replace(position, offset=cut_at), what, Seen(hole))
             tracker.drop_carry(file.generation, position)
-            reader.position = replace(position, carry=b"", unterminated=bool(position.carry))
+            reader.position = replace(position, carry=b"", unterminated=True)
 
     def _finish(self, file: Found, reader: RecordReader, budget: int) -> Chunk | None:
         """Nothing more will be written to the file, and no whole record is left in it."""

@@ -2,11 +2,14 @@
 
 import glob
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+
+from lyftctl.engine.storage.rotation_names import stem
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,13 @@ class Selection:
         below = parts[len(fixed) :]
         hidden = bool(below and wild) and below[-1].startswith(".") and not wild[-1].startswith(".")
         return parts[: len(fixed)] == fixed and _matches(below, wild) and not (hidden or self._excluded(name))
+
+    @cached_property
+    def may_be_named_after_a_match(self) -> Callable[[str], object]:
+        """A quick test of a file's own name: its start and its extension must be those of the pattern."""
+        literals = re.split(r"[*?]|\[.*\]", os.path.basename(self.pattern))
+        extension = os.path.splitext(f"_{literals[-1]}")[1]
+        return re.compile(f"{re.escape(stem(literals[0]))}.*{re.escape(extension)}", re.DOTALL).match
 
     def _is_private(self, name: str) -> bool:
         return os.path.normpath(os.path.join(self.base, name)).startswith(f"{self.private}/")

@@ -72,9 +72,15 @@ class FileTracker:
         """It takes the other replicas' positions to tell their files' heirs from new files."""
         others = self._others()
         while True:
-            known, seen, held = others | self.known, self.sightings.seen, self.held.handles
             memory = Memory(
-                known, seen, self._first_look, self.options.followed, self._started, held, checked
+                positions=others | self.known,
+                seen=self.sightings.seen,
+                first_look=self._first_look,
+                followed=self.options.followed,
+                reads=True,
+                watching_since=self._started,
+                held=self.held.handles,
+                checked=checked,
             )
             found = survey(self._selection, memory)
             before, others = others, self._others()

@@ -191,7 +191,7 @@ class Follower(Source):
         # A write sets both of a file's times, and a removal only one.
         if file.departed and (writer or (writer is None and stat.st_mtime_ns == stat.st_ctime_ns)):
             self._tracker.sightings.see_orphan(file.generation)
-        if writer is None:
+        if writer is None and (file.position.grows or not file.departed):
             return time.time() - stat.st_ctime >= UNKNOWN_WRITER_SECONDS
         may_be_finished = not file.departed and stat.st_size > file.position.offset
         return not writer and time.time() - stat.st_ctime >= (

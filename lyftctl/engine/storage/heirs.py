@@ -51,7 +51,7 @@ class Heirs:
         for generation, old in sorted(self._gone.items(), key=_best_known_first):
             if not (old.ignored and old.truncated) and (heir := self._choose(generation, old)):
                 self._take_over(heir, generation)
-        for file in [it for it in self._files if it.departed and it.position.offset]:
+        for file in [it for it in self._files if it.position.offset and self._may_be_replaced(it)]:
             self._replace(file)
 
     def traced(self) -> set[str]:
@@ -63,7 +63,9 @@ class Heirs:
         place, home = self._listing.last_place(old), self._listing.home_of(old)
         named = self._new.named_after(home, place)
         found = [
-            it for it in named if {it.homes.get(home), it.homes.get(place)} & {Naming.ROTATION, Naming.COPY}
+            it
+            for it in named
+            if {it.homes.get(home), it.homes.get(place)} & (set(Naming) - {Naming.NUMBERED})
         ]
         # One day's file does not become another day's.
         found = [it for it in found if dates(os.path.basename(place)) <= dates(os.path.basename(it.place))]
@@ -74,9 +76,9 @@ class Heirs:
         return sorted(dict.fromkeys(found), key=lambda it: (self._rank(it, old), age(it)))
 
     def _has_its_name(self, file: Found, old: Position) -> bool:
-        """In another folder too, if the workflow's path has moved there."""
-        same = file.name == old.path or file.place == self._listing.last_place(old)
-        return file in self._new.files and (same or not self._listing.reaches(old.path))
+        return file in self._new.files and (
+            file.name == old.path or file.place == self._listing.last_place(old)
+        )
 
     def _rank(self, file: Found, old: Position) -> int:
         homes = file.homes or self._listing.homes_of(file.place)
@@ -165,19 +167,29 @@ class Heirs:
         if old.copy_of:
             self._copies[old.copy_of].append(file)
 
+    def _may_be_replaced(self, file: Found) -> bool:
+        """It has been deleted, or set aside as an editor's backup."""
+        if file.departed or file.position.ignored or file.position.packed or file.home == file.place:
+            return file.departed and not file.stat.st_nlink
+        return self._listing.homes_of(file.place).get(file.home) is Naming.COPY
+
     def _replace(self, file: Found) -> None:
-        """A held file that has been deleted gives way to a longer version of itself."""
-        candidates = self._candidates(file.generation, file.position)
-        if not candidates or file.stat.st_nlink or (heir := candidates[0]).position.copy_of:
+        """It gives way to a longer version of itself."""
+        old = file.position if file.departed else file.position.at(file.position.path, file.home, file.home)
+        candidates = self._candidates(file.generation, old)
+        if not candidates or (heir := candidates[0]).position.copy_of:
             return
-        whole = heir.open()
-        length = _length_within(whole, file)
-        is_renamed_over = self._rank(heir, file.position) == SAME_NAME
-        is_longer = whole and length and (is_renamed_over or whole.read(length, 1))
-        if is_longer and not (file.handle and has_writer(file.handle)):
-            self._files.remove(file)
-            self._gone[file.generation] = file.position
-            self._take_over(heir, file.generation)
+        whole, has_its_name = heir.open(), self._rank(heir, old) == SAME_NAME
+        if not (whole and (length := _length_within(whole, file))):
+            # The new version may be only half written.
+            heir.waits |= has_its_name and copies.is_fresh(heir) and bool(_length_within(file.open(), heir))
+        elif (has_its_name or whole.read(length, 1)) and not (file.handle and has_writer(file.handle)):
+            self._gone[generation := file.generation] = old
+            self._take_over(heir, generation)
+            if file.departed:
+                self._files.remove(file)
+            else:
+                self._new.meet_again(file)
 
 
 def _best_known_first(gone: tuple[str, Position]) -> tuple[int, bool, bool, str]:

@@ -11,7 +11,7 @@ from lyftctl.engine.storage import copies
 from lyftctl.engine.storage.listing import Found, Listing
 from lyftctl.engine.storage.newcomers import Newcomers, age, new_generation
 from lyftctl.engine.storage.positions import Position, Seen
-from lyftctl.engine.storage.rotation_names import Naming, is_archive, shape
+from lyftctl.engine.storage.rotation_names import Naming, is_archive, is_plain_rotation, shape
 from lyftctl.engine.storage.truncations import Truncations
 
 MOST_SIBLINGS = 16
@@ -40,6 +40,7 @@ class Lineage:
         self._live = {file.place: file for file in files if file.selected}
         self._originals: dict[Found, Found] = {}
         """By copy."""
+        self.suspects: dict[str, str] = {}
         self._copies: dict[str | None, list[Found]] = defaultdict(list)
         for file in self._before:
             self._copies[file.position.copy_of].append(file)
@@ -50,6 +51,11 @@ class Lineage:
     def trace(self, new: Newcomers, patient: bool) -> None:
         """Gives each new file a generation once it is judged. `patient` suits an input that looks again."""
         self._new = new
+        self._shapes: dict[str, set[str]] = defaultdict(set)
+        """By log, how the generations that are known to be its own are named now."""
+        for file in self._files:
+            if file.generation and file.home != file.place and not file.position.ignored:
+                self._shapes[file.home].add(shape(file.place))
         self._find_copies(patient)
         arrivals = [it for it in new.files if it not in self._originals and self._admit(it)]
         known = (it for it in self._files if it.generation and it not in new.files)
@@ -102,8 +108,12 @@ class Lineage:
         if None in (file.position.first, other.position.first):  # an empty file has an archive too
             is_new = not file.generation and file.position.packed == is_archive(file.place)
             return is_new and other.departed and not other.stat.st_size and not self._was_archived(other)
-        if Naming.COPY in map(file.homes.get, (other.place, other.home)):
+        namings = {file.homes.get(other.place), file.homes.get(other.home)} - {None}
+        if Naming.COPY in namings:
             return True
+        is_of_a_log = other.place in file.homes or self._listing.is_log(other.home)
+        if not (other.departed or (is_of_a_log and namings != {Naming.LOOSE})):
+            return False
         if other.departed and not self._was_archived(other):
             return True
         was_there = other in self._before and other not in self._new.files
@@ -152,7 +162,7 @@ class Lineage:
         homes = [home for home in file.homes if self._listing.name_of(home)]
         homes.sort(key=lambda it: not self._listing.is_log(it))
         is_being_made = not file.stat.st_size and is_archive(file.place)
-        if not homes or is_being_made or (file.fault and not self._first_look):
+        if not homes or is_being_made or (file.fault and file.position.packed and not self._first_look):
             return False
         former = next((it for it in homes if self._was_the_log(file, it)), None)
         home = former or homes[0]
@@ -169,26 +179,41 @@ class Lineage:
 
     def _was_the_log(self, file: Found, home: str) -> bool:
         """Whether a file that the input does not select is a generation that came and went unseen."""
-        known, live = self._known.get(home, []), self._live.get(home)
-        if file.fault or not self._is_named_as_rotation(file, home):
+        if file.position.packed and file.fault:
             return False
-        witness = self._before.get(live) if live else None
-        if self._first_look:
-            return witness is None and any(file.stat.st_mtime_ns >= it.modified for it in known)
-        if not known and self._listing.is_excluded(file.place):
+        if not (self._is_named_as_rotation(file, home) and self._came_in_between(file, home)):
             return False
-        if witness is None or witness.first is None:
+        if shape(file.place) in self._shapes[home]:
             return True
-        # The log has been there all along, unless it was truncated and then began as before.
-        was_missed = (file.position.born or file.stat.st_mtime_ns) <= witness.since
-        return was_missed or (witness.lines <= 1 and witness.starts(self._new.files[file]))
+        if self._listing.is_excluded(file.place) or file.homes[home] is Naming.NUMBERED:
+            return False
+        was_truncated_unread = self._live.get(home) in self._before
+        if is_plain_rotation(file.place, home) or was_truncated_unread or home not in self._known:
+            return True
+        if not self._shapes[home] and not self._first_look:
+            self.suspects[file.place] = self._listing.name_of(home) or home
+        return False
 
     def _is_named_as_rotation(self, file: Found, home: str) -> bool:
-        if file.homes[home] is Naming.NUMBERED:
-            places = (self._listing.last_place(it) for it in self._known.get(home, ()))
-            return shape(file.place) in map(shape, places)
         is_its_archive = is_archive(file.place) and os.path.splitext(file.place)[0] == home
-        return file.homes[home] is Naming.ROTATION or (is_its_archive and home in self._known)
+        return file.homes[home] in (Naming.ROTATION, Naming.NUMBERED) or (
+            is_its_archive and home in self._known
+        )
+
+    def _came_in_between(self, file: Found, home: str) -> bool:
+        """Whether it was written after a known generation of the log, and before the present one."""
+        known, live, modified = self._known.get(home, []), self._live.get(home), file.stat.st_mtime_ns
+        if not any(modified >= it.modified for it in known) and (known or self._first_look):
+            return False
+        if live is None or (witness := self._before.get(live)) is None:
+            return True
+        if self._first_look:
+            return False
+        if (file.position.born or modified) <= witness.since:  # an earlier look missed it
+            return True
+        # The log has been there all along, unless it was truncated and then began as before.
+        has_changed_since = witness.modified != live.stat.st_mtime_ns >= modified
+        return has_changed_since and witness.lines <= 1 and witness.starts(self._new.files[file])
 
     def _is_still_live(self, home: str) -> bool:
         """A rotation since the listing would make a stranger of the log's own next generation."""

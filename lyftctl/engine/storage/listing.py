@@ -7,13 +7,14 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from lyftctl.engine.storage.content import Content
 from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.engine.storage.open_files import InputFile, open_inode
 from lyftctl.engine.storage.places import Places
 from lyftctl.engine.storage.positions import Position, stamp
-from lyftctl.engine.storage.rotation_names import Naming, originals, shape
+from lyftctl.engine.storage.rotation_names import Naming, originals, shape, stem
 
 ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 CLOCK_STEP_NS = 20_000_000
@@ -109,6 +110,25 @@ class Listing:
         home = position.home or self.last_place(position)
         return self._links.get(home, home)
 
+    def relocated(self, position: Position) -> Position:
+        """A log that is gone from outside the selection is looked for where the selection has its name."""
+        if position.gone_since or self.reaches(position.path):
+            return position
+        place, home = self.last_place(position), self.home_of(position)
+        namesakes = self._by_base_name.get(os.path.basename(home), [])
+        if len(namesakes) != 1 or os.path.lexists(self.places.path(place)):
+            return position
+        (new_home,) = namesakes
+        new_place = os.path.join(os.path.dirname(new_home), os.path.basename(place))
+        return position.at(self._selected[new_home], new_place, new_home)
+
+    @cached_property
+    def _by_base_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for place in self._selected:
+            found.setdefault(os.path.basename(place), []).append(place)
+        return found
+
     def is_excluded(self, place: str) -> bool:
         folder, name = os.path.split(place)
         return self._selection.leaves_out(os.path.join(self._spellings.get(folder, folder), name))
@@ -193,22 +213,31 @@ class Listing:
                     yield file
 
     def _relatives(self) -> Iterator[Found]:
-        places = [*self._selected, *self._known, *self._homes]
+        places = [*self._selected, *self._links, *self._known, *self._homes]
+        stems = {stem(os.path.basename(place)) for place in places}
+        may_match = self._selection.may_be_named_after_a_match
         for folder in sorted({*self._spellings, *map(os.path.dirname, places)}):
-            for entry in self._entries(folder):
+            # Most of a crowded folder is ruled out by a glance at each name.
+            alike = (
+                it
+                for it in self._entries(folder)
+                if stem(it.name) in stems or may_match(it.name) or it.inode() in self._inodes
+            )
+            for entry in sorted(alike, key=lambda it: it.name):
                 place = os.path.join(folder, entry.name)
-                if place in self._selected or place in self._outputs:
+                if place in self._selected or place in self._outputs or entry.is_symlink():
                     continue
                 is_known = place in self._known or entry.inode() in self._inodes
-                wanted = is_known or any(map(self.name_of, self.homes_of(place)))
-                if wanted and not entry.is_symlink() and (file := self._found(place, place)):
+                if (is_known or any(map(self.name_of, self.homes_of(place)))) and (
+                    file := self._found(place, place)
+                ):
                     yield file
 
     def _entries(self, folder: str) -> list[os.DirEntry[str]]:
         self._note(folder)
         try:
             with os.scandir(self.places.path(folder)) as entries:
-                return sorted(entries, key=lambda it: it.name)
+                return list(entries)
         except OSError as error:
             if error.errno not in ABSENT:
                 self._note_unlisted(folder, error)

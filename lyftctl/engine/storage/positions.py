@@ -62,6 +62,8 @@ class Position(Struct, frozen=True, omit_defaults=True):
     """The place of the log that it is or was, if that is not its own."""
     since: int = 0
     """When it was first seen to hold anything, unless that was at the input's first look."""
+    grows: bool = False
+    """It has been seen to grow, or its log to be replaced. Any other file arrived whole."""
     packed: bool = False
     sealed: bool = False
     """It was read to its end when nothing could be added to it any more."""

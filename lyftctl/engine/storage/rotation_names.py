@@ -6,12 +6,15 @@ from enum import Enum
 
 _ARCHIVE = re.compile(r"\.(?:gz|bz2|xz|zst|lz4|zip)$")
 _SEPARATOR = re.compile(r"(?<=.)[-._ ~]")
-_STAMP = r"[-._](?:\d(?:[-._:+\dT]*[\dZ])?|old)"
+_MONTHS = "January February March April May June July August September October November December"
+_DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+_WORD = "|".join(f"{word[:3]}(?:{word[3:]})?" for word in f"{_MONTHS} {_DAYS}".split())
+_STAMP = rf"[-._](?:(?:\d|{_WORD})(?:[-._:+\dTW]|{_WORD})*Z?(?<![-._:+])|old)"
 _ROTATION = re.compile(_STAMP)
 _NUMBERED = re.compile(r"[-_]\d{1,5}")
 _COPY_WORD = r"(?:[-._ ]+\(?(?i:bak|backup|bkp|copy|orig|prev|save|tmp)\)?(?:[-._ ]?\d[-._\d]*)?|~)"
 _COPY = re.compile(rf"(?:{_STAMP})?{_COPY_WORD}")
-_PACKED_ROTATION = re.compile(rf"{_STAMP}\.[a-zA-Z]\w*")
+_HAS_EXTENSION = re.compile(r".+\.(?:log|txt|out|err|csv|tsv|json|jsonl|ndjson)")
 _COUNTED = re.compile(r"(.+\.[a-zA-Z]\w*)\.\d{1,3}")
 
 
@@ -19,6 +22,7 @@ class Naming(Enum):
     ROTATION = "app.log.1, app.log-20260301.gz, app-2026-03-01.1.log"
     NUMBERED = "app-2.log, which is as likely to be the log of a second instance"
     COPY = "app.log.bak, app (copy).log, app.log.gz"
+    LOOSE = "app.log.anything, which counts only once app.log itself has gone"
 
 
 def is_archive(name: str) -> bool:
@@ -32,22 +36,29 @@ def originals(name: str) -> dict[str, Naming]:
     found = {} if plain == name else {plain: Naming.COPY}
     for text, ending in ((plain, ""), (stem, extension)):
         for cut in (it.start() for it in _SEPARATOR.finditer(text)):
-            if naming := _naming(text[:cut], text[cut:], packed=plain != name):
+            if naming := _naming(text[:cut], text[cut:], plain != name, is_suffix=not ending):
                 found.setdefault(text[:cut] + ending, naming)
     return dict(sorted(found.items(), key=lambda item: len(item[0])))
 
 
-def _naming(start: str, added: str, packed: bool) -> Naming | None:
+def _naming(start: str, added: str, packed: bool, is_suffix: bool) -> Naming | None:
     if _ROTATION.fullmatch(added):
         return Naming.NUMBERED if _NUMBERED.fullmatch(added) and not packed else Naming.ROTATION
-    if _COPY.fullmatch(added) or ("." in start and _PACKED_ROTATION.fullmatch(added)):
+    if _COPY.fullmatch(added):
         return Naming.COPY
+    if is_suffix and _HAS_EXTENSION.fullmatch(start):
+        return Naming.COPY if packed else Naming.LOOSE
     return None
 
 
 def stem(name: str) -> str:
     """The part that a log's name shares with those of all its rotations."""
     return _SEPARATOR.split(name, 1)[0]
+
+
+def is_plain_rotation(name: str, log: str) -> bool:
+    """Whether little else than a rotation has such a name. `orders.2.txt` might be anything."""
+    return is_archive(name) or (name.startswith(log) and not name.endswith("old"))
 
 
 def uncounted(name: str) -> str:
@@ -62,4 +73,4 @@ def dates(name: str) -> set[str]:
 
 def shape(name: str) -> str:
     """The same for all the names that one rule of rotation gives."""
-    return re.sub(r"\d+", "0", _ARCHIVE.sub("", name))
+    return re.sub(rf"\d+|{_WORD}", "0", _ARCHIVE.sub("", name))

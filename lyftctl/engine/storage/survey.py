@@ -9,7 +9,6 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -22,7 +21,7 @@ from lyftctl.engine.storage.listing import Folders, Found, Listing, by_inode
 from lyftctl.engine.storage.newcomers import Newcomers
 from lyftctl.engine.storage.open_files import InputFile
 from lyftctl.engine.storage.positions import Position, Seen, Stamp, is_same_stream, stamp
-from lyftctl.engine.storage.rotation_names import Naming, originals, stem
+from lyftctl.engine.storage.rotation_names import originals, stem
 from lyftctl.model.limits import MIB
 
 MOST_RECHECKED_BYTES = 64 * MIB
@@ -38,6 +37,8 @@ class Memory:
     first_look: bool
     """Rotations that are there now are from before its time."""
     followed: bool
+    reads: bool = False
+    """It is a job's, which goes on to read what it finds."""
     watching_since: int = field(default_factory=time.time_ns)
     held: Mapping[str, InputFile] = field(default_factory=dict)
     checked: Mapping[str, Stamp] = field(default_factory=dict)
@@ -59,6 +60,8 @@ class Survey:
     unlisted: dict[str, str]
     unopened: dict[str, str]
     """By generation: why a file that may be its heir cannot be read."""
+    suspects: dict[str, str]
+    """By place: files that may be rotations of a log, but are not read. Each has the log's name."""
     folders: Folders
     certain: bool
     """No folder changed during the look, so what was not found is really not there."""
@@ -86,7 +89,7 @@ def survey(selection: Selection, memory: Memory) -> Survey:
     look.claim_departed()
     files = [*listing.files.values(), *look.departed]
     lineage = Lineage(listing, files, look.gone, memory.seen, memory.first_look)
-    new = Newcomers(listing, files, lineage.homes(), memory.first_look)
+    new = Newcomers(listing, files, lineage.homes(), memory.first_look, memory.reads)
     heirs = Heirs(listing, files, new, look.gone, memory.seen, memory.watching_since)
     heirs.find()
     lineage.trace(new, patient=memory.followed)
@@ -101,6 +104,7 @@ def survey(selection: Selection, memory: Memory) -> Survey:
         faults=listing.faults | {file.place: file.fault for file in files if file.fault},
         unlisted=listing.unlisted,
         unopened=heirs.unopened,
+        suspects=lineage.suspects,
         folders=listing.folders,
         certain=settled and listing.is_certain(),
         settled=settled,
@@ -118,6 +122,7 @@ class _Look:
     def __init__(self, listing: Listing, memory: Memory) -> None:
         self._listing, self._memory = listing, memory
         known = (it for it in memory.positions.items() if listing.last_place(it[1]) not in listing.faults)
+        known = ((generation, listing.relocated(position)) for generation, position in known)
         # One that has not begun fits any bytes, so it chooses last.
         self.gone = dict(sorted(known, key=lambda item: item[1].first is None))
         self._by_inode = by_inode(self.gone)
@@ -195,7 +200,7 @@ class _Look:
         path, was_at = file.name if file.selected else old.path, self._listing.last_place(old)
         if not file.waits and (old.gone_since or (old.path, was_at) != (path, file.place)):
             home = self._listing.home_of(old)
-            if file.selected and self._listing.homes_of(file.place).get(home, Naming.COPY) is Naming.COPY:
+            if file.selected and home not in self._listing.homes_of(file.place):
                 home = file.place  # it has a new name as a log in its own right
             file.position = replace(old.at(path, file.place, home), gone_since=None)
 
@@ -267,7 +272,7 @@ def _is_disturbed(live: Found | None, was_there: bool) -> bool:
 
 def _has_birth(file: Found, position: Position) -> bool:
     """A file system gives a freed inode to the very next file, which may even begin with the same bytes."""
-    found = identity(Path(file.path))
+    found = identity(file.path)
     if found is None or found[0] != position.inode:
         file.waits = True
         return True

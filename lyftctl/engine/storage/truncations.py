@@ -81,7 +81,7 @@ class Truncations:
     def _hand_on(self, live: Found, copy: Found) -> str:
         """The copy takes the live file's generation, and the live file begins a new one."""
         generation, old = live.generation, self._before[live]
-        copy.generation, live.generation = generation, ""
+        copy.generation = generation
         copy.position = replace(
             copy.position,
             carry=old.carry,
@@ -89,6 +89,5 @@ class Truncations:
             follows=old.follows,
             unterminated=old.unterminated,
         )
-        live.position = Position(live.name, live.stat.st_ino)
-        self._new.meet(live)
+        self._new.meet_again(live)
         return generation

@@ -37,7 +37,11 @@ class WriteOffs:
     def settle(self, found: Survey, patient: bool) -> None:
         """If it is `patient`, a file that a rotation under way may have hidden is left for the next scan."""
         for generation, old in found.unproven.items() if self._followed else ():
-            self._doubt(generation, old, "only an earlier copy of it was found")
+            if old.grows or old.truncated:
+                self._doubt(generation, old, "only an earlier copy of it was found")
+        for place, log in found.suspects.items():
+            text = f"possible loss: {log} was replaced, and {place}, which may be its rotation, is not read"
+            self._tracker.doubts.add(log, text, "", self._tracker.changes)
         now, before, self.missing = time.monotonic(), self.missing, {}
         for generation, old in found.gone.items():
             if old.gone_since:
@@ -60,7 +64,7 @@ class WriteOffs:
             tracker.lose(generation, old, how_it_went(old))
         elif owed and generation in found.unopened:
             self._doubt(generation, old, found.unopened[generation])
-        elif owed and self._followed and generation not in found.traced:
+        elif owed and self._followed and (old.grows or old.truncated) and generation not in found.traced:
             self._doubt(generation, old, "no copy of what came after was found")
         tracker.drop_carry(generation, old)
         torn = lost and seen.torn and self._followed

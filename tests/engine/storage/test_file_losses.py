@@ -79,10 +79,11 @@ def test_a_finite_input_records_a_gap_that_expect_does_not_allow_for(project):
 
 
 def follow(project):
-    project.write("in.jsonl", lines("e1", "e2"))
+    project.write("in.jsonl", lines("e1"))
     project.copy_flow(input=files(follow=True))
     project.apply()
-    eventually(project.ids)
+    project.append("in.jsonl", lines("e2"))
+    eventually(lambda: project.status().ledger.delivered == 2)
 
 
 def test_a_truncation_with_no_copy_is_unchecked_until_the_copy_turns_up(project):
@@ -169,3 +170,41 @@ def test_a_folder_that_cannot_be_searched_is_unchecked(project):
     project.apply()
     assert project.ids() == ["e1", "e2"]
     project.assert_green()
+
+
+def test_a_file_that_arrived_whole_and_was_read_is_not_missed(project):
+    project.write("in/a.jsonl", lines("e1"))
+    project.copy_flow(input=files("in/*.jsonl", follow=True))
+    project.apply()
+    eventually(project.ids)
+    project.run("stop")
+    (project / "in/a.jsonl").unlink()
+    project.write("in/b.jsonl", lines("e2"))
+    project.run("start")
+    eventually(lambda: project.status().ledger.delivered == 2)
+    project.assert_green()
+
+
+def test_a_rotation_that_cannot_be_read_is_named(project):
+    project.obey_permissions()
+    project.write("app.log", lines("e1"))
+    project.copy_flow(input=files("app.log"))
+    project.apply()
+    (project / "app.log").rename(project / "app.log.2")
+    project.write("app.log.1", lines("e2")).chmod(0)
+    project.write("app.log", lines("e3"))
+    assert "app.log.1 cannot be read" in project.apply(code=1).text
+    (project / "app.log.1").chmod(0o644)
+    project.apply()
+    assert project.ids() == ["e1", "e3", "e2"]
+
+
+def test_a_rotation_that_is_damaged_before_the_position_is_named(project):
+    project.write("app.log", lines(*numbered(10_000)))
+    project.copy_flow(input=files("app.log"))
+    project.apply()
+    pack(project / "app.log", project / "app.log.1.gz")
+    os.truncate(project / "app.log.1.gz", 5000)
+    project.write("app.log", lines("n1"))
+    assert "app.log.1.gz is a damaged archive" in project.apply().text
+    assert project.ids() == [*numbered(10_000), "n1"]

@@ -322,7 +322,7 @@ def test_a_write_to_a_deleted_file_that_was_let_go_in_ignorance_is_a_possible_lo
     project, tail, monkeypatch
 ):
     monkeypatch.setattr(follower, "has_writer", lambda file: None)  # as for another user's file
-    monkeypatch.setattr(follower, "UNKNOWN_WRITER_SECONDS", 0)
+    monkeypatch.setattr(follower, "GRACE_SECONDS", 0)
     log = tail()
     with (project / "app.log").open("ab", buffering=0) as writer:
         (project / "app.log").unlink()

@@ -95,11 +95,12 @@ def test_bytes_that_a_writers_offset_shows_to_be_missing_from_the_copy_are_a_gap
         log = Tail(project.root, "app.log")
         assert log.read() == ["e1", "e2"]
         shutil.copy(project / "app.log", project / "app.log.1")
-        writer.write(b"dropped\n")
+        writer.write(b"amount=1")
         os.truncate(project / "app.log", 0)
-        writer.write(b"e3\n")
+        writer.write(b"2500\ne3\n")
         assert log.read() == ["e3"]
-    assert [(it.gap, it.origin.offset, it.origin.length) for it in log.dead_letters()] == [(True, 6, 8)]
+    gap, rest = sorted(log.dead_letters(), key=lambda it: not it.gap)
+    assert (gap.origin.offset, gap.origin.length, rest.raw, rest.replayable) == (6, 8, "2500", False)
     log.stop()
 
 

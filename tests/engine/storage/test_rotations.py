@@ -11,6 +11,7 @@ import pytest
 from lyftctl.engine.storage.rotation_names import Naming, originals
 from tests.support.log_world import logrotate, pack
 from tests.support.project import eventually, files, lines, numbered
+from tests.support.tail import Tail
 
 
 @pytest.mark.parametrize(
@@ -19,8 +20,10 @@ from tests.support.project import eventually, files, lines, numbered
         *((it, Naming.ROTATION) for it in ("app.log.1", "app.log-20260301.gz", "app-2026-03-01.1.log")),
         *((it, Naming.ROTATION) for it in ("app.1.log.gz", "app-1.log.gz", "app.log.2026-03-01_10")),
         *((it, Naming.COPY) for it in ("app.log.bak", "app.log.gz", "app.log~", "app - Copy.log")),
+        *((it, Naming.ROTATION) for it in ("app.log-2026-W09.gz", "app.log.Monday", "app.log.2026-Mar-01")),
         ("app-2.log", Naming.NUMBERED),
-        *((it, None) for it in ("app2.log", "app-error.log", "app.log.pos", "application.log", "app.log")),
+        ("app.log.pos", Naming.LOOSE),
+        *((it, None) for it in ("app2.log", "app-error.log", "application.log", "app.log")),
     ],
 )
 def test_what_a_name_says_of_app_log(name, naming):
@@ -193,3 +196,46 @@ def test_a_link_that_has_moved_on_twice_leaves_out_no_day(project):
         if day in (2, 4):
             project.apply()
     assert project.ids() == [2, 3, 4]
+
+
+def test_files_that_are_only_named_like_rotations_are_not_read_when_the_log_is_replaced(project):
+    project.write("orders.txt", "a1\na2\n")
+    log = Tail(project.root, "orders.txt", follow=False, exclude="*.9")
+    assert log.read() == ["a1", "a2"]
+    os.utime(project.write("orders.txt-20190101.gz", gzip.compress(b"restored\n")), (0, 0))
+    for name in ("orders_old.txt", "orders.2.txt", "orders.txt.9"):
+        project.write(name, f"{name}\n")
+    project.write("orders.txt", "b1\n")
+    assert log.read() == ["b1"]
+    (note,) = log.source.notes()
+    assert "which may be its rotation, is not read" in note
+
+
+def test_equal_files_are_no_copies_of_one_another_without_a_log_that_they_are_named_after(project):
+    for number in (1, 2):
+        project.write(f"worker.log.{number}", "boot\nready\n")
+    assert Tail(project.root, "*", follow=False).read() == ["boot", "ready"] * 2
+
+
+@pytest.mark.parametrize("follow", [False, True])
+def test_a_file_that_an_editor_saves_beside_its_backup_goes_on_where_it_was(project, follow):
+    project.write("app.log", "e1\ne2\n")
+    log = Tail(project.root, "app.log*", follow=follow)
+    log.read()
+    (project / "app.log").rename(project / "app.log~")
+    project.write("app.log", "e1\ne2\ne3\n")
+    assert log.read() == ["e3"]
+    log.stop()
+
+
+def test_the_rest_of_a_log_is_found_after_its_folder_has_moved(project):
+    project.write("logs/app.log", lines("e1"))
+    project.copy_flow(input=files("logs/app.log"))
+    project.apply()
+    project.append("logs/app.log", lines("e2"))
+    logrotate(project / "logs/app.log", "create", "compress")
+    project.append("logs/app.log", lines("e3"))
+    (project / "logs").rename(project / "moved")
+    project.copy_flow(input=files("moved/app.log"))
+    project.apply()
+    assert project.ids() == ["e1", "e2", "e3"]

@@ -128,7 +128,9 @@ class Files(Input):
 
     def checks(self, site: Site, step: str, look: bool) -> Iterator[Check]:
         if texts := doubts(site.progress, step):
-            yield Check(f"input {step}", "unchecked", some(texts, 3))
+            yield Check(
+                f"input {step}", "unchecked", f"{some(texts, 2)}; `apply --accept-missing` accepts this"
+            )
         if look:
             yield from Unread(site, step, self._selection(site), self._read_options()).checks()
 
