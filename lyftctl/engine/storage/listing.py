@@ -135,8 +135,8 @@ class Listing:
 
     def homes_of(self, place: str) -> dict[str, Naming]:
         """The places of the logs that it is named after, whether or not there are such logs."""
-        folder, name = os.path.split(place)
-        homes = ((os.path.join(folder, it), naming) for it, naming in originals(name).items())
+        folder, slash, name = place.rpartition("/")
+        homes = ((folder + slash + it, naming) for it, naming in originals(name).items())
         return {self._links.get(home, home): naming for home, naming in homes}
 
     def name_of(self, home: str) -> str | None:

@@ -1,6 +1,5 @@
 """The files that a survey has no position for, with what their names and first bytes say."""
 
-import os
 import secrets
 import time
 from collections import defaultdict
@@ -89,5 +88,5 @@ class Newcomers:
 
 
 def _counted_from(file: Found) -> str:
-    folder, name = os.path.split(file.place)
-    return os.path.join(folder, uncounted(name))
+    folder, slash, name = file.place.rpartition("/")
+    return folder + slash + uncounted(name)

@@ -34,5 +34,6 @@ class Places:
         return "" if real == self._base else real.removeprefix(f"{self._base}/")
 
     def _in_real_folder(self, name: str) -> str:
-        folder, base_name = os.path.split(name)
-        return os.path.join(self.of_folder(folder), base_name)
+        folder, slash, base_name = name.rpartition("/")
+        real = self.of_folder(folder or slash)
+        return f"{real.rstrip('/')}/{base_name}" if real else base_name

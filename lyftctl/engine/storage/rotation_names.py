@@ -3,8 +3,10 @@
 import os
 import re
 from enum import Enum
+from functools import lru_cache
 
 _ARCHIVE = re.compile(r"\.(?:gz|bz2|xz|zst|lz4|zip)$")
+_ZEROS = str.maketrans("123456789", "0" * 9)
 _SEPARATOR = re.compile(r"(?<=.)[-._ ~]")
 _MONTHS = "January February March April May June July August September October November December"
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
@@ -32,13 +34,21 @@ def is_archive(name: str) -> bool:
 def originals(name: str) -> dict[str, Naming]:
     """The names that this one may be a rotation or a copy of, the shortest first."""
     plain = _ARCHIVE.sub("", name)
-    stem, extension = os.path.splitext(plain)
     found = {} if plain == name else {plain: Naming.COPY}
-    for text, ending in ((plain, ""), (stem, extension)):
-        for cut in (it.start() for it in _SEPARATOR.finditer(text)):
-            if naming := _naming(text[:cut], text[cut:], plain != name, is_suffix=not ending):
-                found.setdefault(text[:cut] + ending, naming)
+    for start, end, naming in _additions(plain.translate(_ZEROS), packed=plain != name):
+        found.setdefault(plain[:start] + plain[end:], naming)
     return dict(sorted(found.items(), key=lambda item: len(item[0])))
+
+
+@lru_cache(1024)
+def _additions(name: str, packed: bool) -> list[tuple[int, int, Naming]]:
+    """Where something may have been added to the name. Names that differ only in digits share the answer."""
+    found = []
+    for text in dict.fromkeys((name, os.path.splitext(name)[0])):
+        for cut in (it.start() for it in _SEPARATOR.finditer(text)):
+            if naming := _naming(text[:cut], text[cut:], packed, is_suffix=text == name):
+                found.append((cut, len(text), naming))
+    return found
 
 
 def _naming(start: str, added: str, packed: bool, is_suffix: bool) -> Naming | None:
