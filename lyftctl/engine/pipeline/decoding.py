@@ -80,6 +80,7 @@ def decode(chunk: Chunk, run_id: str) -> tuple[Batch, list[Failed]]:
 def decode_in_slices(chunk: Chunk, run_id: str, size: int) -> Iterator[tuple[Batch, list[Failed]]]:
     """A batch for each `size` records, and at least one."""
     data = chunk.data.replace(b"\r\n", b"\n") if b"\r" in chunk.data else chunk.data
+    has_returns = _leaves_as_read(chunk) and b"\r" in data
     lines = data.split(b"\n")
     if not lines[-1]:
         lines.pop()
@@ -103,6 +104,9 @@ def decode_in_slices(chunk: Chunk, run_id: str, size: int) -> Iterator[tuple[Bat
         else:
             batch, failures = Batch(events, list(range(len(own))), table), []
             table.parsed = list(events) if _leaves_as_read(chunk) else table.parsed
+        if has_returns:  # in sound JSON they are white space, but some readers end a line there
+            for row in batch.rows:
+                table.raw[row] = table.raw[row].replace(b"\r", b"")
         yield batch, failures if start else chunk.rejects + failures
 
 

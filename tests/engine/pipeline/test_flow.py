@@ -107,3 +107,11 @@ def test_the_files_path_replaces_no_value_and_another_name_lets_replay_deliver(p
         {"id": "e3", "path": "in.jsonl"},
         {"id": "e1", "path": "/login", "file": "in.jsonl"},
     ]
+
+
+@pytest.mark.parametrize("beside", ["", '{"in a string":"\r"}\n'])
+def test_a_carriage_return_between_json_tokens_does_not_leave_with_the_event(project, beside):
+    steps = {"read": {"input": files()}} | sink("out", "read")
+    outputs, result = process(project, steps, '{"a":\r{"forged":1}\r}\r\r\n{"b": 1.0}\r\n' + beside)
+    assert outputs == {"out": ['{"a":{"forged":1}}', '{"b": 1.0}']}
+    assert len(result.dead) == bool(beside)
