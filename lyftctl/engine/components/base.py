@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 from lyftctl.clients.urls import Egress
 from lyftctl.engine.components.options import Options
-from lyftctl.engine.pipeline.batch import Batch, Failure, Transform
+from lyftctl.engine.pipeline.batch import Batch, Failure, Transform, Turn
 from lyftctl.engine.scripting import expressions
 from lyftctl.engine.scripting.expressions import Expression
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Nowhere, Sink, Site, Source
@@ -52,8 +52,9 @@ class Unsafe:
 
 PIN_IT = "pin the group to one `node`"
 
-Sender = Callable[[Batch, str], list[Failure | None]]
-"""Takes a batch and its key, and returns once each event is delivered (None) or rejected."""
+Sender = Callable[[Batch, str, Turn], list[Failure | None] | None]
+"""Takes a batch, its key and its turn, and says of each event whether it was delivered (None) or rejected.
+It returns None to put the batch off, and is then given it again."""
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,21 @@ class Chunk(Struct):
     """For such a batch: each event as it entered the step, and what made it, in JSON."""
     made_by: int | None = None
     """For replayed events that were made inside the step: the action that they go on after."""
+    turn: "Turn | UnsetType" = UNSET
+    """Set on a batch when the outbox gives it to a worker."""
+
+
+class Turn(Struct):
+    """A batch's place among those that its step has yet to send."""
+
+    round: int
+    """How often the outbox has gone back to the step's oldest batch."""
+    after: str | None = None
+    """The key of the batch that must be sent first, unless that is known to be done."""
+    behind: list[Chunk] = []
+    """The next few batches."""
+    wants_more: bool = False
+    """They hold so few events that the job may read more input while this batch waits."""
 
 
 class Trail(Struct):
@@ -74,7 +89,7 @@ class Result(Struct):
     outputs: dict[str, Parcel] = {}
     edges: dict[str, Parcel] = {}
     boxed: list[Chunk] = []
-    """Batches to commit, and then to send."""
+    """Batches to commit, and then to send. One that has been sent comes back with no data."""
     receipts: dict[str, Parcel] = {}
     dead: list[Failed] = []
     counts: dict[str, dict[str, int]] = {}

@@ -6,10 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import UNSET
+from msgspec.structs import replace
+
 from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.components.registry import components_of
 from lyftctl.engine.pipeline import parcels
-from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Parcel, Result
+from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Parcel, Result, Turn
 from lyftctl.engine.pipeline.decoding import decode_in_slices
 from lyftctl.engine.pipeline.parcels import Entered, Wrapping
 from lyftctl.engine.pipeline.stages import Stage, Step, build_step
@@ -52,7 +55,8 @@ class Pipeline:
 
     def process(self, chunk: Chunk, runner: Runner) -> Result:
         step = self.steps[chunk.step]
-        if chunk.sound and step.only_writes and not self.job.id_field:
+        # Decoding takes out any carriage returns that version 0.1.0 left in an edge.
+        if chunk.sound and step.only_writes and not self.job.id_field and b"\r" not in chunk.data:
             return _passed_on(chunk)
         return _Flow(self, runner).run(chunk, sys.maxsize if self._reaches_out else SLICE_EVENTS)
 
@@ -117,14 +121,15 @@ class _Flow:
 
     def _run_slice(self, chunk: Chunk, batch: Batch, unparsed: list[Failed]) -> None:
         self._table = batch.table
-        self._counts[chunk.step][chunk.counter] += len(batch) + len(unparsed)
         visit = _Visit(self._pipeline.steps[chunk.step], batch, self._counts[chunk.step])
         if chunk.batch_key:
-            self._send_out(visit, chunk)
+            if not self._send_out(visit, chunk):
+                return
         elif chunk.made_by is not None:
             self._resume(visit, visit.step.actions[chunk.made_by])
         else:
             self._pass_through(visit)
+        visit.counts[chunk.counter] += len(batch) + len(unparsed)
         self._leave(visit, [(self._table.add(it.origin.line, it.origin.child), it) for it in unparsed])
         for name, step in self._pipeline.steps.items():
             if name in self._arriving:
@@ -228,13 +233,20 @@ class _Flow:
             self._outputs[name].add(lines)
             visit.counts[DELIVERED] += len(lines)
 
-    def _send_out(self, visit: _Visit, chunk: Chunk) -> None:
-        """The runner sees the batch as one event, so that nothing can split it under its key."""
+    def _send_out(self, visit: _Visit, chunk: Chunk) -> bool:
+        """Returns False if the sender has put the batch off.
+
+        The runner sees the batch as one event, so that nothing can split it under its key.
+        """
         step, batch, id_field = visit.step, visit.entered, self._pipeline.job.id_field
-        send, key = step.sender, str(chunk.batch_key)
-        assert send and step.spec.output
-        stage = Stage(len(step.actions), step.spec.output.kind, lambda _: [send(batch, key)])
+        send, key, turn = step.sender, str(chunk.batch_key), chunk.turn
+        assert send and step.spec.output and turn is not UNSET
+        stage = Stage(len(step.actions), step.spec.output.kind, lambda _: [send(batch, key, turn)])
         (answer,) = self._runner(chunk.step, stage, Batch([{}], [0], batch.table))
+        if answer is None:
+            self._result.boxed.append(replace(chunk, turn=Turn(turn.round)))
+            return False
+        self._result.boxed.append(Chunk(chunk.step, chunk.origin, batch_key=key))
         verdicts = [answer] * len(batch) if isinstance(answer, Failure) else answer
         visit.born = dict(enumerate(event_json.decoder(list[Entered])(chunk.entered)))
         pairs = zip(batch.rows, verdicts, strict=True)
@@ -245,6 +257,7 @@ class _Flow:
             self._receipts[chunk.step].add(
                 parcels.receipts_for(sent.events, parcels.json_lines(sent), id_field)
             )
+        return True
 
     def _fail(self, step: str, failures: list[tuple[int, Failed]]) -> None:
         failures.sort(key=lambda failure: failure[1].origin.line)

@@ -72,10 +72,9 @@ class HttpPost(Output):
 
     A refused connection, a redirect, 401, 429 and 503 are never put down to an event. Any other failure,
     such as 403, 500, a reset or a timeout, may be. An event goes to `errors` if it keeps failing alone
-    while another request is accepted between its failures. That request holds the next event in line,
-    which is sent again in its place if it overtook one that was not to blame. With no event left in the
-    batch, it is a repeat of the latest request that was accepted, or an empty batch if there was none.
-    Once five events in a row have failed, it is the latest event that was accepted, under a new key.
+    while another request is accepted between its failures. That request holds a later event, which is sent
+    again in its place if it overtook one that was not to blame. If no later event will do, it repeats the
+    latest one accepted, under a new key. If none was accepted since the job started, the event waits.
 
     A 2xx proves little. With `evidence`, `verify` queries the destination, `destroy` deletes this run's
     objects, and `audit` lists them again. Without it they call the destination unproven.

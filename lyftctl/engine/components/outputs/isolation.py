@@ -19,6 +19,10 @@ from lyftctl.model.errors import EventError
 Post = Callable[[list[bytes], str], Awaitable[None]]
 """Sends events under a key. Raises EventError to reject them, Refused if the destination takes nothing for
 now, and Retryable if either may be at fault."""
+LookAhead = Callable[[], Awaitable[list[tuple[list[bytes], str]]]]
+"""Gives the events and keys of the next few batches, as they will be delivered."""
+Report = Callable[[Retryable | None], None]
+"""Told why the oldest events are held, and with None that some are settled. Never told of a witness."""
 
 WITNESSES, WITNESSES_IF_ERRATIC = 2, 5
 """How many it takes to blame one event."""
@@ -34,6 +38,7 @@ class _Piece:
 
     key: str
     rows: range = field(compare=False)
+    """Events are numbered on from batch to batch."""
     lines: list[bytes] = field(compare=False)
 
     def halves(self) -> tuple["_Piece", "_Piece"]:
@@ -44,7 +49,12 @@ class _Piece:
         )
 
     def singles(self) -> list["_Piece"]:
-        return [self] if len(self.rows) == 1 else [it for half in self.halves() for it in half.singles()]
+        if len(self.rows) > 1:
+            return [it for half in self.halves() for it in half.singles()]
+        return [self] if self.rows else []
+
+    def followed_by(self, lines: list[bytes], key: str) -> "_Piece":
+        return _Piece(key, range(self.rows.stop, self.rows.stop + len(lines)), lines)
 
 
 @dataclass
@@ -67,8 +77,13 @@ class _Trial:
 
 
 class Isolator:
-    def __init__(self, post: Post, backoff: Backoff) -> None:
-        self._post, self._backoff = post, backoff
+    def __init__(self, post: Post, look_ahead: LookAhead, report: Report, backoff: Backoff) -> None:
+        self._post, self._look_ahead, self._report, self._backoff = post, look_ahead, report, backoff
+        self._whole = _Piece("", range(0), [])
+        self._accepted: set[int] = set()
+        """The rows that need not be sent again. A witness may have put one of a later batch here."""
+        self._overtook: Counter[int] = Counter()
+        """How often each row was accepted too early, as a witness."""
         self._latest: _Piece | None = None
         """The latest request with new events that was accepted, in any batch."""
         self._failing: set[_Piece] = set()
@@ -79,8 +94,8 @@ class Isolator:
 
     async def deliver(self, lines: list[bytes], key: str) -> list[Failure | None]:
         """Returns once each event is accepted or blamed."""
-        self._whole = _Piece(key, range(len(lines)), lines)
-        self._accepted: set[int] = set()
+        self._whole = self._whole.followed_by(lines, key)
+        self._in_sight = [self._whole]
         self._blamed: dict[int, Failure] = {}
         self._failures: Counter[_Piece] = Counter()
         self._unanswered = 0
@@ -88,17 +103,21 @@ class Isolator:
         """A witness has shown that the batch holds a poison event."""
         self._erratic = False
         """The destination has accepted a request that it had failed."""
-        await self._settle(self._whole)
+        if lines:
+            await self._settle(self._whole)
+        self._accepted.difference_update(self._whole.rows)
+        self._overtook = Counter({row: n for row, n in self._overtook.items() if row not in self._whole.rows})
         return [self._blamed.get(row) for row in self._whole.rows]
 
     async def _settle(self, piece: _Piece) -> None:
         alone = len(piece.rows) == 1
         if self._accepted.isdisjoint(piece.rows):
             reason = await self._try(piece)
-            if reason is None:
-                return
-            if alone:
+            if reason and alone:
                 self._blamed[piece.rows[0]] = Failure(reason)
+            if alone or reason is None:
+                self._report(None)
+                return
         for half in () if alone else piece.halves():
             await self._settle(half)
 
@@ -108,11 +127,12 @@ class Isolator:
         while error := await self._send(piece):
             if isinstance(error, EventError):
                 return str(error)
+            self._report(error)
             trial.failed(refused=isinstance(error, Refused))
             if self._is_to_blame(piece, trial):
                 self._poisoned = True
                 return f"{error} ({self._failures[piece]} attempts, while it accepted other requests)"
-            if self._wants_witness(piece, trial) and (witness := self._witness(piece)):
+            if self._wants_witness(piece, trial) and (witness := await self._witness(piece)):
                 trial.heard_witness(accepted=await self._send(witness) is None)
                 if trial.witnesses:
                     continue
@@ -141,28 +161,34 @@ class Isolator:
 
     def _unsent(self, piece: _Piece) -> list[_Piece]:
         """The other events that are not settled, each alone."""
-        rest = self._whole.singles()[piece.rows[0] :]
+        rest = (it for batch in self._in_sight for it in batch.singles() if it.rows[0] >= piece.rows[0])
         return [it for it in rest if it.rows[0] not in self._accepted and it != piece]
 
-    def _witness(self, piece: _Piece) -> _Piece | None:
+    async def _witness(self, piece: _Piece) -> _Piece | None:
         """The next event in line is best, since it is no repeat. A request that has failed comes last."""
-        candidates, latest = self._unsent(piece), self._latest
-        if latest and len(self._failing) >= OUTAGE_EVENTS:
-            # A known key may be answered from a cache in an outage, so it must not speak against many.
-            candidates.insert(0, _Piece(f"{latest.key}again{self._answers}", range(0), latest.lines[-1:]))
-        elif latest:
-            candidates.append(latest)
-        elif not candidates and self._failing == {piece}:
-            candidates.append(_Piece(f"{piece.key}empty", range(0), []))
+        if all(self._failures[it] for it in self._unsent(piece)):
+            self._in_sight = [self._whole]
+            for lines, key in await self._look_ahead():
+                self._in_sight.append(self._in_sight[-1].followed_by(lines, key))
+        candidates = self._unsent(piece)
+        if latest := self._latest:
+            # A known key proves nothing: it may be refused, or answered from a cache in an outage.
+            repeat = _Piece(f"{latest.key}again{self._answers}", range(0), latest.lines[-1:])
+            candidates.insert(0 if len(self._failing) >= OUTAGE_EVENTS else len(candidates), repeat)
         return min(candidates, key=lambda it: self._failures[it], default=None)
+
+    def _key(self, piece: _Piece) -> str:
+        """Under its old key, a witness that is sent again might be ignored or refused."""
+        times = self._overtook[piece.rows[0]] if len(piece.rows) == 1 else 0
+        return f"{piece.key}late{times}" if times else piece.key
 
     async def _send(self, piece: _Piece) -> EventError | Retryable | None:
         """Returns what went wrong, if anything did."""
-        is_new = bool(piece.rows) and piece != self._latest
+        is_new = bool(piece.rows)
         if (pause := self._not_before - time.monotonic()) > 0:
             await asyncio.sleep(pause)
         try:
-            await self._post(piece.lines, piece.key)
+            await self._post(piece.lines, self._key(piece))
         except EventError as error:
             self._failures[piece] += 1
             return error
@@ -176,6 +202,7 @@ class Isolator:
         self._answers, self._unanswered = self._answers + 1, 0
         if is_new:
             # A witness that has overtaken these events is sent again, in its place behind them.
+            self._overtook.update(row for row in self._accepted if row >= piece.rows[0])
             self._accepted = {row for row in self._accepted if row < piece.rows[0]} | set(piece.rows)
             self._latest, self._failing = piece, set()
         return None

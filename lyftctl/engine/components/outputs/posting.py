@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any, NoReturn
+from typing import Any
 
 from lyftctl.clients import http
 from lyftctl.engine.calls.runner import Refused, Retryable
 from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.components.outputs.http_post import HttpPost
 from lyftctl.engine.components.outputs.isolation import Isolator
-from lyftctl.engine.pipeline.batch import Batch, Failure, attempt
+from lyftctl.engine.pipeline.batch import Batch, Failure, Turn, attempt
+from lyftctl.engine.pipeline.decoding import decode
 from lyftctl.engine.pipeline.parcels import json_lines
+from lyftctl.engine.storage.outbox import HOLDING
 from lyftctl.model import event_json, fields
 from lyftctl.model.errors import EventError, JobBlocked
 from lyftctl.model.limits import MIB
@@ -20,25 +22,55 @@ ABOUT_THE_DESTINATION = frozenset([*range(400), 401, 429, 503])
 CONTENT_TYPES = {"json-lines": "application/x-ndjson", "array": "application/json"}
 
 
+class _Ambiguous(Retryable):
+    """A status that may be the fault of the events or of the destination."""
+
+    def __init__(self, reason: str, response: http.Response) -> None:
+        super().__init__(reason, response.retry_after)
+        self.status = response.status
+
+
 class Poster:
     def __init__(self, options: HttpPost, context: StepContext) -> None:
         self._options, self._context = options, context
         self._loop = asyncio.new_event_loop()
         self._connection = http.Connection(context.egress)
-        self._isolator = Isolator(self._attempt, options.backoff)
+        self._isolator = Isolator(self._attempt, self._look_ahead, self._report, options.backoff)
         self._held_by: str | None = None
+        self._delivery: asyncio.Task[list[Failure | None]] | None = None
+        """It outlives a call of `send` that puts its batch off, and goes on in the next."""
+        self._last_key: str | None = None
 
-    def send(self, batch: Batch, key: str) -> list[Failure | None]:
-        if self._options.run_field:
-            mark = fields.setter(self._options.run_field)
-            answers = attempt(lambda event: mark(event, self._context.run_id), batch.events)
-            lines = [it if isinstance(it, Failure) else event_json.encode(it) for it in answers]
-        else:
-            lines = list(json_lines(batch))
-        sound = [line for line in lines if isinstance(line, bytes)]
-        verdicts = iter(self._loop.run_until_complete(self._isolator.deliver(sound, key)) if sound else ())
-        self._report(None)
+    def send(self, batch: Batch, key: str, turn: Turn) -> list[Failure | None] | None:
+        self._context.waiting(self._held_by)
+        if turn.after not in (None, self._last_key):
+            return None
+        self._turn, lines = turn, self._lines(batch)
+        if not self._delivery:
+            self._delivery = self._loop.create_task(self._isolator.deliver(_sound(lines), key))
+            self._delivery.add_done_callback(lambda _: self._loop.stop())
+        self._loop.run_forever()
+        if not self._delivery.done():
+            return None
+        verdicts = iter(self._delivery.result())
+        self._delivery, self._last_key = None, key
         return [line if isinstance(line, Failure) else next(verdicts) for line in lines]
+
+    def _lines(self, batch: Batch) -> list[bytes | Failure]:
+        if not self._options.run_field:
+            return list(json_lines(batch))
+        mark = fields.setter(self._options.run_field)
+        answers = attempt(lambda event: mark(event, self._context.run_id), batch.events)
+        return [it if isinstance(it, Failure) else event_json.encode(it) for it in answers]
+
+    async def _look_ahead(self) -> list[tuple[list[bytes], str]]:
+        if self._turn.wants_more:  # later events may be waiting for this very worker
+            self._loop.stop()
+            await asyncio.sleep(0)
+        return [
+            (_sound(self._lines(decode(it, self._context.run_id)[0])), str(it.batch_key))
+            for it in self._turn.behind
+        ]
 
     async def _attempt(self, lines: list[bytes], key: str) -> None:
         """Makes one request, and raises what the isolator needs to know of its failure."""
@@ -46,28 +78,24 @@ class Poster:
             response = await self._with_pulse(self._post(lines, key))
         except http.Unreachable as error:
             kind = Refused if isinstance(error, http.NotConnected) else Retryable
-            self._hold(kind(f"the destination {error}"))
+            raise kind(f"the destination {error}") from error
         except JobBlocked as error:
-            self._hold(Refused(str(error)))
+            raise Refused(str(error)) from error
         if response.ok:
-            self._report(None)
             return
-        status, reason = response.status, f"the destination {response.summary()}"
-        if status in self._options.reject_on_status:
-            self._report(None)
+        reason = f"the destination {response.summary()}"
+        if response.status in self._options.reject_on_status:
             raise EventError(reason)
-        if status in ABOUT_THE_DESTINATION:
-            self._hold(Refused(reason, response.retry_after))
-        way_out = f"; if these events are the cause, add {status} to `reject-on-status`"
-        self._hold(Retryable(reason, response.retry_after), way_out)
+        if response.status in ABOUT_THE_DESTINATION:
+            raise Refused(reason, response.retry_after)
+        raise _Ambiguous(reason, response)
 
-    def _hold(self, error: Retryable, way_out: str = "") -> NoReturn:
-        self._report(f"holding its events: {error}{way_out}")
-        raise error
-
-    def _report(self, cause: str | None) -> None:
-        self._held_by = cause
-        self._context.waiting(cause)
+    def _report(self, error: Retryable | None) -> None:
+        way_out = ""
+        if isinstance(error, _Ambiguous):
+            way_out = f"; if these events are the cause, add {error.status} to `reject-on-status`"
+        self._held_by = f"{HOLDING}: {error}{way_out}" if error else None
+        self._context.waiting(self._held_by)
 
     async def _with_pulse(self, request: Coroutine[Any, Any, http.Response]) -> http.Response:
         """A slow answer within the timeout is not a stall."""
@@ -89,3 +117,7 @@ class Poster:
             )
         except http.BadReply as error:  # only the status matters here
             return http.Response(error.status, {}, b"")
+
+
+def _sound(lines: list[bytes | Failure]) -> list[bytes]:
+    return [line for line in lines if isinstance(line, bytes)]

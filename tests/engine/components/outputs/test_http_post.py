@@ -166,7 +166,7 @@ def test_an_event_that_always_fails_while_others_pass_is_a_dead_letter(project, 
     assert accepted(server) == [id for id in numbered(9) if id != "e4"]
 
 
-def test_an_event_that_is_never_answered_is_a_dead_letter_and_again_when_replayed_alone(project, serve):
+def test_an_event_that_is_never_answered_is_a_dead_letter(project, serve):
     over = threading.Event()
     server = picky(serve, ["e2"], lambda: over.wait(60) and 500)
     project.write("in.jsonl", lines(*numbered(3)))
@@ -174,8 +174,48 @@ def test_an_event_that_is_never_answered_is_a_dead_letter_and_again_when_replaye
     project.apply(code=3)
     assert "no answer" in project.dead_letters()[0].reason
     over.set()
-    assert "1 failed again" in project.run("dead-letters", "replay", code=3).text
     assert list(dict.fromkeys(accepted(server))) == ["e1", "e3"]
+
+
+def strict(serve):
+    """It gives 500 for an id that begins with "bad", 400 for "no" or no event, and 409 for a known key."""
+    known = set()
+
+    def answer(request):
+        key = request.headers["Idempotency-Key"]
+        rejected = b'"no' in request.body or not request.body.strip()
+        request.status = 409 if key in known else 500 if b'"bad' in request.body else 400 if rejected else 200
+        known.update([key] if request.status == 200 else [])
+        return request.status
+
+    return serve(answer)
+
+
+def test_poison_events_with_none_accepted_are_held_unhealthy_until_later_ones_speak(project, serve):
+    server = strict(serve)
+    project.write("in.jsonl", lines("bad1", "bad2"))
+    project.copy_flow(input=files(follow=True), output=post(server, batch={"max-events": 2}))
+    project.apply("--detach")
+    project.wait_for("copy", "blocked")
+    project.append("in.jsonl", lines("no1"))
+    while sum(request.body.count(b"no1") for request in server.requests) < 3:
+        job = project.job("copy")
+        assert "add 500 to" in (job.cause or "".join(job.faults))
+    assert not project.dead_letters()
+    project.append("in.jsonl", lines(*numbered(40)))
+    eventually(lambda: len(accepted(server)) >= 40 and len(project.dead_letters()) == 3)
+    assert accepted(server) == numbered(40)
+    assert [it.event["id"] for it in project.dead_letters()] == ["bad1", "bad2", "no1"]
+    eventually(lambda: (job := project.job("copy")).state == "running" and not job.faults)
+
+
+def test_a_finite_job_ends_with_its_last_event_as_a_dead_letter(project, serve):
+    server = strict(serve)
+    project.write("in.jsonl", lines("e1", "e2", "bad"))
+    project.copy_flow(output=post(server, batch={"max-events": 2}))
+    project.apply(code=3)
+    (letter,) = project.dead_letters()
+    assert letter.event == {"id": "bad"} and set(accepted(server)) == {"e1", "e2"}
 
 
 def test_events_that_all_fail_are_held_until_their_status_is_listed_as_a_rejection(project, serve):

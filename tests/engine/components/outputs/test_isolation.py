@@ -1,7 +1,7 @@
 import asyncio
 import random
 import time
-from itertools import combinations, product
+from itertools import accumulate, combinations, pairwise, product
 
 import pytest
 
@@ -34,14 +34,18 @@ class Destination:
         self.stored += events
 
     async def send(self, *sizes):
-        isolator, start = Isolator(self.post, Backoff(base="0s")), 0
-        for size in sizes:
-            events = list(range(start, start := start + size))
-            verdicts = await isolator.deliver(events, f"{start}-")
+        async def look_ahead():
+            return batches
+
+        batches = [(list(range(*ends)), f"{ends[0]}-") for ends in pairwise([0, *accumulate(sizes)])]
+        isolator = Isolator(self.post, look_ahead, lambda error: None, Backoff(base="0s"))
+        while batches:
+            events, key = batches.pop(0)
+            verdicts = await isolator.deliver(events, key)
             self.blamed += [event for event, verdict in zip(events, verdicts, strict=True) if verdict]
         assert self.blamed == sorted(self.poison)
         stored = iter(self.stored)
-        assert all(event in stored for event in range(start) if event not in self.poison), "out of order"
+        assert all(event in stored for event in range(sum(sizes)) if event not in self.poison), "out of order"
         assert len(dict(self.requests)) == len(set(self.requests)), "one key for different events"
         return self
 
@@ -52,7 +56,7 @@ def run():
         yield runner.run
 
 
-@pytest.mark.parametrize("sizes", [(1,), (2,), (3,), (8,), (1, 1, 1), (2, 2), (3, 1, 3)])
+@pytest.mark.parametrize("sizes", [(2,), (3,), (8,), (1, 1, 1), (2, 2), (3, 1, 3)])
 def test_a_poison_event_is_blamed_wherever_it_stands(run, sizes):
     for poison in range(sum(sizes)):
         stored = run(Destination([poison]).send(*sizes)).stored
@@ -63,11 +67,33 @@ def test_several_poison_events_are_blamed_also_side_by_side(run):
     for poison in (*combinations(range(7), 2), *combinations(range(7), 3), range(1, 7)):
         run(Destination(poison).send(7))
     run(Destination(range(3, 23)).send(3, 20, 3))
+    for poison in combinations(range(6), 3):
+        run(Destination(poison).send(2, 1, 1, 2))
+
+
+def test_a_lone_event_is_held_while_nothing_shows_that_the_destination_works(run):
+    destination = Destination([0])
+    with pytest.raises(StillHolding):
+        run(destination.send(1))
+    assert set(destination.requests) == {("0-", (0,))}
+
+
+def test_a_witness_that_overtook_is_sent_again_under_a_key_that_is_not_known(run):
+    def after_an_outage_of(length):
+        destination = Destination(
+            is_down=lambda number, _, key: number < length or key in dict(destination.requests[length:-1])
+        )
+        return destination
+
+    for length in range(40):
+        run(after_an_outage_of(length).send(1, 1, 2))
 
 
 def test_nothing_is_repeated_while_there_are_events_behind_the_poison(run):
     for poison in range(1, 19):
         assert len(run(Destination([poison]).send(20)).stored) == 19
+    for poison in range(6):
+        assert len(run(Destination([poison]).send(1, 1, 1, 1, 4)).stored) == 7
 
 
 @pytest.mark.parametrize("outage", [Retryable, Refused])
@@ -96,7 +122,7 @@ def test_a_destination_that_fails_half_of_all_requests_blames_no_event(run):
 
 
 def test_an_outage_is_not_hidden_by_repeats_that_are_answered_from_a_cache(run):
-    destination = Destination(is_down=lambda number, events, key: key != "9-")
+    destination = Destination(is_down=lambda number, events, key: key != "0-")
     with pytest.raises(StillHolding):
         run(destination.send(9, 9))
     assert destination.stored == list(range(9))
