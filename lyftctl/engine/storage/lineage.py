@@ -102,8 +102,7 @@ class Lineage:
         return varied, file.position.packed, modified if varied else -modified
 
     def _may_be_copy(self, file: Found, other: Found) -> bool:
-        unread = other.position.passed_over or not (other.selected or other.generation)
-        if self._root(other) is file or (file.selected and unread):
+        if self._root(other) is file or (file.selected and not self._is_read(other)):
             return False
         if None in (file.position.first, other.position.first):  # an empty file has an archive too
             is_new = not file.generation and file.position.packed == is_archive(file.place)
@@ -121,6 +120,12 @@ class Lineage:
         is_younger = file.position.born >= born and (was_there or file.stat.st_mtime_ns > born)
         is_named_after_it = other.place in file.homes and not other.departed
         return copies.is_varied(self._new.files[file]) or (is_named_after_it and is_younger)
+
+    def _is_read(self, file: Found) -> bool:
+        if file.selected or file.generation:
+            return not file.position.passed_over
+        homes = filter(self._listing.name_of, file.homes) if file in self._new.files else ()
+        return any(self._was_the_log(file, home) for home in homes)
 
     def _was_archived(self, departed: Found) -> bool:
         """Of several rotations that hold just what it does, only one is its own."""
