@@ -30,10 +30,13 @@ UNKNOWN_WRITER_SECONDS = 300
 """The same where the kernel will not say whether a file has a writer."""
 UNSAVED_SECONDS = 0.5
 """Input that is not committed this soon after it was seen is noted in the checkpoint as waiting."""
+TIDY_SECONDS = 30
 COARSEST_CLOCK_SECONDS = 2
 """A folder may change again within this time, and keep its time of change."""
 IDLE_SHARE, BUSY_SHARE = 0.003, 0.1
 """How much of the time may go to looking, when nothing is heard of a change and when something is."""
+MOST_SHARE = 0.3
+"""However overdue a look is, or with very many files no time would be left for reading."""
 
 
 @dataclass
@@ -48,7 +51,8 @@ class _Pace:
 
     def is_due(self, wanted: bool) -> bool:
         share, (shortest, longest) = (BUSY_SHARE, self.busy) if wanted else (IDLE_SHARE, self.idle)
-        return time.monotonic() - self.last >= min(max(self.cost / share, shortest), longest)
+        pause = min(max(self.cost / share, shortest), longest)
+        return time.monotonic() - self.last >= max(pause, self.cost / MOST_SHARE)
 
     def done(self, started: float) -> None:
         self.cost, self.last = time.thread_time() - started, time.monotonic()
@@ -225,8 +229,8 @@ class Follower(Source):
             if file.departed and file.handle and has_writer(file.handle) is None:
                 self._afterlife.watch(file.handle, file.position)
             self._tracker.held.release(file)
-            if file.departed:
-                file.waits, self._scan_at = True, 0
+            if file.departed:  # a scan will strike it off, and there is no hurry
+                file.waits, self._scan_at = True, min(self._scan_at, time.monotonic() + TIDY_SECONDS)
 
 
 def _is_unchanged(file: Found) -> bool:
