@@ -6,6 +6,7 @@ Status polls this, so it goes by names, sizes and signs. Verify reads every byte
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from lyftctl.control.acceptance import shortfall
 from lyftctl.control.ownership import key
 from lyftctl.control.resources import KINDS
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Progress
@@ -17,8 +18,6 @@ from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.text import plural
 
-ACCEPTED = "accepted:"
-"""Followed by an output's address, the counter of the events that a person has accepted as missing."""
 DOUBT = "doubt:"
 """Begins the key of an input's mark of events that it may have missed."""
 HOW_TO_ACCEPT = (
@@ -44,10 +43,6 @@ class Discrepancy:
             yield self.damage
 
 
-def accepted(progress: Progress, thing: Owned) -> int:
-    return progress.count(DEPLOYMENT, ACCEPTED + thing.address)
-
-
 def survey(site: Site, record: Deployment) -> list[Discrepancy]:
     """Changes nothing, and is right while jobs run."""
     if not site.run.path.exists() or record.phase in ("destroying", "destroyed"):
@@ -67,8 +62,8 @@ def _look(site: Site, thing: Owned, in_use: bool) -> Discrepancy:
             return Discrepancy(thing, beyond)  # an older state cannot tell what else is wrong
         if thing.kind == "file" and not in_use:  # it is no output any more, so it may be deleted
             return Discrepancy(thing)
-        missing = 0 if thing.consumed else kind.missing(site, thing) - accepted(site.progress, thing)
-        return Discrepancy(thing, None, max(0, missing), kind.damage(site, thing))
+        missing = 0 if thing.consumed else shortfall(site, thing).unaccepted
+        return Discrepancy(thing, None, missing, kind.damage(site, thing))
     except (OSError, LyftError) as error:
         return Discrepancy(thing, damage=f"cannot look at {thing.address}: {describe(error)}")
 

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from lyftctl.control.discrepancies import Discrepancy, accepted
+from lyftctl.control.acceptance import accepted
+from lyftctl.control.discrepancies import Discrepancy
 from lyftctl.control.lifecycle.evidence import Evidence, check, name_differences
 from lyftctl.control.resources import KINDS
 from lyftctl.engine.storage.endpoints import Holding, Site
@@ -48,12 +49,19 @@ def look_at_outputs(site: Site, record: Deployment, found: list[Discrepancy]) ->
             id_field=record.manifest.expect.id,
             open_ended=step in steps and step not in holding_steps,
             lost=lost,
-            accepted=min(vanished, sum(accepted(site.progress, thing) for thing, _ in things[step])),
+            accepted=min(vanished, sum(_accepted(site, thing) for thing, _ in things[step])),
             consumed=any(thing.consumed for thing, _ in things[step]),
             faults=[fault for it in wrong if it.thing.kind not in EDGE_KINDS for fault in it.faults()],
             may_repeat=taken_over(site.progress.counts),
         )
     return outputs
+
+
+def _accepted(site: Site, thing: Owned) -> int:
+    try:
+        return accepted(site, thing)
+    except (OSError, LyftError):  # `_examine` reports an output that cannot be read
+        return 0
 
 
 def _examine(site: Site, thing: Owned) -> Holding | None:

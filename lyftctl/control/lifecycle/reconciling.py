@@ -1,17 +1,15 @@
 """Brings the state level with its outputs where a person has said so, and journals that they did."""
 
-from collections import Counter
 from collections.abc import Sequence
 
-from lyftctl.control import discrepancies
+from lyftctl.control import acceptance, discrepancies
 from lyftctl.control.deployments import site_of
-from lyftctl.control.discrepancies import ACCEPTED
 from lyftctl.control.executors import commit
 from lyftctl.control.lifecycle.consent import back_out_if_unapproved
 from lyftctl.control.lifecycle.jobs import stop_jobs
 from lyftctl.control.lifecycle.journal import Journal
 from lyftctl.control.resources import KINDS
-from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
+from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
 from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.text import plural
@@ -47,8 +45,15 @@ def accept_missing(
     if not needed:
         return
     back_out_if_unapproved(journal, record, [], needed, shown, planned, flags)
-    counts = Counter({(DEPLOYMENT, ACCEPTED + it.thing.address): it.missing for it in found})
+    lacking = [it.thing for it in found if it.missing]
+    # A replica may yet commit a segment that is older than another's latest, and so looks put back.
+    steps = {thing.step for thing in lacking}
+    replicas = (job for job in record.manifest.jobs if job.replicas > 1)
+    if stop_jobs(journal, record, [job for job in replicas if any(it.name in steps for it in job.steps)]):
+        site = site_of(journal.state, record)
     what = [f"{plural(it.missing, 'event')} of {it.thing.address}" for it in found if it.missing]
     what += [f"input of step {step} ({name})" for step, name in doubts]
     with journal.effect("accept", "missing", f"{', '.join(what)} ({ACCEPT_MISSING})"):
-        commit(site, Commit(dict.fromkeys(doubts), counts))
+        for thing in lacking:
+            acceptance.accept(site, thing)
+        commit(site, Commit(dict.fromkeys(doubts)))

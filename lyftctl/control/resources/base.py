@@ -1,9 +1,26 @@
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from pathlib import Path
 
 from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.model.manifest import Owned
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """The segments or rotated files that an output has now. Their numbers rise as they are made."""
+
+    parts: list[tuple[int, int]]
+    """The number of each, and how many events it holds."""
+    latest: int
+    """No part that has been committed has a higher number, and each later one will."""
+    committed: int
+    """Events in all the parts that were ever committed."""
+
+    @property
+    def lacking(self) -> int:
+        return max(0, self.committed - sum(events for _, events in self.parts))
 
 
 class Resource(ABC):
@@ -57,9 +74,12 @@ class Resource(ABC):
     def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
         """Note in the commit all that `beyond` found. No job is running."""
 
+    def inventory(self, site: Site, thing: Owned) -> Inventory:
+        return Inventory([], 0, 0)
+
     def missing(self, site: Site, thing: Owned) -> int:
         """How many of the events ever committed to it are gone. Status polls this, so it must be cheap."""
-        return 0
+        return self.inventory(site, thing).lacking
 
     def damage(self, site: Site, thing: Owned) -> str | None:
         """What else a cheap look shows to be wrong with it."""

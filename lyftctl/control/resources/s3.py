@@ -1,5 +1,6 @@
 """The segments that a run has in a folder of an S3 bucket, as a store or as a durable edge."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -7,7 +8,7 @@ from typing import Any, ClassVar
 from xxhash import xxh3_64_hexdigest
 
 from lyftctl.clients.s3 import Archived, Missing
-from lyftctl.control.resources.base import Resource
+from lyftctl.control.resources.base import Inventory, Resource
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.edge import SEGMENT, Cursor
 from lyftctl.engine.storage.endpoints import Holding, Site
@@ -111,8 +112,11 @@ class S3Store(_Segments):
         missing = _lacking(site, thing, found + archived)
         return Holding(events + events_in(archived), lines, faults, missing=missing)
 
-    def missing(self, site: Site, thing: Owned) -> int:
-        return _lacking(site, thing, _committed(site, _folder(site, thing)))
+    def inventory(self, site: Site, thing: Owned) -> Inventory:
+        folder = _folder(site, thing)
+        parts = [(int(part(name, "tick")), events_in([name])) for name in _committed(site, folder)]
+        latest = max((it.tick for it in tallies(folder, site.progress).values()), default=time.time_ns())
+        return Inventory(parts, latest, site.progress.count(DEPLOYMENT, STORED + thing.address))
 
     def beyond(self, site: Site, thing: Owned) -> int | None:
         folder = _folder(site, thing)

@@ -1,11 +1,12 @@
 """The segments in a store or a durable edge. Their folder is owned apart, if it had to be made."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from lyftctl.control.resources.base import Resource
+from lyftctl.control.resources.base import Inventory, Resource
 from lyftctl.engine.storage import segment_signs, segments
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.edge import waiting_events
@@ -89,8 +90,9 @@ class Store(_Segments):
         missing = max(0, _stored(site, thing) - held)
         return Holding(sum(1 for _ in lines()) if faults else held, lines, faults, missing=missing)
 
-    def missing(self, site: Site, thing: Owned) -> int:
-        return max(0, _stored(site, thing) - sum(it.events for it in self._committed(site, thing)))
+    def inventory(self, site: Site, thing: Owned) -> Inventory:
+        parts = [(it.tick, it.events) for it in self._committed(site, thing)]
+        return Inventory(parts, _newest(site, thing) or time.time_ns(), _stored(site, thing))
 
     def beyond(self, site: Site, thing: Owned) -> int | None:
         """A segment is published only after its commit, so it is as good as a sign."""
@@ -107,13 +109,17 @@ class Store(_Segments):
 
     def _committed(self, site: Site, thing: Owned) -> list[Segment]:
         """Those that the progress covers, since a running job publishes more while we look."""
-        newest = max(site.progress.marks(DEPLOYMENT, f"{NEWEST}{thing.address}:", int).values(), default=None)
-        found, left = [], _stored(site, thing)
+        found, left, newest = [], _stored(site, thing), _newest(site, thing)
         for segment in segments.published(self.path(site, thing), site.run_id, site.progress):
             if left > 0 and (newest is None or segment.tick <= newest) and segment.is_there():
                 found.append(segment)
                 left -= segment.events
         return found
+
+
+def _newest(site: Site, thing: Owned) -> int | None:
+    """The time in the name of its latest segment. Version 0.1.0 did not record that."""
+    return max(site.progress.marks(DEPLOYMENT, f"{NEWEST}{thing.address}:", int).values(), default=None)
 
 
 def _stored(site: Site, thing: Owned) -> int:

@@ -198,6 +198,32 @@ def test_missing_output_is_red_until_someone_accepts_it(project, kind, how, runn
     assert f"accept missing {gone} events of out/" in project.run("journal").text
 
 
+@pytest.mark.parametrize("kind", ["rotated", "store"])
+def test_an_acceptance_covers_only_what_was_missing_then(project, kind):
+    def deliver_two(start):
+        project.append("in.jsonl", lines(*numbered(2, start)))
+        project.apply()
+
+    def parts():
+        return sorted((project / "out").rglob("[!.]*-*.jsonl"))
+
+    project.copy_flow(output=OUTPUTS[kind])
+    for start in (1, 3, 5):
+        deliver_two(start)
+    accepted, aside = parts()[0], project / "aside"
+    accepted.rename(aside)
+    project.apply("--accept-missing")
+    aside.rename(accepted)
+    for start in (7, 9):
+        deliver_two(start)
+    for other in (parts()[1], parts()[-1]):  # one from before the acceptance, and one from after
+        other.rename(aside)
+        assert_red(project, f"is missing {len(project.ids(aside))} delivered event")
+        aside.rename(other)
+    accepted.unlink()
+    project.assert_green()
+
+
 def test_a_saved_plan_accepts_no_more_than_it_showed(project):
     project.copy_flow(output=OUTPUTS["store"])
     for id in ("e1", "e2"):

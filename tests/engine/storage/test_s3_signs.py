@@ -68,6 +68,18 @@ def test_missing_segments_are_red_until_someone_accepts_it(project, s3, top):
     assert "is missing 1 delivered event" in complaints(project)
 
 
+def test_a_segment_that_was_accepted_and_put_back_excuses_no_other(project, s3, top):
+    project.copy_flow(output={"s3": s3.options | {"prefix": top}})
+    deliver(project, "e1")
+    deliver(project, "e2")
+    first, second = sorted(s3.keys(top))
+    s3.bucket.delete([first])
+    project.apply("--accept-missing")
+    s3.bucket.put(first, lines("e1").encode())
+    s3.bucket.delete([second])
+    assert "is missing 1 delivered event" in complaints(project)
+
+
 def test_an_older_state_takes_over_what_has_entered_and_left_an_edge(project, s3, top):
     def with_the_reader_blocked(*ids):
         delivered = (project / "out/events.jsonl").read_text()
