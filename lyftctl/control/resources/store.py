@@ -25,6 +25,13 @@ class _Segments(Resource):
     def folder(self, site: Site, thing: Owned) -> Path:
         return self.path(site, thing)
 
+    def conflict(self, site: Site, thing: Owned, ours: bool) -> str | None:
+        other = segment_signs.rival(site, thing.address)
+        return other.refusal(thing.address) if other else None
+
+    def damage(self, site: Site, thing: Owned) -> str | None:
+        return self.conflict(site, thing, ours=True)
+
     def is_missing(self, site: Site, thing: Owned) -> bool:
         return not self.path(site, thing).is_dir()
 
@@ -32,31 +39,40 @@ class _Segments(Resource):
         self.path(site, thing).mkdir(parents=True, exist_ok=True)
 
     def observe(self, site: Site, thing: Owned) -> list[str]:
-        files = segments.own_files(self.path(site, thing), site.run_id)
-        return [os.path.join(thing.address, path.name) for path in files]
+        return [os.path.join(thing.address, path.name) for path in self._own_files(site, thing)]
 
     def remove(self, site: Site, thing: Owned) -> None:
-        for path in segments.own_files(self.path(site, thing), site.run_id):
+        for path in self._own_files(site, thing):
             path.unlink(missing_ok=True)
 
     def is_unclaimed(self, site: Site, thing: Owned) -> bool:
-        return not site.progress.mark(DEPLOYMENT, CLAIMED + thing.address, bool)
+        return not segment_signs.has_claimed(site, thing.address)
 
     def claim(self, site: Site, thing: Owned, commit: Commit) -> None:
+        segment_signs.claim(site, thing.address)
         if self.is_unclaimed(site, thing):
-            segment_signs.claim(site, thing.address, commit)
+            commit.marks[DEPLOYMENT, CLAIMED + thing.address] = True
 
     def release(self, site: Site, thing: Owned) -> None:
-        for sign in segment_signs.signs_in(self.path(site, thing), site.run_id):
+        for sign in (it for it in self._own_files(site, thing) if it.suffix == segment_signs.SUFFIX):
             sign.unlink(missing_ok=True)
+
+    def _own_files(self, site: Site, thing: Owned) -> list[Path]:
+        """None while another copy of the state holds the folder, though they bear this run's id."""
+        is_held = segment_signs.rival(site, thing.address)
+        return [] if is_held else segments.own_files(self.path(site, thing), site.run_id)
 
 
 class Edge(_Segments):
     def beyond(self, site: Site, thing: Owned) -> int | None:
         """Its writers count the events that they put in, and its reader those that it took out."""
+        if segment_signs.rival(site, thing.address):
+            return None
         return max(segment_signs.ahead(site, thing.address).values(), default=None)
 
     def damage(self, site: Site, thing: Owned) -> str | None:
+        if held := super().damage(site, thing):
+            return held
         lost = -self._surplus(site, thing)
         return f"the edge {thing.address} has lost {plural(lost, 'waiting event')}" if lost > 0 else None
 
@@ -96,6 +112,8 @@ class Store(_Segments):
 
     def beyond(self, site: Site, thing: Owned) -> int | None:
         """A segment is published only after its commit, so it is as good as a sign."""
+        if segment_signs.rival(site, thing.address):
+            return None
         signed = sum(segment_signs.ahead(site, thing.address).values())
         return max(signed, segments.unknown_events(site, thing.address)) or None
 

@@ -9,12 +9,15 @@ from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import sync_inputs
 from lyftctl.engine.storage.endpoints import JobContext, Sink
 from lyftctl.engine.storage.receipts import ReceiptSink
-from lyftctl.engine.storage.signs import OlderState
+from lyftctl.engine.storage.segment_signs import FolderGone
+from lyftctl.engine.storage.signs import Claimed, OlderState
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.manifest import EdgeSpec, StepSpec
 
 OPEN = "open:"
 """Followed by a job's name: it has not closed its sinks, so they may hold uncommitted work."""
+LEFT_ALONE = (OlderState, Claimed, FolderGone)
+"""Recovery touches nothing in a place that raises one of these. Status and plan tell of it."""
 
 
 def _open_edge(context: JobContext, edge: EdgeSpec) -> Sink:
@@ -33,13 +36,13 @@ def recover(context: JobContext) -> None:
         return
     commit = Commit({(DEPLOYMENT, OPEN + job.name): None})
     for edge in job.edges:
-        with suppress(OlderState):  # nothing is touched, and status and plan tell of it
+        with suppress(*LEFT_ALONE):
             _open_edge(context, edge).close(commit)
     for step in job.steps:
         if step.output:
             # A file that someone else broke must not stand in the way of the apply or destroy that mends it.
             broken = (JobBlocked, FileExistsError) if step.output.kind == "file" else ()
-            with suppress(FileNotFoundError, OlderState, *broken):
+            with suppress(FileNotFoundError, *LEFT_ALONE, *broken):
                 _open_output(context, step).close(commit)
     context.checkpoints.commit(commit)
 

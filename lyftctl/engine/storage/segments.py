@@ -17,7 +17,7 @@ from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Checkpoints, Commit, 
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import naming, sync_folder, write_all
 from lyftctl.engine.storage.endpoints import JobContext, Sink, Site
-from lyftctl.engine.storage.segment_signs import Signer
+from lyftctl.engine.storage.segment_signs import FolderGone, Signer
 from lyftctl.model.limits import MIB
 from lyftctl.model.text import size
 
@@ -129,11 +129,17 @@ class SegmentSink(Sink):
                 self._tick = max(self._tick, int(path.name.split("-")[1]))
 
     def obstacle(self) -> str | None:
-        disk = os.statvfs(self.folder)
+        try:
+            disk = os.statvfs(self.folder)
+        except FileNotFoundError:
+            return self._without_folder()
         free = disk.f_bavail * disk.f_frsize
         if free < min(8 * MIB, disk.f_blocks * disk.f_frsize // 8):
             return f"step {self.step}: no space for {self.name}: its disk has {size(free)} left"
         return None
+
+    def _without_folder(self) -> str | None:
+        return f"step {self.step}: {FolderGone(self.name)}"
 
     def write(self, parcel: Parcel) -> None:
         self.append(parcel.data, parcel.count)

@@ -261,6 +261,22 @@ def test_a_consumed_output_may_be_taken_away(project):
     assert "1 event in files that other programs have taken" in project.run("verify").text
 
 
+@pytest.mark.parametrize("consumed", [True, False])
+def test_a_store_whose_folder_is_deleted_goes_on_if_consumed_and_else_says_how_to(project, consumed):
+    follow(project, project.copy_flow, output=edge("out/store", consumed=consumed, retain=False))
+    eventually(lambda: len(list((project / "out/store").glob("*.sign"))) == 2)  # its claim and its count
+    shutil.rmtree(project / "out")
+    project.append("in.jsonl", lines("e2"))
+    if not consumed:
+        said = "the folder out/store is gone; put it back, or run `lyftctl start`"
+        eventually(lambda: said in str(project.job("copy").cause))
+        project.run("start")
+    eventually(lambda: held(project) == ["e2"])
+    assert_green(project) if consumed else assert_red(project, "is missing 1 delivered event")
+    project.destroy()
+    assert not (project / "out").exists()
+
+
 def test_accepting_clears_the_doubts_about_input(project):
     project.write("in.jsonl", lines("e1"))
     project.copy_flow()

@@ -8,7 +8,7 @@ import pytest
 
 from lyftctl.engine.storage.file_signs import sign_of
 from lyftctl.engine.storage.signs import Owner
-from tests.support.project import edge, eventually, lines, to_file
+from tests.support.project import Project, edge, eventually, files, lines, to_file
 
 
 def apply_from(project, state, *args, **options):
@@ -76,3 +76,41 @@ def test_a_claim_does_not_outlive_both_its_state_and_its_use(project, existing):
     assert project.ids() == ["e1"] * (2 if existing == "append" else 1)
     project.destroy()
     assert not list((project / "out").glob(".*"))
+
+
+@pytest.mark.parametrize("kind", ["store", "edge"])
+def test_a_copy_of_the_checkout_leaves_a_folder_outside_it_to_the_original(project, tmp_path, kind):
+    def refused(copy, original, *command, code=1):
+        return f"another state ({original.root}/state/" in " ".join(
+            copy.run(*command, code=code).text.split()
+        )
+
+    outside = tmp_path / "outside"
+    project.write("in.jsonl", lines("e1"))
+    if kind == "store":
+        project.copy_flow(files(follow=True), output=edge(str(outside), retain=False))
+    else:
+        project.edge_flow(files(follow=True), transport=edge(str(outside)))
+    project.apply()
+    eventually(lambda: project.status().ledger.delivered == 1 and not list(outside.glob("*.seg")))
+    project.kill_jobs()  # so that the copy has jobs to recover
+    job = "copy" if kind == "store" else "read"
+    (outside / f".{project.status().run_id}-{1:020}.{job}.staged").touch()
+    before = set(outside.iterdir())
+    copy = Project(shutil.copytree(project.root, tmp_path / "copy"))
+    assert refused(copy, project, "apply", "--auto-approve") and refused(copy, project, "start")
+    assert refused(copy, project, "status", "--check", code=3)
+    copy.destroy()
+    assert set(outside.iterdir()) == before
+
+    moved = Project(project.root.rename(tmp_path / "moved"))
+    try:
+        moved.append("in.jsonl", lines("e2"))
+        moved.apply()
+        eventually(lambda: moved.status().ledger.delivered == 2)
+        moved.run("stop")
+        assert refused(Project(shutil.copytree(moved.root, tmp_path / "second")), moved, "plan")
+        moved.destroy()
+        assert not outside.exists()
+    finally:
+        moved.close()

@@ -1,9 +1,12 @@
+import os
 from collections.abc import Iterable
 
 from lyftctl.engine.components.base import Output, Unsafe
 from lyftctl.engine.components.options import LocalPath
 from lyftctl.engine.pipeline.batch import Parcel
+from lyftctl.engine.storage import segment_signs
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
+from lyftctl.engine.storage.disk import sync_folder
 from lyftctl.engine.storage.endpoints import JobContext, Sink
 from lyftctl.engine.storage.segments import NEWEST, STORED, SegmentSink, unknown_events
 from lyftctl.engine.storage.signs import OlderState
@@ -37,7 +40,7 @@ class FileStore(Output):
         return [Owned("store", self.path, step)]
 
     def open(self, context: JobContext, step: str) -> Sink:
-        return _StoreSink(context, step, self.path)
+        return (_ConsumedStoreSink if self.consumed else _StoreSink)(context, step, self.path)
 
 
 class _StoreSink(SegmentSink):
@@ -61,3 +64,35 @@ class _StoreSink(SegmentSink):
             commit.counts[DEPLOYMENT, STORED + self.name] += self._uncounted
             commit.marks[self._newest] = self._tick
             self._uncounted = 0
+
+
+class _ConsumedStoreSink(_StoreSink):
+    """Other programs may take the whole folder away, and it then makes a new one."""
+
+    def __init__(self, context: JobContext, step: str, name: str) -> None:
+        self._context, self.name = context, name
+        self._make_folder()
+        super().__init__(context, step, name)
+
+    def write(self, parcel: Parcel) -> None:
+        if not self._uncounted:  # a segment that went with the folder must fail its commit, and be made again
+            self._make_folder()
+        super().write(parcel)
+
+    def _without_folder(self) -> str | None:
+        return None if self._may_make_folder() else super()._without_folder()
+
+    def _may_make_folder(self) -> bool:
+        """A workflow's folder that has been moved is not made again where it was."""
+        return os.path.isabs(self.name) or self._context.base.is_dir()
+
+    def _make_folder(self) -> None:
+        folder = self._context.base / self.name
+        if folder.is_dir() or not self._may_make_folder():
+            return
+        made = [it for it in (folder, *folder.parents) if not it.exists()]
+        folder.mkdir(parents=True, exist_ok=True)
+        for each in made:
+            sync_folder(each.parent)
+        if not self._context.job.placement:  # a node does not know where the state is
+            segment_signs.claim(self._context, self.name)
