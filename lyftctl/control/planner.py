@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from lyftctl.control import restarts
 from lyftctl.control.differences import as_written, differences
 from lyftctl.control.observation import Observation
 from lyftctl.control.ownership import key, retired_edges
@@ -93,6 +94,8 @@ def _jobs(
         elif status and status.state in ("stopped", "failed"):
             why = f"it has failed: {status.cause}" if status.cause else "it is stopped"
             yield Change("update", "job", job.name, f"starts again, as {why}")
+        elif status and (cause := restarts.reason(status)):
+            yield Change("update", "job", job.name, f"restarts, as {cause}")
     for name in old:
         yield Change("delete", "job", name, "its steps are gone, or run in another job")
 

@@ -27,7 +27,9 @@ class JobStatus(Struct, frozen=True):
     unread_bytes: int = 0
     notes: list[str] = []
     faults: list[str] = []
-    """Input that it cannot read. It goes on with the rest, but is not healthy."""
+    """What is wrong with its input. It goes on with the rest, but is not healthy."""
+    launched_by: str | None = None
+    """The version of lyftctl that launched it, if it is alive and that is not this version."""
 
 
 class DeploymentStatus(Struct, frozen=True):
@@ -47,7 +49,7 @@ class DeploymentStatus(Struct, frozen=True):
     faults: list[str] = []
     """Why it is not healthy, apart from being paused or not yet applied."""
     advice: list[str] = []
-    """What to do about faults of its state or its outputs."""
+    """What to do about faults of its state or its outputs, and about jobs that need a restart."""
 
 
 class Activity(Struct, frozen=True):

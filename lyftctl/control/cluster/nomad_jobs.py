@@ -9,7 +9,7 @@ import msgspec
 from lyftctl.clients.nomad import Json, Nomad
 from lyftctl.clients.s3 import Bucket
 from lyftctl.control.cluster import specs
-from lyftctl.control.resources.process import DIED
+from lyftctl.control.resources.process import DIED, other_version
 from lyftctl.engine.components.registry import TRANSPORTS, components_of
 from lyftctl.engine.runtime.heartbeat import vouched
 from lyftctl.engine.runtime.job_files import Orders, Report, parse_entry
@@ -125,7 +125,11 @@ class NomadJob:
             state = "blocked"
         notes = [f"on the node {current[-1]['NodeName']}", *report.notes]
         restarts, unread = report.restarts + moves, report.unread_bytes
-        return JobStatus(self._job.name, state, 0, report.cause, restarts, unread, notes, report.faults)
+        # Not the report's version, which is the node's: no restart would change that.
+        launched_by = other_version((job["Meta"] or {}).get(specs.LAUNCHED_BY))
+        return JobStatus(
+            self._job.name, state, 0, report.cause, restarts, unread, notes, report.faults, launched_by
+        )
 
     def read_new(self) -> Iterator[LogEntry]:
         """From every allocation whose node still has its log."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from lyftctl import __version__
 from lyftctl.clients.nomad import Json
 from lyftctl.control.resources.process import MALLOC
 from lyftctl.engine.runtime.job_files import JOB, RUN_FOLDER, RUN_ID
@@ -15,6 +16,8 @@ from lyftctl.model.manifest import JobSpec, Placement
 SECOND = 10**9
 RUN_PATH = "data/run"
 """A job's run folder, below its allocation's shared folder."""
+LAUNCHED_BY = "lyftctl_version"
+"""The key, in a job's metadata, of the version that launched it."""
 
 
 def prefix(run_id: str) -> str:
@@ -86,7 +89,8 @@ def job_spec(
     }
     if job.endless:
         group["Update"] = {"MaxParallel": 0}  # lyftctl stops a job before it changes it
-    return _job(id, "service" if job.endless else "batch", placement, task, group)
+    spec = _job(id, "service" if job.endless else "batch", placement, task, group)
+    return spec | {"Meta": {LAUNCHED_BY: __version__}}
 
 
 def errand_spec(id: str, placement: Placement, script: str, arguments: Sequence[str]) -> Json:

@@ -6,6 +6,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from lyftctl.control import restarts
 from lyftctl.control.cluster import storage_proof
 from lyftctl.control.cluster.nomad_jobs import NomadJob
 from lyftctl.control.deployments import require_progress, site_of
@@ -38,7 +39,7 @@ def converge(journal: Journal, record: Deployment) -> Deployment:
         process.stop(site, [job])
         process.forget(site.run, job)
     users = {job.name for job in record.manifest.jobs if needed.intersection(step.name for step in job.steps)}
-    due = with_work(site, record) | users
+    due = with_work(site, record) | users | restarts.due(site, record.manifest.jobs)
     _prepare_cluster(journal, site, record, due)
     start_jobs(journal, record, due)
     return record

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control import catalog, discrepancies
+from lyftctl.control import catalog, discrepancies, restarts
 from lyftctl.control.deployments import alive, bare_site, find, find_all, interruption, lost_progress, site_of
 from lyftctl.control.executors import LogReader, job_statuses, log_reader
 from lyftctl.control.resources import process
@@ -80,8 +80,14 @@ def status_of(state: State, record: Deployment, outputs_too: bool = True) -> Dep
         steps={step: counts for step in steps if (counts := progress.counts.get(step))},
         interrupted=interrupted,
         faults=faults,
-        advice=discrepancies.advice(found),
+        advice=[*discrepancies.advice(found), *_restart_advice(record, jobs)],
     )
+
+
+def _restart_advice(record: Deployment, jobs: list[JobStatus]) -> Iterator[str]:
+    for job in jobs if record.phase == "running" else ():
+        if why := restarts.reason(job):
+            yield f"`lyftctl start {record.name}` restarts job {job.name}, as {why}."
 
 
 def _damaged(record: Deployment, lost: Problem) -> DeploymentStatus:
@@ -100,8 +106,8 @@ def _faults(
     for state in ("failed", "blocked", "stopped"):
         if states[state]:
             yield plural(states[state], f"{state} job")
-    if unreadable := sum(len(job.faults) for job in jobs):
-        yield plural(unreadable, "unreadable input")
+    if input_faults := sum(len(job.faults) for job in jobs):
+        yield plural(input_faults, "input fault")
     if gaps := open_gaps(progress.counts):
         yield f"{plural(gaps, 'gap')} in the input"
     if (dead_letters := progress.dead_letters - gaps) > (allowed := record.manifest.expect.dead_letters):

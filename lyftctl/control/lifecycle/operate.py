@@ -13,6 +13,7 @@ from lyftctl.control.lifecycle.journal import Notify, journalled
 from lyftctl.control.lifecycle.observe import status_of
 from lyftctl.control.lifecycle.waiting import Waiter
 from lyftctl.control.statedb import State
+from lyftctl.engine.runtime.heartbeat import NO_ANSWER
 from lyftctl.model.errors import LyftError
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import DeploymentStatus
@@ -47,7 +48,9 @@ def _stay(state: State, name: str, waiter: Waiter, notify: Notify) -> None:
         jobs = waiter.tell(record).jobs
         if all(job.state == "finished" for job in jobs):
             return
-        if any(job.state in ("failed", "stopped") for job in jobs) and not state.is_locked(name):
+        is_down = any(job.state in ("failed", "stopped") for job in jobs)
+        is_silent = any(job.cause == NO_ANSWER for job in jobs) and waiter.unanswering(record)
+        if (is_down or is_silent) and not state.is_locked(name):
             _revive(state, name, waiter, notify)
         time.sleep(WATCH_SECONDS)
 

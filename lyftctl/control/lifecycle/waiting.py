@@ -2,13 +2,14 @@
 
 import time
 
-from lyftctl.control import executors
+from lyftctl.control import executors, restarts
 from lyftctl.control.deployments import bare_site
 from lyftctl.control.lifecycle.jobs import start_jobs
 from lyftctl.control.lifecycle.journal import Journal, Notify
 from lyftctl.control.lifecycle.observe import status_of
 from lyftctl.control.resources import process
 from lyftctl.control.statedb import State
+from lyftctl.engine.runtime.heartbeat import NO_ANSWER
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.ledger import DELIVERED, ENTERED, READ, UNBOXED
 from lyftctl.model.plan import Deployment
@@ -57,7 +58,7 @@ class Waiter:
                 if deadline is None:
                     self.give_up_if_stuck(record, status, [job.name for job in behind])
                 told = time.monotonic()
-            if not all(map(process.is_active, behind)):
+            if any(not process.is_active(job) or job.cause == NO_ANSWER for job in behind):
                 self.revive(journal, record)
             if deadline is not None and time.monotonic() > deadline:
                 raise LyftError(_timed_out(record.name, behind))
@@ -93,7 +94,10 @@ class Waiter:
             self.tell(record)
             hint = f"See `lyftctl logs {record.name}`, mend the cause, and apply again."
             raise LyftError([Problem(f"job {job.name} failed: {job.cause}", hint=hint) for job in lost])
-        start_jobs(journal, record, [job.name for job in down])
+        start_jobs(journal, record, {job.name for job in down} | self.unanswering(record))
+
+    def unanswering(self, record: Deployment) -> set[str]:
+        return restarts.unanswering(self._site, record.manifest.jobs)
 
     def _statuses(self, record: Deployment) -> list[JobStatus]:
         return [executors.status(self._site, job) for job in record.manifest.jobs]

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 import msgspec
 
+from lyftctl import __version__
+from lyftctl.engine.runtime import children
 from lyftctl.engine.runtime.heartbeat import read_heartbeat, vouched, write_heartbeat
 from lyftctl.engine.runtime.job_files import (
     JOB,
@@ -57,9 +59,15 @@ def status(run: RunFolder, job: str) -> JobStatus:
             state = "running" if pid else "starting"  # a launcher takes the lock before it writes a report
     elif state in ("starting", "running", "blocked"):
         state, cause = "failed", DIED
+    launched_by = other_version(report.version) if pid else None
     return JobStatus(
-        job, state, pid, cause, report.restarts, report.unread_bytes, report.notes, report.faults
+        job, state, pid, cause, report.restarts, report.unread_bytes, report.notes, report.faults, launched_by
     )
+
+
+def other_version(recorded: str | None) -> str | None:
+    """None if a job has recorded this version. Only 0.1.0 recorded none."""
+    return None if recorded == __version__ else recorded or "0.1.0"
 
 
 def is_active(job: JobStatus) -> bool:
@@ -137,6 +145,11 @@ def marked(site: Site) -> list[Marked]:
                 name, session = process.info["name"] or "", os.getsid(process.pid)
                 found.append(Marked(process.pid, environment.get(JOB), name, session))
     return found
+
+
+def waits_for_a_disk(job: JobStatus) -> bool:
+    """Whether its supervisor is on this machine, and is in such a wait just now."""
+    return children.ON_DISK in children.thread_states(job.pid)
 
 
 def stop(site: Site, jobs: Collection[str], strays_too: bool = False) -> None:

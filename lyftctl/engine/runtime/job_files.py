@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from lyftctl import __version__
 from lyftctl.engine.storage.checkpoints import Checkpoints
 from lyftctl.engine.storage.disk import opened
 from lyftctl.engine.storage.endpoints import JobContext
@@ -58,13 +59,16 @@ class Report(Struct, frozen=True):
     unread_bytes: int = 0
     notes: list[str] = []
     faults: list[str] = []
+    version: str | None = None
+    """Of the lyftctl that wrote it. Version 0.1.0 did not say."""
 
 
 def write_report(path: Path, report: Report) -> None:
     """In place and at a fixed size, so that a job can still say that its disk is full."""
     notes, faults = ([text[:200] for text in texts[:4]] for texts in (report.notes, report.faults))
     cause = report.cause and report.cause[:1000]
-    data = msgspec.json.encode(msgspec.structs.replace(report, cause=cause, notes=notes, faults=faults))
+    report = msgspec.structs.replace(report, cause=cause, notes=notes, faults=faults, version=__version__)
+    data = msgspec.json.encode(report)
     with opened(path, os.O_WRONLY | os.O_CREAT) as descriptor:
         os.pwrite(descriptor, data.ljust(REPORT_BYTES), 0)
 

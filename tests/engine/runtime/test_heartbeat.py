@@ -76,6 +76,23 @@ def test_a_job_that_is_stopped_whole_is_unhealthy_and_can_go_on_or_be_destroyed(
     assert not project.processes()
 
 
+@pytest.mark.parametrize("command", ["start", "apply --auto-approve", "start --foreground"])
+def test_a_supervisor_that_does_not_answer_is_replaced(project, supervisor, command):
+    project.installed = True  # so that commands have the short limits too
+    if "--foreground" in command:
+        project.spawn(*command.split())
+        eventually(lambda: [it["outcome"] for it in project.json("journal")["operations"]] == ["done"] * 2)
+        supervisor.suspend()
+    else:
+        supervisor.suspend()
+        eventually(lambda: "`lyftctl start flow` restarts job copy" in project.run("status").text)
+        project.run(*command.split())
+        assert project.job("copy").pid != supervisor.pid
+    eventually(lambda: project.job("copy").pid not in (0, supervisor.pid))
+    project.append("in.jsonl", lines("e3"))
+    assert delivers_a_third(project)
+
+
 def connected():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return socket.create_connection(server.getsockname()), server.accept()[0]

@@ -57,3 +57,10 @@ def test_each_new_fault_is_told_once_even_if_it_comes_and_goes(clock):
         clock.now += 1
         log.faults(faults)
     assert said == ["a", "b", *numbered(20), "and 4,980 more inputs cannot be read"]
+
+
+def test_a_job_with_a_fault_in_its_input_says_so(project):
+    project.write("in.jsonl.zst", bytes.fromhex("28b52ffd") + bytes(20))
+    project.copy_flow(files("in.jsonl.zst", follow=True))
+    project.apply()
+    eventually(lambda: project.status().faults == ["1 input fault"])
