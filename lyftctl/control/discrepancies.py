@@ -6,10 +6,11 @@ Status polls this, so it goes by names, sizes and signs. Verify reads every byte
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from lyftctl.control import restores
 from lyftctl.control.acceptance import shortfall
 from lyftctl.control.ownership import key
 from lyftctl.control.resources import KINDS
-from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Progress
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.signs import WAY_ON, older_state
 from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
@@ -94,10 +95,10 @@ def advice(found: list[Discrepancy]) -> list[str]:
     return [WAY_ON] * older + [HOW_TO_ACCEPT] * missing
 
 
-def doubts(progress: Progress) -> list[tuple[str, str]]:
-    return [
-        (step, name) for step, marks in progress.saved.items() for name in marks if name.startswith(DOUBT)
-    ]
+def doubts(site: Site) -> list[tuple[str, str]]:
+    saved = site.progress.saved.items()
+    found = {(step, name) for step, marks in saved for name in marks if name.startswith(DOUBT)}
+    return sorted(found | {restores.RESTORED} if restores.is_in_doubt(site) else found)
 
 
 def takeovers(found: Iterable[Discrepancy]) -> list[Consent]:
@@ -109,14 +110,14 @@ def takeovers(found: Iterable[Discrepancy]) -> list[Consent]:
     ]
 
 
-def acceptances(found: Iterable[Discrepancy], progress: Progress) -> list[Consent]:
+def acceptances(found: Iterable[Discrepancy], site: Site) -> list[Consent]:
     hint = "Status and verify fail until someone accepts that they are gone."
     consents = [
         Consent(ACCEPT_MISSING, it.thing.step, it.missing, next(it.faults()), hint)
         for it in found
         if it.missing
     ]
-    if count := len(doubts(progress)):
+    if count := len(doubts(site)):
         message = f"input may have been missed in {plural(count, 'place')}"
         hint = "Verify says where, and lists them as unchecked until someone accepts that."
         consents.append(Consent(ACCEPT_MISSING, DEPLOYMENT, count, message, hint))

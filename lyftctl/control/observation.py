@@ -65,7 +65,7 @@ def observe(
         consents, draining = losses.of_change(site, record, manifest, moves, jobs, backlogs)
         warnings += draining
         found = discrepancies.survey(site, record)
-        consents += discrepancies.takeovers(found) + discrepancies.acceptances(found, site.progress)
+        consents += discrepancies.takeovers(found) + discrepancies.acceptances(found, site)
     wanted = set(map(ownership.key, manifest.owned))
     return Observation(
         jobs=jobs,

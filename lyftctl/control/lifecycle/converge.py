@@ -6,7 +6,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from lyftctl.control import restarts
+from lyftctl.control import restarts, restores
 from lyftctl.control.cluster import storage_proof
 from lyftctl.control.cluster.nomad_jobs import NomadJob
 from lyftctl.control.deployments import require_progress, site_of
@@ -79,6 +79,7 @@ def settle(journal: Journal, record: Deployment) -> Deployment:
             record = replace(record, owned=[thing for thing in record.owned if thing != edge])
             journal.state.save(record)
     site = site_of(journal.state, record)
+    commit(site, restores.note(site, record.manifest))
     for step, count in unsendable(site.progress, record.manifest).items():
         with journal.effect("remove", "batches", f"of step {step}"):
             batches = (name for name in site.progress.saved[step] if name.startswith(OUTBOX))

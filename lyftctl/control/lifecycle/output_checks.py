@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from lyftctl.control import restores
 from lyftctl.control.acceptance import accepted
 from lyftctl.control.discrepancies import Discrepancy
 from lyftctl.control.lifecycle.evidence import Evidence, check, name_differences
 from lyftctl.control.resources import KINDS
 from lyftctl.engine.storage.endpoints import Holding, Site
+from lyftctl.model.consents import ACCEPT_MISSING
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.ledger import DELIVERED, DISCARDED, ROTATED_AWAY, TAKEN_OVER, VANISHED, taken_over
 from lyftctl.model.manifest import EDGE_KINDS, Expect, Owned
@@ -20,6 +22,12 @@ def state_checks(site: Site, found: list[Discrepancy]) -> Iterator[Check]:
     for it in found:
         if it.beyond is not None or it.thing.kind in EDGE_KINDS:
             yield Check("edge" if it.beyond is None else "state", "failed", "; ".join(it.faults()))
+    if restores.is_in_doubt(site):
+        why = (
+            "it was restored or copied, so it lacks any events that were acknowledged after the copy was "
+            f"made and were not yet sent; `lyftctl apply {ACCEPT_MISSING}` accepts that"
+        )
+        yield Check("state", "unchecked", why)
     for step in site.progress.counts:
         if taken := site.progress.count(step, TAKEN_OVER):
             why = f"{plural(taken, 'event')} taken over by an older state, which may be repeated"

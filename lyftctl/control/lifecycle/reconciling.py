@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lyftctl.control import acceptance, discrepancies
+from lyftctl.control import acceptance, discrepancies, restores
 from lyftctl.control.deployments import site_of
 from lyftctl.control.executors import commit
 from lyftctl.control.lifecycle.consent import back_out_if_unapproved
@@ -40,8 +40,8 @@ def accept_missing(
     if ACCEPT_MISSING not in (*planned, *flags):
         return
     site = site_of(journal.state, record)
-    found, doubts = discrepancies.survey(site, record), discrepancies.doubts(site.progress)
-    needed = discrepancies.acceptances(found, site.progress)
+    found, doubts = discrepancies.survey(site, record), discrepancies.doubts(site)
+    needed = discrepancies.acceptances(found, site)
     if not needed:
         return
     back_out_if_unapproved(journal, record, [], needed, shown, planned, flags)
@@ -52,8 +52,8 @@ def accept_missing(
     if stop_jobs(journal, record, [job for job in replicas if any(it.name in steps for it in job.steps)]):
         site = site_of(journal.state, record)
     what = [f"{plural(it.missing, 'event')} of {it.thing.address}" for it in found if it.missing]
-    what += [f"input of step {step} ({name})" for step, name in doubts]
+    what += [f"input of step {step} ({name})" if step else f"input ({name})" for step, name in doubts]
     with journal.effect("accept", "missing", f"{', '.join(what)} ({ACCEPT_MISSING})"):
         for thing in lacking:
             acceptance.accept(site, thing)
-        commit(site, Commit(dict.fromkeys(doubts)))
+        commit(site, Commit(restores.note(site, record.manifest).marks | dict.fromkeys(doubts)))

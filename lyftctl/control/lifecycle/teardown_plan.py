@@ -25,7 +25,7 @@ def plan_teardown(state: State, record: Deployment, together: list[Deployment]) 
     require_nodes(site, record.owned)
     consents, draining = losses(site, record) if record.phase != "destroying" else ([], [])
     found = discrepancies.survey(site, record)
-    consents += discrepancies.acceptances(found, site.progress)
+    consents += discrepancies.acceptances(found, site)
     older = [it.message for it in discrepancies.takeovers(found)]
     prior = state.deployment(name)  # not `record`, if that was created and never applied
     return DeploymentPlan(

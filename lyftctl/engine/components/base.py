@@ -146,6 +146,9 @@ class Component(Options):
 
 
 class Input(Component):
+    can_be_read_again: ClassVar[bool] = True
+    """It keeps its events, so a state that has been restored from a backup only repeats them."""
+
     def endless(self) -> bool:
         return False
 

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
+from tests.support.calls import echo
 from tests.support.cluster import free_ports
 from tests.support.project import edge, eventually, files, lines, numbered, to_file
 from tests.support.senders import post
@@ -101,6 +102,28 @@ def test_events_that_were_acknowledged_since_a_backup_are_kept_and_not_repeated(
     assert post(port, lines(ids[-1])).status == 200
     assert project.ids() == ids
     assert_green(project)
+
+
+def test_a_restored_state_is_unchecked_where_events_wait_in_it_alone(project, serve):
+    def is_in_doubt():
+        return "it was restored or copied" in " ".join(project.run("verify").text.split())
+
+    (port,), destination = free_ports(1), serve(echo)
+    listener = {"http-server": {"address": f"127.0.0.1:{port}"}}
+    project.copy_flow(listener, output={"http-post": {"url": destination.url}})
+    project.apply()
+    project.run("stop")
+    back_up(project)
+    (project / "state").rename(project / "moved")
+    assert "restored" not in project.run("verify", "--state", "moved").text
+    (project / "moved").rename(project / "state")
+    restore(project)
+    assert is_in_doubt()
+    project.run("start")
+    assert is_in_doubt()
+    project.run("plan", "--accept-missing", "--out", "plan")
+    project.run("apply", "plan")
+    project.assert_green()
 
 
 def test_an_older_state_goes_on_in_a_file_that_was_begun_since(project):

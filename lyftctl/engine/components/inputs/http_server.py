@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, Field
 
@@ -70,6 +70,8 @@ class HttpServer(Input):
     value there, so that a sender cannot claim another address."""
     max_body_bytes: Annotated[Size, Field(le=32 * MIB)] = 8 * MIB
     """The largest body, both as it is sent and once it is inflated. At most 32 MiB."""
+
+    can_be_read_again: ClassVar[bool] = False
 
     def endless(self) -> bool:
         return True
