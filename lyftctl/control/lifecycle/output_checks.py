@@ -104,5 +104,7 @@ def _contents(site: Site, step: str, evidence: Evidence) -> Check:
     if faults or (evidence.readable and not evidence.exact):  # repeats could hide a loss in the count
         faults += name_differences(site, step, evidence)
     held = f"holds {plural(evidence.held, 'event')}, {'as written' if evidence.exact else 'at least once'}"
+    if others := sum(holding.others for holding in evidence.holdings):
+        held += f", and {plural(others, 'more line')} that may be repeats or another writer's"
     rest = f"; {evidence.accepted:,} more were accepted as missing" if evidence.accepted else ""
     return check(f"output {step}", faults, held + rest)

@@ -120,6 +120,8 @@ class File(Resource):
         with suppress(FileNotFoundError):
             size = path.stat().st_size
             is_wrong = size < mark.length or (size > mark.length and not mark.writing)
+            if file_signs.signed(site, thing.address):
+                is_wrong = is_wrong or file_signs.has_unexplained(path, mark)
             if is_wrong and output_file.is_live(path, mark):
                 return f"{thing.address} was changed by something else"
         return None

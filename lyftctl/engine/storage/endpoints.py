@@ -66,6 +66,8 @@ class Holding:
     """Events in files or segments that are gone, which no job has accounted for."""
     away: int = 0
     """What to add to the ledger's count of the events that were rotated out of verify's reach."""
+    others: int = 0
+    """Lines beside its events, in a file that others write to. They may be repeats."""
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """The sign of an output file: who has claimed the path, and what the last commit left there."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,7 @@ from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import identity, sync_folder
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.output_file import FILE, GONE, FileMark
+from lyftctl.engine.storage.pending_write import PendingWrite
 from lyftctl.engine.storage.rotation import ROTATED, Tally
 from lyftctl.engine.storage.signs import SIGNED, Claimed, Owner, SignFile
 from lyftctl.model.ledger import DELIVERED, ROTATED_AWAY, TAKEN_OVER, VANISHED
@@ -93,16 +95,30 @@ def share(site: Site, name: str) -> None:
 def newer(site: Site, name: str, at_rest: bool) -> Standing | None:
     """What there is at the place, if that is more than the state knows. Every whole line counts.
 
-    With no sign, lines past the committed length may be an unfinished commit or many finished ones. They
-    are taken for finished, unless a job may be writing them now.
+    Lines past the committed length that the sign does not explain may be finished commits, or another
+    program's. They are taken for finished, unless a job may be writing them now.
     """
     path, known, sign = site.base / name, Standing.of(site, name), signed(site, name)
     found = _with_rotations(path, site.run_id, sign if sign and sign.events > known.events else known)
-    if found.mark and at_rest and (found is not known or not sign):
+    is_signed_as_known = sign and found is known
+    if found.mark and (has_unexplained(path, found.mark) if is_signed_as_known else at_rest):
         mark = output_file.with_whole_lines(path, found.mark)
         if mark != found.mark:
             found = replace(found, events=found.events + mark.events - found.mark.events, mark=mark)
     return None if found is known else found
+
+
+def has_unexplained(path: Path, mark: FileMark) -> bool:
+    """Whether it holds more than was committed or is being written.
+
+    The sign is read after the size, since a running job signs for a write before it makes it.
+    """
+    with suppress(FileNotFoundError):
+        found = output_file.locate(path, mark) if mark.may_hold_more else None
+        if found and found.stat().st_size > mark.length:
+            pending = sign_of(path).pending(PendingWrite)
+            return not (pending and pending.explains(found, mark))
+    return False
 
 
 def _with_rotations(path: Path, run_id: str, standing: Standing) -> Standing:
@@ -124,6 +140,8 @@ def take_over(site: Site, name: str, step: str, commit: Commit) -> None:
     known, found = Standing.of(site, name), newer(site, name, at_rest=True)
     if found is None:
         return
+    if found.mark:
+        output_file.cut_half_line(site.base / name, found.mark)
     events, gone = found.events - known.events, found.gone - known.gone
     commit.marks[DEPLOYMENT, FILE + name] = found.mark
     commit.marks[DEPLOYMENT, ROTATED + name] = found.tally

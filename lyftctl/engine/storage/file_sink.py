@@ -14,8 +14,9 @@ from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import identity, naming, opened, sync_folder, write_all
 from lyftctl.engine.storage.endpoints import JobContext, Sink
 from lyftctl.engine.storage.file_signs import Standing
-from lyftctl.engine.storage.output_copies import DEPARTED, MOST_DEPARTED
+from lyftctl.engine.storage.output_copies import DEPARTED, MOST_DEPARTED, OLD_FOLDER
 from lyftctl.engine.storage.output_file import FILE, GONE, FileMark
+from lyftctl.engine.storage.pending_write import PendingWrite
 from lyftctl.engine.storage.positions import WINDOW, first_line
 from lyftctl.engine.storage.rotation import ROTATED, Move, Tally
 from lyftctl.engine.storage.running_hash import RunningHash
@@ -24,12 +25,18 @@ from lyftctl.model.errors import JobBlocked, describe
 from lyftctl.model.ledger import ROTATED_AWAY, VANISHED
 from lyftctl.model.text import plural
 
+UNSYNCED_SECONDS = 1
+"""After a commit the sign is synced with the next write's, or by itself if none comes for this long."""
+ENDING = 512
+"""How many of a shared file's last committed bytes are checked at each write."""
+
 
 class FileSink(Sink):
     """Holds events back until the commit, so that the file has uncommitted bytes only for a moment."""
 
     _mark: FileMark
     _descriptor: int
+    _ending: bytes
 
     def __init__(
         self,
@@ -48,6 +55,8 @@ class FileSink(Sink):
         self._copies = output_copies.CopyWatch(self._path)
         self._sign = file_signs.sign_of(self._path)
         self._departed = context.progress.mark(DEPLOYMENT, DEPARTED + name, list[FileMark]) or []
+        self._old_folder = output_copies.old_folder(context, name)
+        self._unsynced_since: float | None = None
         known = Standing.of(context, name)
         self._events, self._gone, self._tally = known.events, known.gone, known.tally
         self._shared = known.mark.shared_from is not None if known.mark else may_share
@@ -65,8 +74,18 @@ class FileSink(Sink):
         if found := file_signs.newer(context, name, at_rest=True):
             if not self._sign.owner():  # so that commands can see it while the job is up
                 self._sign.write(found, Owner.of(context))
-            raise OlderState(name, found.events - known.events)
+            raise OlderState(name, found.events - known.events, self._other_cause(known, found))
         return file_signs.signed(context, name)
+
+    def _other_cause(self, known: Standing, found: Standing) -> str:
+        """Lines that no sign has counted need not be events at all."""
+        sign = file_signs.signed(self._context, self._name)
+        if not sign or not known.mark or sign.events > known.events or found.tally != known.tally:
+            return ""
+        return (
+            " If another program added those lines, stop it and move them out of the file: "
+            f"they follow byte {known.mark.length}."
+        )
 
     def write(self, parcel: Parcel) -> None:
         if parcel.data:
@@ -75,6 +94,7 @@ class FileSink(Sink):
     def sync(self, commit: Commit) -> None:
         parcels, self._waiting = self._waiting, []
         if not parcels and not self._is_old():
+            self._sync_sign(after=UNSYNCED_SECONDS)
             return
         self._notice_changes()
         first, *later = self._divide(parcels)
@@ -89,13 +109,26 @@ class FileSink(Sink):
 
     def committed(self) -> None:
         self._finish_rotation()
-        self._sign_as(self._mark)
+        self._sign_as(self._mark, synced=False)
 
-    def _sign_as(self, mark: FileMark, owner: Owner | None = None) -> None:
+    def _sign_as(
+        self,
+        mark: FileMark,
+        owner: Owner | None = None,
+        pending: PendingWrite | None = None,
+        synced: bool = True,
+    ) -> None:
         standing = Standing(self._events, self._gone, mark, self._tally)
-        if not self._shared and (owner or standing != self._signed):
-            self._sign.write(standing, owner if self._sign.path.exists() else Owner.of(self._context))
+        if not self._shared and (owner or pending or standing != self._signed):
+            owner = owner if self._sign.path.exists() else Owner.of(self._context)
+            self._sign.write(standing, owner, pending, synced)
             self._signed = standing
+            self._unsynced_since = None if synced else self._unsynced_since or time.monotonic()
+
+    def _sync_sign(self, after: float = 0) -> None:
+        if self._unsynced_since and time.monotonic() - self._unsynced_since >= after:
+            self._sign.sync()
+            self._unsynced_since = None
 
     def _finish_rotation(self) -> None:
         if self._tally.moves:
@@ -103,6 +136,7 @@ class FileSink(Sink):
             self._tally = replace(self._tally, moves=[])
 
     def idle(self) -> None:
+        self._sync_sign(after=UNSYNCED_SECONDS)
         self._notice_changes()
         if self._is_old():
             self.sync(commit := Commit())
@@ -111,6 +145,8 @@ class FileSink(Sink):
             self.committed()
 
     def close(self, commit: Commit) -> None:
+        self._sync_sign()
+        self._follow()
         os.close(self._descriptor)
         commit.marks[self._key] = replace(self._mark, writing=False)
 
@@ -129,29 +165,59 @@ class FileSink(Sink):
         return [[], *shares] if old else shares
 
     def _append_live(self, parcels: list[Parcel]) -> None:
-        before, owned = self._mark.length, self._mark.shared_from is None
+        before, parts = self._mark.length, [parcel.data for parcel in parcels]
         self._wait_for_copy(self._mark)
-        if not before:  # should we be killed now, this is all that tells a copy of the file
-            now = os.fstat(self._descriptor).st_mtime_ns
-            self._sign_as(replace(self._mark, first_line=first_line(parcels[0].data), modified=now))
+        if not self._shared:
+            self._announce(parts)
         try:
             self._append(parcels)
         except OSError:
             with suppress(OSError):  # leave no torn line for as long as the disk is full
-                if owned and os.fstat(self._descriptor).st_size > before:
-                    os.ftruncate(self._descriptor, before)
+                self._take_back(parts, before)
             raise
-        self._check_undisturbed(before)
+        self._check_undisturbed(parts, before)
         self._flush()
 
-    def _check_undisturbed(self, before: int) -> None:
+    def _announce(self, parts: list[bytes]) -> None:
+        """Recovery cuts nothing but the write that the sign tells of."""
+        mark = self._mark
+        if not mark.length:  # should we be killed now, this is all that tells a copy of the file
+            now = os.fstat(self._descriptor).st_mtime_ns
+            mark = replace(mark, first_line=first_line(parts[0]), modified=now)
+        self._sign_as(mark, pending=PendingWrite.of(mark, parts))
+
+    def _take_back(self, parts: list[bytes], start: int) -> None:
+        """Cut the file at `start`, if all that follows is from these parts."""
+        data = b"".join(parts)
+        if not self._shared and (found := os.pread(self._descriptor, len(data) + 1, start)) and found in data:
+            os.ftruncate(self._descriptor, start)
+
+    def _check_undisturbed(self, parts: list[bytes], before: int) -> None:
         """A compressor or a copy may have missed the bytes just written, and then they must not count."""
-        copied = self._copies.copy_under_way(self._mark)
-        emptied = os.fstat(self._descriptor).st_size <= self._mark.length - before < self._mark.length
-        if emptied and self._mark.shared_from is None:
-            os.ftruncate(self._descriptor, 0)
-        if copied or emptied or identity(self._path) != self._mark.identity:
+        size, expected = os.fstat(self._descriptor).st_size, before + sum(map(len, parts))
+        emptied = size < expected or self._is_refilled(before)
+        if emptied:
+            self._take_back(parts, 0)
+        if emptied or identity(self._path) != self._mark.identity or self._copies.copy_under_way(self._mark):
+            self._follow()
             raise JobBlocked(f"{self._name} was rotated during a write, which will be made again")
+        if self._shared:
+            self._ending = self._ending_at(self._mark.length)
+        elif size > expected:
+            raise JobBlocked(f"something else wrote to {self._name} during a write")
+
+    def _ending_at(self, length: int) -> bytes:
+        return os.pread(self._descriptor, min(length, ENDING), max(0, length - ENDING))
+
+    def _is_refilled(self, length: int) -> bool:
+        return self._shared and self._ending_at(length) != self._ending
+
+    def _follow(self) -> None:
+        """Only the open descriptor can tell where logrotate's `olddir` is."""
+        folder = output_copies.moved_to(self._descriptor, self._path)
+        if folder not in (None, self._old_folder) and not self._path.is_symlink():
+            self._context.checkpoints.commit(Commit({(DEPLOYMENT, OLD_FOLDER + self._name): folder}))
+            self._old_folder = folder
 
     def _wait_for_copy(self, mark: FileMark) -> None:
         copy = self._copies.copy_under_way(mark)
@@ -162,8 +228,12 @@ class FileSink(Sink):
         with naming(self._path), crash_points("file-write"):
             for parcel in parcels:
                 write_all(self._descriptor, parcel.data)
-        for parcel in parcels:
-            self._hash.update(parcel.data)
+        if self._shared:  # others' lines may have come before ours, or between them
+            end = os.lseek(self._descriptor, 0, os.SEEK_CUR)
+            self._hash.read(self._descriptor, max(end, self._hash.length))
+        else:
+            for parcel in parcels:
+                self._hash.update(parcel.data)
         mark = self._mark
         if parcels and not mark.events:
             mark = replace(mark, first_line=self._first_line(), begun=time.time())
@@ -210,14 +280,20 @@ class FileSink(Sink):
 
     def _notice_changes(self) -> None:
         """Something else may have rotated or changed the file."""
-        size, owned = os.fstat(self._descriptor).st_size, self._mark.shared_from is None
-        resized = size != self._mark.length if owned else size < self._mark.length
-        if resized or identity(self._path) != self._mark.identity:
+        size, length = os.fstat(self._descriptor).st_size, self._mark.length
+        changed = self._is_refilled(length) if self._shared else size != length
+        if changed or identity(self._path) != self._mark.identity:
+            self._follow()
             os.close(self._descriptor)
             self._open(replace(self._mark, writing=False))
 
     def _open(self, saved: FileMark | None) -> None:
         commit = Commit()
+        if not self._path.parent.exists():  # it is not made here, since it may be a volume that is to return
+            raise JobBlocked(
+                f"the folder of the output {self._name} is gone; put it back, "
+                "or run `lyftctl apply` to make it again"
+            )
         if self._shared:
             file_signs.share(self._context, self._name)
         else:
@@ -227,7 +303,7 @@ class FileSink(Sink):
         self._hash = RunningHash.resume(self._descriptor, mark.length, mark.chain)
         if mark.shared_from is not None:
             self._end_last_line()
-            mark = replace(mark, first_line=self._first_line() if mark.length else None)
+            mark = self._join(mark)
         elif (self._hash.value, os.fstat(self._descriptor).st_size) != (mark.digest, mark.length):
             os.close(self._descriptor)
             raise JobBlocked(f"{self._name} was changed by something else; restore it, or rename it to go on")
@@ -254,7 +330,10 @@ class FileSink(Sink):
         found = output_file.locate(self._path, mark)
         if found and mark.may_hold_more and found.stat().st_size > mark.length:
             self._wait_for_copy(mark)
-            _cut_back(found, mark)
+            if not self._signed:
+                output_file.cut_half_line(self._path, mark)
+            elif (pending := self._pending()) and pending.explains(found, mark):
+                output_file.cut_back(found, mark)
         elif mark.may_hold_more and not mark.events:
             self._cut_first_commit(mark)
         if output_file.is_live(self._path, mark):
@@ -264,25 +343,33 @@ class FileSink(Sink):
         self._let_go(mark, commit)
         return FileMark(mark.identity) if found == self._path and not self._shared else None
 
+    def _pending(self) -> PendingWrite | None:
+        return self._sign.pending(PendingWrite) if self._signed else None
+
     def _cut_first_commit(self, mark: FileMark) -> None:
         """From a copy of a file that had no commit. An earlier file may have begun with the same line."""
         begun = self._signed and self._signed.mark
         if begun and begun.first_line and (begun.identity, begun.events) == (mark.identity, 0):
             earlier = {(it.length, it.digest) for it in self._departed}
-            copies = output_copies.Candidates(self._path).like(begun)
-            output_copies.cut_back([it for it in copies if output_file.hash_of(it) not in earlier], begun)
+            copies = output_copies.Candidates(self._path, self._old_folder).like(begun)
+            copies = [it for it in copies if output_file.hash_of(it) not in earlier]
+            output_copies.cut_back(copies, begun, self._pending())
 
     def _let_go(self, mark: FileMark, commit: Commit) -> None:
         """Account for the events of a file that was rotated, emptied or deleted."""
-        fate = output_copies.trace(self._path, mark)
-        if mark.may_hold_more and self._signed:
-            output_copies.cut_back(fate.copies, mark)
+        fate = output_copies.trace(self._path, self._old_folder, mark)
+        if mark.may_hold_more:
+            output_copies.cut_back(fate.copies, mark, self._pending())
         commit.counts[self._step, ROTATED_AWAY] += mark.events - fate.lost
         commit.counts.update({(self._step, VANISHED): fate.lost, (DEPLOYMENT, GONE + self._name): fate.lost})
         self._gone += fate.lost
         if fate.lost:
             lost = plural(fate.lost, "event")
-            self._context.log("error", f"{self._name} was removed or emptied, and no copy has {lost} of it")
+            self._context.log(
+                "error",
+                f"{self._name} was removed or emptied, and no copy has {lost} of it; "
+                "if other programs take its files away as a rule, give the output `consumed: true`",
+            )
         elif mark.events:
             self._context.log("info", f"{self._name} was rotated")
             if not self._shared:
@@ -299,15 +386,18 @@ class FileSink(Sink):
         assert made is not None
         return FileMark(made, length=size, shared_from=size)
 
+    def _join(self, mark: FileMark) -> FileMark:
+        """Take in what others have written to a shared file so far."""
+        if not mark.hashes_all:
+            size = os.fstat(self._descriptor).st_size
+            self._hash = output_file.hash_up_to(self._descriptor, mark, size)
+        found = self._hash
+        self._ending = self._ending_at(found.length)
+        mark = replace(mark, length=found.length, chain=found.chain, digest=found.value, hashes_all=True)
+        return replace(mark, first_line=self._first_line() if mark.length else None)
+
     def _end_last_line(self) -> None:
         size = os.fstat(self._descriptor).st_size
         if size and os.pread(self._descriptor, 1, size - 1) != b"\n":
             with naming(self._path):
                 write_all(self._descriptor, b"\n")
-
-
-def _cut_back(path: Path, mark: FileMark) -> None:
-    with opened(path, os.O_RDWR) as descriptor, crash_points("file-cut"):
-        if RunningHash.resume(descriptor, mark.length, mark.chain).value == mark.digest:
-            os.ftruncate(descriptor, mark.length)
-            os.fsync(descriptor)

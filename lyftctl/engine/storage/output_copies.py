@@ -8,9 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from lyftctl.engine.storage import rotation_names
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.content import PACKERS, UNREADABLE
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import names_by_inode, opened, sync_folder
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.engine.storage.file_signs import sign_of
 from lyftctl.engine.storage.output_file import (
     FileMark,
     ends_as_committed,
@@ -19,14 +23,17 @@ from lyftctl.engine.storage.output_file import (
     is_the_file,
     open_unpacked,
 )
+from lyftctl.engine.storage.pending_write import PendingWrite
 from lyftctl.engine.storage.positions import WINDOW, first_line
 from lyftctl.engine.storage.running_hash import BLOCK
 
 DEPARTED = "departed:"
 """Followed by the output's path, the key of the FileMarks of the files that something else rotated."""
 MOST_DEPARTED = 100
+OLD_FOLDER = "old-folder:"
+"""Followed by the output's path, the key of the folder that a job last saw it moved to, from its own."""
 COPY_ENDING = re.compile(rf"([-._][-._\d]*\d|\.bak|\.old)?({'|'.join(map(re.escape, PACKERS))})?")
-"""Little but a number or a date may follow the name, since another output may hold the very same lines."""
+"""Endings that make a copy even where nothing else shows it, so plan lets no output have one."""
 QUIET_SECONDS = 5
 """A copy or a compression that has written nothing for this long is taken for ended."""
 
@@ -37,11 +44,29 @@ def originals_of(path: Path) -> list[Path]:
     return [path.with_name(path.name[:cut]) for cut in cuts if COPY_ENDING.fullmatch(path.name, cut)]
 
 
+def old_folder(site: Site, name: str) -> str | None:
+    return site.progress.mark(DEPLOYMENT, OLD_FOLDER + name, str)
+
+
+def moved_to(descriptor: int, path: Path) -> str | None:
+    """The other folder that the open file is in, or was in when a compressor removed it."""
+    folder, own = Path(os.readlink(f"/proc/self/fd/{descriptor}")).parent, path.parent.resolve()
+    return None if folder == own else os.path.relpath(folder, own)
+
+
+def _is_named_after(name: str, original: str) -> bool:
+    if name.startswith(original) and COPY_ENDING.fullmatch(name, len(original)):
+        return name != original
+    return rotation_names.originals(name).get(original) is rotation_names.Naming.ROTATION
+
+
 def _named_after(path: Path) -> list[Path]:
+    """A file with a sign of its own is another output, which may hold the very same lines."""
+    stem = rotation_names.stem(path.name)
     with suppress(FileNotFoundError, NotADirectoryError):
-        names = (name for name in os.listdir(path.parent) if name.startswith(path.name))
-        others = (path.with_name(name) for name in names if COPY_ENDING.fullmatch(name, len(path.name)))
-        return [it for it in others if it != path and it.is_file() and not it.is_symlink()]
+        names = (name for name in os.listdir(path.parent) if name.startswith(stem))
+        others = (path.with_name(name) for name in names if _is_named_after(name, path.name))
+        return [it for it in others if it.is_file() and not it.is_symlink() and not sign_of(it).path.exists()]
     return []
 
 
@@ -58,17 +83,22 @@ def _in_subfolders(path: Path) -> list[Path]:
 class Candidates:
     """The files near an output that may be what it once was."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._inodes = path, names_by_inode(path.parent)
+    def __init__(self, path: Path, old: str | None) -> None:
+        folders, named = [path.parent], sorted(_named_after(path)) + _in_subfolders(path)
+        if old:
+            folders.append(path.parent / old)
+            named += sorted(_named_after(path.parent / old / path.name))
+        self._path, self._inodes = path, {folder: names_by_inode(folder) for folder in folders}
         self._by_first_line: dict[tuple[int, int] | None, list[Path]] = {}
-        for other in sorted(_named_after(path)) + _in_subfolders(path):
+        for other in dict.fromkeys(named):
             with suppress(*UNREADABLE):
                 self._by_first_line.setdefault(_first_line(other), []).append(other)
 
     def like(self, mark: FileMark) -> list[Path]:
         """The file itself if it was renamed, and then those that begin as it did."""
-        renamed = self._path.with_name(self._inodes.get(mark.identity[0], self._path.name))
-        found = [renamed] if renamed != self._path and is_the_file(renamed, mark) else []
+        inode = mark.identity[0]
+        renamed = (folder / names[inode] for folder, names in self._inodes.items() if inode in names)
+        found = [it for it in renamed if it != self._path and is_the_file(it, mark)]
         return found + [it for it in self._by_first_line.get(mark.first_line, ()) if it not in found]
 
 
@@ -81,12 +111,12 @@ class Fate:
     """How many of its events no copy holds."""
 
 
-def trace(path: Path, mark: FileMark, quick: bool = False) -> Fate:
+def trace(path: Path, old: str | None, mark: FileMark, quick: bool = False) -> Fate:
     """`quick` takes a large archive on trust, since all of it must be unpacked to see its end."""
     fate = Fate([], mark.events)
     for _ in range(2):  # logrotate may rename or compress a copy between the listing and the look
         if fate.lost:
-            copies = Candidates(path).like(mark)
+            copies = Candidates(path, old).like(mark)
             fate = Fate(copies, min((_lacking(it, mark, quick) for it in copies), default=mark.events))
     return fate
 
@@ -95,7 +125,7 @@ def _lacking(copy: Path, mark: FileMark, quick: bool) -> int:
     with suppress(*UNREADABLE), open_unpacked(copy) as file:
         if quick and is_packed(copy) and copy.stat().st_size > BLOCK:
             return 0
-        if mark.shared_from is not None:  # it holds others' lines too, so there is no hash of it
+        if mark.shared_from is not None and not mark.hashes_all:
             file.seek(max(0, mark.length - 1))
             return 0 if file.read(1) else mark.events
         if ends_as_committed(file, mark):
@@ -104,7 +134,7 @@ def _lacking(copy: Path, mark: FileMark, quick: bool) -> int:
         size = lines = 0
         while size < mark.length and (data := file.read(BLOCK)):
             size, lines = size + len(data), lines + data.count(b"\n")
-        if size < mark.length:  # it was made before the last lines were written
+        if size < mark.length and mark.shared_from is None:  # it was made before the last lines were written
             return max(1, mark.events - lines)
     return mark.events
 
@@ -120,7 +150,9 @@ class CopyWatch:
         # A folder's time is coarse, so it vouches only for a listing made well after it.
         if self._path.parent.stat().st_mtime + 1 > self._listed:
             self._listed = time.time()
-            self._others = [it for it in _named_after(self._path) if it.suffix not in PACKERS]
+            # A busy `events.1.jsonl` may be a file that another output appends to, which has no sign.
+            named = (it for it in _named_after(self._path) if it.name.startswith(self._path.name))
+            self._others = [it for it in named if it.suffix not in PACKERS]
         for other in self._others if mark.events else ():
             with suppress(OSError):
                 if _is_fresh(other) and (not other.stat().st_size or _first_line(other) == mark.first_line):
@@ -143,10 +175,12 @@ def is_being_compressed(path: Path) -> bool:
     return any(_is_fresh(path.with_name(path.name + suffix)) for suffix in PACKERS)
 
 
-def cut_back(copies: list[Path], mark: FileMark) -> None:
+def cut_back(copies: list[Path], mark: FileMark, pending: PendingWrite | None) -> None:
     """Take uncommitted work out of the copy. In any doubt leave it: a repeat is better than a loss."""
     recent = [copy for copy in copies if copy.stat().st_mtime_ns >= mark.modified]
     if len(recent) != 1 or not mark.modified or not has_more_than(recent[0], mark):
+        return
+    if not pending or not pending.explains(recent[0], mark):
         return
     with crash_points("copy-cut"):
         if is_packed(recent[0]):

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lyftctl.engine.storage.content import PACKERS, UNREADABLE, Content
+from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import Identity, identity, names_by_inode, opened, sync_folder
 from lyftctl.engine.storage.endpoints import Holding
 from lyftctl.engine.storage.positions import WINDOW, first_line
@@ -32,9 +33,11 @@ class FileMark(Struct, frozen=True, omit_defaults=True):
     first_line: tuple[int, int] | None = None
     """Its length and hash. They tell a copy of this file from a stranger at the same path."""
     writing: bool = False
-    """A job had it open, so bytes past `length` are that job's uncommitted work."""
+    """A job had it open, so bytes past `length` may be that job's uncommitted work."""
     shared_from: int | None = None
     """Set if the file was there before: the size it had. Such a file is never cut back or removed."""
+    hashes_all: bool = False
+    """In such a file, the length and the hash take in others' lines too. Those of format 1 did not."""
     json: bool = True
     begun: float = 0
     """When its first event was written."""
@@ -43,7 +46,7 @@ class FileMark(Struct, frozen=True, omit_defaults=True):
 
     @property
     def may_hold_more(self) -> bool:
-        """Whether bytes past `length` are uncommitted work of the deployment's own."""
+        """Whether bytes past `length` can be uncommitted work of the deployment's own."""
         return self.writing and self.shared_from is None
 
 
@@ -87,8 +90,24 @@ def is_live(path: Path, mark: FileMark) -> bool:
     with suppress(FileNotFoundError):
         size = path.stat().st_size
         emptied = size < mark.length and (size == 0 or mark.shared_from is not None)
-        return not emptied and locate(path, mark) == path
+        return not emptied and locate(path, mark) == path and not _is_refilled(path, mark)
     return False
+
+
+def _is_refilled(path: Path, mark: FileMark) -> bool:
+    """Its size says little about a file that others write to."""
+    if mark.shared_from is None:
+        return False
+    with path.open("rb") as file:
+        if mark.hashes_all:
+            return not ends_as_committed(file, mark)
+        file.seek(mark.shared_from)  # format 1 knows only the first line that the deployment added
+        return bool(mark.events) and all(first_line(line) != mark.first_line for line in file)
+
+
+def hash_up_to(descriptor: int, mark: FileMark, length: int) -> RunningHash:
+    """That of a shared file begins with the block in which the file was joined."""
+    return RunningHash((mark.shared_from or 0) // BLOCK * BLOCK).read(descriptor, length)
 
 
 def ends_as_committed(file: IO[bytes], mark: FileMark) -> RunningHash | None:
@@ -116,6 +135,20 @@ def with_whole_lines(path: Path, mark: FileMark) -> FileMark:
     return replace(
         mark, events=events, length=running.length, chain=running.chain, digest=running.value, first_line=head
     )
+
+
+def cut_back(path: Path, mark: FileMark) -> None:
+    with opened(path, os.O_RDWR) as descriptor, crash_points("file-cut"):
+        if RunningHash.resume(descriptor, mark.length, mark.chain).value == mark.digest:
+            os.ftruncate(descriptor, mark.length)
+            os.fsync(descriptor)
+
+
+def cut_half_line(path: Path, mark: FileMark) -> None:
+    """For where no sign can tell of the write that was under way. Half a line was never a delivered event."""
+    found = locate(path, mark) if mark.may_hold_more else None
+    if found and found.stat().st_size > mark.length and with_whole_lines(path, mark) == mark:
+        cut_back(found, mark)
 
 
 def is_packed(path: Path) -> bool:
@@ -163,7 +196,9 @@ def examine(base: Path, name: str, mark: FileMark) -> Holding:
     if holding.exact and _is_intact(path, mark):
         return holding
     held = sum(1 for _ in lines())
-    if holding.exact or held < mark.events:
+    if not holding.exact and held >= mark.events and (not mark.hashes_all or _is_intact(path, mark)):
+        holding.others = held - mark.events
+    else:
         holding.events = held
         holding.faults.append(
             f"{name} is not what was written: {plural(held, 'line')} for {plural(mark.events, 'event')}"
@@ -173,7 +208,7 @@ def examine(base: Path, name: str, mark: FileMark) -> Holding:
 
 def _is_intact(path: Path, mark: FileMark) -> bool:
     with opened(path) as descriptor:
-        if not mark.writing and os.fstat(descriptor).st_size != mark.length:
+        if not mark.writing and mark.shared_from is None and os.fstat(descriptor).st_size != mark.length:
             return False
-        found = RunningHash().read(descriptor, mark.length)
+        found = hash_up_to(descriptor, mark, mark.length)
     return (found.length, found.value) == (mark.length, mark.digest)

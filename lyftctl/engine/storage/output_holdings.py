@@ -9,7 +9,7 @@ from lyftctl.engine.storage import output_copies, output_file, rotation
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.content import UNREADABLE
 from lyftctl.engine.storage.endpoints import Holding, Site
-from lyftctl.engine.storage.output_copies import DEPARTED
+from lyftctl.engine.storage.output_copies import DEPARTED, old_folder
 from lyftctl.engine.storage.output_file import GONE, FileMark, hash_of, read_lines
 
 
@@ -18,13 +18,13 @@ def missing(site: Site, name: str, mark: FileMark) -> int:
     path, tally = site.base / name, rotation.tally_of(site, name)
     lacking = tally.events - sum(it.events for it in rotation.present(site, name)) if tally.files else 0
     if not output_file.is_live(path, mark):
-        lacking += output_copies.trace(path, mark, quick=True).lost
+        lacking += output_copies.trace(path, old_folder(site, name), mark, quick=True).lost
     return lacking + site.progress.count(DEPLOYMENT, GONE + name)
 
 
 def examine(site: Site, name: str, mark: FileMark) -> Holding:
     """Compare every byte that is left with what was committed."""
-    parts = [*_departed(site, name), _rotated(site, name), _latest(site.base, name, mark)]
+    parts = [*_departed(site, name), _rotated(site, name), _latest(site, name, mark)]
 
     def lines() -> Iterator[bytes]:
         for part in parts:
@@ -37,6 +37,7 @@ def examine(site: Site, name: str, mark: FileMark) -> Holding:
         exact=mark.shared_from is None,
         missing=sum(it.missing for it in parts),
         away=sum(it.away for it in parts),
+        others=sum(it.others for it in parts),
     )
 
 
@@ -64,7 +65,7 @@ def _departed(site: Site, name: str) -> Iterator[Holding]:
     marks = site.progress.mark(DEPLOYMENT, DEPARTED + name, list[FileMark])
     if not marks:
         return
-    beside = output_copies.Candidates(site.base / name)
+    beside = output_copies.Candidates(site.base / name, old_folder(site, name))
     for mark in marks:
         copies = beside.like(mark)
         if found := _in_copy(site.base, name, mark, copies):
@@ -94,15 +95,15 @@ def _rotated(site: Site, name: str) -> Holding:
     )
 
 
-def _latest(base: Path, name: str, mark: FileMark) -> Holding:
+def _latest(site: Site, name: str, mark: FileMark) -> Holding:
     """The file that the last commit went to, which may have been rotated with no job there to notice."""
-    path = base / name
+    base, path = site.base, site.base / name
     if output_file.is_live(path, mark):
         with suppress(FileNotFoundError):
             found = output_file.examine(base, name, mark)
             if not found.faults or output_file.is_live(path, mark):  # else it was rotated as we looked
                 return found
-    fate = output_copies.trace(path, mark)
+    fate = output_copies.trace(path, old_folder(site, name), mark)
     whole = None if fate.lost or mark.shared_from is not None else _in_copy(base, name, mark, fate.copies)
     return whole or Holding(
         0, (lambda: iter(())) if mark.json else None, missing=fate.lost, away=mark.events - fate.lost

@@ -1,8 +1,8 @@
 """A sign: a small hidden file beside an output, which says whose it is and how much was committed there.
 
 A state alone cannot tell uncommitted bytes from those that a later state committed. A sign can, since it
-is written and synced just after each commit, and before anyone is told of that commit. So a sound state is
-never behind its sign, through any kill or power cut, and a state that is behind it was restored.
+is written just after each commit, and before anyone is told of that commit. So a sound state is never
+behind its sign, through any kill or power cut, and a state that is behind it was restored.
 """
 
 import fcntl
@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Struct
 
 from lyftctl.engine.storage.crash_points import crash_points
-from lyftctl.engine.storage.disk import naming, opened, sync_folder
+from lyftctl.engine.storage.disk import naming, opened, sync_folder, write_all
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.consents import ALLOW_REPROCESS
 from lyftctl.model.errors import JobBlocked
@@ -26,6 +26,8 @@ SIGNED = "signed:"
 """Followed by a place, the counter that the state keeps in step with the sign there."""
 SECTOR = 512
 """The part that changes comes first, and fits one sector, which a disk writes whole or not at all."""
+PENDING_AT = 8192
+"""Where the line about the write under way begins, past the longest line that names an owner."""
 
 Part = TypeVar("Part")
 
@@ -39,8 +41,8 @@ WAY_ON = f"Restore a newer state, or keep those events and go on with `lyftctl a
 
 
 class OlderState(JobBlocked):
-    def __init__(self, address: str, events: int | None = None) -> None:
-        super().__init__(f"{older_state(address, events)}. Nothing was cut. {WAY_ON}")
+    def __init__(self, address: str, events: int | None = None, otherwise: str = "") -> None:
+        super().__init__(f"{older_state(address, events)}. Nothing was cut. {WAY_ON}{otherwise}")
 
 
 class Claimed(JobBlocked):
@@ -76,7 +78,7 @@ class SignFile:
     def _decode(self, part: slice, shape: type[Part]) -> Part | None:
         # A crash may leave it empty, and it then says nothing.
         with suppress(FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
-            return msgspec.json.decode(self.path.read_bytes()[part], type=shape)
+            return msgspec.json.decode(self.path.read_bytes()[part].partition(b"\n")[0], type=shape)
         return None
 
     def read(self, shape: type[Part]) -> Part | None:
@@ -85,8 +87,13 @@ class SignFile:
     def owner(self) -> Owner | None:
         return self._decode(slice(SECTOR, None), Owner)
 
-    def write(self, content: object, owner: Owner | None = None) -> None:
-        """Durably, and in place, so that it needs no new space on the disk."""
+    def pending(self, shape: type[Part]) -> Part | None:
+        return self._decode(slice(PENDING_AT, None), shape)
+
+    def write(
+        self, content: object, owner: Owner | None = None, pending: object = None, synced: bool = True
+    ) -> None:
+        """In place, so that it needs no new space on the disk, except to tell of a pending write."""
         data = msgspec.json.encode(content).ljust(SECTOR - 1) + b"\n"
         assert len(data) == SECTOR
         data += msgspec.json.encode(owner) + b"\n" if owner else b""
@@ -94,9 +101,17 @@ class SignFile:
             is_new = not os.fstat(descriptor).st_size
             with crash_points("sign"):
                 os.pwrite(descriptor, data.ljust(os.fstat(descriptor).st_size if owner else 0), 0)
-            os.fdatasync(descriptor)
+                if pending:
+                    os.lseek(descriptor, PENDING_AT, os.SEEK_SET)
+                    write_all(descriptor, msgspec.json.encode(pending) + b"\n")
+            if synced or is_new:
+                os.fdatasync(descriptor)
         if is_new:
             sync_folder(self.path.parent)
+
+    def sync(self) -> None:
+        with suppress(FileNotFoundError), naming(self.path), opened(self.path) as descriptor:
+            os.fdatasync(descriptor)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

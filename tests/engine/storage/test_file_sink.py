@@ -4,14 +4,20 @@ import shutil
 import subprocess
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
 from lyftctl.engine.pipeline.batch import Parcel
-from lyftctl.engine.storage import crash_points, output_copies
-from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
+from lyftctl.engine.storage import crash_points, file_sink, output_copies, output_holdings
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Checkpoints, Commit
+from lyftctl.engine.storage.disk import identity
 from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.engine.storage.file_signs import Standing, sign_of
 from lyftctl.engine.storage.file_sink import FileSink
+from lyftctl.engine.storage.output_file import FILE, FileMark
+from lyftctl.engine.storage.pending_write import PAGE
+from lyftctl.engine.storage.positions import first_line
 from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.ledger import ROTATED_AWAY, VANISHED
@@ -37,10 +43,10 @@ class Job:
 
         self.hooks[point] = die
 
-    def start(self, **limits):
+    def start(self, shared=False, **limits):
         site = (self.folder, RunFolder(self.folder.parent), "run", self.checkpoints.read())
-        context = JobContext(*site, JobSpec("out", []), self.checkpoints, lambda *_: None)
-        self.sink = FileSink(context, "out", "events.jsonl", False, True, **limits)
+        self.context = JobContext(*site, JobSpec("out", []), self.checkpoints, lambda *_: None)
+        self.sink = FileSink(self.context, "out", "events.jsonl", shared, True, **limits)
 
     def count(self, name):
         return self.checkpoints.read().count("out", name)
@@ -122,16 +128,124 @@ def test_rotation_overwrites_nothing(job):
     assert job.texts() == [lines("e1"), lines("e2")]
 
 
-@pytest.fixture(params=["create", "nocreate", "create compress", "copytruncate", "copytruncate compress"])
-def logrotate(request, job, tmp_path):
+def run_logrotate(job, *options):
     program = shutil.which("logrotate", path=f"{os.environ['PATH']}:/usr/sbin")
     if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("logrotate is not installed")
-    config = tmp_path / "logrotate.conf"
-    config.write_text("\n".join([f"{job.folder}/events.jsonl {{", "rotate 5", *request.param.split(), "}\n"]))
+    config = job.folder.with_name("logrotate.conf")
+    config.write_text("\n".join([f"{job.folder}/events.jsonl {{", "rotate 5", *options, "}\n"]))
     config.chmod(0o644)
     job.folder.chmod(0o755)
-    return lambda: subprocess.run([program, "-f", "-s", tmp_path / "status", config], check=True)
+    subprocess.run([program, "-f", "-s", config.with_name("status"), config], check=True)
+
+
+@pytest.fixture(params=["create", "nocreate", "create compress", "copytruncate", "copytruncate compress"])
+def logrotate(request, job):
+    return lambda: run_logrotate(job, *request.param.split())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["extension .jsonl", "compress"],
+        ["extension .jsonl", "copytruncate"],
+        ["dateext", "dateformat -%Y-%m-%dT%H", "compress"],
+        ["olddir ../old", "createolddir"],
+        ["olddir ../old", "createolddir", "compress"],
+    ],
+)
+@pytest.mark.parametrize("point", [None, "after-file-write"])
+def test_copies_with_other_names_and_in_other_folders_are_found(job, options, point):
+    job.start()
+    job.write_up_to(2)
+    job.hooks[point] = lambda: run_logrotate(job, *options)
+    job.hooks.pop(None, lambda: None)()
+    with suppress(JobBlocked):
+        job.write_up_to(4)
+    job.start()
+    job.write_up_to(4)
+    assert (job.count(ROTATED_AWAY), job.count(VANISHED)) == (2, 0)
+    site = replace(job.context, progress=job.checkpoints.read())
+    held = output_holdings.examine(site, "events.jsonl", Standing.of(site, "events.jsonl").mark)
+    assert not held.faults and b"".join(held.lines()).decode() == lines(*numbered(4))
+
+
+def kill_in_a_write(job):
+    """Returns the file, which holds two events and then a write of several pages."""
+    job.start()
+    job.write_up_to(2)
+    job.kill_at("before-commit")
+    with pytest.raises(Killed):
+        job.write_up_to(1000)
+    return job.folder / "events.jsonl"
+
+
+@pytest.mark.parametrize(
+    "left",
+    [
+        lambda data: data[:PAGE],
+        lambda data: data[:PAGE] + bytes(PAGE) + data[2 * PAGE :],
+        lambda data: data[: 2 * PAGE] + bytes(100),
+    ],
+)
+def test_what_a_crash_leaves_of_a_write_is_cut(job, left):
+    live = kill_in_a_write(job)
+    live.write_bytes(left(live.read_bytes()))
+    job.start()
+    assert job.texts() == [lines("e1", "e2")]
+
+
+@pytest.mark.parametrize("kept", [len(lines("e1", "e2")), PAGE, None])
+@pytest.mark.parametrize("theirs", [b"theirs\n", b"half a line"])
+@pytest.mark.parametrize("place", ["live", "archive"])
+def test_what_another_wrote_after_a_kill_is_never_cut(job, kept, theirs, place):
+    live = kill_in_a_write(job)
+    live.write_bytes(data := live.read_bytes()[:kept] + theirs)
+    if place == "live":
+        with pytest.raises(JobBlocked):
+            job.start()
+    else:
+        live.with_name("events.jsonl.1.gz").write_bytes(gzip.compress(data))
+        live.unlink()
+        job.start()
+    assert job.texts()[0] == data.decode()
+
+
+def test_a_commit_syncs_the_sign_and_then_the_file_and_a_last_one_is_not_left_unsynced(job, monkeypatch):
+    job.start()
+    synced = []
+    monkeypatch.setattr(os, "fdatasync", lambda it: synced.append(os.readlink(f"/proc/self/fd/{it}")))
+    job.write_up_to(2)
+    job.write_up_to(4)
+    monkeypatch.setattr(file_sink, "UNSYNCED_SECONDS", 0)
+    job.sink.idle()
+    job.sink.idle()
+    live = job.folder / "events.jsonl"
+    assert synced == [str(it) for it in [sign_of(live).path, live] * 2 + [sign_of(live).path]]
+
+
+@pytest.mark.parametrize(("ids", "vanished"), [(["a", "b", "e1"], 0), (["a", "b", "c", "d"], 1)])
+def test_a_shared_file_of_format_1_is_known_by_the_first_line_that_was_added(job, ids, vanished):
+    (live := job.folder / "events.jsonl").write_text(lines(*ids))
+    ours, size = lines("e1").encode(), len(lines("a"))
+    mark = FileMark(identity(live), size + len(ours), 1, first_line=first_line(ours), shared_from=size)
+    job.checkpoints.commit(Commit({(DEPLOYMENT, FILE + live.name): mark}))
+    job.start(shared=True)
+    assert job.count(VANISHED) == vanished
+
+
+@pytest.mark.parametrize("point", [None, "before-file-write"])
+def test_a_running_output_sees_that_a_shared_file_was_emptied_and_refilled(job, point):
+    (live := job.folder / "events.jsonl").write_text("theirs\n")
+    job.start(shared=True)
+    job.write_up_to(2)
+    job.hooks[point] = lambda: live.write_text("theirs\n" * 50)
+    job.hooks.pop(None, lambda: None)()
+    with suppress(JobBlocked):
+        job.write_up_to(4)
+    job.start(shared=True)
+    job.write_up_to(4)
+    assert job.count(VANISHED) == 2
 
 
 def test_a_running_output_goes_on_after_logrotate(job, logrotate):
@@ -218,10 +332,13 @@ def test_nothing_is_committed_between_the_copy_and_the_cut_of_copytruncate(job, 
     assert job.texts() == [lines("e1", "e2"), lines("e3", "e4")]
 
 
-def test_another_file_with_the_same_lines_is_not_taken_for_a_copy(job):
+@pytest.mark.parametrize(("name", "is_output"), [("events-2.jsonl", False), ("events.1.jsonl", True)])
+def test_another_file_with_the_same_lines_is_not_taken_for_a_copy(job, name, is_output):
     job.start()
     job.write_up_to(2)
-    (twin := job.folder / "events-2.jsonl").write_text(lines(*numbered(4)))
+    (twin := job.folder / name).write_text(lines(*numbered(4)))
+    if is_output:
+        sign_of(twin).write(Standing())
     (job.folder / "events.jsonl").unlink()
     job.start()
     assert twin.read_text() == lines(*numbered(4)) and job.count(VANISHED) == 2
