@@ -78,6 +78,8 @@ class Verification(Struct, frozen=True):
     checks: list[Check]
     advice: list[str] = []
     """What to do about faults of its state or its outputs."""
+    gaps: int = 0
+    """How many of the dead letters stand for lost input, and so cannot be replayed."""
 
 
 class Finding(Struct, frozen=True):

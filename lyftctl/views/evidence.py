@@ -27,8 +27,12 @@ def verification(found: Verification) -> Lines:
 def _advice(found: Verification) -> Iterator[Line]:
     failed = {check.name for check in found.checks if check.outcome == "failed"}
     yield from map(advice, found.advice)
-    if DEAD_LETTERS_CHECK in failed and found.ledger.dead_letters:
-        see, replay = (f"`lyftctl dead-letters {verb} {found.name}`" for verb in ("list", "replay"))
+    see, replay, discard = (
+        f"`lyftctl dead-letters {it} {found.name}`" for it in ("list", "replay", "discard")
+    )
+    if found.gaps:
+        yield advice(f"{see} shows where input was lost. {discard} writes that off.")
+    if DEAD_LETTERS_CHECK in failed and found.ledger.dead_letters > found.gaps:
         yield advice(f"{see} shows what failed, and why. Once the cause is fixed, {replay} sends them again.")
 
 

@@ -57,6 +57,15 @@ def test_a_failed_check_is_named_and_counted():
     assert "Not verified: 1 of 2 checks failed." in shown
 
 
+@pytest.mark.parametrize(("gaps", "verbs"), [(0, {"replay"}), (1, {"replay", "discard"}), (2, {"discard"})])
+def test_a_gap_is_to_be_discarded_since_it_cannot_be_replayed(gaps, verbs):
+    checks = [Check("dead letters", "failed", "2 unresolved")]
+    shown = text(
+        evidence.verification(Verification("demo", False, Ledger(dead_letters=2), {}, checks, gaps=gaps))
+    )
+    assert {verb for verb in ("replay", "discard") if f"dead-letters {verb} demo" in shown} == verbs
+
+
 def test_a_live_deployment_is_never_called_clean():
     shown = text(evidence.audits([Audit("demo", False, True, [Finding("file", "out.jsonl", "in use")])]))
     assert shown.endswith("demo is still deployed.")

@@ -16,7 +16,7 @@ from lyftctl.control.resources import process
 from lyftctl.control.statedb import State
 from lyftctl.engine.components.registry import TRANSPORTS
 from lyftctl.engine.storage.endpoints import Site
-from lyftctl.model.ledger import Ledger, in_edge, in_outbox
+from lyftctl.model.ledger import Ledger, in_edge, in_outbox, open_gaps
 from lyftctl.model.manifest import Expect, JobSpec, Manifest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import DEAD_LETTERS_CHECK, Check, JobStatus, Verification
@@ -50,7 +50,8 @@ def verification_of(state: State, record: Deployment) -> Verification:
     ]
     ok = all(it.outcome != "failed" for it in checks)
     totals = {step: it.total for step, it in outputs.items()}
-    return Verification(record.name, ok, ledger, totals, checks, discrepancies.advice(found))
+    advice, gaps = discrepancies.advice(found), open_gaps(site.progress.counts)
+    return Verification(record.name, ok, ledger, totals, checks, advice, gaps)
 
 
 def verification_of_finite(state: State, record: Deployment) -> Verification:

@@ -126,7 +126,8 @@ def test_a_lost_run_folder_is_damage_and_its_jobs_can_still_be_stopped(project):
     project.write("in.jsonl", lines("e1"))
     project.copy_flow(files(follow=True))
     project.apply()
-    shutil.rmtree(project / "state/runs")
+    # It is moved first, since the job would make new files in a folder that is half removed.
+    shutil.rmtree((project / "state/runs").rename(project / "doomed"))
     said = " ".join(project.run("status", "--check", code=3).text.split())
     assert "the state is damaged" in said and "Restore it from a backup" in said
     assert "lyftctl start" not in said and "0 read" not in said
