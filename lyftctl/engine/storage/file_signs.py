@@ -53,7 +53,17 @@ def rival(site: Site, name: str, made: bool) -> Owner | None:
     """Whoever else holds the path. A state that has `made` the file keeps it when it is moved or restored."""
     owner = sign_of(site.base / name).owner()
     is_ours = owner == Owner.of(site) or (made and owner and owner.run_id == site.run_id)
-    return None if is_ours else owner
+    return None if is_ours and not (owner and _is_held_by_a_copy(site, name, owner)) else owner
+
+
+def _is_held_by_a_copy(site: Site, name: str, owner: Owner) -> bool:
+    """Whether another copy of this state still has this very file, as opposed to a copy of the file."""
+    if site.bucket or owner.folder == str(site.run.path) or not os.path.isdir(owner.folder):
+        return False
+    path = site.base / name
+    mark = (sign_of(path).read(Standing) or Standing()).mark or Standing.of(site, name).mark
+    is_this_file = mark is not None and mark.identity == identity(path)
+    return is_this_file and os.path.realpath(owner.folder) != os.path.realpath(site.run.path)
 
 
 def signed(site: Site, name: str) -> Standing | None:

@@ -114,3 +114,18 @@ def test_a_copy_of_the_checkout_leaves_a_folder_outside_it_to_the_original(proje
         assert not outside.exists()
     finally:
         moved.close()
+
+
+def test_a_copy_of_the_checkout_leaves_a_file_outside_it_to_the_original(project, tmp_path):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow(output=to_file(str(tmp_path / "events.jsonl")))
+    project.apply()
+    copy = Project(shutil.copytree(project.root, tmp_path / "copy"))
+    copy.append("in.jsonl", lines("e2"))
+    assert "another state" in " ".join(copy.apply(code=1).text.split())
+    copy.destroy(code=None)
+    assert project.ids(tmp_path / "events.jsonl") == ["e1"]
+    moved = Project(project.root.rename(tmp_path / "moved"))
+    moved.append("in.jsonl", lines("e3"))
+    moved.apply()
+    assert moved.ids(tmp_path / "events.jsonl") == ["e1", "e3"]
