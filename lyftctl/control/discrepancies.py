@@ -22,7 +22,8 @@ from lyftctl.model.text import plural
 DOUBT = "doubt:"
 """Begins the key of an input's mark of events that it may have missed."""
 HOW_TO_ACCEPT = (
-    f"If missing events are meant to be gone, or are kept elsewhere, run `lyftctl apply {ACCEPT_MISSING}`."
+    f"If missing events are meant to be gone, or are kept elsewhere, run `lyftctl apply {ACCEPT_MISSING}`. "
+    "If other programs take them away as a rule, give the output `consumed: true`."
 )
 
 
