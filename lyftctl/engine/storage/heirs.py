@@ -139,7 +139,7 @@ class Heirs:
 
     def _take_over(self, file: Found, generation: str) -> None:
         old, own = self._gone.pop(generation), file.position
-        if not (old.ignored or old.sealed or self._vouches(file, old)):
+        if not (old.ignored or old.sealed or old.packed or self._vouches(file, old)):
             self.unproven[generation] = old
         if file.generation:
             self._gone[file.generation] = replace(own, first=None, sealed=True)

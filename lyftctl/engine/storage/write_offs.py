@@ -19,7 +19,8 @@ MISSING_SECONDS = 2
 def is_owed(found: Survey, generation: str, options: ReadOptions) -> bool:
     """Whether a generation that has just gone should have been read to its end."""
     old = found.gone[generation]
-    if old.gone_since or old.ignored or old.sealed or generation in found.deselected:
+    was_whole = old.sealed or (old.packed and old.finished)
+    if old.gone_since or old.ignored or was_whole or generation in found.deselected:
         return False
     # To leave a file alone while it is still being rewritten is what `min-age` is for.
     return not (options.min_age and not old.offset and old.path in found.names)

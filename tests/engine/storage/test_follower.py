@@ -11,6 +11,7 @@ import pytest
 
 from lyftctl.engine.storage import follower
 from lyftctl.engine.storage.positions import Position
+from tests.support.log_world import pack
 from tests.support.project import eventually, files, kill, lines, numbered
 from tests.support.tail import Tail
 
@@ -332,3 +333,16 @@ def test_a_write_to_a_deleted_file_that_was_let_go_in_ignorance_is_a_possible_lo
         writer.write(b"e2\n")
     log.source._glance()
     assert log.source.notes() == ["possible loss: app.log was written to long after it was deleted"]
+
+
+def test_an_archive_that_was_read_to_its_end_just_before_a_stop_is_not_missed_when_it_expires(project, tail):
+    log = tail()
+    log.read()
+    log.stop()
+    project.append("app.log", "e2\n")
+    pack(project / "app.log", project / "app.log.1.gz")
+    log.restart()
+    assert log.take() == ["e2"]
+    log.restart()
+    (project / "app.log.1.gz").unlink()
+    assert log.read() == [] and log.source.notes() == []
