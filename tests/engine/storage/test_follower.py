@@ -337,6 +337,7 @@ def test_a_write_to_a_deleted_file_that_was_let_go_in_ignorance_is_a_possible_lo
 
 def test_an_archive_that_was_read_to_its_end_just_before_a_stop_is_not_missed_when_it_expires(project, tail):
     log = tail()
+    project.append("app.log", "grown\n")
     log.read()
     log.stop()
     project.append("app.log", "e2\n")
