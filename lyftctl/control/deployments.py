@@ -11,8 +11,8 @@ from lyftctl.control.statedb import State
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.journal import Operation
 from lyftctl.model.plan import Deployment, Source
-from lyftctl.model.results import Operation
 from lyftctl.model.text import some
 
 
@@ -23,7 +23,14 @@ def base_of(state: State, source: Source) -> Path:
 def bare_site(state: State, record: Deployment) -> Site:
     """With no look at its progress."""
     run, base = state.run_folder(record.name, record.run_id), base_of(state, record.source)
-    return Site(base, run, record.run_id, Progress(), bucket=record.manifest.checkpoints)
+    bucket, jobs = record.manifest.checkpoints, tuple(cluster_jobs(record))
+    return Site(base, run, record.run_id, Progress(), bucket=bucket, cluster_jobs=jobs)
+
+
+def cluster_jobs(record: Deployment | None) -> list[str]:
+    if record is None:
+        return []
+    return sorted({*record.former_jobs, *(job.name for job in record.manifest.jobs if job.placement)})
 
 
 def site_of(state: State, record: Deployment) -> Site:
@@ -46,7 +53,7 @@ def lost_progress(state: State, record: Deployment) -> Problem | None:
     this_run = list(takewhile(lambda it: not _ended_a_run(it), reversed(state.operations(record.name))))
     made_it = any(it.done and it.intent.endswith(folder.name) for op in this_run for it in op.entries)
     has_worked = made_it or any(
-        it.command not in ("stop", "destroy") and it.outcome == "done" for it in this_run
+        it.command not in ("stop", "destroy") and it.outcome in ("done", "checks failed") for it in this_run
     )
     if not has_worked or folder.exists():  # an apply may have made it as we looked
         return None
@@ -58,7 +65,7 @@ def lost_progress(state: State, record: Deployment) -> Problem | None:
 
 def _ended_a_run(operation: Operation) -> bool:
     removed = any(it.intent.startswith("remove checkpoints") for it in operation.entries)
-    return operation.command == "destroy" and (removed or operation.outcome == "done")
+    return operation.command == "destroy" and (removed or operation.outcome in ("done", "checks failed"))
 
 
 def require_progress(state: State, record: Deployment) -> None:

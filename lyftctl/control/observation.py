@@ -67,6 +67,7 @@ def observe(
         found = discrepancies.survey(site, record)
         consents += discrepancies.takeovers(found) + discrepancies.acceptances(found, site)
     wanted = set(map(ownership.key, manifest.owned))
+    warnings += [] if faults else [text for it in owned for text in KINDS[it.kind].warnings(after, it)]
     return Observation(
         jobs=jobs,
         held=held,

@@ -18,8 +18,8 @@ from lyftctl.engine.storage.disk import identity, is_locked, opened, sync_folder
 from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.errors import LyftError
 from lyftctl.model.formats import FORMAT
+from lyftctl.model.journal import JournalEntry, Operation
 from lyftctl.model.plan import Deployment, Plan
-from lyftctl.model.results import JournalEntry, Operation
 from lyftctl.model.text import now
 
 if TYPE_CHECKING:

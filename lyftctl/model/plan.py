@@ -45,6 +45,8 @@ class Deployment(Struct, frozen=True, omit_defaults=True):
     moves: dict[str, str] = {}
     """Steps renamed at this serial: old name to new."""
     phase: Literal["running", "paused", "destroying", "destroyed"] = "running"
+    former_jobs: list[str] = []
+    """Jobs that an earlier manifest placed on a cluster, and that this one does not."""
     left: list[str] = []
     """Folders that destroy left because they held other files."""
     folder_was_gone: bool = False

@@ -2,8 +2,9 @@
 
 from msgspec import Struct
 
+from lyftctl.model.journal import Operation
 from lyftctl.model.manifest import Manifest
-from lyftctl.model.results import Audit, Check, Operation
+from lyftctl.model.results import Audit, Check
 
 
 class Report(Struct, frozen=True):

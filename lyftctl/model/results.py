@@ -85,7 +85,7 @@ class Verification(Struct, frozen=True):
 class Finding(Struct, frozen=True):
     kind: str
     address: str
-    state: Literal["gone", "in use", "kept", "residue", "unknown", "unproven"]
+    state: Literal["gone", "in use", "kept", "shared", "accepted", "residue", "unknown", "unproven"]
     """`unknown` is a surface that could not be listed, and fails the audit as residue does.
 
     `unproven` went with the workflow's folder. It fails nothing, as deleting that is a user's right.
@@ -123,24 +123,6 @@ class Shown(Struct, frozen=True):
     stale: list[str]
     """Why it could not be applied now; empty if it could."""
     warnings: list[str] = []
-
-
-class JournalEntry(Struct, frozen=True):
-    time: str
-    intent: str
-    done: bool
-
-
-class Operation(Struct, frozen=True):
-    id: int
-    deployment: str
-    command: str
-    plan_digest: str
-    started: str
-    finished: str | None
-    outcome: Literal["running", "done", "failed", "interrupted"]
-    detail: str
-    entries: list[JournalEntry]
 
 
 class LogEntry(Struct, frozen=True):

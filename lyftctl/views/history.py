@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from lyftctl.model.results import LogEntry, Operation
+from lyftctl.model.journal import Operation
+from lyftctl.model.results import LogEntry
 from lyftctl.views.lines import Line, Lines, Span, Style, bold, dim, indent, paragraphs, table
 
 STYLES: dict[str, Style] = {

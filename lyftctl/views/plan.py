@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from lyftctl.model.journal import Operation
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import DeploymentPlan, Plan, SecretUse
-from lyftctl.model.results import Operation, Shown
+from lyftctl.model.results import Shown
 from lyftctl.model.text import plural, size, some
 from lyftctl.views.changes import SIGNS, changes
 from lyftctl.views.graph import graph
@@ -73,6 +74,8 @@ def _attempt(operation: Operation) -> Line:
     where = f"to {operation.deployment} at {operation.started}"
     if operation.outcome == "done":
         return Line(f"Applied {where}.")
+    if operation.outcome == "checks failed":
+        return Line(f"Applied {where}, but its checks failed.")
     end = {"running": "is still running", "failed": "failed", "interrupted": "was interrupted"}
     return Line(f"Applied {where}, but the {operation.command} {end[operation.outcome]}.")
 

@@ -1,8 +1,9 @@
 from msgspec.structs import replace
 
+from lyftctl.model.journal import Operation
 from lyftctl.model.manifest import ComponentSpec, JobSpec, Link, Manifest, Owned, StepSpec
 from lyftctl.model.plan import Access, Change, Consent, DeploymentPlan, FieldChange, Plan, Source, Unread
-from lyftctl.model.results import Operation, Shown
+from lyftctl.model.results import Shown
 from lyftctl.views import plan as view
 
 ROUTE = StepSpec(

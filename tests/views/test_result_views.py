@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from lyftctl.model.errors import Problem
+from lyftctl.model.journal import JournalEntry, Operation
 from lyftctl.model.ledger import DeadLetter, Failed, Ledger, Origin
 from lyftctl.model.plan import FieldChange
 from lyftctl.model.results import (
@@ -13,9 +14,7 @@ from lyftctl.model.results import (
     DeploymentStatus,
     Finding,
     JobStatus,
-    JournalEntry,
     LogEntry,
-    Operation,
     Verification,
 )
 from lyftctl.views import dead_letters, errors, evidence, history, status

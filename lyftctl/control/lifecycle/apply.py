@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lyftctl.control import catalog, executors, losses, observation, ownership, planner
-from lyftctl.control.deployments import alive, bare_site, base_of, site_of
+from lyftctl.control.deployments import alive, bare_site, base_of, cluster_jobs, site_of
 from lyftctl.control.lifecycle import reconciling
 from lyftctl.control.lifecycle.consent import back_out_if_unapproved
 from lyftctl.control.lifecycle.converge import converge, settle
@@ -73,13 +73,17 @@ def apply(
         _check(state, plan, flags)
         teardowns = [part for part in plan.deployments if commands[part.name] == "destroy"]
         outcomes = _destroy_all(state, plan, teardowns, flags, notify)
-        runs = []
+        runs, consents = [], _consents(plan, flags)
         for part in (part for part in plan.deployments if commands[part.name] == "apply"):
-            journal = held.enter_context(journalled(state, part.name, "apply", plan.digest, notify))
+            journal = held.enter_context(journalled(state, part.name, "apply", plan.digest, notify, consents))
             runs.append(_Run(journal, part, plan.allowed, flags))
         if runs:
             state.keep_plan(plan)
         return Applied(outcomes + [run.finish(detach, deadline) for run in runs])
+
+
+def _consents(plan: Plan, flags: Sequence[str]) -> list[str]:
+    return sorted({*plan.allowed, *flags})
 
 
 def _is_teardown(state: State, part: DeploymentPlan) -> bool:
@@ -93,7 +97,9 @@ def _destroy_all(
     outcomes, problems = [], []
     for part in parts:
         try:
-            with journalled(state, part.name, "destroy", plan.digest, notify) as journal:
+            with journalled(
+                state, part.name, "destroy", plan.digest, notify, _consents(plan, flags)
+            ) as journal:
                 outcomes.append(destroy(journal, part, plan.allowed, flags))
         except LyftError as error:
             problems += error.problems
@@ -134,7 +140,7 @@ class _Run:
                 verification = verification_of_finite(state, record)
         failed = [it.name for it in verification.checks if it.outcome == "failed"] if verification else []
         if failed:
-            self._journal.remarks.append(f"checks failed: {some(failed)}")
+            self._journal.failures.append(f"checks failed: {some(failed)}")
         return Outcome(record.name, self._part.action, not failed, status_of(state, record), verification)
 
     def _switch(self) -> Deployment:
@@ -154,6 +160,7 @@ class _Run:
             owned = self._observe(record, source).owned
             serial = (prior.serial if prior else 0) + (part.action != "none")
             after = Deployment(part.name, part.run_id, serial, source, part.manifest, owned, part.moves)
+            after = replace(after, former_jobs=sorted({*cluster_jobs(record)} - {*cluster_jobs(after)}))
             entries = catalog.applying(state, part, after)
             if after != prior:
                 with journal.effect("record", "serial", str(serial)):

@@ -36,7 +36,7 @@ def audit_of(state: State, record: Deployment) -> Audit:
     findings += _unproven(record)
     for thing in record.owned:
         try:
-            findings += look.thing(thing)
+            findings += look.thing(thing) + KINDS[thing.kind].side_effects(site, thing)
         except (OSError, LyftError) as error:
             findings.append(
                 Finding(thing.kind, thing.address, "unknown", f"cannot be listed: {describe(error)}")

@@ -58,7 +58,7 @@ def destroy(journal: Journal, part: DeploymentPlan, planned: Sequence[str], flag
         _remove(journal, site, record, [thing for thing in record.owned if thing.address in record.left])
     audit = audit_of(state, record)
     if not audit.ok:
-        journal.remarks.append("the audit after it failed")
+        journal.failures.append("the audit after it failed")
     return Outcome(record.name, part.action, audit.ok, audit=audit)
 
 

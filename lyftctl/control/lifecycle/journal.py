@@ -1,6 +1,6 @@
 """Writes down each effect before it happens, so that an interruption can be seen and settled."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -23,6 +23,8 @@ class Journal:
     notify: Notify
     remarks: list[str] = field(default_factory=list)
     """What a reader should know of an operation that did all that it set out to."""
+    failures: list[str] = field(default_factory=list)
+    """The checks that failed after it. Its effects were all made, so its plan is spent."""
 
     @contextmanager
     def effect(self, verb: str, kind: str, name: str) -> Iterator[None]:
@@ -34,7 +36,9 @@ class Journal:
 
 
 @contextmanager
-def journalled(state: State, deployment: str, command: str, digest: str, notify: Notify) -> Iterator[Journal]:
+def journalled(
+    state: State, deployment: str, command: str, digest: str, notify: Notify, consents: Sequence[str] = ()
+) -> Iterator[Journal]:
     """The caller holds the deployment's lock."""
     operation = state.begin(deployment, command, digest)
     journal = Journal(state, deployment, operation, notify)
@@ -47,4 +51,4 @@ def journalled(state: State, deployment: str, command: str, digest: str, notify:
             else:
                 state.finish(operation, "interrupted")
         raise
-    state.finish(operation, "done", "; ".join(journal.remarks))
+    state.finish(operation, "done", "; ".join([*journal.failures, *journal.remarks]))

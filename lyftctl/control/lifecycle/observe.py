@@ -15,10 +15,11 @@ from lyftctl.control.statedb import State
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.journal import Operation
 from lyftctl.model.ledger import Ledger, open_gaps
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.plan import Deployment, Plan
-from lyftctl.model.results import DAMAGED, NOT_APPLIED, DeploymentStatus, JobStatus, LogEntry, Operation
+from lyftctl.model.results import DAMAGED, NOT_APPLIED, DeploymentStatus, JobStatus, LogEntry
 from lyftctl.model.text import plural, some
 
 WATCH_SECONDS, FOLLOW_SECONDS = 1.0, 0.2

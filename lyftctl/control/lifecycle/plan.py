@@ -13,6 +13,7 @@ from lyftctl.control.compiler import compile_workflow
 from lyftctl.control.deployments import (
     alive,
     base_of,
+    cluster_jobs,
     find,
     interruption,
     recorded,
@@ -129,7 +130,9 @@ def why_stale(state: State, made: Plan) -> list[str]:
     for part in made.deployments:
         record, operations = state.deployment(part.name), state.operations(part.name)
         tries = [operation for operation in operations if operation.plan_digest == made.digest]
-        if done := next((operation for operation in tries if operation.outcome == "done"), None):
+        if done := next(
+            (operation for operation in tries if operation.outcome in ("done", "checks failed")), None
+        ):
             reasons.append(f"this plan is stale: it was already applied to {part.name} at {done.started}")
         elif tries and tries[-1] == operations[-1] and tries[-1].outcome in ("interrupted", "running"):
             continue  # nothing has happened since, so it can be taken up again
@@ -177,7 +180,8 @@ def _plan_one(
     known = before.steps()
     moves = {old: new for old, new in workflow.moves.items() if old in known}
     progress = site_of(state, record).progress if record else Progress()
-    site = Site(workflow.base, state.run_folder(name, run_id), run_id, progress, bucket=before.checkpoints)
+    run, jobs = state.run_folder(name, run_id), tuple(cluster_jobs(record))
+    site = Site(workflow.base, run, run_id, progress, bucket=before.checkpoints, cluster_jobs=jobs)
     seen = observation.observe(site, record, manifest, moves, claims)
     faults = seen.faults + [
         (new, f"cannot take over from {old}: both are deployed") for old, new in moves.items() if new in known

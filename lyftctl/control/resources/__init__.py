@@ -1,12 +1,13 @@
 """The kinds of thing that a deployment owns. Each can be observed, created and removed."""
 
 from lyftctl.control.resources.base import Resource
-from lyftctl.control.resources.cluster import CheckpointObjects, NomadJobs
+from lyftctl.control.resources.cluster import NomadJobs
 from lyftctl.control.resources.container import Containers
 from lyftctl.control.resources.file import File
 from lyftctl.control.resources.folder import Folder
 from lyftctl.control.resources.objects import Objects
 from lyftctl.control.resources.s3 import S3Edge, S3Store
+from lyftctl.control.resources.s3_checkpoints import CheckpointObjects
 from lyftctl.control.resources.store import Edge, Store
 
 KINDS: dict[str, Resource] = {

@@ -1,10 +1,11 @@
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.model.manifest import Owned
+from lyftctl.model.results import Finding
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,22 @@ class Inventory:
     @property
     def lacking(self) -> int:
         return max(0, self.committed - sum(events for _, events in self.parts))
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What an output holds at its place now, for destroy to decide by."""
+
+    events: int
+    """How many events were written to the parts that are there."""
+    committed: int
+    """How many were ever written to it. Any that `events` lacks were not found."""
+    size: int | None = None
+    """In bytes, with whatever else its removal would take, such as old versions."""
+    altered: list[str] = field(default_factory=list)
+    """Each way in which it is not as written, or cannot be shown to be. Destroy then holds it back."""
+    absent: bool = False
+    """The file or folder itself was made, and is not at its place. That matters when it held no event."""
 
 
 class Resource(ABC):
@@ -51,11 +68,25 @@ class Resource(ABC):
 
     @abstractmethod
     def remove(self, site: Site, thing: Owned) -> None:
-        """Removes only what the deployment made. What is gone already is no error."""
+        """Removes only what the deployment made, altered or not. What is gone already is no error."""
 
     def examine(self, site: Site, thing: Owned) -> Holding | None:
         """The events that it holds, if it is an output."""
         return None
+
+    def contents(self, site: Site, thing: Owned) -> Contents | None:
+        """None if it is no output. Raises if it cannot be looked at. It is right while jobs run."""
+        if (held := self.examine(site, thing)) is None:
+            return None
+        return Contents(held.events, held.events + held.missing, altered=held.faults)
+
+    def warnings(self, site: Site, thing: Owned) -> list[str]:
+        """What a plan should say of it, such as that destroy will be unable to remove all of it."""
+        return []
+
+    def side_effects(self, site: Site, thing: Owned) -> list[Finding]:
+        """What else its use has left, which destroy does not remove and audit must list."""
+        return []
 
     def is_unclaimed(self, site: Site, thing: Owned) -> bool:
         """Whether it is a place that takes a claim, and this state has yet to make one there."""

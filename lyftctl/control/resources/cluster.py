@@ -1,14 +1,12 @@
-"""What a run keeps in one Nomad namespace, and the bookkeeping that it keeps in S3."""
+"""What a run keeps in one Nomad namespace."""
 
 from collections.abc import Container
 from typing import Any
 
 from lyftctl.clients.nomad import Nomad
-from lyftctl.clients.s3 import Bucket
 from lyftctl.control.cluster import nomad_jobs, specs
 from lyftctl.control.resources.base import Resource
 from lyftctl.engine.storage.endpoints import Site
-from lyftctl.engine.storage.remote_checkpoints import folder_of
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import Owned
 from lyftctl.model.text import some
@@ -52,15 +50,3 @@ class NomadJobs(Resource):
             it["Path"].rpartition("/")[2] for it in nomad.listing("vars", prefix=specs.variable_path(prefix))
         }
         nomad_jobs.purge(nomad, sorted(id for id in ids if id.removeprefix(prefix) not in keep))
-
-
-class CheckpointObjects(Resource):
-    def observe(self, site: Site, thing: Owned) -> list[str]:
-        bucket = Bucket(thing.options)
-        return [
-            f"s3://{bucket.name}/{it.key}" for it in bucket.entries(folder_of(thing.options, site.run_id))
-        ]
-
-    def remove(self, site: Site, thing: Owned) -> None:
-        bucket = Bucket(thing.options)
-        bucket.delete([it.key for it in bucket.entries(folder_of(thing.options, site.run_id))])

@@ -171,6 +171,13 @@ class Input(Component):
         """
         return ()
 
+    def why_unrepeatable(self, site: Site, step: str) -> str | None:
+        """Why it could not give again all that the step has read from it. None only on proof that it could.
+
+        Destroy holds back the outputs of an input that has a reason. Changes nothing.
+        """
+        return "its events come only once"
+
     @abstractmethod
     def open(self, context: JobContext, step: str) -> Source: ...
 

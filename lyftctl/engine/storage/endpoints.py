@@ -23,6 +23,8 @@ class Site:
     progress: Progress
     bucket: dict[str, Any] | None = field(default=None, kw_only=True)
     """Where the checkpoints are, if not in the run folder."""
+    cluster_jobs: tuple[str, ...] = field(default=(), kw_only=True)
+    """The name of every job that the run has, or ever had, on a cluster."""
 
     def open_checkpoints(self) -> Checkpoints:
         if self.bucket is None:

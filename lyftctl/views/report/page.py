@@ -6,9 +6,10 @@ from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
 from lyftctl import __version__
+from lyftctl.model.journal import Operation
 from lyftctl.model.ledger import Ledger
 from lyftctl.model.report import Report
-from lyftctl.model.results import Audit, Check, Operation
+from lyftctl.model.results import Audit, Check
 from lyftctl.model.text import plural
 from lyftctl.views import evidence, history
 from lyftctl.views.report.drawing import drawing

@@ -1,0 +1,29 @@
+"""What the journal holds: who ran each command, where, and what it did."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class JournalEntry(Struct, frozen=True):
+    time: str
+    intent: str
+    done: bool
+
+
+class Operation(Struct, frozen=True):
+    id: int
+    deployment: str
+    command: str
+    plan_digest: str
+    started: str
+    finished: str | None
+    outcome: Literal["running", "done", "checks failed", "failed", "interrupted"]
+    detail: str
+    entries: list[JournalEntry]
+    user: str = ""
+    host: str = ""
+    folder: str = ""
+    """The working folder that the command was run in. Version 0.1.0 recorded none of these three."""
+    consents: list[str] = []
+    """The consent flags that were given, on the command line or in the plan."""
