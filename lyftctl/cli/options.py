@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lyftctl.cli import completion
-from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS, DISCARD_UNDELIVERED
+from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS, DISCARD_UNDELIVERED, PURGE
 
 if TYPE_CHECKING:
     from lyftctl.control.workflow import Inputs
@@ -61,6 +61,10 @@ DiscardUndelivered = Annotated[
 ]
 AcceptMissing = Annotated[
     bool, typer.Option(ACCEPT_MISSING, help="Record that output which is missing is meant to be gone.")
+]
+Purge = Annotated[
+    bool,
+    typer.Option(PURGE, help="Also remove outputs that are retained, were changed or are the only copy."),
 ]
 
 

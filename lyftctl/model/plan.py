@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from lyftctl.model.consents import ACCEPT_MISSING, Flag
+from lyftctl.model.consents import ACCEPT_MISSING, PURGE, Flag
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.versions import Origin
 
@@ -151,5 +151,5 @@ class Plan(Struct, frozen=True, omit_defaults=True):
 
     def missing_consents(self, flags: list[str]) -> list[Consent]:
         """Those without which it cannot be applied."""
-        given = {*self.allowed, *flags, ACCEPT_MISSING}
+        given = {*self.allowed, *flags, ACCEPT_MISSING, PURGE}
         return [c for deployment in self.deployments for c in deployment.consents if c.flag not in given]
