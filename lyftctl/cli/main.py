@@ -31,7 +31,7 @@ from lyftctl.cli import (
 from lyftctl.cli.session import ExitCode, Session
 from lyftctl.views.lines import Line
 
-SHARED_OPTIONS = ("state", "json")
+SHARED_OPTIONS = ("state", "json", "verbose")
 TYPER_INTERRUPTED = 130
 """What Typer returns in place of raising KeyboardInterrupt."""
 
@@ -84,6 +84,10 @@ def _use_json(ctx: typer.Context, wanted: bool) -> None:
     Session.of(ctx).output.json |= bool(wanted)
 
 
+def _use_verbose(ctx: typer.Context, wanted: bool) -> None:
+    Session.of(ctx).output.verbose |= bool(wanted)
+
+
 def _show_version(ctx: typer.Context, wanted: bool) -> None:
     if wanted and not ctx.resilient_parsing:
         Session.of(ctx).finish({"lyftctl": __version__}, [Line(f"lyftctl {__version__}")])
@@ -108,6 +112,12 @@ def _root(
             callback=_use_json,
             expose_value=False,
             is_eager=True,
+        ),
+    ] = False,
+    verbose: Annotated[
+        bool,
+        typer.Option(
+            "--verbose", "-v", help="Show any plan in full.", callback=_use_verbose, expose_value=False
         ),
     ] = False,
     version: Annotated[

@@ -57,6 +57,7 @@ def plan(
     allow_reprocess: options.AllowReprocess = False,
     discard_undelivered: options.DiscardUndelivered = False,
     accept_missing: options.AcceptMissing = False,
+    purge: options.Purge = False,
 ) -> None:
     """Show what apply would change, and change nothing."""
     from lyftctl.control import plan_file
@@ -68,7 +69,10 @@ def plan(
         allow_reprocess=allow_reprocess,
         discard_undelivered=discard_undelivered,
         accept_missing=accept_missing,
+        purge=purge,
     )
+    if purge and not (destroy or prune):
+        ctx.fail("--purge needs --destroy or --prune.")
     if form == "markdown" and session.output.json:
         ctx.fail("Give only one of --json and --format markdown.")
     if deployment is None:
@@ -77,7 +81,7 @@ def plan(
     else:
         made = plan_of_deployment(ctx, deployment, flags)
     document: dict[str, Any] = {**view.document(made), "saved": str(out) if out else None}
-    lines, impact_lines, breaches = list(view.review(made, flags)), [], []
+    lines, impact_lines, breaches = list(view.review(made, flags).draw(session.output.verbose)), [], []
     if sample or show_events or max_impact is not None:
         from lyftctl.control.lifecycle import impact
         from lyftctl.views import impact as impact_view

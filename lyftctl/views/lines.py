@@ -1,8 +1,9 @@
 """What a view returns: lines of styled text. Text is never markup, so it needs no quoting."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 Style = Literal["plain", "bold", "dim", "red", "green", "yellow", "cyan"]
@@ -64,6 +65,17 @@ class Line:
 
 
 Lines = Iterable[Line]
+
+
+@dataclass(frozen=True)
+class Foldable:
+    """Lines that have a short form, and a full one that --verbose shows in its place."""
+
+    draw: Callable[[bool], Lines]
+    """Gives the full form for True, and the short one for False."""
+
+    def __iter__(self) -> Iterator[Line]:
+        return iter(self.draw(False))
 
 
 class Node(NamedTuple):

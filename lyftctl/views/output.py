@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TextIO
 
 from lyftctl.views import commands, terminal
-from lyftctl.views.lines import Line, Lines, Span, visible
+from lyftctl.views.lines import Foldable, Line, Lines, Span, visible
 
 JSON_VERSION = 1
 
@@ -16,6 +16,8 @@ JSON_VERSION = 1
 class Output:
     json: bool = False
     """Stdout holds one document, and nothing else."""
+    verbose: bool = False
+    """Whatever has a short form and a full one is shown in full."""
     state_options: Sequence[str] = ()
     """What a command in our advice needs in order to find the same state."""
     _answered: bool = False
@@ -58,6 +60,8 @@ class Output:
             terminal.write(sys.stderr, "\n")
 
     def _show(self, stream: TextIO, lines: Lines) -> bool:
+        if isinstance(lines, Foldable):
+            lines = lines.draw(self.verbose)
         return terminal.show(stream, (self._completed(line) if line.advice else line for line in lines))
 
     def _completed(self, line: Line) -> Line:

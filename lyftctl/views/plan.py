@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,23 @@ from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import DeploymentPlan, Plan, SecretUse
 from lyftctl.model.results import Shown
 from lyftctl.model.text import plural, size, some
+from lyftctl.views import teardown
 from lyftctl.views.changes import SIGNS, changes
 from lyftctl.views.graph import graph
-from lyftctl.views.lines import Line, Lines, Part, Span, bold, dim, hint, paragraphs, section, table, warning
+from lyftctl.views.lines import (
+    Foldable,
+    Line,
+    Lines,
+    Part,
+    Span,
+    bold,
+    dim,
+    hint,
+    paragraphs,
+    section,
+    table,
+    warning,
+)
 
 HEADINGS = {
     "create": (SIGNS["create"], "will be created"),
@@ -27,9 +42,13 @@ def document(plan: Plan) -> dict[str, Any]:
     return {"has_changes": plan.has_changes, "summary": _counts(plan), "plan": plan}
 
 
-def review(plan: Plan, flags: list[str], *, whole: bool = False) -> Lines:
+def review(plan: Plan, flags: list[str], *, whole: bool = False) -> Foldable:
     """`whole` also describes what does not change."""
-    blocks = [block for deployment in plan.deployments for block in _deployment(deployment, whole)]
+    return Foldable(partial(_review, plan, flags, whole))
+
+
+def _review(plan: Plan, flags: list[str], whole: bool, verbose: bool) -> Lines:
+    blocks = [block for deployment in plan.deployments for block in _deployment(deployment, whole, verbose)]
     consents = section("Consent", _consents(plan, flags))
     return paragraphs([*blocks, _orphans(plan), consents, [_summary(plan)]])
 
@@ -86,16 +105,16 @@ def _heading(plan: DeploymentPlan) -> Iterator[Line]:
     yield Line(dim(f"from {plan.source.file}, run {plan.run_id}"), lead=["  "])
 
 
-def _deployment(plan: DeploymentPlan, whole: bool) -> Iterator[Lines]:
+def _deployment(plan: DeploymentPlan, whole: bool, verbose: bool) -> Iterator[Lines]:
     yield _heading(plan)
-    yield section("Changes", changes(plan.changes, graphed=plan.action == "create"))
-    if plan.action != "destroy" and (whole or plan.action != "none"):
+    if plan.action == "destroy":
+        yield teardown.preview(plan, verbose)
+    elif whole or plan.action != "none":
+        yield section("Changes", changes(plan.changes, graphed=plan.action == "create"))
         yield section("Graph", _graph(plan, whole))
         yield section("Path access", table((a.mode, a.step, a.path) for a in plan.access))
         yield section("Secrets", table(map(_secret, plan.secrets)))
         yield section("Teardown scope", _teardown(plan))
-    elif plan.action == "destroy":
-        yield section("Kept", table((o.kind, o.address) for o in plan.teardown if _kept(o)))
     unread = (
         (u.step, size(u.bytes) + (f" in {plural(u.files, 'file')}" if u.files else "")) for u in plan.unread
     )
