@@ -1,6 +1,7 @@
 """A real HTTP server on loopback that answers as a test tells it to."""
 
 import json
+import socket
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,16 +23,31 @@ class Request:
 
 
 class Server(ThreadingHTTPServer):
-    """`answer` takes a Request and gives a status, or (status, body) or (status, body, headers)."""
+    """`answer` takes a Request and gives a status, or (status, body) or (status, body, headers).
+
+    A header's value may be a list, to send it several times. With `tls`, a context, it serves HTTPS.
+    """
 
     request_queue_size = 128
 
-    def __init__(self, answer):
+    def __init__(self, answer, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.answer, self.requests = answer, []
+        self.answer, self.requests, self.tls = answer, [], tls
         self.address = f"127.0.0.1:{self.server_port}"
-        self.url = f"http://{self.address}"
+        self.url = f"{'https' if tls else 'http'}://{self.address}"
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def finish_request(self, request, address):
+        if not self.tls:
+            super().finish_request(request, address)
+            return
+        with suppress(OSError), self.tls.wrap_socket(request.dup(), server_side=True) as secured:
+            super().finish_request(secured, address)
+        # To close with the request unread would reset the connection, and lose the alert that says why.
+        with suppress(OSError):
+            request.shutdown(socket.SHUT_WR)
+            while request.recv(65536):
+                pass
 
     def stop(self):
         self.shutdown()
@@ -58,7 +74,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {**headers, "Content-Length": len(body)}.items():
-            self.send_header(name, str(value))
+            for one in value if isinstance(value, list) else [value]:
+                self.send_header(name, str(one))
         self.end_headers()
         self.wfile.write(body)
 

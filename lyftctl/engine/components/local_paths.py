@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from lyftctl.engine.components.base import OptionPath
-from lyftctl.engine.components.options import LocalPath, Options
-
-MARK = get_args(LocalPath)[-1]
-"""The validator that only a LocalPath has."""
+from lyftctl.engine.components.options import PATH_MARK, Options
+from lyftctl.model import secrets
 
 
 def nested(options: Options, where: OptionPath = ()) -> Iterator[tuple[OptionPath, Options]]:
@@ -25,11 +23,15 @@ def local_paths(options: Options) -> Iterator[tuple[OptionPath, Options, str]]:
         for name, field in type(holder).model_fields.items():
             if _holds_paths(field.rebuild_annotation()):
                 values = _items(getattr(holder, name), (*where, field.alias or name))
-                yield from ((place, holder, it) for place, it in values if isinstance(it, str))
+                yield from ((place, holder, it) for place, it in values if _is_path(it))
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str) and not secrets.REFERENCE.fullmatch(value)
 
 
 def _holds_paths(annotation: Any) -> bool:
-    return annotation == MARK or any(map(_holds_paths, get_args(annotation)))
+    return annotation == PATH_MARK or any(map(_holds_paths, get_args(annotation)))
 
 
 def _items(value: Any, where: OptionPath) -> Iterator[tuple[OptionPath, Any]]:

@@ -135,7 +135,9 @@ Size = Annotated[
     WithJsonSchema({"type": ["integer", "string"], "title": "size"}),
 ]
 """Held in bytes."""
-LocalPath = Annotated[str, Field(min_length=1), AfterValidator(fixed_text), AfterValidator(os.path.normpath)]
+PATH_MARK = AfterValidator(os.path.normpath)
+"""Every type that can name a local file has this validator, by which `local_paths` finds it."""
+LocalPath = Annotated[str, Field(min_length=1), AfterValidator(fixed_text), PATH_MARK]
 SecretText = Annotated[str, AfterValidator(_only_secret_references)]
 """May hold `${secret|scope/name}`, which `secrets.fill` replaces at each use."""
 SecretReference = Annotated[str, AfterValidator(_one_secret_reference)]
