@@ -5,7 +5,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from lyftctl.control.statedb import KEPT_OPERATIONS, Entries, State
+from lyftctl.control.statedb import Entries, State
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import digest
 from lyftctl.model.plan import Deployment, DeploymentPlan
@@ -14,6 +14,7 @@ from lyftctl.model.versions import Binding, Draft, Revision, Snapshot, Version
 
 Entry = Draft | Version | Binding
 T = TypeVar("T")
+KEPT_REVISIONS = 200
 
 
 def key(entry: Entry) -> tuple[str, str]:
@@ -121,7 +122,7 @@ def applying(state: State, part: DeploymentPlan, record: Deployment) -> Entries:
     manifest = digest(msgspec.to_builtins(part.manifest))
     revision = Revision(*what, variables, now(), manifest, part.moves, part.folder, part.origin.defaults)
     if not bound.history or _substance(bound.history[-1]) != _substance(revision):
-        bound = replace(bound, history=[*bound.history, revision][-KEPT_OPERATIONS:])
+        bound = replace(bound, history=[*bound.history, revision][-KEPT_REVISIONS:])
     return entries if bound == prior else entries | {key(bound): bound}
 
 

@@ -27,7 +27,12 @@ SCHEMA = {
             kind TEXT NOT NULL, address TEXT NOT NULL, record BLOB NOT NULL, PRIMARY KEY (kind, address))""",
         "CREATE TABLE place (id INTEGER PRIMARY KEY, folder BLOB NOT NULL, anchor BLOB NOT NULL)",
     ],
-    2: [],
+    2: [
+        *(
+            f"ALTER TABLE operations ADD COLUMN {column} TEXT NOT NULL DEFAULT ''"
+            for column in ("user", "host", "folder", "via", "consents")
+        ),
+    ],
 }
 """The statements that lead to each format. Those of a released format never change."""
 
@@ -68,15 +73,26 @@ def _upgrade_manifest(manifest: Document, format: int) -> None:
 
 def _upgrade_deployments(connection: sqlite3.Connection, format: int) -> dict[str, str]:
     """Returns the new digest of each manifest, by its old one."""
-    new_digests = {}
+    new_digests, homes = {}, _homes(connection)
     for name, stored in connection.execute("SELECT name, record FROM deployments").fetchall():
         record = msgspec.json.decode(stored)
         old_digest = digest(record["manifest"])
         _upgrade_manifest(record["manifest"], format)
         new_digests[old_digest] = digest(msgspec.to_builtins(msgspec.convert(record["manifest"], Manifest)))
+        if homes and record.get("phase") != "destroyed":
+            record.setdefault("homes", homes)
         update = "UPDATE deployments SET record = ? WHERE name = ?"
         connection.execute(update, [msgspec.json.encode(record), name])
     return new_digests
+
+
+def _homes(connection: sqlite3.Connection) -> list[Document]:
+    """Format 1 knew the folder where the state was last written, but not the host."""
+    try:
+        places = connection.execute("SELECT folder FROM place")
+        return [{"host": "", "state": folder.decode()} for (folder,) in places]
+    except UnicodeDecodeError:
+        return []
 
 
 def _upgrade_histories(connection: sqlite3.Connection, format: int, new_digests: dict[str, str]) -> None:

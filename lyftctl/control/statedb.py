@@ -1,57 +1,40 @@
-"""The SQLite state: what is deployed, and the journal of how it came to be. All of its SQL is here."""
+"""What the state holds: deployments, the catalog, the last plan and the journal."""
 
 import os
-import sqlite3
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
+from lyftctl.control import journal_tables
 from lyftctl.control.anchoring import Anchorage, anchorage
-from lyftctl.control.migrations import format_of, upgrade_state
+from lyftctl.control.state_file import StateFile
+from lyftctl.control.state_locks import StateLocks
 from lyftctl.engine.storage.crash_points import crash_points
-from lyftctl.engine.storage.disk import identity, is_locked, opened, sync_folder, try_lock
 from lyftctl.engine.storage.run_folder import RunFolder
-from lyftctl.model.errors import LyftError
-from lyftctl.model.formats import FORMAT
-from lyftctl.model.journal import JournalEntry, Operation
+from lyftctl.model.journal import NO_DEPLOYMENT, Operation
 from lyftctl.model.plan import Deployment, Plan
-from lyftctl.model.text import now
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
-
-RESERVE_BYTES = 512 * 1024
-MAKE_ROOM = ("dead-letters discard", "dead-letters replay")
-"""Commands that use the reserve while jobs are up, and so must take it back before those fill the disk."""
-CLAIM_SECONDS = 120
-KEPT_OPERATIONS = 200
-"""For each deployment."""
-RESTORE = "Restore the state folder from a backup. Starting afresh would forget what is deployed."
 
 Entries = dict[tuple[str, str], msgspec.Struct | None]
 """Changes to the catalog, by kind and address. None removes."""
 
 
-class State:
-    """A state folder. Reading it changes nothing: one of an earlier format is upgraded by the first write."""
+class State(StateLocks):
+    """A state folder."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder.resolve()
-        self._path = self.folder / "state.db"
-        self._copy: tuple[object, sqlite3.Connection] | None = None
-        """An upgraded copy of a state of an earlier format, after the stamp of the file that it shows."""
+        super().__init__(folder)
+        self._file = StateFile(self.folder)
 
     def exists(self) -> bool:
-        if self.folder.is_file():
-            raise LyftError(f"the state at {self.folder} is a file", "Give --state a folder.")
-        if not self._path.exists() and any((self.folder / "runs").glob("*")):
-            raise LyftError(f"the state at {self.folder} is damaged: it has runs but no state.db", RESTORE)
-        return self._path.exists()
+        return self._file.exists()
 
     @cached_property
     def _anchorage(self) -> Anchorage:
@@ -93,6 +76,17 @@ class State:
             with self._write() as db:
                 _change(db, entries)
 
+    def edit_catalog(self, command: str, entries: Entries, effects: Sequence[str]) -> None:
+        """Makes the changes and journals them in one transaction, for a command that runs nothing."""
+        if not entries:
+            return
+        with self._write() as db:
+            _change(db, entries)
+            operation = journal_tables.begin(db, NO_DEPLOYMENT, command, "", ())
+            for effect in effects:
+                journal_tables.intend(db, operation, effect, done=True)
+            journal_tables.finish(db, operation, "done")
+
     def last_plan(self) -> Plan | None:
         rows = self._query("SELECT plan FROM last_plan")
         return msgspec.json.decode(rows[0][0], type=Plan) if rows else None
@@ -101,192 +95,50 @@ class State:
         with self._write() as db:
             db.table("last_plan").upsert({"id": 1, "plan": msgspec.json.encode(plan)}, pk="id")
 
-    def begin(self, deployment: str, command: str, plan_digest: str) -> int:
-        """Start an operation. The caller holds the lock, so any that still seems to run was cut off."""
+    def begin(self, deployment: str, command: str, plan_digest: str, consents: Sequence[str] = ()) -> int:
+        """Start an operation. The caller holds the deployment's lock."""
         with self._write() as db:
-            db.execute(
-                "UPDATE operations SET outcome = 'interrupted' WHERE deployment = ? AND outcome = 'running'",
-                [deployment],
-            )
-            old = "SELECT id FROM operations WHERE deployment = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
-            db.execute(f"DELETE FROM journal WHERE operation IN ({old})", [deployment, KEPT_OPERATIONS - 1])
-            db.execute(f"DELETE FROM operations WHERE id IN ({old})", [deployment, KEPT_OPERATIONS - 1])
-            row = {"deployment": deployment, "command": command, "plan_digest": plan_digest, "started": now()}
-            return _insert(db, "operations", row)
+            return journal_tables.begin(db, deployment, command, plan_digest, consents)
 
     def finish(self, operation: int, outcome: str, detail: str = "") -> None:
         with self._write() as db:
-            db.table("operations").update(
-                operation, {"finished": now(), "outcome": outcome, "detail": detail}
-            )
+            journal_tables.finish(db, operation, outcome, detail)
 
-    def intend(self, operation: int, intent: str) -> int:
+    def intend(self, operation: int, intent: str, done: bool = False) -> int:
         with self._write() as db:
-            return _insert(db, "journal", {"operation": operation, "time": now(), "intent": intent})
+            return journal_tables.intend(db, operation, intent, done)
 
     def confirm(self, entry: int) -> None:
         with self._write() as db:
-            db.table("journal").update(entry, {"done": 1})
+            journal_tables.confirm(db, entry)
 
     def journalled(self) -> list[str]:
-        """Also those whose first apply failed before it recorded them."""
+        """Names of all deployments in the journal, including any whose first apply failed."""
         return [name for (name,) in self._query("SELECT DISTINCT deployment FROM operations")]
 
-    def operations(self, deployment: str, last: int = KEPT_OPERATIONS) -> list[Operation]:
+    def operations(self, deployment: str, last: int | None = None) -> list[Operation]:
         """Oldest first."""
-        held = self.is_locked(deployment)
-        chosen = "FROM operations WHERE deployment = ? ORDER BY id DESC LIMIT ?"
-        entries: dict[int, list[JournalEntry]] = {}
-        query = f"SELECT operation, time, intent, done FROM journal WHERE operation IN (SELECT id {chosen})"
-        for operation, when, intent, done in self._query(f"{query} ORDER BY id", deployment, last):
-            entries.setdefault(operation, []).append(JournalEntry(when, intent, bool(done)))
-        columns = "id, command, plan_digest, started, finished, outcome, detail"
-        operations = []
-        for id, command, digest, started, finished, outcome, detail in reversed(
-            self._query(f"SELECT {columns} {chosen}", deployment, last)
-        ):
-            if outcome == "running" and not held and not self.is_locked(deployment):
-                outcome = "interrupted"
-            steps = entries.get(id, [])
-            operations.append(
-                Operation(id, deployment, command, digest, started, finished, outcome, detail, steps)
-            )
-        return operations
-
-    @contextmanager
-    def lock(self, deployment: str, command: str) -> Iterator[None]:
-        """The kernel's lock, so it dies with its holder. Other deployments are not held up."""
-        path = self._lock_path(deployment)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._tend_reserve(release=command in ("stop", "destroy", *MAKE_ROOM))
-        while (descriptor := try_lock(path)) is None or identity(descriptor) != identity(path):
-            if descriptor is not None:  # its last holder removed the file just as we opened it
-                os.close(descriptor)
-            self.refuse_if_locked(deployment)
-        try:
-            os.ftruncate(descriptor, 0)
-            with suppress(OSError):  # destroy must work on a full disk
-                holder = f"`{command}` (pid {os.getpid()} on {os.uname().nodename}, since {now()})"
-                os.write(descriptor, holder.encode())
-            yield
-        finally:
-            path.unlink(missing_ok=True)
-            os.close(descriptor)
-            if command in MAKE_ROOM:
-                self._tend_reserve(release=False, at_any_cost=True)
-
-    def _tend_reserve(self, release: bool, at_any_cost: bool = False) -> None:
-        """Keep some space aside, so that commands that make room can write their journal on a full disk."""
-        reserve, disk = self.folder / "reserve", os.statvfs(self.folder)
-        wanted, free = min(RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 8), disk.f_bavail * disk.f_frsize
-        if release and free < wanted:
-            reserve.unlink(missing_ok=True)
-        elif at_any_cost or free > 2 * wanted:
-            with suppress(OSError), opened(reserve, os.O_WRONLY | os.O_CREAT) as descriptor:
-                os.posix_fallocate(descriptor, 0, min(wanted, free))
-
-    def is_locked(self, deployment: str) -> bool:
-        return is_locked(self._lock_path(deployment))
-
-    def refuse_if_locked(self, deployment: str) -> None:
-        path = self._lock_path(deployment)
-        if is_locked(path):
-            time.sleep(0.05)  # let a new holder write its name
-            with suppress(FileNotFoundError):
-                holder = path.read_text() or "another command"
-                raise LyftError(
-                    f"{deployment} is locked by {holder}", "Wait for it to finish, or interrupt it."
-                )
-
-    @contextmanager
-    def claiming(self) -> Iterator[None]:
-        """Held while a deployment checks and records its paths or versions, so that two cannot clash."""
-        (self.folder / "locks").mkdir(parents=True, exist_ok=True)
-        path, deadline = self.folder / "locks" / ".claims", time.monotonic() + CLAIM_SECONDS
-        while (descriptor := try_lock(path)) is None:
-            if time.monotonic() > deadline:
-                hint = "Let the other command on this state finish, or end it, and try again."
-                raise LyftError(f"another command has held {path} for {CLAIM_SECONDS} s", hint)
-            time.sleep(0.01)
-        try:
-            yield
-        finally:
-            os.close(descriptor)
-
-    def _lock_path(self, deployment: str) -> Path:
-        return self.folder / "locks" / deployment
+        if not self.exists():
+            return []
+        held = deployment == NO_DEPLOYMENT or self.is_locked(deployment)
+        with self._file.read() as db:
+            found = journal_tables.operations(db, deployment, last)
+        if held or self.is_locked(deployment):
+            return found
+        return [replace(it, outcome="interrupted") if it.outcome == "running" else it for it in found]
 
     def _query(self, sql: str, *values: object) -> list[Any]:
         if not self.exists():
             return []
-        with self._connect() as connection:
-            current = connection if format_of(connection) == FORMAT else self._upgraded_copy(connection)
-            return current.execute(sql, values).fetchall()
-
-    def _upgraded_copy(self, connection: sqlite3.Connection) -> sqlite3.Connection:
-        """In memory, so that the state may be read-only, and the release that wrote it can still use it."""
-        file = self._path.stat()
-        stamp = (file.st_ino, file.st_size, file.st_mtime_ns)
-        if self._copy is None or self._copy[0] != stamp:
-            copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-            connection.backup(copy)
-            upgrade_state(copy)
-            self._copy = stamp, copy
-        return self._copy[1]
+        with self._file.read() as db:
+            return db.execute(sql, values).fetchall()
 
     @contextmanager
     def _write(self) -> Iterator["Database"]:
-        if not self.exists():
-            self._create()
         place = [os.fsencode(self.folder), os.fsencode(os.path.relpath(self.anchor, self.folder))]
-        with self._connect() as connection, _transaction(connection) as db:
-            # Every effect is journalled first, so an earlier release is shut out before a newer job runs.
-            if format_of(connection) < FORMAT:
-                with crash_points("upgrade"):
-                    upgrade_state(connection)
+        with self._file.write() as db:
             if self._anchorage.settled:
                 db.execute("REPLACE INTO place VALUES (1, ?, ?)", place)
-            yield db
-
-    @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self._path, isolation_level=None, timeout=60)) as connection:
-                # The default, FULL, can lose the last commit to a power cut, after its effect has happened.
-                connection.execute("PRAGMA synchronous = EXTRA")
-                version = format_of(connection)
-                if version > FORMAT:
-                    raise LyftError(
-                        f"the state at {self.folder} was written by a newer lyftctl", "Upgrade it."
-                    )
-                if version == 0:
-                    raise LyftError(f"the state at {self.folder} is damaged: state.db is blank", RESTORE)
-                yield connection
-        except sqlite3.OperationalError as error:
-            raise LyftError(f"cannot use the state at {self.folder}: {error}") from error
-        except sqlite3.DatabaseError as error:
-            raise LyftError(f"the state at {self.folder} is damaged: {error}", RESTORE) from error
-
-    def _create(self) -> None:
-        """Whole or not at all, so that a blank file always means damage."""
-        staged = self.folder / f".state.db.{os.getpid()}"
-        staged.unlink(missing_ok=True)
-        with closing(sqlite3.connect(staged, isolation_level=None)) as connection, _transaction(connection):
-            upgrade_state(connection)
-        with suppress(FileExistsError):
-            os.link(staged, self._path)
-        staged.unlink()
-        sync_folder(self.folder)
-
-
-@contextmanager
-def _transaction(connection: sqlite3.Connection) -> Iterator["Database"]:
-    from sqlite_utils import Database  # slow to import, and only writers need it
-
-    db = Database(connection, execute_plugins=False)
-    with connection:
-        connection.execute("BEGIN IMMEDIATE")
-        with db.atomic():
             yield db
 
 
@@ -296,7 +148,3 @@ def _change(db: "Database", entries: Entries) -> None:
             db.execute("DELETE FROM catalog WHERE kind = ? AND address = ?", key)
         else:
             db.execute("REPLACE INTO catalog VALUES (?, ?, ?)", [*key, msgspec.json.encode(entry)])
-
-
-def _insert(db: "Database", table: str, row: dict[str, Any]) -> int:
-    return int(db.table(table).insert(row).last_rowid or 0)

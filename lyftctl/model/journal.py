@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+NO_DEPLOYMENT = ""
+"""Stands for the deployment in an operation that changed only drafts, versions or bindings."""
+
 
 class JournalEntry(Struct, frozen=True):
     time: str
@@ -22,8 +25,11 @@ class Operation(Struct, frozen=True):
     detail: str
     entries: list[JournalEntry]
     user: str = ""
+    """The account, then in brackets any person that sudo or a CI system names."""
     host: str = ""
     folder: str = ""
     """The working folder that the command was run in. Version 0.1.0 recorded none of these three."""
     consents: list[str] = []
     """The consent flags that were given, on the command line or in the plan."""
+    via: str = ""
+    """The command that was typed, such as `lyftctl rollback`, or `lyftctl mcp` for an assistant's call."""

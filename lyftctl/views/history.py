@@ -11,6 +11,7 @@ STYLES: dict[str, Style] = {
     "interrupted": "yellow",
     "warning": "yellow",
     "failed": "red",
+    "checks failed": "red",
     "error": "red",
 }
 
@@ -30,8 +31,14 @@ def logs(entries: Sequence[LogEntry]) -> Iterator[Line]:
 
 def _operation(operation: Operation) -> Iterator[Line]:
     outcome = Span(operation.outcome, STYLES.get(operation.outcome, "plain"))
-    detail = f" ({operation.detail})" if operation.detail else ""
-    yield Line(bold(f"#{operation.id} {operation.command} {operation.deployment}"), ": ", outcome, detail)
+    detail = operation.detail.removeprefix(f"{operation.outcome}: ")
+    title = f"#{operation.id} {operation.command} {operation.deployment}".rstrip()
+    yield Line(bold(title), ": ", outcome, f" ({detail})" if detail else "")
+    if operation.user:
+        via = f", through `{operation.via}`" if operation.via else ""
+        yield from indent([Line(f"by {operation.user} on {operation.host}, in {operation.folder}{via}")])
+    if operation.consents:
+        yield from indent([Line("with ", Span(" ".join(operation.consents), "yellow"))])
     rows = [
         (
             dim(operation.started),

@@ -1,13 +1,16 @@
 """Writes down each effect before it happens, so that an interruption can be seen and settled."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from lyftctl.control.statedb import State
 from lyftctl.engine.storage.crash_points import crash_points
+from lyftctl.model.consents import ALLOW_REPROCESS
 from lyftctl.model.errors import LyftError, describe
+from lyftctl.model.plan import Consent
 from lyftctl.model.results import Activity
+from lyftctl.model.text import plural, size
 
 Notify = Callable[[Activity], None]
 
@@ -34,13 +37,23 @@ class Journal:
         self.state.confirm(entry)
         self.notify(Activity(self.deployment, done=f"{PAST[verb]} {kind} {name}"))
 
+    def consented(self, used: Iterable[Consent]) -> None:
+        """Writes down how much each consent covered: bytes of input for a re-read or a skip, else events."""
+        for it in used:
+            if it.flag == ALLOW_REPROCESS:
+                what = f"{'skip' if it.skips else 're-read'} {size(it.amount)} of input"
+            else:
+                what = f"lose {plural(it.amount, 'event')}"
+            where = f" at step {it.step}" if it.step else ""
+            self.state.intend(self.operation, f"agree to {what}{where} ({it.flag})", done=True)
+
 
 @contextmanager
 def journalled(
     state: State, deployment: str, command: str, digest: str, notify: Notify, consents: Sequence[str] = ()
 ) -> Iterator[Journal]:
     """The caller holds the deployment's lock."""
-    operation = state.begin(deployment, command, digest)
+    operation = state.begin(deployment, command, digest, consents)
     journal = Journal(state, deployment, operation, notify)
     try:
         yield journal
@@ -51,4 +64,5 @@ def journalled(
             else:
                 state.finish(operation, "interrupted")
         raise
-    state.finish(operation, "done", "; ".join([*journal.failures, *journal.remarks]))
+    outcome = "checks failed" if journal.failures else "done"
+    state.finish(operation, outcome, "; ".join([*journal.failures, *journal.remarks]))

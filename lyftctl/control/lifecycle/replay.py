@@ -77,8 +77,9 @@ def replay(
             _, newest = checkpoints.count_dead_letters()
         with journalled(state, name, COMMAND, "", notify) as journal:
             _Run(journal, settle(journal, record), timeout).serve(requests)
-        with site.open_checkpoints() as checkpoints:
-            again = events.count_among(it.record.origin for it in checkpoints.dead_letters(after=newest))
+            with site.open_checkpoints() as checkpoints:
+                again = events.count_among(it.record.origin for it in checkpoints.dead_letters(after=newest))
+            journal.remarks.append(f"{events.total - again:,} went through, and {again:,} failed again")
         read = Ledger.of(site_of(state, record).progress.counts).read - Ledger.of(site.progress.counts).read
     return Replayed(name, events.total - again, again, left, read)
 

@@ -11,7 +11,7 @@ from lyftctl.control import catalog
 from lyftctl.control.deployments import alive, base_of, find, refuse_if_partly_destroyed
 from lyftctl.control.lifecycle.plan import new_run_id, plan_workflows, sealed
 from lyftctl.control.lifecycle.version_teardown import with_unapplied
-from lyftctl.control.statedb import State
+from lyftctl.control.statedb import Entries, State
 from lyftctl.control.workflow.loader import Inputs, load_with_files
 from lyftctl.control.workflow.reading import Reader, from_disk
 from lyftctl.control.workflow.snapshots import origin_of, restore, with_defaults_of
@@ -34,7 +34,7 @@ def upsert(folder: Path, file: Path, inputs: Inputs = NO_INPUTS, read: Reader = 
     base = os.path.relpath(workflow.base, state.anchor)
     draft = Draft(workflow.name, catalog.digest_of(snapshot), base, now())
     with state.claiming():
-        state.change(catalog.storing(draft, snapshot))
+        state.edit_catalog("workflow upsert", catalog.storing(draft, snapshot), [_effect("record", draft)])
     return draft
 
 
@@ -44,7 +44,7 @@ def publish(folder: Path, workflow: str) -> Version:
     with state.claiming():
         draft = _draft(state, workflow)
         version, entries = catalog.publishing(state, catalog.snapshot(state, draft), draft.base)
-        state.change(entries)
+        state.edit_catalog("workflow publish", entries, [_effect("record", version)])
     return version
 
 
@@ -72,7 +72,8 @@ def create(
         variables = storable(flatten(inputs.variables))
         wanted = Binding(name, run_id, workflow, chosen.number, inputs.prefix, variables, now())
         bound = catalog.rebound(prior, wanted)
-        state.change({catalog.key(bound): bound})
+        effect = f"{_effect('record', bound)} to {catalog.key(chosen)[1]}"
+        state.edit_catalog("deployment create", {catalog.key(bound): bound}, [effect])
     return bound
 
 
@@ -104,7 +105,8 @@ def remove(folder: Path, workflow: str, version: int | None = None) -> list[Draf
                 f"version {catalog.key(used.entry)[1]} is in use by {some(used.used_by)}",
                 "Apply another version there, or destroy the deployment.",
             )
-        state.change({key: None for it in chosen for key in catalog.removing(it.entry)})
+        removed: Entries = {key: None for it in chosen for key in catalog.removing(it.entry)}
+        state.edit_catalog("workflow remove", removed, [_effect("remove", it.entry) for it in chosen])
     return [it.entry for it in chosen]
 
 
@@ -162,6 +164,10 @@ def _plan(
         workflow = dataclasses.replace(workflow, declared=frozenset())
     (part,) = plan_workflows(state, state.deployments(), [(workflow, bound.run_id)], inputs)
     return sealed([replace(part, origin=origin)], allowed)
+
+
+def _effect(verb: str, entry: catalog.Entry) -> str:
+    return " ".join([verb, *catalog.key(entry)])
 
 
 def _draft(state: State, workflow: str) -> Draft:

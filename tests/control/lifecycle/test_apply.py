@@ -212,6 +212,6 @@ def test_the_finite_jobs_are_verified_while_endless_ones_run_on(project):
     assert [it["name"] for it in outcome["verification"]["checks"] if it["outcome"] == "failed"] == [
         "expect once"
     ]
-    assert "apply flow: done (checks failed: expect once)" in project.run("journal").stdout
+    assert "apply flow: checks failed (expect once)" in project.run("journal").stdout
     project.append("once.jsonl", lines("e4"))
     assert "Verified, with 1 unchecked" in project.apply().text
