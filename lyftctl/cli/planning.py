@@ -81,7 +81,7 @@ def plan(
     else:
         made = plan_of_deployment(ctx, deployment, flags)
     document: dict[str, Any] = {**view.document(made), "saved": str(out) if out else None}
-    lines, impact_lines, breaches = list(view.review(made, flags).draw(session.output.verbose)), [], []
+    verbose, impact_lines, breaches = session.output.verbose, [], []
     if sample or show_events or max_impact is not None:
         from lyftctl.control.lifecycle import impact
         from lyftctl.views import impact as impact_view
@@ -98,9 +98,11 @@ def plan(
     if form == "markdown":
         from lyftctl.views import markdown
 
-        session.output.exact(markdown.comment(made, flags, lines, impact_lines, too_much=bool(breaches)))
+        session.output.exact(
+            markdown.comment(made, flags, impact_lines, too_much=bool(breaches), verbose=verbose)
+        )
         raise typer.Exit(ExitCode.CHECK_FAILED if breaches else code)
-    lines = list(paragraphs([lines, impact_lines]))
+    lines = list(paragraphs([view.review(made, flags).draw(verbose), impact_lines]))
     if out:
         lines += view.saved(made, out, session.output.state_options)
     session.finish(document, lines, ok=not breaches, code=code)

@@ -14,11 +14,16 @@ Readers = Mapping[str, list[str]]
 """The steps that read each port of one step."""
 
 
-def graph(manifest: Manifest, jobs: Sequence[JobSpec]) -> Iterator[Line]:
+def readers_by_step(manifest: Manifest) -> Mapping[str, Readers]:
     readers: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for step in manifest.steps().values():
         for link in step.links:
             readers[link.step][link.port].append(step.name)
+    return readers
+
+
+def graph(manifest: Manifest, jobs: Sequence[JobSpec]) -> Iterator[Line]:
+    readers = readers_by_step(manifest)
     for job in {job.steps[0].name: job for job in jobs}.values():  # replicas are drawn once
         yield from tree(Node(_job(job), [_step(step, readers[step.name]) for step in job.steps]))
 
@@ -55,14 +60,18 @@ def _component(role: str, spec: ComponentSpec) -> Node:
     return Node(Line(Span(role + spec.kind, "cyan"), f" {_pairs(spec.options)}"))
 
 
-def _dispatch(spec: ComponentSpec, readers: Readers) -> Node:
-    """Ports in the order that they are tried, which is not the order of their readers."""
-    rules: dict[str, str] = {}
+def rules(spec: ComponentSpec) -> dict[str, str]:
+    """When a dispatch takes each port, in the order that they are tried."""
+    found: dict[str, str] = {}
     for port in spec.options.get("ports", []):
-        rules |= {port: ""} if isinstance(port, str) else {name: f"when {how}" for name, how in port.items()}
+        found |= {port: ""} if isinstance(port, str) else {name: f"when {how}" for name, how in port.items()}
     if unmatched := spec.options.get("unmatched"):
-        rules[unmatched] = f"{rules[unmatched]}, and when none holds" if unmatched in rules else "otherwise"
-    ports = [_port(name, readers, rule) for name, rule in rules.items()]
+        found[unmatched] = f"{found[unmatched]}, and when none holds" if unmatched in found else "otherwise"
+    return found
+
+
+def _dispatch(spec: ComponentSpec, readers: Readers) -> Node:
+    ports = [_port(name, readers, rule) for name, rule in rules(spec).items()]
     return Node(Line(Span(f"dispatch {spec.kind}", "cyan")), ports)
 
 

@@ -16,9 +16,8 @@ MOST_BYTES = 60_000
 WIDEST_LINE = 500
 
 
-def comment(
-    plan: Plan, flags: list[str], review: Sequence[Line], impact: Sequence[Line], *, too_much: bool
-) -> str:
+def comment(plan: Plan, flags: list[str], impact: Sequence[Line], *, too_much: bool, verbose: bool) -> str:
+    """The short form of the plan, with the full one folded below it. `verbose` gives the full one alone."""
     counts = ", ".join(f"{n:,} to {verb}" for verb, n in plan_view.document(plan)["summary"].items())
     blocks = [f"## lyftctl plan: {counts if plan.has_changes else 'no changes'}"]
     if too_much:
@@ -29,7 +28,13 @@ def comment(
     if impact:
         blocks += ["### Impact", _fenced(impact, room // 2)]
         room -= len(blocks[-1].encode())
-    return "\n\n".join([*blocks, "### Plan", _fenced(review, room)]) + "\n"
+    review = plan_view.review(plan, flags)
+    shown, full = list(review.draw(verbose)), list(review.draw(True))
+    blocks += ["### Plan", _fenced(shown, room)]
+    room -= len(blocks[-1].encode())
+    if room > 0 and list(map(str, shown)) != list(map(str, full)):
+        blocks += ["<details><summary>The plan in full</summary>", _fenced(full, room), "</details>"]
+    return "\n\n".join(blocks) + "\n"
 
 
 def _fenced(lines: Sequence[Line], room: int) -> str:
@@ -41,7 +46,7 @@ def _fenced(lines: Sequence[Line], room: int) -> str:
     body = "\n".join(rows)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
     cut = len(lines) - len(rows)
-    note = f"\n\n{plural(cut, 'more line')} did not fit. `lyftctl plan` shows everything." if cut else ""
+    note = f"\n\n{plural(cut, 'more line')} did not fit. `lyftctl plan -v` shows everything." if cut else ""
     return f"{fence}diff\n{body}\n{fence}{note}"
 
 

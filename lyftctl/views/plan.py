@@ -9,10 +9,10 @@ from typing import Any
 
 from lyftctl.model.journal import Operation
 from lyftctl.model.manifest import Owned
-from lyftctl.model.plan import DeploymentPlan, Plan, SecretUse
+from lyftctl.model.plan import DeploymentPlan, Plan, SecretUse, Unread
 from lyftctl.model.results import Shown
 from lyftctl.model.text import plural, size, some
-from lyftctl.views import teardown
+from lyftctl.views import outline, teardown
 from lyftctl.views.changes import SIGNS, changes
 from lyftctl.views.graph import graph
 from lyftctl.views.lines import (
@@ -24,6 +24,7 @@ from lyftctl.views.lines import (
     bold,
     dim,
     hint,
+    indent,
     paragraphs,
     section,
     table,
@@ -36,39 +37,46 @@ HEADINGS = {
     "destroy": (SIGNS["delete"], "will be destroyed"),
     "none": (Span(""), "has no changes"),
 }
+FOLDED = Line(dim("--verbose shows every option, and each thing that is made."))
 
 
 def document(plan: Plan) -> dict[str, Any]:
     return {"has_changes": plan.has_changes, "summary": _counts(plan), "plan": plan}
 
 
-def review(plan: Plan, flags: list[str], *, whole: bool = False) -> Foldable:
+def review(plan: Plan, flags: list[str]) -> Foldable:
+    return Foldable(partial(_review, plan, flags))
+
+
+def _review(plan: Plan, flags: list[str], verbose: bool, *, whole: bool = False) -> Lines:
     """`whole` also describes what does not change."""
-    return Foldable(partial(_review, plan, flags, whole))
-
-
-def _review(plan: Plan, flags: list[str], whole: bool, verbose: bool) -> Lines:
     blocks = [block for deployment in plan.deployments for block in _deployment(deployment, whole, verbose)]
     consents = section("Consent", _consents(plan, flags))
-    return paragraphs([*blocks, _orphans(plan), consents, [_summary(plan)]])
+    folded = not verbose and any(_is_described(deployment, whole) for deployment in plan.deployments)
+    return paragraphs([*blocks, _orphans(plan), consents, [*[FOLDED] * folded, _summary(plan)]])
 
 
-def recap(plan: Plan, flags: list[str]) -> Lines:
+def recap(plan: Plan, flags: list[str]) -> Foldable:
     """For a saved plan, which has been reviewed already."""
+    return Foldable(lambda verbose: review(plan, flags).draw(True) if verbose else _recap(plan, flags))
+
+
+def _recap(plan: Plan, flags: list[str]) -> Lines:
     warnings = [warning(text) for deployment in plan.deployments for text in deployment.warnings]
     consents = section("Consent", _consents(plan, flags))
     return paragraphs([*map(_heading, plan.deployments), warnings, consents, [_summary(plan)]])
 
 
-def shown(found: Shown) -> Lines:
+def shown(found: Shown) -> Foldable:
     stale = [warning(f"this plan cannot be applied: {reason}") for reason in found.stale]
-    return _whole(found, [], stale)
+    return Foldable(partial(_whole, found, [], stale))
 
 
-def last_applied(found: Shown, attempts: Sequence[Operation]) -> Lines:
+def last_applied(found: Shown, attempts: Sequence[Operation]) -> Foldable:
     # It could not have been applied without them.
     flags: list[str] = [consent.flag for consent in found.plan.missing_consents([])]
-    return _whole(found, flags, list(map(_attempt, attempts)) or [Line("This is the last plan applied.")])
+    remarks = list(map(_attempt, attempts)) or [Line("This is the last plan applied.")]
+    return Foldable(partial(_whole, found, flags, remarks))
 
 
 def saved(plan: Plan, file: Path, state_options: Sequence[str]) -> Lines:
@@ -82,11 +90,13 @@ def saved(plan: Plan, file: Path, state_options: Sequence[str]) -> Lines:
     ]
 
 
-def _whole(found: Shown, flags: list[str], remarks: Lines) -> Lines:
+def _whole(found: Shown, flags: list[str], remarks: Lines, verbose: bool) -> Lines:
     plan = found.plan
     title = Line(bold(f"Plan {plan.digest[:12]}"), f", made {plan.created}")
     identity = [title, Line(dim(f"digest {plan.digest}"))]
-    return paragraphs([identity, review(plan, flags, whole=True), [*remarks, *map(warning, found.warnings)]])
+    return paragraphs(
+        [identity, _review(plan, flags, verbose, whole=True), [*remarks, *map(warning, found.warnings)]]
+    )
 
 
 def _attempt(operation: Operation) -> Line:
@@ -105,33 +115,52 @@ def _heading(plan: DeploymentPlan) -> Iterator[Line]:
     yield Line(dim(f"from {plan.source.file}, run {plan.run_id}"), lead=["  "])
 
 
+def _is_described(plan: DeploymentPlan, whole: bool) -> bool:
+    return plan.action in ("create", "update") or (whole and plan.action == "none")
+
+
 def _deployment(plan: DeploymentPlan, whole: bool, verbose: bool) -> Iterator[Lines]:
     yield _heading(plan)
     if plan.action == "destroy":
         yield teardown.preview(plan, verbose)
-    elif whole or plan.action != "none":
-        yield section("Changes", changes(plan.changes, graphed=plan.action == "create"))
-        yield section("Graph", _graph(plan, whole))
-        yield section("Path access", table((a.mode, a.step, a.path) for a in plan.access))
-        yield section("Secrets", table(map(_secret, plan.secrets)))
-        yield section("Teardown scope", _teardown(plan))
-    unread = (
-        (u.step, size(u.bytes) + (f" in {plural(u.files, 'file')}" if u.files else "")) for u in plan.unread
-    )
-    yield section("Unread input (not a change; apply reads it)", table(unread))
+    elif _is_described(plan, whole):
+        yield from (_in_full if verbose else _in_short)(plan, whole or plan.action == "create")
+    if verbose or plan.action != "create":  # the outline of a first plan has these beside their inputs
+        yield section("Unread input (not a change; apply reads it)", table(map(_unread, plan.unread)))
     yield map(warning, plan.warnings)
+
+
+def _in_short(plan: DeploymentPlan, whole: bool) -> Iterator[Lines]:
+    if plan.action == "create":
+        yield indent(outline.flow(plan, whole))
+    else:
+        yield section("Changes", changes(plan.changes, graphed=False))
+        yield section("Flow", outline.flow(plan, whole))
+    yield indent(outline.facts(plan, whole))
+
+
+def _in_full(plan: DeploymentPlan, whole: bool) -> Iterator[Lines]:
+    yield section("Changes", changes(plan.changes, graphed=plan.action == "create"))
+    yield section("Graph", _graph(plan, whole))
+    yield section("Path access", table((a.mode, a.step, a.path) for a in plan.access))
+    yield section("Secrets", table(map(_secret, plan.secrets)))
+    yield section("Teardown scope", _teardown(plan))
+
+
+def _unread(found: Unread) -> tuple[str, str]:
+    return found.step, size(found.bytes) + (f" in {plural(found.files, 'file')}" if found.files else "")
 
 
 def _graph(plan: DeploymentPlan, whole: bool) -> Iterator[Line]:
     changed = {change.name for change in plan.changes if change.kind == "job"}
-    jobs = [j for j in plan.manifest.jobs if whole or plan.action == "create" or j.name in changed]
+    jobs = [j for j in plan.manifest.jobs if whole or j.name in changed]
     yield from graph(plan.manifest, jobs)
     if jobs and (hidden := len(plan.manifest.jobs) - len(jobs)):
         yield Line(dim(f"({plural(hidden, 'unchanged job')} hidden)"))
 
 
 def _secret(use: SecretUse) -> list[Part]:
-    found = Span("resolves", "green") if use.resolves else Span("not set", "red")
+    found = outline.resolution(use)
     return [found, use.name, f"step {use.step}" + (f", handed to {use.handed_to}" if use.handed_to else "")]
 
 

@@ -35,7 +35,11 @@ def text(lines):
     return "".join(f"{line}\n" for line in lines)
 
 
-def test_a_new_deployment_shows_all_that_a_reviewer_needs():
+def in_full(lines):
+    return text(lines.draw(True))
+
+
+def test_in_full_a_new_deployment_shows_all_that_a_reviewer_needs():
     plan = plan_of(
         "create",
         changes=[Change("create", "job", "route", "new"), Change("create", "file", "out.jsonl", "for keep")],
@@ -84,7 +88,7 @@ Warning: look out
 
 Plan: 2 to add, 0 to change, 0 to destroy.
 """
-    assert text(view.review(plan, [])) == expected
+    assert in_full(view.review(plan, [])) == expected
 
 
 def test_an_update_shows_each_field_and_hides_unchanged_jobs():
@@ -97,10 +101,11 @@ def test_an_update_shows_each_field_and_hides_unchanged_jobs():
         Change("update", "job", "keep", "restarts"),
         Change("update", "step", "keep", "edited", fields),
     ]
-    shown = text(view.review(plan_of("update", changes=changes), []))
-    assert '  ~ step keep  # edited\n      ~ a: "1" -> 1\n      + b: []\n      - c: false\n' in shown
-    assert "(1 unchanged job hidden)" in shown
-    assert "job route" not in shown
+    review = view.review(plan_of("update", changes=changes), [])
+    for shown, hidden in ((text(review), "2 unchanged steps"), (in_full(review), "1 unchanged job")):
+        assert '  ~ step keep  # edited\n      ~ a: "1" -> 1\n      + b: []\n      - c: false\n' in shown
+        assert f"({hidden} hidden)" in shown
+        assert "job route" not in shown
 
 
 def test_an_edited_script_shows_as_a_diff_of_its_lines():
@@ -114,7 +119,9 @@ def test_an_edited_script_shows_as_a_diff_of_its_lines():
 
 def test_a_new_step_repeats_only_what_the_graph_leaves_out():
     fields = [FieldChange("create", "actions", after=[{"lua": {"name": "tidy", "code": "a = 1\nb = 2"}}])]
-    shown = text(view.review(plan_of("create", changes=[Change("create", "step", "s", "new", fields)]), []))
+    shown = in_full(
+        view.review(plan_of("create", changes=[Change("create", "step", "s", "new", fields)]), [])
+    )
     assert "+ actions[0].lua.code:" in shown
     assert "+b = 2\n" in shown
     assert "tidy" not in shown
@@ -122,7 +129,7 @@ def test_a_new_step_repeats_only_what_the_graph_leaves_out():
 
 def test_a_long_list_of_expected_ids_is_counted_not_printed():
     fields = [FieldChange("create", "outputs", after={"keep": {"ids": [f"e{n}" for n in range(5000)]}})]
-    shown = text(
+    shown = in_full(
         view.review(plan_of("create", changes=[Change("create", "expect", "expect", "new", fields)]), [])
     )
     assert '+ expect  # new\n      + outputs.keep.ids: ["e0", ' in shown
@@ -161,7 +168,7 @@ def test_a_stale_plan_is_shown_whole_with_the_reason():
 
 def test_teardown_does_not_promise_to_remove_a_folder_that_holds_something():
     plan = plan_of("create", teardown=[Owned("file", "out/a", retain=True), Owned("folder", "out")])
-    assert "remove  folder  out (if it is empty)\n" in text(view.review(plan, []))
+    assert "remove  folder  out (if it is empty)\n" in in_full(view.review(plan, []))
 
 
 def test_a_last_plan_that_failed_says_so():

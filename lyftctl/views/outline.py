@@ -1,0 +1,160 @@
+"""The short form of a plan: about a line for each step, and a few for the deployment as a whole."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, Expect, JobSpec, Owned, StepSpec
+from lyftctl.model.plan import DeploymentPlan, SecretUse
+from lyftctl.model.text import plural, some
+from lyftctl.views.changes import SIGNS
+from lyftctl.views.diagram import drawn_jobs, placing
+from lyftctl.views.graph import Readers, readers_by_step, rules
+from lyftctl.views.lines import Line, Part, Span, bold, dim
+from lyftctl.views.stages import Stage, is_kept, stages
+
+WIDTH = 78
+"""With its indent, 80 columns. A longer step goes on in another line, even in a log."""
+WIDEST_NAME = 24
+"""One long name should not push every step's stages off the screen."""
+UNCHANGED, PIPE = Span("  "), dim("| ")
+NOUNS = {
+    "expect": "expect block",
+    "objects": "destination",
+    "containers": "container set",
+    "nomad": "Nomad prefix",
+    "s3-checkpoints": "checkpoint store",
+}
+"""For the kinds of change whose own names cannot be counted."""
+
+
+def flow(plan: DeploymentPlan, whole: bool) -> Iterator[Line]:
+    """Unless `whole`, it leaves out the steps that neither change nor have a weighty stage."""
+    signs = {(it.kind, it.name): SIGNS[it.verb] for it in plan.changes}
+    steps, things, readers = plan.manifest.steps(), _things(plan), readers_by_step(plan.manifest)
+    # Other plans list their unread input apart, as it is there whether or not the step is shown.
+    unread = {it.step: it for it in plan.unread if plan.action == "create"}
+    staged = {name: list(stages(step, things[name], unread.get(name))) for name, step in steps.items()}
+    shown = {
+        name for name in steps if whole or ("step", name) in signs or any(it.weighty for it in staged[name])
+    }
+    width = max((len(name) for name in shown if len(name) <= WIDEST_NAME), default=0) + 2
+    for job in drawn_jobs(plan.manifest):
+        if drawn := [step for step in job.steps if step.name in shown]:
+            yield _job(job).after(
+                signs.get(("job", job.name if job.replicas == 1 else f"{job.name}~1"), UNCHANGED)
+            )
+        for step in drawn:
+            sign = signs.get(("step", step.name), UNCHANGED)
+            pieces = _pieces(step, staged[step.name], readers[step.name])
+            yield from _step(sign, step.name, width, pieces)
+    if shown and (hidden := len(steps) - len(shown)):
+        yield Line(dim(f"  ({plural(hidden, 'unchanged step')} hidden)"))
+
+
+def facts(plan: DeploymentPlan, whole: bool) -> Iterator[Line]:
+    """What holds for the whole deployment. A first plan lists no changes, so they are counted here."""
+    scripts = sorted({path for job in plan.manifest.jobs for path in job.files})
+    rows: list[tuple[str, Sequence[Part]]] = [*_tallies(plan)] if plan.action == "create" else []
+    for thing in plan.manifest.owned:
+        if thing.kind == "s3-checkpoints":
+            rows.append(("Progress", ["is kept in ", Span(thing.address, "cyan")]))
+    if scripts:
+        rows.append(("Scripts", [Span(", ".join(scripts), "cyan")]))
+    rows += (("Secret", words) for words in _secrets(plan.secrets))
+    if whole and (expected := _expected(plan.manifest.expect)):
+        rows.append(("Expects", [expected]))
+    rows.append(("Destroy", [_fate(plan)]))
+    return (Line(*words, lead=[bold(title.ljust(9))]) for title, words in rows)
+
+
+def resolution(use: SecretUse) -> Span:
+    return Span("resolves", "green") if use.resolves else Span("not set", "red")
+
+
+def _things(plan: DeploymentPlan) -> dict[str, list[Owned]]:
+    """By step, what it writes to now, with the fate that the plan gives each."""
+    planned = {(it.kind, it.address, it.step): it for it in plan.teardown}
+    things = defaultdict(list)
+    for it in plan.manifest.owned:
+        things[it.step].append(planned.get((it.kind, it.address, it.step), it))
+    return things
+
+
+def _job(job: JobSpec) -> Line:
+    where = [job.placement.address] if job.placement else []
+    traits = ["endless" if job.endless else "finite", *(placing(job) or ["local"]), *where]
+    return Line(bold(f"job {job.name}"), dim(f" ({', '.join(traits)})"))
+
+
+def _pieces(step: StepSpec, staged: Sequence[Stage], readers: Readers) -> list[list[Part]]:
+    """The stages and then the ports, each led by what joins it to the one before."""
+    pieces: list[list[Part]] = [[PIPE, *stage.words] for stage in staged]
+    if routes := "; ".join(_routes(step, readers)):
+        pieces.append([routes] if routes.startswith("->") else [PIPE, routes])
+    return [[part for part in pieces[0] if part is not PIPE], *pieces[1:]]
+
+
+def _routes(step: StepSpec, readers: Readers) -> Iterator[str]:
+    ports = dict(readers)
+    if onward := ports.pop(OUT_PORT, None):
+        yield f"-> {', '.join(onward)}"
+    if step.dispatch and step.dispatch.kind == "clone":
+        clones = [name for port in step.dispatch.options["ports"] for name in ports.pop(port, ())]
+        yield f"clone -> {', '.join(clones)}"
+    for port in [*(rules(step.dispatch) if step.dispatch else ()), ERRORS_PORT]:
+        if names := ports.pop(port, None):
+            yield f"{port} -> {', '.join(names)}"
+
+
+def _step(sign: Span, name: str, width: int, pieces: Sequence[list[Part]]) -> Iterator[Line]:
+    lead: list[Part] = ["  ", sign, name.ljust(width)]
+    below: list[Part] = ["  ", UNCHANGED, " " * width]
+    row: list[Part] = []
+    if len(name) >= width:
+        yield Line(lead=lead)
+        lead = below
+    for piece in pieces:
+        if row and len(str(Line(*row, " ", *piece, lead=lead))) > WIDTH:
+            yield Line(*row, lead=lead)
+            lead, row = below, []
+        row += [" ", *piece] if row else piece
+    yield Line(*row, lead=lead)
+
+
+def _tallies(plan: DeploymentPlan) -> Iterator[tuple[str, list[Part]]]:
+    for verb, title in (("create", "Adds"), ("update", "Changes"), ("delete", "Removes")):
+        if kinds := Counter(change.kind for change in plan.changes if change.verb == verb):
+            yield title, [", ".join(plural(count, NOUNS.get(kind, kind)) for kind, count in kinds.items())]
+
+
+def _secrets(uses: Sequence[SecretUse]) -> Iterator[list[Part]]:
+    by_name = defaultdict(list)
+    for use in uses:
+        by_name[use.name].append(use)
+    for name, same in by_name.items():
+        words: list[Part] = [resolution(same[0]), f"  {name}, for {some({use.step for use in same}, 3)}"]
+        if takers := sorted({use.handed_to for use in same if use.handed_to}):
+            words.append(Span(f"; handed to {' and to '.join(takers)}", "yellow"))
+        yield words
+
+
+def _expected(expect: Expect) -> str:
+    counts = {step: it.count if it.ids is None else len(it.ids) for step, it in expect.outputs.items()}
+    terms = [] if expect.inputs is None else [f"{expect.inputs:,} read"]
+    terms += (f"{count:,} to {step}" for step, count in counts.items() if count is not None)
+    if expect.dead_letters:
+        terms.append(f"at most {plural(expect.dead_letters, 'dead letter')}")
+    return ", ".join(terms)
+
+
+def _fate(plan: DeploymentPlan) -> str:
+    things, current = _things(plan), {(it.kind, it.address) for it in plan.manifest.owned}
+    steps = [name for name, step in plan.manifest.steps().items() if is_kept(step, things[name])]
+    kept = [f"the output of {some(steps)}"] if steps else []
+    # What a step wrote to before it was edited or removed is in no line of the flow.
+    kept += (
+        it.address
+        for it in plan.teardown
+        if (it.retain or it.shareable) and (it.kind, it.address) not in current
+    )
+    return f"will keep {'; '.join(kept)}" if kept else "will remove every output"
