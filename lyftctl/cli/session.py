@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import typer
 
+from lyftctl.model.invocation import VIA
 from lyftctl.views.lines import Line, Lines, bold
 from lyftctl.views.output import Output
 
@@ -30,6 +31,7 @@ class Session:
 
     @staticmethod
     def of(ctx: typer.Context) -> "Session":
+        VIA.set(ctx.command_path)
         return ctx.ensure_object(Session)
 
     def use_state(self, folder: str) -> None:

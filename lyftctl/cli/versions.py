@@ -123,7 +123,7 @@ def create(
     session.finish({"deployment": binding}, view.bound(binding))
 
 
-def history(ctx: typer.Context, name: options.NameOrOnly = None) -> None:
+def history(ctx: typer.Context, name: options.PastNameOrOnly = None) -> None:
     """Show the versions and variables that a deployment has run."""
     from lyftctl.control.lifecycle import versions
     from lyftctl.views import versions as view

@@ -157,4 +157,6 @@ def _fate(plan: DeploymentPlan) -> str:
         for it in plan.teardown
         if (it.retain or it.shareable) and (it.kind, it.address) not in current
     )
-    return f"will keep {'; '.join(kept)}" if kept else "will remove every output"
+    if kept:
+        return f"will keep {'; '.join(kept)}"
+    return "will remove every output" if plan.teardown else "has no output to remove"
