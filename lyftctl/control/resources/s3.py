@@ -1,66 +1,90 @@
 """The segments that a run has in a folder of an S3 bucket, as a store or as a durable edge."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from xxhash import xxh3_64_hexdigest
 
-from lyftctl.clients.s3 import Archived, Missing
-from lyftctl.control.resources.base import Inventory, Resource
+from lyftctl.clients.s3 import Archived, Entry, Missing
+from lyftctl.control.resources.base import Contents, Inventory
+from lyftctl.control.resources.s3_contents import alterations
+from lyftctl.control.resources.s3_objects import RunObjects, VersionsLeft
+from lyftctl.control.resources.s3_place import BucketPlace, is_torn_down
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.edge import SEGMENT, Cursor
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.engine.storage.s3_edge import LISTED, SUFFIX
-from lyftctl.engine.storage.s3_segments import FINAL, STAGED, BucketFolder, events_in, part
-from lyftctl.engine.storage.s3_signs import Tally, ahead, read_signs, sign_names, tallies, tally_key
-from lyftctl.engine.storage.s3_store import final_name, shown_tallies, split_by_commit
+from lyftctl.engine.storage.s3_segments import (
+    FINAL,
+    MARKER,
+    NAME,
+    STAGED,
+    BucketFolder,
+    events_in,
+    part,
+)
+from lyftctl.engine.storage.s3_signs import SIGN, Tally, ahead, read_signs, tallies, tally_key
+from lyftctl.engine.storage.s3_store import final_name, publish, ready_prefix, shown_tallies, split_by_commit
 from lyftctl.engine.storage.segments import STORED
-from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER
 from lyftctl.model.manifest import Manifest, Owned
+from lyftctl.model.results import Finding
 
 
 def _folder(site: Site, thing: Owned) -> BucketFolder:
     return BucketFolder(thing.options, site.run_id)
 
 
-class _Segments(Resource):
+class _Segments(BucketPlace):
     suffixes: ClassVar[tuple[str, ...]]
 
-    def conflict(self, site: Site, thing: Owned, ours: bool) -> str | None:
-        try:
-            sign_names(_folder(site, thing))  # a short listing, to see that the bucket answers
-        except LyftError as error:
-            return str(error)
-        return None
+    def damage(self, site: Site, thing: Owned) -> str | None:
+        return self.claim_of(site, thing).refusal()
 
-    def observe(self, site: Site, thing: Owned) -> list[str]:
-        return [f"{thing.address}/{name}" for name in self._names(_folder(site, thing))]
+    def objects(self, site: Site, thing: Owned) -> RunObjects:
+        def is_own(name: str) -> bool:
+            return bool(SIGN.fullmatch(name) or MARKER.fullmatch(name)) or _suffix(name) in self.suffixes
 
-    def remove(self, site: Site, thing: Owned) -> None:
         folder = _folder(site, thing)
-        folder.delete(self._names(folder))
+        # Staged ones first, or a segment that is published meanwhile could be in neither listing.
+        starts = [f".{site.run_id}-", f"{site.run_id}-"]
+        return RunObjects(
+            folder.bucket, thing.address, folder.key(""), starts, is_own, folder.claim, folder.probe
+        )
 
-    def release(self, site: Site, thing: Owned) -> None:
-        folder = _folder(site, thing)
-        folder.delete(sign_names(folder).values())
 
-    def _names(self, folder: BucketFolder) -> list[str]:
-        return [*folder.names(*self.suffixes), *sign_names(folder).values()]
+def _suffix(name: str) -> str | None:
+    """None unless it is a segment's name. Those of staged segments, and only those, start with a dot."""
+    match = NAME.fullmatch(name)
+    return match["suffix"] if match and name.startswith(".") == (match["suffix"] == STAGED) else None
+
+
+class S3Remains(_Segments):
+    """The old versions that could not be removed when an edge was retired."""
+
+    suffixes = (SUFFIX,)
 
 
 class S3Edge(_Segments):
     suffixes = (SUFFIX,)
 
     def remove(self, site: Site, thing: Owned) -> None:
-        """Its marks too, or the step's next edge would look for those segments."""
-        super().remove(site, thing)
+        try:
+            super().remove(site, thing)
+        except VersionsLeft:
+            self._forget(site, thing)
+            raise
+        self._forget(site, thing, self.claim_of(site, thing).mark)
+
+    def _forget(self, site: Site, thing: Owned, *more: tuple[str, str]) -> None:
+        """Clears its marks, or the step's next edge would look for those segments."""
         folder, saved = _folder(site, thing), site.progress.saved.get(thing.step, ())
         marks = [(thing.step, key) for key in saved if key.startswith((LISTED, SEGMENT))]
-        marks += [tally_key(folder, writer) for writer in tallies(folder, site.progress)]
-        if marks:
+        marks += [*more, *(tally_key(folder, writer) for writer in tallies(folder, site.progress))]
+        if not is_torn_down(site):
             with site.open_checkpoints() as checkpoints:
                 checkpoints.commit(Commit(dict.fromkeys(marks)))
 
@@ -112,6 +136,55 @@ class S3Store(_Segments):
         missing = _lacking(site, thing, found + archived)
         return Holding(events + events_in(archived), lines, faults, missing=missing)
 
+    def contents(self, site: Site, thing: Owned) -> Contents:
+        """A segment that a delete marker hides is still there, and destroy would take it."""
+        claim, objects = self.claim_of(site, thing), self.objects(site, thing)
+        claim.check()
+        found = list(objects.versions())
+        segments = _segments_among(objects, found)
+        by_name = {objects.name(it): it for it in sorted(segments, key=lambda it: it.size)}
+        return Contents(
+            events=events_in(split_by_commit(_folder(site, thing), site.progress, by_name)[0]),
+            committed=site.progress.count(DEPLOYMENT, STORED + thing.address),
+            size=sum(it.size for it in found if it.key != claim.key),
+            absent=claim.is_marked() and not found and not is_torn_down(site),
+        )
+
+    def alterations(self, site: Site, thing: Owned) -> list[str]:
+        objects = self.objects(site, thing)
+        return sorted(alterations(objects, _segments_among(objects, objects.versions())).values())
+
+    def release(self, site: Site, thing: Owned) -> None:
+        """Leaves the final objects alone. Staged ones hold their events a second time."""
+        if self.claim_of(site, thing).refusal():
+            return
+        folder = _folder(site, thing)
+        found = folder.segments(STAGED, FINAL)
+        for name in site.progress.marks(DEPLOYMENT, ready_prefix(folder), bool).keys() & found.keys():
+            publish(folder, found[name], found.get(final_name(name)))  # its job was killed first
+        self._bookkeeping(site, thing).remove()
+
+    def side_effects(self, site: Site, thing: Owned) -> list[Finding]:
+        """What `release` should have removed from a store that is kept."""
+        if not (thing.retain and is_torn_down(site)):
+            return []
+        left = self._bookkeeping(site, thing).describe(torn_down=True)
+        return [Finding(thing.kind, address, "residue", "it is no part of what is kept") for address in left]
+
+    def _bookkeeping(self, site: Site, thing: Owned) -> RunObjects:
+        """The signs and staged objects, but none that holds other bytes or the only copy of its events."""
+        objects = self.objects(site, thing)
+        segments = _segments_among(objects, objects.versions())
+        names = set(map(objects.name, segments))
+        ready = site.progress.marks(DEPLOYMENT, ready_prefix(_folder(site, thing)), bool)
+        spared = {name for name in ready if final_name(name) not in names}
+        spared.update(alterations(objects, (it for it in segments if it.key.endswith(STAGED))))
+        return replace(
+            objects,
+            starts=objects.starts[:1],
+            is_own=lambda name: objects.is_own(name) and name not in spared,
+        )
+
     def inventory(self, site: Site, thing: Owned) -> Inventory:
         folder = _folder(site, thing)
         parts = [(int(part(name, "tick")), events_in([name])) for name in _committed(site, folder)]
@@ -129,6 +202,10 @@ class S3Store(_Segments):
             commit.marks[tally_key(folder, writer)] = shown[writer]
             commit.counts[DEPLOYMENT, STORED + thing.address] += events
             commit.counts.update({(thing.step, DELIVERED): events, (thing.step, TAKEN_OVER): events})
+
+
+def _segments_among(objects: RunObjects, found: Iterable[Entry]) -> list[Entry]:
+    return [it for it in found if not it.marker and _suffix(objects.name(it))]
 
 
 def _shown(site: Site, folder: BucketFolder) -> dict[str, Tally]:

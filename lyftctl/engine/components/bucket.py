@@ -1,14 +1,15 @@
 """The options that name an S3 bucket, wherever one is used."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from lyftctl.clients import urls
 from lyftctl.clients.s3 import endpoint_of
 from lyftctl.engine.components.base import OptionPath
 from lyftctl.engine.components.options import Options, SecretReference, SecretText, fixed_text, in_words
+from lyftctl.engine.components.tls import ClientTls, require_https
 from lyftctl.engine.components.web import Url
 from lyftctl.model import secrets
 
@@ -52,6 +53,14 @@ class BucketOptions(Options):
     """The key, as `${secret|scope/name}`."""
     session_token: SecretReference | None = None
     """For a temporary key, as `${secret|scope/name}`."""
+    tls: ClientTls | None = None
+    """For a server with a private authority, or one that requires a client certificate."""
+
+    @model_validator(mode="after")
+    def _has_tls_only_with_https(self) -> Self:
+        if self.endpoint:
+            require_https(self.tls, self.endpoint)
+        return self
 
     def bucket_options(self) -> dict[str, Any]:
         """What clients.s3.Bucket takes."""

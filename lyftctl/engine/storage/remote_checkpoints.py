@@ -20,6 +20,7 @@ from lyftctl.model.errors import JobBlocked, JobFailed, LyftError
 from lyftctl.model.limits import MIB
 from lyftctl.model.text import size
 
+DATABASE = "checkpoints.db.z"
 LEASE = "lease:"
 """Followed by a job's name, the key of its Lease. A job that has none may not run."""
 LAST_COMMIT = "commit:"
@@ -52,7 +53,7 @@ def folder_of(options: Mapping[str, Any], run_id: str) -> str:
 
 
 def _key(options: Mapping[str, Any], run_id: str) -> str:
-    return f"{folder_of(options, run_id)}/checkpoints.db.z"
+    return f"{folder_of(options, run_id)}/{DATABASE}"
 
 
 def create(options: Mapping[str, Any], run_id: str) -> None:

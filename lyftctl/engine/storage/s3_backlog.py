@@ -36,7 +36,7 @@ def object_backlog(selection: ObjectSelection, progress: Progress, step: str) ->
         if entry.size and not mark.is_about(entry):
             backlog.due = True  # a job notes the new e-tag, so that later plans need not compare again
             try:
-                succession = _succession(selection.bucket, url, entry, mark)
+                succession = succession_of(selection.bucket, url, entry, mark)
             except Refused as error:
                 backlog.warnings.append(why_unreadable(url, error))
                 succession = Succession(unread_mark(entry), [])
@@ -54,7 +54,7 @@ def object_backlog(selection: ObjectSelection, progress: Progress, step: str) ->
     return backlog
 
 
-def _succession(bucket: Bucket, url: str, entry: Entry, mark: ObjectMark) -> Succession:
+def succession_of(bucket: Bucket, url: str, entry: Entry, mark: ObjectMark) -> Succession:
     steps = compare(bucket, entry, mark)
     while (url, entry, mark) not in _compared:
         try:

@@ -2,7 +2,7 @@
 
 import time
 
-from lyftctl.clients.s3 import Missing
+from lyftctl.clients.s3 import Entry, Missing
 from lyftctl.engine.pipeline.batch import Parcel
 from lyftctl.engine.storage import blocks
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit, Progress
@@ -12,7 +12,7 @@ from lyftctl.engine.storage.endpoints import JobContext, Taken
 from lyftctl.engine.storage.s3_content import ObjectContent
 from lyftctl.engine.storage.s3_segments import BucketFolder, BucketSink, part
 from lyftctl.engine.storage.s3_signs import Signer
-from lyftctl.engine.storage.signs import OlderState
+from lyftctl.engine.storage.signs import Claimed, OlderState
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.text import size
 
@@ -57,7 +57,7 @@ class S3EdgeSink(BucketSink):
             if found := self._own(self._folder.names(SUFFIX)):
                 self._checkpoints.confirm()
                 self._folder.delete(found - _listed(self._checkpoints, self._step).keys())
-        except OlderState:
+        except (OlderState, Claimed):
             raise
         except JobBlocked:
             pass  # no one reads them, so a server that is down need not hold up the apply that mends it
@@ -95,6 +95,8 @@ class S3EdgeSource(SegmentSource):
     def __init__(self, context: JobContext, step: str, folder: BucketFolder) -> None:
         self._folder, self._signer = folder, Signer(context, folder)
         self._signer.check()
+        self._opened: dict[str, Entry] = {}
+        """The version that was read of each segment that has yet to be deleted."""
         super().__init__(context, step, folder.address)
 
     def take(self, budget: int) -> Taken | None:
@@ -114,7 +116,7 @@ class S3EdgeSource(SegmentSource):
 
     def _open(self, name: str) -> Content:
         try:
-            data = self._folder.get(name)
+            data, self._opened[name] = self._folder.bucket.download(self._folder.key(name))
         except Missing:
             if name in self._folder.names(SUFFIX):  # this raises if it is the bucket that is missing
                 raise
@@ -122,7 +124,7 @@ class S3EdgeSource(SegmentSource):
         return ObjectContent(lambda start, length: data[start : start + length], len(data))
 
     def _delete(self, name: str) -> None:
-        self._folder.delete([name])
+        self._folder.bucket.discard(self._opened.pop(name, Entry(self._folder.key(name), 0, "")))
 
     def _forget(self, name: str) -> None:
         super()._forget(name)

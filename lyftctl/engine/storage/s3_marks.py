@@ -37,6 +37,10 @@ class ObjectMark(Struct, frozen=True, omit_defaults=True):
     """The one that reading began under, if that was another. Events' keys are made from it."""
     lost: bool = False
     """A gap has been recorded for its unread part."""
+    gaps: int = 0
+    """How many have been recorded for all its versions together."""
+    superseded: bool = False
+    """Bytes were read from an earlier version, which this one does not start with."""
     successor: "ObjectMark | None" = None
     """A later version that has been listed, but that reading has not moved on to."""
 

@@ -12,6 +12,7 @@ from lyftctl.clients.s3 import Bucket, Entry
 from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.endpoints import JobContext, Sink
+from lyftctl.engine.storage.s3_claims import Claim
 from lyftctl.model.manifest import JobSpec
 
 STAGED, FINAL = ".staged", ".jsonl"
@@ -20,6 +21,8 @@ NAME = re.compile(
     r"(?P<suffix>\.jsonl|\.staged|\.seg)"
 )
 """The writer is a hash of its job's name, so that replicas never clash, and each knows its own leftovers."""
+MARKER = re.compile(r"\.\w+-(claim|probe)\.staged")
+"""A run's claim, and a name that is never written. Programs that read a store pass over that ending."""
 
 
 def part(name: str, which: str) -> str:
@@ -47,9 +50,15 @@ class BucketFolder:
         """`options` are the bucket's, with a `prefix`."""
         self.bucket, self.address, self.run_id = Bucket(options), address_of(options), run_id
         self._prefix: str = options["prefix"]
+        self.claim, self.probe = (f".{run_id}-{it}{STAGED}" for it in ("claim", "probe"))
 
     def key(self, name: str) -> str:
         return f"{self._prefix}/{name}"
+
+    def check_claim(self, context: JobContext) -> None:
+        """Raises if the job belongs to a copy of the state, whose original holds the folder."""
+        if not context.bucket:  # on a cluster, the leases in the checkpoints admit one writer
+            Claim(context, self.bucket, self.key(self.claim), self.address).check()
 
     def segments(self, *suffixes: str) -> dict[str, Entry]:
         """This run's alone, by name. Other keys are not even listed, so they cost and break nothing."""

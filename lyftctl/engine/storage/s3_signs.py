@@ -71,8 +71,9 @@ class Signer:
         self.tally = self._signed = context.progress.mark(*self.key, Tally) or Tally()
 
     def check(self) -> None:
-        """Raises if the state is behind any job's sign. Call it before anything is counted."""
+        """Raises if the state is behind any job's sign, or a copy. Call it before anything is counted."""
         folder, context = self._folder, self._context
+        folder.check_claim(context)
         signs = read_signs(folder)
         # Other jobs may have committed and signed since this one read the checkpoint.
         if ahead(folder, context.progress, signs) and ahead(folder, context.checkpoints.read(), signs):

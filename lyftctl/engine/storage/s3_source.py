@@ -131,15 +131,16 @@ class ObjectSource(Source):
         """Moves the object's mark to its new version. Returns False if that takes a person's consent."""
         succession = yield from compare(self._bucket, entry, self._marks[url])
         self._record_gaps(url, succession.lost, "replaced")
+        old = self._marks[url]
         mark = succession.mark or (unread_mark(entry) if self._allowed.get(url) == entry.etag else None)
         if mark is None:
-            self._save(url, replace(self._marks[url], successor=unread_mark(entry)))
+            self._save(url, replace(old, successor=unread_mark(entry)))
             self._pass_over(
                 f"{url} was replaced, and is not known to start with what was read; "
                 f"to read it from its start, apply with {ALLOW_REPROCESS}"
             )
             return False
-        self._save(url, mark)
+        self._save(url, replace(mark, gaps=old.gaps, superseded=old.superseded or not succession.mark))
         if self._allowed.pop(url, None):
             self._changes.marks[self._step, REREAD + url] = None
         return True
@@ -171,7 +172,8 @@ class ObjectSource(Source):
             self._changes.dead.append(Failed(self._step, reason, origin, replayable=False, gap=True))
             self._changes.counts.update((self._step, counter) for counter in (READ, DEAD, GAPS))
         mark = self._marks[url]
-        self._save(url, replace(mark, lost=mark.lost or mark in versions, successor=None))
+        lost, gaps = mark.lost or mark in versions, mark.gaps + len(versions)
+        self._save(url, replace(mark, lost=lost, gaps=gaps, successor=None))
 
     def _origin(self, url: str, mark: ObjectMark) -> Origin:
         return Origin(self._step, url, xxh3_64_hexdigest(f"{url} {mark.first_etag or mark.etag}".encode()))

@@ -2,12 +2,21 @@
 
 from collections.abc import Mapping
 
-from lyftctl.clients.s3 import Entry
+from lyftctl.clients.s3 import Bucket, Entry
 from lyftctl.engine.pipeline.batch import Parcel
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit, Progress
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.endpoints import JobContext
-from lyftctl.engine.storage.s3_segments import FINAL, NAME, STAGED, BucketFolder, BucketSink, events_in, part
+from lyftctl.engine.storage.s3_segments import (
+    FINAL,
+    MARKER,
+    NAME,
+    STAGED,
+    BucketFolder,
+    BucketSink,
+    events_in,
+    part,
+)
 from lyftctl.engine.storage.s3_signs import SIGN, Signer, Tally, tallies
 from lyftctl.engine.storage.segments import STORED
 from lyftctl.engine.storage.signs import OlderState
@@ -15,9 +24,11 @@ from lyftctl.model.errors import JobBlocked
 
 
 def is_bookkeeping(key: str) -> bool:
-    """Whether it is a staged segment or a sign, which no input should read."""
+    """Whether it is a staged segment, a sign or a claim, which no input should read."""
     name = key.rpartition("/")[2]
-    return bool(SIGN.fullmatch(name) or (name.endswith(STAGED) and NAME.fullmatch(name)))
+    return bool(
+        SIGN.fullmatch(name) or MARKER.fullmatch(name) or (name.endswith(STAGED) and NAME.fullmatch(name))
+    )
 
 
 def final_name(staged: str) -> str:
@@ -65,6 +76,27 @@ def shown_tallies(
     }
 
 
+def publish(folder: BucketFolder, staged: Entry, final: Entry | None) -> None:
+    """The staged object is the only copy of its events until the final one is seen whole."""
+    if not (final and final.size == staged.size):
+        _copy(folder.bucket, staged, folder.key(final_name(staged.key.rpartition("/")[2])))
+    folder.bucket.discard(staged)
+
+
+def _copy(bucket: Bucket, staged: Entry, key: str) -> None:
+    try:
+        with crash_points("segment-publish"):
+            if bucket.copy(staged, key).strip('"') == staged.etag.strip('"'):
+                return
+        failure = JobBlocked(f"S3 answered that it had copied {staged.key}, but {key} is not there whole")
+    except JobBlocked as error:
+        failure = error
+    # An encrypted copy has an e-tag of its own, and another recovery may have got there first.
+    final = bucket.entry(key)
+    if not (final and final.size == staged.size):
+        raise failure
+
+
 class S3StoreSink(BucketSink):
     def __init__(self, context: JobContext, folder: BucketFolder, consumed: bool = False) -> None:
         """Segments show that a state is old, so only a store whose segments are `consumed` needs a sign."""
@@ -75,6 +107,8 @@ class S3StoreSink(BucketSink):
         """Their marks go with the next commit."""
         if consumed:
             self._signer.check()
+        else:
+            folder.check_claim(context)
         self._recover(context.progress)
         self._sign()
 
@@ -109,8 +143,7 @@ class S3StoreSink(BucketSink):
 
     def _upload(self, stem: str, data: bytes, commit: Commit) -> None:
         name = f".{stem}{STAGED}"
-        key = self._folder.key(name)
-        self._staged = Entry(key, len(data), self._folder.bucket.put(key, data))
+        self._staged = self._folder.bucket.upload(self._folder.key(name), data)
         commit.marks[DEPLOYMENT, self._prefix + name] = True
         commit.counts[DEPLOYMENT, STORED + self._folder.address] += self._events
         self._signer.count(commit, name)
@@ -127,26 +160,8 @@ class S3StoreSink(BucketSink):
             self._signer.sign(self._signer.tally)
 
     def _publish(self, staged: Entry, final: Entry | None = None) -> None:
-        """The staged object is the only copy of its events until the final one is seen whole."""
-        name = staged.key.rpartition("/")[2]
-        if not (final and final.size == staged.size):
-            self._copy(staged, self._folder.key(final_name(name)))
-        self._folder.delete([name])
-        self._published.append(name)
-
-    def _copy(self, staged: Entry, key: str) -> None:
-        bucket = self._folder.bucket
-        try:
-            with crash_points("segment-publish"):
-                if bucket.copy(staged, key).strip('"') == staged.etag.strip('"'):
-                    return
-            failure = JobBlocked(f"S3 answered that it had copied {staged.key}, but {key} is not there whole")
-        except JobBlocked as error:
-            failure = error
-        # An encrypted copy has an e-tag of its own, and another recovery may have got there first.
-        final = bucket.entry(key)
-        if not (final and final.size == staged.size):
-            raise failure
+        publish(self._folder, staged, final)
+        self._published.append(staged.key.rpartition("/")[2])
 
     def _forget_published(self, commit: Commit) -> None:
         commit.marks.update({(DEPLOYMENT, self._prefix + name): None for name in self._published})

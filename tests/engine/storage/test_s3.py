@@ -14,11 +14,13 @@ from lyftctl.engine.components.inputs.s3 import S3Input
 from lyftctl.engine.pipeline.batch import Parcel
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit, Progress
 from lyftctl.engine.storage.endpoints import JobContext
+from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.engine.storage.s3_edge import S3EdgeSink, S3EdgeSource
 from lyftctl.engine.storage.s3_segments import BucketFolder
 from lyftctl.engine.storage.s3_store import S3StoreSink
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import ComponentSpec, JobSpec, Manifest, Owned, StepSpec
+from tests.support.buckets import unclaimed
 from tests.support.cluster import SECRET_KEY, free_ports
 from tests.support.project import lines, numbered
 from tests.support.s3_front import error, forward, front
@@ -37,7 +39,9 @@ def top():
 def context(monkeypatch, tmp_path):
     monkeypatch.setenv("LYFTCTL_SECRET_S3_KEY", SECRET_KEY)
     with Checkpoints.in_memory() as checkpoints:
-        yield JobContext(tmp_path, None, "run", Progress(), JobSpec("job~1", []), checkpoints, print)
+        yield JobContext(
+            tmp_path, RunFolder(tmp_path), "run", Progress(), JobSpec("job~1", []), checkpoints, print
+        )
 
 
 def reading(s3, top):
@@ -78,7 +82,7 @@ def test_events_arrive_once_through_kills_and_destroy_removes_only_its_own(proje
     project.apply()
     assert delivered(s3, top) == IDS
     assert not list((crash / "armed").iterdir())
-    assert not [key for key in s3.keys(top) if key.endswith((".seg", ".staged"))]
+    assert not [key for key in unclaimed(s3.keys(top)) if key.endswith((".seg", ".staged"))]
     project.run("verify")
     s3.bucket.put(next(key for key in s3.keys(f"{top}/out") if key.endswith(".jsonl")), b"{}\n")
     assert "is not what was written" in project.run("verify", code=None).text
@@ -113,7 +117,7 @@ def test_a_copy_that_fails_behind_a_200_keeps_the_staged_object(project, s3, top
     project.write("in.jsonl", lines(*IDS))
     project.copy_flow(output={"s3": front(serve, s3, answer) | {"prefix": f"{top}/out"}})
     project.apply()
-    assert (answers, delivered(s3, top), len(s3.keys(top))) == ([], IDS, 1)
+    assert (answers, delivered(s3, top), len(unclaimed(s3.keys(top)))) == ([], IDS, 1)
 
 
 def test_foreign_keys_and_archived_segments_do_not_stop_verify_or_destroy(project, s3, top, serve):
@@ -130,7 +134,7 @@ def test_foreign_keys_and_archived_segments_do_not_stop_verify_or_destroy(projec
     for id in ("e1", "e2"):
         project.append("in.jsonl", lines(id))
         project.apply()
-    first, second = s3.keys(top)
+    first, second = unclaimed(s3.keys(top))
     archived.append(first)
     s3.bucket.put(second, lines("e9").encode())
     said = project.run("verify", code=3).text

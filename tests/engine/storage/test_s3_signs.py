@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.support.buckets import unclaimed
 from tests.support.project import files, lines, numbered
 
 pytestmark = pytest.mark.xdist_group("s3")
@@ -64,7 +65,7 @@ def test_missing_segments_are_red_until_someone_accepts_it(project, s3, top):
     assert "is missing 2 delivered events" in complaints(project)
     deliver(project, "e3", code=3)
     project.apply("--accept-missing")
-    s3.bucket.put(s3.keys(top)[0], b"")
+    s3.bucket.put(unclaimed(s3.keys(top))[0], b"")
     assert "is missing 1 delivered event" in complaints(project)
 
 
@@ -72,7 +73,7 @@ def test_a_segment_that_was_accepted_and_put_back_excuses_no_other(project, s3, 
     project.copy_flow(output={"s3": s3.options | {"prefix": top}})
     deliver(project, "e1")
     deliver(project, "e2")
-    first, second = sorted(s3.keys(top))
+    first, second = unclaimed(s3.keys(top))
     s3.bucket.delete([first])
     project.apply("--accept-missing")
     s3.bucket.put(first, lines("e1").encode())

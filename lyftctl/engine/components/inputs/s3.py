@@ -9,9 +9,11 @@ from lyftctl.engine.components.bucket import BucketOptions
 from lyftctl.engine.components.inputs.files import Encoding
 from lyftctl.engine.components.options import Size, fixed_text
 from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Site, Source
 from lyftctl.engine.storage.s3_backlog import object_backlog
-from lyftctl.engine.storage.s3_marks import object_marks
+from lyftctl.engine.storage.s3_marks import OBJECT, object_marks
+from lyftctl.engine.storage.s3_repeat import why_unrepeatable
 from lyftctl.engine.storage.s3_source import ObjectSelection, ObjectSource
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Origin
@@ -60,10 +62,16 @@ class S3Input(BucketOptions, Input):
         return self.json_
 
     def open(self, context: JobContext, step: str) -> Source:
-        template = Chunk(
-            step, Origin(step, "", ""), form="json" if self.json_ else "text", limit=self.max_line_bytes
-        )
-        return ObjectSource(context, self._objects(), template, self.encoding)
+        return ObjectSource(context, self._objects(), self._template(step), self.encoding)
+
+    def why_unrepeatable(self, site: Site, step: str) -> str | None:
+        try:
+            return why_unrepeatable(self._objects(), site.progress, self._template(step), self.encoding)
+        except LyftError as error:
+            return f"it cannot be looked at: {error}"
+
+    def receipts(self, progress: Progress, step: str) -> dict[str, bytes]:
+        return {key: mark for key, mark in progress.saved.get(step, {}).items() if key.startswith(OBJECT)}
 
     def backlog(self, site: Site, step: str) -> Backlog:
         try:
@@ -90,6 +98,11 @@ class S3Input(BucketOptions, Input):
                 yield Check(
                     f"input {step}", "failed", f"{url} was removed or replaced before it was read to its end"
                 )
+
+    def _template(self, step: str) -> Chunk:
+        return Chunk(
+            step, Origin(step, "", ""), form="json" if self.json_ else "text", limit=self.max_line_bytes
+        )
 
     def _objects(self) -> ObjectSelection:
         return ObjectSelection(Bucket(self.bucket_options()), self.object_names)

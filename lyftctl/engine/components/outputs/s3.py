@@ -14,7 +14,8 @@ class S3Output(BucketOptions, Output):
 
     An object gets such a name only once its events are committed, so other programs can pick them
     up. They should pass over names that end in `.staged`, and with `consumed` those that end in
-    `.sign`. Needs the `s3` extra.
+    `.sign`. On a bucket with versioning, destroy also removes old versions and delete markers, which
+    takes `s3:ListBucketVersions`, `s3:GetObjectVersion` and `s3:DeleteObjectVersion`. Needs the `s3` extra.
     """
 
     example = """

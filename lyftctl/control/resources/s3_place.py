@@ -1,0 +1,68 @@
+"""What stores, edges and checkpoints in S3 have in common: a claim, and objects that may have versions."""
+
+from abc import abstractmethod
+
+from lyftctl.control.resources.base import Resource
+from lyftctl.control.resources.s3_objects import RunObjects
+from lyftctl.engine.storage.checkpoints import Commit
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.engine.storage.s3_claims import Claim
+from lyftctl.model.errors import LyftError
+from lyftctl.model.manifest import Owned
+
+
+def is_torn_down(site: Site) -> bool:
+    return not site.run.path.exists()
+
+
+class BucketPlace(Resource):
+    @abstractmethod
+    def objects(self, site: Site, thing: Owned) -> RunObjects: ...
+
+    def claim_of(self, site: Site, thing: Owned) -> Claim:
+        objects = self.objects(site, thing)
+        return Claim(site, objects.bucket, objects.folder + objects.claim, thing.address)
+
+    def conflict(self, site: Site, thing: Owned, ours: bool) -> str | None:
+        claim = self.claim_of(site, thing)
+        try:
+            if why := claim.refusal(ours):
+                return why
+            # What a destroy kept has no claim any more, and what version 0.1.0 wrote never had one.
+            is_new = not (ours or claim.is_marked() or site.progress.counts)
+            if is_new and any(self.objects(site, thing).visible()):
+                return (
+                    f"{thing.address} already holds objects of the run {site.run_id}, so another state has "
+                    "applied this plan; make a plan for each state"
+                )
+        except LyftError as error:
+            return str(error)
+        return None
+
+    def warnings(self, site: Site, thing: Owned) -> list[str]:
+        try:
+            return self.objects(site, thing).warnings()
+        except LyftError as error:  # a place that the workflow no longer names must not stop a plan
+            return [str(error)]
+
+    def is_unclaimed(self, site: Site, thing: Owned) -> bool:
+        return not self.claim_of(site, thing).is_marked()
+
+    def claim(self, site: Site, thing: Owned, commit: Commit) -> None:
+        claim = self.claim_of(site, thing)
+        claim.make()
+        if not claim.is_marked():
+            commit.marks[claim.mark] = True
+
+    def observe(self, site: Site, thing: Owned) -> list[str]:
+        """Raises while another state holds the place: what is there is then neither gone nor ours."""
+        self.claim_of(site, thing).check()
+        return self.objects(site, thing).describe(is_torn_down(site))
+
+    def is_removable(self, site: Site, thing: Owned) -> bool:
+        """Even if nothing is to be seen, since only a removal may show that the bucket keeps versions."""
+        return not self.claim_of(site, thing).refusal()
+
+    def remove(self, site: Site, thing: Owned) -> None:
+        self.claim_of(site, thing).check()
+        self.objects(site, thing).remove()
