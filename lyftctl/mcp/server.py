@@ -7,8 +7,8 @@ from inspect import cleandoc
 from pathlib import Path
 from typing import Any
 
-from mcp.server.mcpserver import MCPServer
-from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.types import CallToolResult, InputRequiredResult, TextContent, Tool, ToolAnnotations
 from msgspec.structs import asdict
 
 from lyftctl import __version__
@@ -25,11 +25,35 @@ Write a workflow against `schema`, then `validate` and `preview` it. To deploy i
 the tools that change things. Every path must lie under the server's root folder."""
 
 
+class _StrictServer(MCPServer[Any]):
+    """The SDK drops an argument that a tool lacks, so `destroy` with `dry_run` would destroy."""
+
+    async def list_tools(self) -> list[Tool]:
+        return [
+            tool.model_copy(update={"input_schema": tool.input_schema | {"additionalProperties": False}})
+            for tool in await super().list_tools()
+        ]
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        for tool in await self.list_tools():
+            if tool.name == name and (problems := _unknown_arguments(tool, arguments)):
+                return _result({"ok": False, "errors": problems})
+        return await super().call_tool(name, arguments, context)
+
+
+def _unknown_arguments(tool: Tool, arguments: dict[str, Any]) -> list[Problem]:
+    known = tool.input_schema.get("properties", {})
+    hint = f"Nothing was done. It takes {', '.join(f'`{it}`' for it in known) or 'no arguments'}."
+    return [
+        Problem(f"`{tool.name}` has no argument `{it}`", hint=hint) for it in arguments if it not in known
+    ]
+
+
 def build(root: Path, state: Path, allow_write: bool) -> MCPServer[Any]:
     tools = Tools(Confinement(root, state))
-    server: MCPServer[Any] = MCPServer(
-        "lyftctl", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING"
-    )
+    server = _StrictServer("lyftctl", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
 
     def add(tool: Callable[..., Answer], *, outward: bool = False, **hints: bool) -> None:
         annotations = ToolAnnotations.model_validate({"open_world_hint": outward, **hints})
@@ -57,9 +81,9 @@ def _answering(tool: Callable[..., Answer]) -> Callable[..., CallToolResult]:
     @wraps(tool)
     def answer(**arguments: Any) -> CallToolResult:
         try:
-            return _result({"ok": True, **tool(**arguments)}, failed=False)
+            return _result({"ok": True, **tool(**arguments)})
         except Exception as error:
-            return _result({"ok": False, "errors": _problems(error)}, failed=True)
+            return _result({"ok": False, "errors": _problems(error)})
 
     return answer
 
@@ -74,7 +98,7 @@ def _problems(error: Exception) -> list[Problem]:
     return [Problem(type(error).__name__, hint=hint)]
 
 
-def _result(document: Answer, failed: bool) -> CallToolResult:
+def _result(document: Answer) -> CallToolResult:
     data = masked(json.loads(json.dumps({"version": JSON_VERSION, **document}, default=asdict)))
     content = TextContent(type="text", text=json.dumps(data))
-    return CallToolResult(content=[content], structured_content=data, is_error=failed)
+    return CallToolResult(content=[content], structured_content=data, is_error=not document["ok"])

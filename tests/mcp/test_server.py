@@ -32,6 +32,13 @@ class Assistant:
         assert result.is_error
         return result.content[0].text
 
+    async def failed(self, tool, **arguments):
+        """The document of a call that was carried out, and whose checks failed."""
+        result = await self.client.call_tool(tool, arguments)
+        assert result.is_error and result.structured_content["ok"] is False
+        assert "errors" not in result.structured_content
+        return result.structured_content
+
     async def hints(self):
         return {tool.name: tool.annotations for tool in (await self.client.list_tools()).tools}
 
@@ -118,6 +125,26 @@ async def test_apply_checks_paths_again_withholds_events_and_needs_consent_in_th
         await writer.call("destroy", digest=cleanup["digest"])
 
 
+@pytest.mark.anyio
+async def test_an_unknown_argument_does_nothing_and_a_failed_check_is_an_error(project):
+    project.write("in.jsonl", lines("e1"))
+    text = project.copy_flow(expect={"inputs": 2}).read_text()
+    async with connected(project, "--allow-write") as it:
+        tools = (await it.client.list_tools()).tools
+        assert {
+            tool.name for tool in tools if tool.input_schema["additionalProperties"] is False
+        } == READ | WRITE
+        for tool in tools:
+            assert "has no argument `force`" in await it.refused(tool.name, force=True)
+        assert (await it.failed("apply", digest=(await it.planned(text=text))["digest"]))["outcomes"]
+        digest = (await it.call("cleanup_preview", name="flow"))["digest"]
+        assert "has no argument `dry_run`" in await it.refused("destroy", digest=digest, dry_run=True)
+        assert project.ids() == ["e1"]
+        await it.call("destroy", digest=digest)
+        project.write("out/events.jsonl", lines("e1"))
+        assert (await it.failed("audit", name="flow"))["audits"]
+
+
 def test_without_the_sdk_it_says_how_to_install_it(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "mcp", None)
     assert main(["mcp"]) == 1
@@ -134,9 +161,9 @@ async def test_missing_output_is_accepted_only_by_a_plan_that_says_so(project):
         await it.call("apply", digest=(await it.call("plan", name="flow"))["digest"])
         copy.unlink()
         await it.call("verify")
-        assert not (await it.client.call_tool("verify", {"strict": True})).structured_content["ok"]
+        await it.failed("verify", strict=True)
         project.append("in.jsonl", lines("e2"))
         project.run("start", "--foreground")
         (project / "out/events.jsonl").unlink()
-        assert not (await it.client.call_tool("verify", {})).structured_content["ok"]
+        await it.failed("verify")
         await it.call("apply", digest=(await it.call("plan", name="flow", accept_missing=True))["digest"])
