@@ -6,6 +6,7 @@ Everything is keyed by step and never by job, so that steps can move between job
 import io
 import os
 import sqlite3
+import tempfile
 import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -155,9 +156,11 @@ class Checkpoints:
 
     @classmethod
     def blank(cls) -> bytes:
-        """The content of a new file."""
-        with cls.in_memory() as checkpoints:
-            return checkpoints._connection.serialize()
+        """The content of a new file. It is made on disk, since `serialize` is optional before SQLite 3.36."""
+        with tempfile.TemporaryDirectory() as folder:
+            with closing(sqlite3.connect(path := Path(folder, "blank.db"))) as connection:
+                connection.executescript(f"PRAGMA synchronous = OFF; {SCHEMA}")
+            return path.read_bytes()
 
     def __enter__(self) -> Self:
         return self
@@ -296,10 +299,20 @@ RESTORE = (
 )
 
 
+def require_serializing() -> None:
+    """Checkpoints in a bucket are held in memory, and pass to and from it as bytes."""
+    if not hasattr(sqlite3.Connection, "serialize"):
+        raise LyftError(
+            f"checkpoints in S3 need `serialize`, which this Python's SQLite {sqlite3.sqlite_version} lacks",
+            "Use a Python that was built with SQLite 3.36 or later.",
+        )
+
+
 def _add_counts(db: sqlite3.Connection, rows: Iterable[tuple[str, str, int]]) -> None:
-    db.executemany(
-        "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value", rows
-    )
+    # Before 3.35, SQLite must be told which conflict is meant.
+    upsert = """INSERT INTO counts VALUES (?, ?, ?)
+        ON CONFLICT (step, name) DO UPDATE SET value = value + excluded.value"""
+    db.executemany(upsert, rows)
 
 
 def _among(step: str | None, ids: Collection[int]) -> tuple[str, list[object]]:
