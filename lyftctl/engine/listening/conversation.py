@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import re
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ READ_BYTES = 64 * 1024
 RETRY = ("Retry-After", "1")
 EXTRA_HEADERS = {401: ("WWW-Authenticate", "Bearer"), 405: ("Allow", "POST"), 429: RETRY, 503: RETRY}
 COMPRESSED = {b"identity": False, b"gzip": True, b"x-gzip": True}
+SCHEME_AND_HOST = re.compile(rb"\Ahttps?://[^/?#]+", re.I)
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Conversation:
                 raise Refusal(401, "expected `Authorization: Bearer` with the token")
 
     def _check_request(self, request: h11.Request, headers: dict[bytes, bytes]) -> None:
-        if request.target.partition(b"?")[0] != self._rules.path.encode():
+        if _path(request.target) != self._rules.path.encode():
             raise Refusal(404, "no such path")
         if request.method != b"POST":
             raise Refusal(405, "expected POST")
@@ -151,6 +153,11 @@ class Conversation:
 
     def _send(self, *events: h11.Event) -> None:
         self._writer.write(b"".join(self._http.send(event) or b"" for event in events))
+
+
+def _path(target: bytes) -> bytes:
+    """A sender that is set up for a proxy gives the whole URL, which RFC 9112 has a server accept."""
+    return SCHEME_AND_HOST.sub(b"", target).partition(b"?")[0] or b"/"
 
 
 def _encoding(headers: dict[bytes, bytes]) -> bytes:

@@ -286,3 +286,16 @@ def test_a_job_that_cannot_deliver_answers_429(project, port, serve):
     assert post(port, lines("a")).status == 200
     project.wait_for("copy", "blocked")
     assert eventually(lambda: post(port, lines("b")).status == 429)
+
+
+def test_a_request_may_name_the_whole_url(job):
+    origin = f"127.0.0.1:{job.port}"
+    assert job.post("{}", path=f"http://{origin}").status == 200
+    job.start(path="/events")
+    targets = [
+        f"http://{origin}/events?a=b",
+        f"HTTP://{origin}/events",
+        f"http://{origin}/",
+        f"//{origin}/events",
+    ]
+    assert [job.post("{}", path=it).status for it in targets] == [200, 200, 404, 404]
