@@ -5,7 +5,7 @@ import os
 import socket
 import tarfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -74,9 +74,15 @@ class Daemon:
         with self._api() as api:
             return api.info()
 
-    def has_image(self, image: str) -> bool:
+    def image(self, reference: str) -> dict[str, Any] | None:
+        """What the daemon knows of the image with this name or id. None if it lacks it."""
         with _ignoring(NOT_FOUND), self._api() as api:
-            return bool(api.inspect_image(image))  # type: ignore[no-untyped-call]
+            return dict(api.inspect_image(reference))  # type: ignore[no-untyped-call]
+        return None
+
+    def has_network(self, name: str) -> bool:
+        with _ignoring(NOT_FOUND), self._api() as api:
+            return bool(api.inspect_network(name))
         return False
 
     def pull(self, image: str) -> None:
@@ -128,18 +134,29 @@ class Daemon:
 
     def labelled(self, labels: Mapping[str, str]) -> list[str]:
         """The names of the containers, running or not, that carry all of these."""
-        wanted = [f"{label}={value}" for label, value in labels.items()]
         with self._api() as api:
-            found = api.containers(all=True, filters={"label": wanted})
+            found = api.containers(all=True, filters=_carrying(labels))
         return sorted(it["Names"][0].lstrip("/") if it["Names"] else it["Id"] for it in found)
+
+    def volumes(self, labels: Mapping[str, str]) -> list[str]:
+        """The names of the volumes that carry all of these."""
+        with self._api() as api:
+            found = api.volumes(filters=_carrying(labels))
+        return sorted(it["Name"] for it in found["Volumes"] or ())
+
+    def remove_volume(self, name: str) -> None:
+        self._remove(lambda api: api.remove_volume(name))
 
     def remove(self, name: str) -> bool:
         """Kills it, and returns once it and its unnamed volumes are gone. False if it was not there."""
+        return self._remove(lambda api: api.remove_container(name, v=True, force=True))
+
+    def _remove(self, request: Callable[[Any], object]) -> bool:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             try:
                 with self._api() as api:
-                    api.remove_container(name, v=True, force=True)
+                    request(api)
                 return True
             except Rejected as error:
                 if error.status == NOT_FOUND:
@@ -147,6 +164,10 @@ class Daemon:
                 if error.status != CONFLICT or time.monotonic() > deadline:
                     raise
             time.sleep(0.05)  # someone else is removing it
+
+
+def _carrying(labels: Mapping[str, str]) -> dict[str, Any]:
+    return {"label": [f"{label}={value}" for label, value in labels.items()]}
 
 
 @contextmanager

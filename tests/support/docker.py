@@ -1,6 +1,9 @@
 """A real Docker engine of the tests' own, with a busybox image and no network."""
 
+import gzip
+import hashlib
 import io
+import json
 import os
 import shutil
 import subprocess
@@ -76,6 +79,34 @@ def _busybox_tree():
             link.type, link.linkname = tarfile.SYMTYPE, "busybox"
             tar.addfile(link)
     return archive.getvalue()
+
+
+class Registry:
+    """An answer for a Server, which gives one image under any name: busybox, with these settings."""
+
+    def __init__(self, **settings):
+        tree, self._blobs = _busybox_tree(), {}
+        layers = {"type": "layers", "diff_ids": [_digest(tree)]}
+        config = json.dumps({"os": "linux", "rootfs": layers, "config": settings}).encode()
+        self._manifest = {
+            "schemaVersion": 2,
+            "mediaType": "application/vnd.docker.distribution.manifest.v2+json",
+            "config": self._blob("container.image.v1+json", config),
+            "layers": [self._blob("image.rootfs.diff.tar.gzip", gzip.compress(tree, 1))],
+        }
+
+    def _blob(self, kind, data):
+        self._blobs[_digest(data)] = data
+        return {"mediaType": f"application/vnd.docker.{kind}", "size": len(data), "digest": _digest(data)}
+
+    def __call__(self, request):
+        if "/manifests/" in request.path:
+            return 200, self._manifest, {"Content-Type": self._manifest["mediaType"]}
+        return 200, self._blobs.get(request.path.rpartition("/")[2], b"")
+
+
+def _digest(data):
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
 def _unavailable(reason):

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from lyftctl.clients.docker import NOT_FOUND, Daemon, Rejected, Unreachable
 from lyftctl.engine.calls.container_config import container_config
 from lyftctl.engine.calls.container_reaper import reaper_for
+from lyftctl.engine.calls.remnants import pull_note
 from lyftctl.engine.calls.runner import Refused, Retryable
 from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.components.container import NETWORK_UNDER_EGRESS, ContainerOptions
@@ -38,39 +39,42 @@ class ContainerRunner:
         self._daemon = Daemon(str(options.daemon))
         # One thread, so that a removal always comes after the creation that a timeout gave up on.
         self._thread = ThreadPoolExecutor(1)
-        self._has_image = False
+        self._image: dict[str, Any] | None = None
         self._container: str | None = None
         """The one that may exist."""
 
     async def call(self, body: bytes, key: str, event: Event) -> bytes:
         if self._options.has_network() and self._context.egress is not None:
             raise JobBlocked(NETWORK_UNDER_EGRESS)
-        config = container_config(self._options, self._context, key)
         try:
             await self._remove()
-            await self._get_image()
+            image = self._image = self._image or await self._get_image()
+            config = container_config(self._options, self._context, key, image)
             return await self._in_new_container(config, body)
         except Unreachable as error:
             raise Refused(str(error)) from None
         except Rejected as error:
-            self._has_image = False
+            self._image = None
             raise JobBlocked(scrub(f"Docker cannot run {self._options.image}: {error}")) from None
 
     async def _ask(self, request: Callable[..., Answer], *arguments: Any) -> Answer:
         return await asyncio.wrap_future(self._thread.submit(request, *arguments))
 
-    async def _get_image(self) -> None:
+    async def _get_image(self) -> dict[str, Any]:
         """Outside the timeouts, which are sized for a call and not for a download."""
-        image = self._options.image
-        if not self._has_image and not await self._ask(self._daemon.has_image, image):
-            if self._options.pull == "never" or self._context.egress is not None:
-                raise JobBlocked(f"the Docker daemon lacks the image {image}; run `docker pull {image}`")
-            self._context.waiting(f"pulling the image {image}")
+        name = self._options.image
+        image = await self._ask(self._daemon.image, name)
+        if not image and self._options.may_pull(self._context.egress):
+            self._context.waiting(f"pulling the image {name}")
             try:
-                await self._ask(self._daemon.pull, image)
+                await self._ask(self._daemon.pull, name)
             finally:
                 self._context.waiting(None)
-        self._has_image = True
+            if image := await self._ask(self._daemon.image, name):
+                self._context.notes[pull_note(name, image["Id"])] = 1  # several slots may share one pull
+        if not image:
+            raise JobBlocked(f"the Docker daemon lacks the image {name}; run `docker pull {name}`")
+        return image
 
     async def _in_new_container(self, config: dict[str, Any], body: bytes) -> bytes:
         name = self._container = f"lyftctl-{self._context.step}-{uuid.uuid4().hex[:16]}"

@@ -1,5 +1,6 @@
 """A call's options, as the Docker Engine API spells them."""
 
+import posixpath
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +15,26 @@ LONGEST_KEY = 4096
 SCRATCH = "/tmp"
 
 
-def container_config(options: ContainerOptions, context: StepContext, key: str) -> dict[str, Any]:
+def container_config(
+    options: ContainerOptions, context: StepContext, key: str, image: dict[str, Any]
+) -> dict[str, Any]:
     """Holds the secrets' values, so it is made afresh for each call."""
     if "\0" in key or len(key) > LONGEST_KEY:  # Docker's refusal would look like a fault of the whole job
         raise EventError(f"the idempotency key has a NUL, or is longer than {LONGEST_KEY:,} characters")
     environment = {name: secrets.fill(value) for name, value in options.env.items()} | {KEY_VARIABLE: key}
     stdio = options.io.mode == "stdio"
+    labels = {RUN_LABEL: context.run_id, JOB_LABEL: context.job, STEP_LABEL: context.step}
     return {
         "Image": options.image,
         "Entrypoint": options.command or None,
         "Cmd": options.args or None,
         "Env": [f"{name}={value}" for name, value in environment.items()],
         "User": options.security.user or "",
-        "Labels": {RUN_LABEL: context.run_id, JOB_LABEL: context.job, STEP_LABEL: context.step},
+        "Labels": labels,
         "OpenStdin": stdio,
         "StdinOnce": stdio,
         "Healthcheck": {"Test": ["NONE"]},
-        "HostConfig": _limits(options) | _storage(options, context.base),
+        "HostConfig": _limits(options) | _storage(options, context.base, image, labels),
     }
 
 
@@ -48,7 +52,9 @@ def _limits(options: ContainerOptions) -> dict[str, Any]:
     }
 
 
-def _storage(options: ContainerOptions, base: Path) -> dict[str, Any]:
+def _storage(
+    options: ContainerOptions, base: Path, image: dict[str, Any], labels: dict[str, str]
+) -> dict[str, Any]:
     mounts: list[dict[str, Any]] = [
         {
             "Type": "bind",
@@ -61,8 +67,16 @@ def _storage(options: ContainerOptions, base: Path) -> dict[str, Any]:
         for mount in options.mounts
     ]
     # Unnamed volumes can be written under a read-only root, and go with the container.
-    mounts += ({"Type": "volume", "Target": folder} for folder in options.io.folders())
-    needs_scratch = options.security.read_only_root and all(it["Target"] != SCRATCH for it in mounts)
+    volumes, bound = set(options.io.folders()), {mount.target for mount in options.mounts}
+    needs_scratch = options.security.read_only_root and SCRATCH not in volumes | bound
+    # Docker would make the image's own volumes anyway, but with no label to find them by.
+    declared = {
+        posixpath.normpath(it) for it in (image["Config"] or {}).get("Volumes") or () if it.startswith("/")
+    }
+    volumes |= declared - bound - ({SCRATCH} if needs_scratch else set())
+    mounts += (
+        {"Type": "volume", "Target": it, "VolumeOptions": {"Labels": labels}} for it in sorted(volumes)
+    )
     return {
         "ReadonlyRootfs": options.security.read_only_root,
         "Mounts": mounts,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from lyftctl.clients import docker
+from lyftctl.clients.urls import Egress
 from lyftctl.engine.components.base import Preflight, StepContext
 from lyftctl.engine.components.options import (
     Duration,
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 CONTAINERS = "containers"
 """The kind of owned thing. Its address is the daemon's."""
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
+LEAST_MEMORY = 6 * MIB
+"""Docker refuses to make a container with less."""
 NO_NETWORK = "none"
 NETWORK_UNDER_EGRESS = "a container cannot be held to the `egress` list, so `security.network` must be `none`"
 
@@ -89,18 +92,31 @@ class Mount(Options):
     target: InnerPath
     """Where the container finds it."""
     read_only: bool = True
-    """With false, the container may change it."""
+    """With false, the container may change it, so audit lists it as kept."""
 
 
 class Resources(Options):
     """What one container may use."""
 
     memory: Size = Field(default=512 * MIB, json_schema_extra={"default": "512MiB"})
-    """With no swap on top, and counting what is in /tmp. A call that needs more fails."""
+    """With no swap on top, and counting what is in /tmp. A call that needs more fails. At least 6MiB."""
     cpus: Annotated[float, Field(ge=0.01, allow_inf_nan=False)] | None = None
-    """How many cores, such as 0.5. By default, all."""
+    """How many cores, such as 0.5, and no more than the host has. By default, all."""
     pids: Positive = 256
     """How many processes and threads."""
+
+    def problems(self, info: dict[str, Any]) -> Iterator[str]:
+        """Why a daemon that says this of itself would refuse these limits, or run without them."""
+        cgroups = {"memory": "MemoryLimit", "pids": "PidsLimit"} | (
+            {"cpus": "CpuCfsQuota"} if self.cpus else {}
+        )
+        for limit, feature in cgroups.items():
+            if not info.get(feature):
+                yield f"the Docker daemon cannot enforce `resources.{limit}`: no such cgroup"
+        if self.cpus and self.cpus > info["NCPU"]:
+            yield f"`resources.cpus` is {self.cpus:g}, but the Docker daemon's host has {info['NCPU']}"
+        if self.memory < LEAST_MEMORY:
+            yield f"`resources.memory` is {self.memory:,} bytes, but Docker needs at least 6MiB"
 
 
 class Security(Options):
@@ -140,7 +156,8 @@ class ContainerOptions(Options):
     security: Security = Security()
     """Its network, privileges and user."""
     pull: Literal["missing", "never"] = "missing"
-    """Whether the job fetches an image that the daemon lacks. Under an `egress` list it never does."""
+    """Whether the job fetches an image that the daemon lacks. Under an `egress` list it never does.
+    Destroy leaves a fetched image, and audit lists it as kept for as long as the daemon has it."""
     daemon: Fixed | None = None
     """A `unix://` address. By default `DOCKER_HOST` as it is at plan, else Docker's usual socket."""
 
@@ -169,6 +186,9 @@ class ContainerOptions(Options):
 
     def has_network(self) -> bool:
         return self.security.network != NO_NETWORK
+
+    def may_pull(self, egress: Egress) -> bool:
+        return self.pull == "missing" and egress is None
 
     def secret_uses(self) -> Iterator[tuple[str, str | None]]:
         for variable, value in self.env.items():
@@ -200,12 +220,12 @@ class ContainerOptions(Options):
         return found
 
     def _check_daemon(self, daemon: docker.Daemon, found: Preflight) -> None:
-        info = daemon.info()
-        # Docker would run the container all the same, without the limit.
-        for feature, limit in (("MemoryLimit", "memory"), ("PidsLimit", "pids")):
-            if not info.get(feature):
-                found.problems.append(f"the Docker daemon cannot enforce `resources.{limit}`: no such cgroup")
-        if daemon.has_image(self.image):
+        found.problems += self.resources.problems(daemon.info())
+        network = self.security.network
+        is_named = network not in (NO_NETWORK, "default") and not network.startswith("container:")
+        if is_named and not daemon.has_network(network):
+            found.problems.append(f"the Docker daemon has no network {network} for `security.network`")
+        if daemon.image(self.image):
             return
         if self.pull == "never":
             found.problems.append(f"the Docker daemon lacks the image {self.image}, and `pull` is `never`")

@@ -9,6 +9,7 @@ from enum import IntEnum
 
 from msgspec.structs import replace
 
+from lyftctl.engine.calls import remnants
 from lyftctl.engine.components.registry import components_of
 from lyftctl.engine.runtime import children
 from lyftctl.engine.runtime.committer import Committer, Signals
@@ -128,6 +129,7 @@ class Supervisor:
         try:
             require_address_space()
             with job_context(self._run, self._orders, self._token) as context:
+                remnants.record(context)
                 committer = Committer(context, self._signals, self._report, held_by, vitals)
                 finished = committer.run()
             self._report(Report("finished" if finished else "stopped", notes=committer.notes()))

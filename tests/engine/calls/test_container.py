@@ -12,7 +12,7 @@ from lyftctl.engine.calls.runner import Refused, Retryable
 from lyftctl.engine.components.base import StepContext
 from lyftctl.engine.components.container import ContainerOptions
 from lyftctl.model.errors import EventError, JobBlocked
-from tests.support.docker import IMAGE, docker_engine  # noqa: F401
+from tests.support.docker import IMAGE, Registry, docker_engine  # noqa: F401
 from tests.support.project import eventually, kill, lines
 
 pytestmark = pytest.mark.xdist_group("docker")
@@ -308,3 +308,31 @@ def test_a_daemon_that_is_down_fails_destroy_and_audit_until_it_is_back(project,
     assert "cannot be listed" in project.run("audit", "flow", code=3).text
     link.symlink_to("docker.sock")
     project.destroy("flow")
+
+
+def test_plan_refuses_limits_and_a_network_that_the_daemon_would(project, engine):
+    cores = engine.api.info()["NCPU"]
+    resources = {"cpus": cores + 0.5, "memory": "5MiB"}
+    flow(project, shell("cat", resources=resources, security={"network": "backend"}))
+    said = " ".join(project.run("plan", code=1).text.split())
+    assert f"host has {cores}" in said and "at least 6MiB" in said and "no network backend" in said
+    flow(project, shell("cat", resources={"cpus": cores, "memory": "6MiB"}, security={"network": "host"}))
+    project.run("plan")
+
+
+def test_volumes_that_outlive_their_container_are_found_and_removed(project, engine, serve):
+    image = f"{serve(Registry(Volumes={'/data/': {}, '/tmp': {}})).address}/model:1"
+    flow(project, shell(STUBBORN, image=image, pull="missing", io=ARTIFACT), timeout="10m")
+    project.apply("--detach")
+    [container] = eventually(engine.api.containers)
+    for process in project.processes():
+        process.suspend()
+    engine.api.remove_container(container, force=True)
+    project.kill_jobs()
+    assert len(engine.api.volumes()["Volumes"]) == 3
+    project.destroy("--discard-undelivered")
+    assert not engine.api.volumes()["Volumes"]
+    engine.api.remove_image(image)
+    volume = engine.api.create_volume(labels=container["Labels"])["Name"]
+    assert volume in project.run("audit", code=3).text
+    engine.api.remove_volume(volume)
