@@ -13,12 +13,19 @@ from lyftctl.control.workflow.cases import CaseFile
 from lyftctl.control.workflow.json_schema import components, definitions
 from lyftctl.control.workflow.schema import WorkflowFile
 from lyftctl.control.workflow.settings import Settings
+from lyftctl.engine.scripting.helpers import HELPERS
+from lyftctl.engine.scripting.syntax import library_functions
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
 NOTICE = "<!-- Written by scripts/reference.py: edit the source and run `make docs`. -->"
 PLURALS = {"dispatch": "dispatches"}
 WORDS = {"string": "text", "integer": "whole number", "boolean": "true or false", "object": "map"}
 IN_EVERY_ACTION = ("description", "condition")
+LUA_ONLY = {
+    "count": ("", "1, 2, 3 and so on, exactly, through restarts. It limits its job to one worker."),
+    "present": ("value, ...", 'Whether no argument is missing, null, `""`, `[]` or `{}`.'),
+}
+"""The arguments and meaning of each helper that is not a function in HELPERS."""
 
 
 def type_words(schema, defs):
@@ -98,6 +105,24 @@ def component(role, kind, model):
         ]
         yield fenced("", "\n".join(rows))
     yield options(model, IN_EVERY_ACTION if role == "action" else ())
+    if kind == "script":
+        yield from lua_helpers()
+
+
+def lua_helpers():
+    helpers = LUA_ONLY | {name: (arguments_of(it), inspect.getdoc(it)) for name, it in HELPERS.items()}
+    yield "### Lua helpers"
+    yield "Any expression or script may call these. An argument in brackets may be left out."
+    yield table(
+        ("Function", "Gives"), ((f"`{name}({it})`", text) for name, (it, text) in sorted(helpers.items()))
+    )
+    own = ", ".join(f"`{name}`" for name in sorted(library_functions() - set(helpers)))
+    yield f"Of Lua's own functions, these are there: {own}."
+
+
+def arguments_of(function):
+    parameters = inspect.signature(function).parameters.values()
+    return ", ".join(it.name if it.default is it.empty else f"[{it.name}]" for it in parameters)
 
 
 def commands(group, path):
@@ -136,7 +161,9 @@ def pages():
     found["settings"] = ["# Settings", inspect.getdoc(Settings), options(Settings)]
     found["tests"] = ["# Test file", inspect.getdoc(CaseFile), options(CaseFile)]
     group = build()
-    everywhere = "Every command takes `--state DIR` and `--json`."
+    everywhere = (
+        "Every command takes `--state DIR`, `--json` and `--verbose` (`-v`), which shows any plan in full."
+    )
     found["commands"] = ["# Commands", f"{everywhere} {group.epilog}", *commands(group, "lyftctl")]
     return {f"{name}.md": "\n\n".join(filter(None, [NOTICE, *parts])) + "\n" for name, parts in found.items()}
 

@@ -1,5 +1,6 @@
 """Runs each page's `sh` blocks in order, in a copy of the log router's folder."""
 
+import configparser
 import os
 import re
 import shlex
@@ -48,10 +49,17 @@ def test_the_commands_work_as_written(router, page):
 
 
 def test_every_link_leads_somewhere():
-    for page in PAGES:
+    for page in [*PAGES, *REPOSITORY.glob("docs/reference/*.md")]:
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / target if target else page).read_text()
             assert not anchor or re.search(rf"^#+ {anchor.replace('-', '[ -]')}$", text, re.I | re.M), (
                 page,
                 anchor,
             )
+
+
+def test_the_systemd_unit_asks_for_the_network_that_it_waits_for():
+    """`After` only orders units: without `Wants`, nothing would start the target."""
+    unit = configparser.ConfigParser(interpolation=None)
+    unit.read_string(*blocks(REPOSITORY / "docs/operations.md", "ini"))
+    assert unit["Unit"]["Wants"] == unit["Unit"]["After"] == "network-online.target"

@@ -1,3 +1,4 @@
+import re
 import textwrap
 
 import jsonschema
@@ -8,6 +9,7 @@ from lyftctl.control.lifecycle.plan import validate
 from lyftctl.control.lifecycle.testing import run_tests
 from lyftctl.control.workflow import Inputs
 from lyftctl.control.workflow.json_schema import components, option_docs, workflow_schema
+from lyftctl.engine.scripting.helpers import HELPERS
 from scripts import reference
 from tests.support.project import REPOSITORY, files
 
@@ -31,6 +33,14 @@ def test_the_schema_is_itself_valid(schema):
 def test_the_reference_is_not_stale():
     written = {path.name: path.read_text() for path in reference.FOLDER.iterdir()}
     assert written == reference.pages(), "run `make docs`"
+
+
+def test_the_link_to_the_helpers_leads_to_a_list_of_them_all():
+    guide = (REPOSITORY / "docs/workflows.md").read_text()
+    page, anchor = re.search(r"helpers are listed .*\(reference/(.+)#(.+)\)", guide).groups()
+    heading = rf"^#+ {anchor.replace('-', '[ -]')}$"
+    section = re.split(heading, reference.pages()[page], flags=re.I | re.M)[1].partition("\n## ")[0]
+    assert set(re.findall(r"^\| `(\w+)\(.*\)` \| \S", section, re.M)) == {*HELPERS, "count", "present"}
 
 
 @pytest.mark.parametrize(("role", "model"), COMPONENTS)
