@@ -11,13 +11,15 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC
 from email.utils import parsedate_to_datetime
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import httpx
 
 from lyftctl import __version__
 from lyftctl.clients import urls
+from lyftctl.clients.tls import Stored, context, explain
 from lyftctl.clients.urls import Egress
 from lyftctl.model import secrets
 from lyftctl.model.errors import JobBlocked
@@ -57,9 +59,7 @@ class Response:
     def retry_after(self) -> float | None:
         value = self.headers.get("retry-after", "").strip()
         with suppress(ValueError, OverflowError):
-            seconds = (
-                int(value) if value.isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
-            )
+            seconds = int(value) if value.isdigit() else _http_date(value) - time.time()
             return min(max(seconds, 0), LONGEST_RETRY_AFTER)
         return None
 
@@ -70,19 +70,21 @@ class Response:
         return f"answered {self.status}{redirect}" + (f": {text}" if text else "")
 
 
-@cache
-def _tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
+def _http_date(text: str) -> float:
+    """Every HTTP date is in UTC, though its asctime form names no zone."""
+    moment = parsedate_to_datetime(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 @lru_cache(maxsize=64)
 def _parse(url: str) -> tuple[httpx.URL, str]:
     """With its host and port."""
-    with suppress(httpx.InvalidURL, ValueError):
-        target = httpx.URL(url)
-        if target.scheme in ("http", "https") and target.host:
+    if not (fault := urls.fault(url)):
+        with suppress(httpx.InvalidURL, ValueError):
+            target = httpx.URL(url)
             return target, urls.host_and_port(str(target))
-    raise JobBlocked("once its secrets are filled in, the URL is not a valid http or https one")
+    cause = f": {fault}" if fault else ""
+    raise JobBlocked(f"once its secrets are filled in, the URL is not a valid http or https one{cause}")
 
 
 class Connection:
@@ -90,7 +92,10 @@ class Connection:
 
     def __init__(self, egress: Egress) -> None:
         self._egress = egress
-        self._transport = httpx.AsyncHTTPTransport(verify=_tls(), trust_env=False)
+        self._transport: httpx.AsyncHTTPTransport | None = None
+        self._context: ssl.SSLContext | None = None
+        self._answered = False
+        """Whether the server has ever answered, and so has accepted this context."""
 
     async def request(
         self,
@@ -101,12 +106,17 @@ class Connection:
         *,
         timeout: float,
         max_bytes: int,
+        tls: Stored = None,
     ) -> Response:
         """`url` and `headers` have been through `fill`. Raises JobBlocked where the set-up is at fault."""
         request = self._build(method, url, headers, body)
+        if tls and request.url.scheme != "https":
+            raise JobBlocked(urls.TLS_NEEDS_HTTPS)
+        transport = await self._transport_for(context(tls))
         try:
             async with asyncio.timeout(timeout):
-                reply = await self._transport.handle_async_request(request)
+                reply = await transport.handle_async_request(request)
+                self._answered = True
                 try:
                     return Response(reply.status_code, reply.headers, await _read(reply, max_bytes))
                 finally:
@@ -116,11 +126,29 @@ class Connection:
         except httpx.LocalProtocolError:  # its message would show the header's value
             raise JobBlocked("a header holds a character that HTTP does not allow") from None
         except (httpx.TransportError, OSError) as error:
-            kind = NotConnected if isinstance(error, httpx.ConnectError) else Unreachable
-            raise kind(secrets.scrub(f"cannot be reached: {str(error) or type(error).__name__}")) from None
+            raise self._failure(error, request.url) from None
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        if self._transport:
+            await self._transport.aclose()
+
+    async def _transport_for(self, wanted: ssl.SSLContext) -> httpx.AsyncHTTPTransport:
+        """A new one once a certificate has been renewed, since an open connection keeps the old."""
+        if self._transport is None or wanted is not self._context:
+            await self.close()
+            self._transport = httpx.AsyncHTTPTransport(verify=wanted, trust_env=False)
+            self._context, self._answered = wanted, False
+        return self._transport
+
+    def _failure(self, error: Exception, url: httpx.URL) -> Unreachable:
+        refusal = explain(error)
+        message = secrets.scrub(f"cannot be reached: {refusal or str(error) or type(error).__name__}")
+        if refusal or isinstance(error, httpx.ConnectError):
+            return NotConnected(message)
+        # In TLS 1.3 a client's certificate is judged after the handshake, and many servers just hang up.
+        if url.scheme == "https" and not self._answered:
+            message += " (if it requires a client certificate, check `tls.cert` and `tls.key`)"
+        return Unreachable(message)
 
     def _build(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None) -> httpx.Request:
         target, address = _parse(url)

@@ -1,12 +1,14 @@
 """URLs that may hold secret references, and the egress rule."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from urllib.parse import quote, urlsplit
 
 from lyftctl.model import secrets
 
 Egress = Sequence[str] | None
 """The exact `host:port` pairs that may be reached. None allows any."""
+TLS_NEEDS_HTTPS = "`tls` needs a URL that starts with https://"
 
 
 def is_secret(url: str) -> bool:
@@ -23,6 +25,22 @@ def fill(url: str) -> str:
     if is_secret(url):
         return secrets.fill(url)
     return secrets.REFERENCE.sub(lambda match: quote(secrets.fetch(match[1]), safe=""), url)
+
+
+def fault(url: str) -> str | None:
+    """Why no request could go to it. The answer quotes no part of the URL, which may be a secret."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return "the URL's host is not valid; only an IPv6 address goes in [ and ]"
+    if parts.scheme not in ("http", "https"):
+        return "expected a URL that starts with http:// or https://"
+    if not parts.hostname:
+        return "the URL names no host"
+    with suppress(ValueError):
+        if parts.port != 0:
+            return None
+    return "the URL's port must be a number from 1 to 65535"
 
 
 def host_and_port(url: str) -> str:

@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import time
 import tracemalloc
 from contextlib import suppress
 
@@ -80,3 +81,24 @@ def test_an_illegal_header_is_reported_without_its_value(serve):
 )
 def test_retry_after_is_seconds_or_a_date(value, seconds):
     assert Response(429, {"retry-after": value}, b"").retry_after == seconds
+
+
+@pytest.mark.parametrize(
+    "form", ["%a, %d %b %Y %H:%M:%S GMT", "%A, %d-%b-%y %H:%M:%S GMT", "%a %b %e %H:%M:%S %Y"]
+)
+@pytest.mark.parametrize("zone", ["EST5", "JST-9"])
+def test_each_form_of_date_in_retry_after_is_utc_in_any_zone(monkeypatch, form, zone):
+    now = 1772532000
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", zone)
+        patch.setattr(time, "time", lambda: now)
+        time.tzset()
+        seconds = Response(429, {"retry-after": time.strftime(form, time.gmtime(now + 90))}, b"").retry_after
+    time.tzset()
+    assert seconds == 90
+
+
+def test_a_bad_port_in_a_secret_url_is_named_but_not_shown():
+    with pytest.raises(JobBlocked, match="port must be a number") as caught:
+        asyncio.run(get("http://127.0.0.1:CANARY/"))
+    assert "CANARY" not in str(caught.value)

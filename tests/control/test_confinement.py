@@ -54,6 +54,7 @@ def container(**options):
         (container(mounts=[{"source": "lyftctl.yaml", "target": "/s", "read-only": False}]), "settings"),
         (container(security={"capabilities": ["CHOWN"]}), "loosen"),
         (container(security={"user": "0:0"}), "loosen"),
+        ({"actions": [{"call": {"http": {"url": "${secret|a/url}", "tls": {"ca": "/ca.pem"}}}}]}, OUTSIDE),
         (container(daemon="unix://own.sock"), "pick its daemon"),
         ({"path": "sub/f.yaml", "output": {"http-post": {"url": "https://a.example/"}}}, "egress"),
     ],

@@ -2,16 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote
 
-import httpx
-
 from lyftctl.clients import http, urls
+from lyftctl.control.resources.listing import Page, pages
 from lyftctl.engine.components.outputs.http_post import ID, HttpPost
-from lyftctl.model import event_json, fields
+from lyftctl.engine.components.tls import ClientTls
+from lyftctl.model import event_json, fields, secrets
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Event
 from lyftctl.model.limits import MIB
@@ -33,6 +32,9 @@ class Destination:
         self._output, self._run_id = HttpPost.model_validate(thing.options["output"]), run_id
         assert self._output.evidence
         self._evidence = self._output.evidence
+        event_field = self._evidence.event_field
+        self._event_of = fields.getter(event_field) if event_field else lambda item: item
+        self._run_of = fields.getter(str(self._output.run_field))
         self._runner = asyncio.Runner()
         self._connection = http.Connection(thing.options.get("egress"))
 
@@ -44,63 +46,80 @@ class Destination:
         self._runner.close()
 
     def objects(self) -> list[Object]:
-        """All pages, and only this run's, whatever the destination makes of the query."""
-        evidence, found = self._evidence, {}
-        for item in self._items():
-            event = fields.getter(evidence.event_field)(item) if evidence.event_field else item
-            if not isinstance(event, dict):
-                raise LyftError(f"a listed object has no event in `{evidence.event_field}`")
-            if fields.getter(str(self._output.run_field))(event) == self._run_id:
-                id = fields.getter(evidence.id_field)(item)
-                if type(id) not in (str, int) or id in ("", ".", ".."):
-                    raise LyftError(f"a listed object has no usable id in `{evidence.id_field}`")
-                found[id] = Object(str(id), event)
-            elif self._run_id in event_json.encode(item).decode() and not _has(event, self._output.run_field):
-                raise LyftError(f"a listed object names this run, but not in `{self._output.run_field}`")
-        return list(found.values())
+        """All pages, and only this run's, whatever the destination makes of the query.
+
+        Raises wherever the listing shows that it may have left some of them out.
+        """
+        listing, ours, theirs = self._evidence.list, {}, set()
+        id_of, marked = fields.getter(self._evidence.id_field), False
+        for page in pages(listing, lambda url: self._request("get", url)):
+            self._refuse_strays(page)
+            for item in page.items:
+                event = self._event(item)
+                marked = marked or self._run_of(event) is not fields.MISSING
+                if self._is_ours(item, event):
+                    found = Object(self._usable(id_of(item)), event)
+                    ours[found.id] = found
+                else:
+                    theirs.add(str(id_of(item)))
+        if theirs and not marked and self._run_id in listing.url:
+            raise LyftError(f"no object that is listed for this run has `{self._output.run_field}`")
+        if not theirs.isdisjoint(ours):  # to delete by it could take another run's object
+            raise LyftError(
+                f"this run's object and another have the same `{self._evidence.id_field}`; "
+                "`id-field` must name the destination's own id"
+            )
+        return list(ours.values())
 
     def delete(self, id: str) -> None:
-        written = self._evidence.delete.url
-        response = self._request("delete", written, urls.fill(written.replace(ID, quote(id, safe=""))))
+        url = urls.fill(self._evidence.delete.url.replace(ID, quote(id, safe="")))
+        response = self._request("delete", url)
         if not response.ok and response.status not in (404, 410):
             raise LyftError(f"the destination {response.summary()}")
 
-    def _items(self) -> Iterator[Event]:
-        listing, seen = self._evidence.list, set()
-        url: str | None = urls.fill(listing.url)
-        while url:
-            if url in seen:
-                raise LyftError("the listing's pages go round in a circle")
-            seen.add(url)
-            response = self._request("get", listing.url, url)
-            page = _parsed(response)
-            items = _field(page, listing.items) if listing.items else page
-            if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-                where = f" in `{listing.items}`" if listing.items else "; name its field in `items`"
-                raise LyftError(f"the listing holds no list of objects{where}")
-            yield from items
-            url = self._next_page(httpx.URL(url), page, response)
+    def _event(self, item: Event) -> Event:
+        event = self._event_of(item)
+        if not isinstance(event, dict):
+            raise LyftError(f"a listed object has no event in `{self._evidence.event_field}`")
+        return event
 
-    def _next_page(self, url: httpx.URL, page: Any, response: http.Response) -> str | None:
-        listing = self._evidence.list
-        link = httpx.Response(200, headers=response.headers).links.get("next", {}).get("url")
-        lead = _field(page, listing.next) if listing.next else link
-        if lead is None or lead == "" or lead is False:
-            return None
-        following = url.copy_set_param(listing.cursor, lead) if listing.cursor else url.join(str(lead))
-        if (following.scheme, following.netloc) != (url.scheme, url.netloc):
-            raise LyftError("the listing's next page is on another host, which is not given the credentials")
-        return str(following)
+    def _is_ours(self, item: Event, event: Event) -> bool:
+        run = self._run_of(event)
+        if run == self._run_id:
+            return True
+        # An object of another run may well mention this one, but not in its own mark.
+        mark = item if run is fields.MISSING or run is None else run
+        if self._run_id.lower().encode() in event_json.encode(mark).lower():
+            raise LyftError(f"a listed object names this run, but not as its `{self._output.run_field}`")
+        return False
 
-    def _request(self, method: str, written: str, url: str) -> http.Response:
-        output, headers = self._output, self._evidence.headers
-        if headers is None:
-            same = urls.host_and_port(urls.fill(output.url)) == urls.host_and_port(url)
-            headers = output.headers if same else {}
+    def _usable(self, id: Any) -> str:
+        if type(id) not in (str, int) or id in ("", ".", ".."):
+            raise LyftError(f"a listed object has no usable id in `{self._evidence.id_field}`")
+        return str(id)
+
+    def _refuse_strays(self, page: Page) -> None:
+        """An `items` that names the wrong list, such as one of warnings, would always find nothing."""
+        for name, value in page.other_fields() if not page.items else ():
+            for item in value if isinstance(value, list) else ():
+                event = isinstance(item, dict) and self._event_of(item)
+                has_id = event and fields.getter(self._evidence.id_field)(item) is not fields.MISSING
+                if has_id and isinstance(event, dict) and self._run_of(event) == self._run_id:
+                    raise LyftError(f"the listing holds this run's objects in `{name}`; set `items` to that")
+
+    def _request(self, method: str, url: str) -> http.Response:
+        output = self._output
+        headers, tls = self._credentials(url)
         for failures in range(1, ATTEMPTS + 1):
-            _, filled = http.fill(written, headers)
+            # A cache's copy of a listing could be older than the objects.
+            sent = {"cache-control": "no-cache"} | {it.lower(): secrets.fill(headers[it]) for it in headers}
             request = self._connection.request(
-                method, url, filled, timeout=output.timeout, max_bytes=PAGE_BYTES
+                method,
+                url,
+                sent,
+                timeout=output.timeout,
+                max_bytes=PAGE_BYTES,
+                tls=tls.stored() if tls else None,
             )
             try:
                 response = self._runner.run(request)
@@ -114,20 +133,10 @@ class Destination:
                 time.sleep(min(output.backoff.delay(failures, retry_after), LONGEST_WAIT))
         raise LyftError(f"the destination {fault}")
 
-
-def _has(event: Event, name: str | None) -> bool:
-    return fields.getter(str(name))(event) is not fields.MISSING
-
-
-def _field(page: Any, name: str) -> Any:
-    value = fields.getter(name)(page) if isinstance(page, dict) else None
-    return None if value is fields.MISSING else value
-
-
-def _parsed(response: http.Response) -> Any:
-    if not response.ok:
-        raise LyftError(f"the destination {response.summary()}")
-    try:
-        return event_json.decode(response.body)
-    except (ValueError, RecursionError):
-        raise LyftError("the listing is not JSON") from None
+    def _credentials(self, url: str) -> tuple[dict[str, str], ClientTls | None]:
+        """The output's own are lent only to its own host and port."""
+        output, headers, tls = self._output, self._evidence.headers, self._evidence.tls
+        lends = headers is None or (tls is None and output.tls is not None)
+        if lends and urls.host_and_port(urls.fill(output.url)) == urls.host_and_port(url):
+            return output.headers if headers is None else headers, tls or output.tls
+        return headers or {}, tls

@@ -1,14 +1,16 @@
 """The `http` block of a call. Apart from its runner, so that a plan does not import httpx."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from lyftctl.engine.calls.runner import Runner
-from lyftctl.engine.components.base import StepContext
+from lyftctl.engine.components.base import Preflight, StepContext
 from lyftctl.engine.components.options import Options, Whole
+from lyftctl.engine.components.tls import ClientTls, require_https
 from lyftctl.engine.components.web import Headers, Url
+from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model import secrets
 
 Status = Annotated[Whole, Field(ge=200, le=599)]
@@ -27,6 +29,8 @@ class HttpOptions(Options):
     """The event is the body, whatever the method."""
     headers: Headers = {}
     """They may hold `${secret|scope/name}`, and one that carries a credential must."""
+    tls: ClientTls | None = None
+    """For a private authority, or mutual TLS. The server's certificate is always checked."""
     expected_status: Annotated[list[Status], Field(min_length=1)] | None = None
     """The statuses that mean success. By default, any 2xx."""
     retry_on_status: list[Status] | None = None
@@ -35,10 +39,19 @@ class HttpOptions(Options):
     redact_headers: dict[str, bool] = {}
     """Headers whose values are masked in replies, errors and logs. Secrets are, even if not listed."""
 
+    @model_validator(mode="after")
+    def _tls_needs_https(self) -> Self:
+        require_https(self.tls, self.url)
+        return self
+
+    def preflight(self, site: Site) -> Preflight:
+        return Preflight(self.tls.problems() if self.tls else [])
+
     def runner(self, context: StepContext, timeout: float, max_bytes: int) -> Runner:
         from lyftctl.engine.calls.http_runner import HttpRunner
 
         return HttpRunner(self, context.egress, timeout, max_bytes)
 
     def secret_uses(self) -> Iterable[tuple[str, str | None]]:
-        return [(name, None) for name in secrets.references([self.url, self.headers])]
+        holders = [self.url, self.headers, self.tls and self.tls.stored()]
+        return [(name, None) for name in secrets.references(holders)]

@@ -24,6 +24,7 @@ class HttpRunner:
     def __init__(self, options: "HttpOptions", egress: urls.Egress, timeout: float, max_bytes: int) -> None:
         self._options, self._timeout, self._max_bytes = options, timeout, max_bytes
         self._connection = http.Connection(egress)
+        self._tls = options.tls.stored() if options.tls else None
         self._name = "the service" if urls.is_secret(options.url) else urls.host_and_port(options.url)
         self._expected = options.expected_status or range(200, 300)
         self._retried = RETRIED_BY_DEFAULT if options.retry_on_status is None else options.retry_on_status
@@ -39,7 +40,13 @@ class HttpRunner:
         headers |= _trace_context(event) | given
         try:
             response = await self._connection.request(
-                self._options.method, url, headers, body, timeout=self._timeout, max_bytes=self._max_bytes
+                self._options.method,
+                url,
+                headers,
+                body,
+                timeout=self._timeout,
+                max_bytes=self._max_bytes,
+                tls=self._tls,
             )
         except http.NotConnected as error:
             raise Refused(f"{self._name} {error}") from None

@@ -71,4 +71,4 @@ class ClientTls(Options):
 def require_https(tls: ClientTls | None, url: str) -> None:
     """For a validator. Beside a plain URL, the block would promise a protection that is not there."""
     if tls and not urls.is_secret(url) and not url.lower().startswith("https:"):
-        raise ValueError("`tls` needs a URL that starts with https://")
+        raise ValueError(urls.TLS_NEEDS_HTTPS)

@@ -27,13 +27,11 @@ def _checked_url(url: str) -> str:
     if urls.is_secret(url):
         return url
     plain = urls.without_secrets(url)
-    try:
-        parts = urlsplit(plain)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or not url.isprintable() or " " in url:
-        raise ValueError("expected a URL that starts with http:// or https://, with no spaces")
+    if fault := urls.fault(plain):
+        raise ValueError(fault)
+    if not url.isprintable() or " " in url:
+        raise ValueError("expected a URL with no spaces or control characters; write a space as %20")
+    parts = urlsplit(plain)
     if "SECRET" in parts.netloc.rpartition("@")[2]:
         raise ValueError("a secret may be the whole URL, but not a part of its host")
     if parts.password not in (None, "SECRET"):

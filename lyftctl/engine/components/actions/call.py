@@ -121,7 +121,7 @@ call:
         return [(("http", "url"), self.http.url)] if self.http else []
 
     def preflight(self, site: Site) -> Preflight:
-        return self.container.preflight(site) if self.container else Preflight()
+        return self._target().preflight(site)
 
     def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
         reason = "destroy and audit cannot reach the containers of a node"

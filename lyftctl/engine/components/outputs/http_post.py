@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 from lyftctl.clients import urls
 from lyftctl.engine.components.base import Batching, OptionPath, Output, Preflight, Sender, StepContext
 from lyftctl.engine.components.options import Duration, FieldName, Options, Positive, Size, Whole, duration
+from lyftctl.engine.components.tls import ClientTls, require_https
 from lyftctl.engine.components.web import Backoff, Headers, Url
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model import secrets
@@ -53,6 +54,14 @@ class Evidence(Options):
     """The field of a listed object that holds the event. By default the object is the event."""
     headers: Headers | None = None
     """For these requests. By default the output's own, if they go to the same host and port."""
+    tls: ClientTls | None = None
+    """For these requests. By default the output's own, if they go to the same host and port."""
+
+    @model_validator(mode="after")
+    def _tls_needs_https(self) -> Self:
+        require_https(self.tls, self.list.url)
+        require_https(self.tls, self.delete.url)
+        return self
 
 
 class Batch(Options):
@@ -77,7 +86,10 @@ class HttpPost(Output):
     latest one accepted, under a new key. If none was accepted since the job started, the event waits.
 
     A 2xx proves little. With `evidence`, `verify` queries the destination, `destroy` deletes this run's
-    objects, and `audit` lists them again. Without it they call the destination unproven.
+    objects, and `audit` lists them again. Without it, verify cannot query the destination, and audit lists
+    it as kept. A listing is refused if it shows that it is not whole: by a total that it falls short of,
+    a flag such as `has_more`, or a cursor that `next` does not name. So is one that shows this run's objects
+    in a place that `items` and `run-field` do not name.
     """
 
     example = """
@@ -98,6 +110,8 @@ class HttpPost(Output):
     """Where to post."""
     headers: Headers = {}
     """Sent with each request. A credential must be a secret."""
+    tls: ClientTls | None = None
+    """For a private authority, or mutual TLS. The server's certificate is always checked."""
     format: Literal["json-lines", "array"] = "json-lines"
     """How a batch is written."""
     batch: Batch = Batch()
@@ -120,6 +134,11 @@ class HttpPost(Output):
             raise ValueError("`evidence` needs `run-field`, to tell this run's objects from others")
         return self
 
+    @model_validator(mode="after")
+    def _tls_needs_https(self) -> Self:
+        require_https(self.tls, self.url)
+        return self
+
     def has_side_effects(self) -> bool:
         return True
 
@@ -136,7 +155,10 @@ class HttpPost(Output):
         unproven = (
             "the destination is unproven: without `evidence`, verify cannot query it, nor destroy clean it"
         )
-        return Preflight(warnings=[] if self.evidence else [unproven])
+        found = Preflight(self.tls.problems() if self.tls else [], [] if self.evidence else [unproven])
+        if self.evidence and self.evidence.tls:
+            found.problems += (f"in `evidence`, {problem}" for problem in self.evidence.tls.problems())
+        return found
 
     def owns(self, step: str) -> Iterable[Owned]:
         if self.evidence:

@@ -35,6 +35,7 @@ class Poster:
         self._options, self._context = options, context
         self._loop = asyncio.new_event_loop()
         self._connection = http.Connection(context.egress)
+        self._tls = options.tls.stored() if options.tls else None
         self._isolator = Isolator(self._attempt, self._look_ahead, self._report, options.backoff)
         self._held_by: str | None = None
         self._delivery: asyncio.Task[list[Failure | None]] | None = None
@@ -113,7 +114,7 @@ class Poster:
         body = b"[" + b",".join(lines) + b"]" if options.format == "array" else b"\n".join([*lines, b""])
         try:
             return await self._connection.request(
-                "post", url, headers, body, timeout=options.timeout, max_bytes=MIB
+                "post", url, headers, body, timeout=options.timeout, max_bytes=MIB, tls=self._tls
             )
         except http.BadReply as error:  # only the status matters here
             return http.Response(error.status, {}, b"")

@@ -105,6 +105,12 @@ def test_a_misspelt_option_gets_its_line_and_a_suggestion(bench):
         ("http: {url: 'http://service.example/${id}'}", "event fields are not"),
         ("http: {url: 'http://service.example/{{ event.id }}'}", "only in `idempotency-key`"),
         ("http: {url: 'ftp://service.example/'}", "http:// or https://"),
+        ("http: {url: 'http://service.example:0/'}", "port must be a number from 1 to 65535"),
+        ("http: {url: 'http://service.example:65536/'}", "port must be a number from 1 to 65535"),
+        ("http: {url: 'http://service.example:web/'}", "port must be a number from 1 to 65535"),
+        ("http: {url: 'http:///path'}", "names no host"),
+        ("http: {url: 'http://service.example/a b'}", "no spaces"),
+        ("http: {url: 'http://service.example/', tls: {ca: /ca.pem}}", "`tls` needs a URL that starts"),
     ],
 )
 def test_unsafe_or_senseless_options_fail_at_validate(bench, options, message):
