@@ -5,7 +5,7 @@ import re
 import httpx
 
 PARAMETER = re.compile(r'\s*;\s*([^\s;,="]*)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^;,"<]*)))?')
-LINK = re.compile(rf"[\s,]*<([^>]*)>((?:{PARAMETER.pattern})*+)\s*(?:,[\s,]*|\Z)")
+LINK = re.compile(rf"[\s,]*<([^>]*)>((?>(?:{PARAMETER.pattern})*))\s*(?:,[\s,]*|\Z)")
 
 
 def targets(header: str, relation: str, page: httpx.URL) -> list[httpx.URL]:

@@ -18,6 +18,8 @@ from lyftctl.model.ledger import Event
 TOTAL = re.compile(r"x?(total(count|items|results|elements|records)?|count)")
 MORE = re.compile(r"x?(has)?(more|next(page)?)|(is)?truncated")
 CURSOR = re.compile(r"x?(next(page)?(cursor|token|url|link|marker|offset)?|continuation(token)?)")
+PAGING = re.compile(r"|(response)?meta(data)?|pagination|paging|page(info)?|links")
+"""The maps in which such a field speaks of the listing, and not of a quota or of shards."""
 DEEPEST_FIELD = 3
 
 
@@ -27,6 +29,7 @@ class Page:
     response: Response
     body: Any
     items: list[Event]
+    items_field: str | None
 
     def field(self, name: str) -> Any:
         return fields.getter(name)(self.body) if isinstance(self.body, dict) else fields.MISSING
@@ -37,11 +40,14 @@ class Page:
 
     def signs(self, kind: re.Pattern[str]) -> dict[str, Any]:
         """The fields and headers that have such a name."""
-        return {
-            name: value
-            for name, value in (*self.other_fields(), *self.response.headers.items())
-            if kind.fullmatch(re.sub("[^a-z]", "", name.rpartition(".")[2].lower()))
-        }
+        beside_items = (self.items_field or "").rpartition(".")[0]
+        found = {}
+        for name, value in (*self.other_fields(), *self.response.headers.items()):
+            parent, _, own = name.rpartition(".")
+            is_of_listing = parent == beside_items or PAGING.fullmatch(_letters(parent.rpartition(".")[2]))
+            if is_of_listing and kind.fullmatch(_letters(own)):
+                found[name] = value
+        return found
 
 
 def pages(listing: Listing, get: Callable[[str], Response]) -> Iterator[Page]:
@@ -74,7 +80,7 @@ def _page(listing: Listing, url: str, response: Response) -> Page:
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         where = f" in `{listing.items}`" if listing.items else "; name its field in `items`"
         raise LyftError(f"the listing holds no list of objects{where}")
-    return Page(httpx.URL(url), response, body, items)
+    return Page(httpx.URL(url), response, body, items, listing.items)
 
 
 def _following(listing: Listing, page: Page) -> httpx.URL | None:
@@ -124,3 +130,7 @@ def _fields(value: Any, prefix: str = "", depth: int = 1) -> Iterator[tuple[str,
     for key, item in value.items() if isinstance(value, dict) and depth <= DEEPEST_FIELD else ():
         yield prefix + key, item
         yield from _fields(item, f"{prefix}{key}.", depth + 1)
+
+
+def _letters(name: str) -> str:
+    return re.sub("[^a-z]", "", name.lower())
