@@ -3,8 +3,11 @@
 from msgspec import Struct
 
 from lyftctl.model.journal import Operation
-from lyftctl.model.manifest import Manifest
+from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.results import Audit, Check
+
+ACCEPTED = "accepted as missing"
+"""In the detail of a check that passed only because a person accepted a loss."""
 
 
 class Report(Struct, frozen=True):
@@ -14,7 +17,9 @@ class Report(Struct, frozen=True):
     made: str
     manifest: Manifest
     counts: dict[str, dict[str, int]] | None
-    """Each step's counters. None if destroy could not keep them."""
+    """Each step's counters. None if they could not be read."""
     checks: list[Check]
     journal: list[Operation]
     audit: Audit
+    owned: list[Owned]
+    """What it made, so that a finding can be shown at its step."""

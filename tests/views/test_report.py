@@ -100,7 +100,7 @@ def test_destroy_goes_on_when_it_cannot_verify(project, monkeypatch):
     monkeypatch.chdir(project.root)
     assert apply(project / "state", plan_destroy(project / "state", None)).outcomes[0].ok
     page = report(project)
-    assert "destroy could not take it" in page and "2 delivered" in page
+    assert "destroy could not take it" in page and "2 sent" in page
 
 
 def test_destroy_does_not_read_large_outputs_back(project, monkeypatch):
@@ -113,7 +113,7 @@ def test_destroy_does_not_read_large_outputs_back(project, monkeypatch):
 
     assert outcomes()["output copy"] == "failed"
     monkeypatch.setattr(last_look, "MOST_BYTES", 10)
-    assert outcomes().items() >= {"output copy": "unchecked", "expect copy": "passed"}.items()
+    assert outcomes().items() >= {"output copy": "unchecked", "expect copy": "unchecked"}.items()
 
 
 def test_an_arrow_that_skips_a_column_goes_around_the_step_there():

@@ -82,6 +82,11 @@ class Evidence:
         return max(0, self.delivered - self.held - elsewhere) if self.open_ended else 0
 
     @property
+    def unseen(self) -> int:
+        """Those of `total` that were not read back, and whose loss no one has accepted."""
+        return self.unproven + (self.rotated_away + self.vanished - self.accepted if self.holdings else 0)
+
+    @property
     def total(self) -> int:
         found = self.unproven + (self.held + self.rotated_away + self.vanished if self.holdings else 0)
         return self.discarded + (found if self.exact else min(found, self.delivered))
@@ -146,13 +151,14 @@ def id_checks(site: Site, manifest: Manifest, outputs: Mapping[str, Evidence]) -
         if wanted is not None and not evidence.complete:
             faults = [f"{evidence.total:,} events for {len(wanted):,} ids"] * (evidence.total != len(wanted))
             yield Check(f"ids in {step}", "failed" if faults else "unchecked", "".join(faults) or UNREADABLE)
-        elif evidence.readable:
+        elif evidence.readable and (wanted is not None or evidence.held or not evidence.lost):
+            # An output that has lost everything would pass for having no repeats.
             yield _ids_check(step, evidence, wanted)
     if expect.partition:
         yield _partition(site, manifest, {step: outputs[step] for step in expect.partition})
 
 
-UNREADABLE = "the count is right, but not all of its events can be read back"
+UNREADABLE = "by the ledger the count is right, but not all of its events can be read back"
 
 
 def _ids_check(step: str, evidence: Evidence, wanted: list[str] | None) -> Check:

@@ -14,6 +14,7 @@ from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.ledger import DELIVERED, DISCARDED, ROTATED_AWAY, TAKEN_OVER, VANISHED, taken_over
 from lyftctl.model.manifest import EDGE_KINDS, Expect, Owned
 from lyftctl.model.plan import Deployment
+from lyftctl.model.report import ACCEPTED
 from lyftctl.model.results import Check
 from lyftctl.model.text import plural
 
@@ -21,7 +22,9 @@ from lyftctl.model.text import plural
 def state_checks(site: Site, found: list[Discrepancy]) -> Iterator[Check]:
     for it in found:
         if it.beyond is not None or it.thing.kind in EDGE_KINDS:
-            yield Check("edge" if it.beyond is None else "state", "failed", "; ".join(it.faults()))
+            yield Check(
+                f"edge to {it.thing.step}" if it.beyond is None else "state", "failed", "; ".join(it.faults())
+            )
     if restores.is_in_doubt(site):
         why = (
             "it was restored or copied, so it lacks any events that were acknowledged after the copy was "
@@ -106,5 +109,5 @@ def _contents(site: Site, step: str, evidence: Evidence) -> Check:
     held = f"holds {plural(evidence.held, 'event')}, {'as written' if evidence.exact else 'at least once'}"
     if others := sum(holding.others for holding in evidence.holdings):
         held += f", and {plural(others, 'more line')} that may be repeats or another writer's"
-    rest = f"; {evidence.accepted:,} more were accepted as missing" if evidence.accepted else ""
+    rest = f"; {evidence.accepted:,} more were {ACCEPTED}" if evidence.accepted else ""
     return check(f"output {step}", faults, held + rest)

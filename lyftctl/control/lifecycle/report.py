@@ -10,9 +10,9 @@ from lyftctl.control.lifecycle.verify import verification_of
 from lyftctl.control.statedb import State
 from lyftctl.control.workflow import Inputs, load
 from lyftctl.engine.storage.disk import write_atomically
-from lyftctl.model.errors import LyftError
+from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Manifest
-from lyftctl.model.plan import LastLook
+from lyftctl.model.plan import Deployment, LastLook
 from lyftctl.model.report import Report
 from lyftctl.model.results import Check
 from lyftctl.model.text import now
@@ -33,8 +33,7 @@ def report(folder: Path, name: str | None) -> Report:
         look = record.last_look or NOTHING_KEPT
         checks, counts = [Check(*it) for it in look.checks], look.counts
     else:
-        checks = verification_of(state, record).checks
-        counts = {step: dict(it) for step, it in site_of(state, record).progress.counts.items()}
+        checks, counts = _look_now(state, record)
     return Report(
         name=record.name,
         run_id=record.run_id,
@@ -45,7 +44,17 @@ def report(folder: Path, name: str | None) -> Report:
         checks=checks,
         journal=state.operations(record.name),
         audit=audit_of(state, record),
+        owned=record.owned,
     )
+
+
+def _look_now(state: State, record: Deployment) -> tuple[list[Check], dict[str, dict[str, int]] | None]:
+    """A deployment that cannot be verified is one that most needs a report."""
+    try:
+        checks = verification_of(state, record).checks
+        return checks, {step: dict(it) for step, it in site_of(state, record).progress.counts.items()}
+    except LyftError as error:
+        return [Check("verification", "failed", describe(error))], None
 
 
 def save(page: str, path: Path) -> None:

@@ -19,6 +19,7 @@ from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.ledger import Ledger, in_edge, in_outbox, open_gaps
 from lyftctl.model.manifest import Expect, JobSpec, Manifest
 from lyftctl.model.plan import Deployment
+from lyftctl.model.report import ACCEPTED
 from lyftctl.model.results import DEAD_LETTERS_CHECK, Check, JobStatus, Verification
 from lyftctl.model.text import plural, size, some
 
@@ -76,7 +77,9 @@ def _balance(ledger: Ledger) -> Check:
         f" + {ledger.dropped:,} dropped + {ledger.dead_letters:,} dead-lettered + {ledger.pending:,} pending"
     )
     return check(
-        "ledger", [f"{ledger.unexplained:,} unexplained in: {sums}"] * bool(ledger.unexplained), sums
+        "ledger",
+        [f"{ledger.unexplained:,} unexplained in: {sums}"] * bool(ledger.unexplained),
+        f"counted {sums}",
     )
 
 
@@ -128,9 +131,18 @@ def _dead_letters(site: Site, record: Deployment, ledger: Ledger) -> Check:
 
 
 def _counts(ledger: Ledger, outputs: Mapping[str, Evidence], expect: Expect) -> Iterator[Check]:
-    wanted = [("inputs", ledger.read, expect.inputs)]
-    wanted += [(step, outputs[step].total, it.count) for step, it in expect.outputs.items()]
-    for name, found, count in wanted:
-        if count is not None:
-            faults = [f"{plural(found, 'event')}, but {count:,} expected"] * (found != count)
-            yield check(f"expect {name}", faults, plural(found, "event"))
+    if expect.inputs is not None:
+        yield _count("inputs", ledger.read, expect.inputs)
+    for step, wanted in expect.outputs.items():
+        if wanted.count is not None:
+            evidence = outputs[step]
+            yield _count(step, evidence.total, wanted.count, evidence.unseen, evidence.accepted)
+
+
+def _count(name: str, found: int, wanted: int, unseen: int = 0, accepted: int = 0) -> Check:
+    title, events = f"expect {name}", plural(found, "event")
+    if found != wanted:
+        return Check(title, "failed", f"{events}, but {wanted:,} expected")
+    if unseen:
+        return Check(title, "unchecked", f"{events} by the ledger, {unseen:,} of them not read back")
+    return Check(title, "passed", f"{events}, {accepted:,} of them {ACCEPTED}" if accepted else events)

@@ -1,35 +1,51 @@
-"""The graph as SVG, with each port's count on its arrows."""
+"""The graph as SVG, with each port's count on its arrows, and a mark wherever something is amiss."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
-from lyftctl.model.ledger import DEAD, DELIVERED, DISCARDED, DROPPED, PORT, READ, Counts, pending
+from lyftctl.model.ledger import DELIVERED, DISCARDED, DROPPED, PORT, READ, Counts, Ledger, pending
 from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, JobSpec, Manifest, StepSpec
 from lyftctl.views.diagram import Arrow, drawn_jobs, parts, placing
 from lyftctl.views.lines import literal, visible
+from lyftctl.views.report.concerns import Concern, Spot
 from lyftctl.views.report.layout import Cell, Layout, lay_out
 from lyftctl.views.report.markup import tag
 
 WIDTH, HEIGHT, GAP, ROW = 164, 72, 132, 104
 PADDING, HEADING, LABEL_HEIGHT, LETTER = 14, 34, 22, 6.7
+MARK_HEIGHT = 18
 SMALLEST_SCALE = 0.75
 """A graph that would have to shrink further scrolls."""
 
 
-def drawing(manifest: Manifest, counts: Counts | None) -> Element:
+def drawing(
+    manifest: Manifest, counts: Counts | None, concerns: Sequence[Concern], confirmed: Collection[str]
+) -> Element:
+    """`concerns` has the worst first. `confirmed` names the steps whose outputs held everything."""
+    at: dict[Spot, list[Concern]] = defaultdict(list)
+    for concern in concerns:
+        for spot in concern.spots:
+            at[spot].append(concern)
     layout = lay_out(manifest)
     cells = [*layout.steps.values(), *(cell for route in layout.routes.values() for cell in route)]
     heights = _label_heights(layout)
     width = max(map(_x, cells)) + WIDTH + PADDING + 1
-    height = max([max(map(_y, cells)) + HEIGHT, *heights.values()]) + PADDING + 1
+    height = max([max(map(_y, cells)) + HEIGHT, *heights.values()]) + PADDING + MARK_HEIGHT
     steps = manifest.steps()
     return tag(
         "svg",
         tag("title", f"The steps of {manifest.workflow}"),
-        *(_job(job, layout) for job in drawn_jobs(manifest)),
-        *(_arrow(arrow, route, heights[arrow]) for arrow, route in layout.routes.items()),
-        *(_label(arrow, route[0], heights[arrow], counts) for arrow, route in layout.routes.items()),
-        *(_step(steps[name], cell, (counts or {}).get(name, {})) for name, cell in layout.steps.items()),
+        *(_job(job, layout, at[Spot("job", job.name)]) for job in drawn_jobs(manifest)),
+        *(_arrow(it, route, heights[it], at[Spot("edge", it.target)]) for it, route in layout.routes.items()),
+        *(
+            _label(it, route[0], heights[it], counts, at[Spot("edge", it.target)])
+            for it, route in layout.routes.items()
+        ),
+        *(
+            _step(steps[name], cell, (counts or {}).get(name, {}), name in confirmed, at[Spot("step", name)])
+            for name, cell in layout.steps.items()
+        ),
         viewBox=f"0 0 {width} {height}",
         style=f"max-width:{width}px;min-width:{width * SMALLEST_SCALE}px",
     )
@@ -52,7 +68,27 @@ def _clip(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def _job(job: JobSpec, layout: Layout) -> Element:
+def _colour(concerns: Sequence[Concern]) -> str:
+    return f" {concerns[0].colour}" if concerns else ""
+
+
+def _mark(concerns: Sequence[Concern], x: float, y: float, *, centred: bool = False) -> list[Element]:
+    """A word for the worst of them, so that colour is not the only sign. It ends at `x` unless centred."""
+    if not concerns:
+        return []
+    width = round(len(concerns[0].word) * LETTER) + 14
+    left = x - (width / 2 if centred else width)
+    mark = tag(
+        "g",
+        tag("title", "; ".join(f"{it.word}: {it.subject}" for it in concerns)),
+        tag("rect", x=left, y=y - MARK_HEIGHT / 2, width=width, height=MARK_HEIGHT, rx=5),
+        tag("text", concerns[0].word, x=left + width / 2, y=y + 4),
+        class_="mark",
+    )
+    return [mark]
+
+
+def _job(job: JobSpec, layout: Layout, concerns: Sequence[Concern]) -> Element:
     cells = [layout.steps[step.name] for step in job.steps]
     x, y = min(map(_x, cells)) - PADDING, min(map(_y, cells)) - HEADING
     width, height = max(map(_x, cells)) + WIDTH + PADDING - x, max(map(_y, cells)) + HEIGHT + PADDING - y
@@ -62,12 +98,15 @@ def _job(job: JobSpec, layout: Layout) -> Element:
         tag("title", f"{name}, {'endless' if job.endless else 'finite'}"),
         tag("rect", x=x, y=y, width=width, height=height, rx=12),
         tag("text", _clip(name, width // 8), x=x + PADDING, y=y + 22),
-        class_="job",
+        *_mark(concerns, x + width - PADDING, y + height),
+        class_="job" + _colour(concerns),
     )
 
 
-def _step(step: StepSpec, cell: Cell, counts: Mapping[str, int]) -> Element:
-    x, y, tally = _x(cell), _y(cell), ", ".join(_tally(counts))
+def _step(
+    step: StepSpec, cell: Cell, counts: Mapping[str, int], confirmed: bool, concerns: Sequence[Concern]
+) -> Element:
+    x, y, tally = _x(cell), _y(cell), ", ".join(_tally(counts, confirmed))
     kinds = " → ".join(part.kind for part in parts(step))
     lines = [("name", _clip(step.name, 17)), ("kinds", _clip(kinds, 21)), ("tally", _clip(tally, 23))]
     lines = [line for line in lines if line[1]]
@@ -79,12 +118,16 @@ def _step(step: StepSpec, cell: Cell, counts: Mapping[str, int]) -> Element:
         tag("title", "; ".join(filter(None, [step.name, kinds, *rules, tally]))),
         tag("rect", x=x, y=y, width=WIDTH, height=HEIGHT, rx=8),
         *(tag("text", text, x=x + 12, y=first + 18 * n, class_=kind) for n, (kind, text) in enumerate(lines)),
-        class_="step" + " input" * bool(step.input) + " output" * bool(step.output),
+        *_mark(concerns, x + WIDTH - 8, y),
+        class_="step" + (_colour(concerns) or " confirmed" * confirmed or " input" * bool(step.input)),
     )
 
 
-def _tally(counts: Mapping[str, int]) -> Iterator[str]:
-    words = {DEAD: "dead", READ: "read", DELIVERED: "delivered", DROPPED: "dropped", DISCARDED: "discarded"}
+def _tally(counts: Mapping[str, int], confirmed: bool) -> Iterator[str]:
+    delivered = "delivered" if confirmed else "sent"
+    words = {READ: "read", DELIVERED: delivered, DROPPED: "dropped", DISCARDED: "discarded"}
+    if dead := Ledger.of({"": counts}).dead_letters:
+        yield f"{dead:,} dead"
     if waiting := pending(counts):
         yield f"{waiting:,} pending"
     yield from (f"{counts[name]:,} {word}" for name, word in words.items() if counts.get(name))
@@ -102,11 +145,11 @@ def _label_heights(layout: Layout) -> dict[Arrow, float]:
     return heights
 
 
-def _style(arrow: Arrow) -> str:
-    return " durable" * arrow.durable + " errors" * (arrow.port == ERRORS_PORT)
+def _style(arrow: Arrow, concerns: Sequence[Concern]) -> str:
+    return " durable" * arrow.durable + " errors" * (arrow.port == ERRORS_PORT) + _colour(concerns)
 
 
-def _arrow(arrow: Arrow, route: list[Cell], label_height: float) -> Element:
+def _arrow(arrow: Arrow, route: list[Cell], label_height: float, concerns: Sequence[Concern]) -> Element:
     # Moving both control points of a curve moves its middle by three quarters as much.
     bend = (label_height - (_middle(route[0]) + _middle(route[1])) / 2) / 0.75
     path, before = f"M{_x(route[0]) + WIDTH},{_middle(route[0])}", route[0]
@@ -116,10 +159,14 @@ def _arrow(arrow: Arrow, route: list[Cell], label_height: float) -> Element:
         path += "" if cell is route[-1] else f" H{x + WIDTH}"
         before, bend = cell, 0
     head = f"M{_x(before)},{_middle(before)} l-9,-5 v10 z"
-    return tag("g", tag("path", d=path), tag("path", d=head, class_="head"), class_="arrow" + _style(arrow))
+    return tag(
+        "g", tag("path", d=path), tag("path", d=head, class_="head"), class_="arrow" + _style(arrow, concerns)
+    )
 
 
-def _label(arrow: Arrow, source: Cell, y: float, counts: Counts | None) -> Element:
+def _label(
+    arrow: Arrow, source: Cell, y: float, counts: Counts | None, concerns: Sequence[Concern]
+) -> Element:
     count = "?" if counts is None else f"{counts.get(arrow.source, {}).get(PORT + arrow.port, 0):,}"
     port = "" if arrow.port == OUT_PORT else _clip(arrow.port, max(4, 15 - len(count))) + " "
     x, width = _x(source) + WIDTH + GAP // 2, round(len(port + count) * LETTER) + 16
@@ -130,5 +177,6 @@ def _label(arrow: Arrow, source: Cell, y: float, counts: Counts | None) -> Eleme
         ),
         tag("rect", x=x - width / 2, y=y - LABEL_HEIGHT / 2, width=width, height=LABEL_HEIGHT, rx=11),
         tag("text", port, tag("tspan", count), x=x, y=y + 4),
-        class_="label" + _style(arrow),
+        *_mark(concerns, x, y + LABEL_HEIGHT - 3, centred=True),
+        class_="label" + _style(arrow, concerns),
     )

@@ -1,25 +1,28 @@
-"""The report's sections."""
+"""The report's sections. Whatever went wrong comes first."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
 from lyftctl import __version__
-from lyftctl.model.journal import Operation
-from lyftctl.model.ledger import Ledger
+from lyftctl.model.ledger import ABANDONED, DELIVERED, UNSENT, WRITTEN_OFF, Counts, Ledger
 from lyftctl.model.report import Report
 from lyftctl.model.results import Audit, Check
 from lyftctl.model.text import plural
-from lyftctl.views import evidence, history
+from lyftctl.views.report.concerns import CLEAN, Concern, concerns, confirmed_outputs
 from lyftctl.views.report.drawing import drawing
-from lyftctl.views.report.markup import tag
+from lyftctl.views.report.journal import consents, journal
+from lyftctl.views.report.markup import badge, section, table, tag, time
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-COLOURS = evidence.STYLES | history.STYLES
+MOST_CONCERNS = 10
+"""The rest are folded, so that the consents and the graph stay near the top."""
 
 
 def page(report: Report) -> str:
+    found = concerns(report)
+    failures = sum(concern.is_failure for concern in found)
     style = Element("style")
     style.text = files(__package__).joinpath("style.css").read_text()
     head = tag(
@@ -27,63 +30,88 @@ def page(report: Report) -> str:
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"{report.name}: lyftctl report"),
+        tag("title", "Failed: " * bool(failures) + f"{report.name}: lyftctl report"),
         style,
     )
     sections = [
-        _graph(report),
+        *([_concerns(found, failures)] if found else []),
+        *consents(report.journal),
+        _graph(report, found),
         _ledger(report),
         _checks(report),
-        _journal(report.journal),
+        journal(report.journal),
         _audit(report.audit),
     ]
-    body = tag("body", _header(report), tag("main", *sections))
+    body = tag("body", _header(report, failures), tag("main", *sections))
     return f"<!doctype html>\n{tostring(tag('html', head, body, lang='en'), 'unicode', method='html')}\n"
 
 
-def _header(report: Report) -> Element:
+def _header(report: Report, failures: int) -> Element:
     phase = "deployed" if report.phase == "running" else report.phase  # its jobs may have finished
-    badges = [_badge(phase), _checks_verdict(report.checks), _audit_verdict(report.audit)]
-    about = f"Workflow {report.manifest.workflow} · run {report.run_id} · {_time(report.made)} UTC"
+    badges = [badge(phase, "plain"), _checks_verdict(report.checks), *_audit_verdicts(report.audit)]
+    about = f"Workflow {report.manifest.workflow} · run {report.run_id} · {time(report.made)} UTC"
     return tag(
         "header",
         tag("div", tag("h1", report.name), tag("p", f"{about} · lyftctl {__version__}")),
-        tag("div", *badges, class_="verdicts"),
+        tag("div", *[badge("failed", "alarm")] * bool(failures), *badges, class_="verdicts"),
     )
 
 
 def _checks_verdict(checks: Sequence[Check]) -> Element:
     outcomes = Counter(check.outcome for check in checks)
     if outcomes["failed"]:
-        return _badge(f"{plural(outcomes['failed'], 'check')} failed", "red")
+        return badge(f"{plural(outcomes['failed'], 'check')} failed", "red")
     if outcomes["unchecked"]:
-        return _badge(f"{outcomes['passed']:,} passed, {outcomes['unchecked']:,} unchecked", "yellow")
-    return _badge(f"{plural(len(checks), 'check')} passed", "green")
+        return badge(f"{outcomes['passed']:,} passed, {outcomes['unchecked']:,} unchecked", "yellow")
+    return badge(f"{plural(len(checks), 'check')} passed", "green")
 
 
-def _audit_verdict(audit: Audit) -> Element:
-    if not audit.ok:
-        return _badge("audit failed", "red")
-    if audit.destroyed and any(finding.state == "unproven" for finding in audit.findings):
-        return _badge("teardown unproven", "yellow")
-    return _badge("no residue", "green") if audit.destroyed else _badge("not torn down")
+def _audit_verdicts(audit: Audit) -> Iterator[Element]:
+    if not audit.destroyed:
+        yield badge("not torn down")
+        return
+    left = Counter(finding.state for finding in audit.findings if finding.state not in CLEAN)
+    for state, count in left.items():
+        yield badge(f"{count:,} {state}", "yellow" if state in ("kept", "accepted") else "red")
+    if not left and not audit.unfinished:
+        yield badge("no residue", "green")
 
 
-def _graph(report: Report) -> Element:
+def _concerns(found: Sequence[Concern], failures: int) -> Element:
+    def listed(some: Sequence[Concern]) -> Element:
+        return table(
+            ("Outcome", "Of", "Detail"), ((badge(it.word, it.colour), it.subject, it.detail) for it in some)
+        )
+
+    content = [listed(found[:MOST_CONCERNS])]
+    if rest := found[MOST_CONCERNS:]:
+        content.append(tag("details", tag("summary", f"{len(rest):,} more"), listed(rest)))
+    if failures:
+        return section(plural(failures, "failure"), "", *content, colour="red")
+    return section(
+        "To note", "Nothing is failing, but not everything is confirmed or gone.", *content, colour="yellow"
+    )
+
+
+def _graph(report: Report, found: Sequence[Concern]) -> Element:
     keys = {"channel": "channel", "durable": "durable edge", "errors": "errors port"}
     legend = tag("p", *(tag("span", text, class_=key) for key, text in keys.items()), class_="legend")
-    picture = tag("div", drawing(report.manifest, report.counts), class_="scroll")
-    return _section("Graph", "Each arrow shows the events that have left by its port.", picture, legend)
+    picture = drawing(report.manifest, report.counts, found, confirmed_outputs(report))
+    note = (
+        "Arrows show what the jobs counted. Events are “delivered” if the output held them all, else “sent”."
+    )
+    return section("Graph", note, tag("div", picture, class_="scroll"), legend)
 
 
 def _ledger(report: Report) -> Element:
     if report.counts is None:
-        return _section("Ledger", "The counters were not kept when it was destroyed.")
-    ledger = Ledger.of(report.counts)
+        return section("Ledger", "The counters could not be read.")
+    ledger, confirmed = Ledger.of(report.counts), confirmed_outputs(report)
+    all_seen = all(step in confirmed for step, counts in report.counts.items() if counts.get(DELIVERED))
     terms = [
         ("", ledger.read, "read"),
         ("+", ledger.made, "made"),
-        ("≠" if ledger.unexplained else "=", ledger.delivered, "delivered"),
+        ("≠" if ledger.unexplained else "=", ledger.delivered, "delivered" if all_seen else "sent"),
         ("+", ledger.dropped, "dropped"),
         ("+", ledger.dead_letters, "dead-lettered"),
         ("+", ledger.pending, "pending"),
@@ -92,57 +120,32 @@ def _ledger(report: Report) -> Element:
     for sign, count, word in terms:
         sums.extend([tag("i", sign)] if sign else [])
         sums.append(tag("div", tag("b", f"{count:,}"), " ", word, class_="" if count else "zero"))
-    note = f"Unexplained: {ledger.unexplained:,}." if ledger.unexplained else "Every event is accounted for."
-    return _section("Ledger", note, sums)
+    verified = all_seen and all(check.outcome == "passed" for check in report.checks)
+    return section("Ledger", _reckoning(report.counts, verified), sums)
+
+
+def _reckoning(counts: Counts, verified: bool) -> str:
+    ledger = Ledger.of(counts)
+    if ledger.unexplained:
+        return f"Unexplained: {ledger.unexplained:,}."
+    given_up = sum(step.get(name, 0) for step in counts.values() for name in (WRITTEN_OFF, ABANDONED, UNSENT))
+    if verified and not (given_up or ledger.dead_letters or ledger.pending):
+        return "Every event is accounted for."
+    note = "The jobs' counters balance, which does not show that every event arrived."
+    return f"{note} A person gave up {given_up:,} of those dropped." if given_up else note
 
 
 def _checks(report: Report) -> Element:
     when = "by destroy, before it removed anything" if report.audit.destroyed else "for this report"
-    rows = ((_badge(check.outcome), check.name, check.detail) for check in report.checks)
-    return _section("Checks", f"Taken {when}.", _table(("Outcome", "Check", "Detail"), rows))
-
-
-def _journal(operations: Sequence[Operation]) -> Element:
-    return _section(
-        "Journal", "Open an operation to see its effects. Times are UTC.", *map(_operation, operations)
-    )
-
-
-def _operation(operation: Operation) -> Element:
-    facts = [_time(operation.started), plural(len(operation.entries), "effect")]
-    facts += [f"plan {operation.plan_digest[:12]}"] if operation.plan_digest else []
-    title = tag("b", f"#{operation.id} {operation.command}")
-    rows = ((_time(it.time), it.intent + " (not completed)" * (not it.done)) for it in operation.entries)
-    details = tag(
-        "details",
-        tag("summary", _badge(operation.outcome), title, tag("span", " · ".join(facts), class_="facts")),
-        *([tag("p", operation.detail)] if operation.detail else []),
-        *([_table(("Time", "Effect"), rows)] if operation.entries else []),
-    )
-    if operation.outcome != "done":
-        details.set("open", "")
-    return details
+    rows = ((badge(check.outcome), check.name, check.detail) for check in report.checks)
+    return section("Checks", f"Taken {when}.", table(("Outcome", "Check", "Detail"), rows))
 
 
 def _audit(audit: Audit) -> Element:
-    rows = ((_badge(it.state), it.kind, tag("code", it.address), it.detail) for it in audit.findings)
+    def state(word: str) -> Element:
+        """Until destroy, it is neither good that a thing is gone nor bad that it is there."""
+        return badge(word, "plain" if not audit.destroyed and word in (*CLEAN, "in use", "kept") else None)
+
+    rows = ((state(it.state), it.kind, tag("code", it.address), it.detail) for it in audit.findings)
     note = "Listed afresh for this report." + " It is still deployed." * (not audit.destroyed)
-    return _section("Teardown audit", note, _table(("State", "Kind", "Address", "Detail"), rows))
-
-
-def _section(title: str, note: str, *content: Element) -> Element:
-    return tag("section", tag("h2", title), tag("p", note, class_="note"), *content)
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[Element | str]]) -> Element:
-    head = tag("thead", tag("tr", *(tag("th", heading) for heading in headings)))
-    body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
-    return tag("div", tag("table", head, body), class_="scroll")
-
-
-def _badge(text: str, colour: str | None = None) -> Element:
-    return tag("span", text, class_=f"badge {colour or COLOURS.get(text, 'plain')}")
-
-
-def _time(stamp: str) -> str:
-    return stamp[:19].replace("T", " ")
+    return section("Teardown audit", note, table(("State", "Kind", "Address", "Detail"), rows))
