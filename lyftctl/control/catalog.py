@@ -1,7 +1,5 @@
 """The drafts, versions and bindings in the state. Whoever changes them holds `State.claiming`."""
 
-from typing import TypeVar
-
 import msgspec
 from msgspec.structs import replace
 
@@ -13,8 +11,8 @@ from lyftctl.model.text import now, some
 from lyftctl.model.versions import Binding, Draft, Revision, Snapshot, Version
 
 Entry = Draft | Version | Binding
-T = TypeVar("T")
 KEPT_REVISIONS = 200
+PAST_BINDING = "past binding"
 
 
 def key(entry: Entry) -> tuple[str, str]:
@@ -24,34 +22,35 @@ def key(entry: Entry) -> tuple[str, str]:
     return ("draft", entry.workflow) if isinstance(entry, Draft) else ("binding", entry.name)
 
 
-def _files_key(entry: Entry) -> tuple[str, str]:
+def files_key(entry: Entry) -> tuple[str, str]:
     kind, address = key(entry)
     return f"{kind} files", address
 
 
-def _all(state: State, kind: str, shape: type[T], address: str | None = None) -> list[T]:
-    return [msgspec.json.decode(record, type=shape) for record in state.entries(kind, address)]
-
-
 def drafts(state: State) -> list[Draft]:
-    return _all(state, "draft", Draft)
+    return state.entries("draft", Draft)
 
 
 def versions(state: State) -> list[Version]:
-    return sorted(_all(state, "version", Version), key=lambda it: (it.workflow, it.number))
+    return sorted(state.entries("version", Version), key=lambda it: (it.workflow, it.number))
 
 
 def bindings(state: State) -> list[Binding]:
-    return _all(state, "binding", Binding)
+    return state.entries("binding", Binding)
 
 
 def binding(state: State, name: str) -> Binding | None:
-    return next(iter(_all(state, "binding", Binding, name)), None)
+    return next(iter(state.entries("binding", Binding, name)), None)
+
+
+def past_binding(state: State, name: str) -> Binding | None:
+    """What is kept of the binding of the run that was last destroyed under this name."""
+    return next(iter(state.entries(PAST_BINDING, Binding, name)), None)
 
 
 def snapshot(state: State, entry: Draft | Version) -> Snapshot:
-    kind, address = _files_key(entry)
-    for found in _all(state, kind, Snapshot, address):
+    kind, address = files_key(entry)
+    for found in state.entries(kind, Snapshot, address):
         return found
     raise LyftError(f"{address} has just been removed")
 
@@ -81,11 +80,11 @@ def users(known: list[Binding], entry: Draft | Version) -> list[str]:
 
 
 def storing(entry: Draft | Version, files: Snapshot) -> Entries:
-    return {key(entry): entry, _files_key(entry): files}
+    return {key(entry): entry, files_key(entry): files}
 
 
 def removing(entry: Entry) -> Entries:
-    return {key(entry): None, _files_key(entry): None}
+    return {key(entry): None, files_key(entry): None}
 
 
 def digest_of(files: Snapshot) -> str:

@@ -1,11 +1,12 @@
 """The journal's SQL. Each function runs in its caller's transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from sqlite3 import Connection
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from lyftctl.control import scrubbing
 from lyftctl.control.caller import caller
 from lyftctl.model.journal import JournalEntry, Operation
 from lyftctl.model.text import now
@@ -49,6 +50,13 @@ def intend(db: "Database", operation: int, intent: str, done: bool = False) -> i
 
 def confirm(db: "Database", entry: int) -> None:
     db.table("journal").update(entry, {"done": 1})
+
+
+def scrub_errors(db: Connection, live: Container[str]) -> None:
+    """Only an error can hold content. The rest of the journal is names, places and counts."""
+    failed = db.execute("SELECT id, deployment, detail FROM operations WHERE outcome = 'failed'").fetchall()
+    scrubbed = [(scrubbing.message(detail), id) for id, name, detail in failed if name not in live]
+    db.executemany("UPDATE operations SET detail = ? WHERE id = ?", scrubbed)
 
 
 def operations(db: Connection, deployment: str, last: int | None) -> list[Operation]:

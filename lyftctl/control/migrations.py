@@ -1,12 +1,14 @@
 """Brings a state or a plan of an earlier format up to the current one.
 
 To add a format, raise `FORMAT`, then give it a list in `SCHEMA` and any rows in `CHANGED_DEFAULTS`.
+Format 1 held the texts of files in its records. Later ones hold hashes there: see `stored_files`.
 """
 
 import sqlite3
 
 import msgspec
 
+from lyftctl.control import stored_files
 from lyftctl.model.formats import FORMAT, Document, upgrade_job
 from lyftctl.model.manifest import Manifest, digest
 
@@ -32,6 +34,11 @@ SCHEMA = {
             f"ALTER TABLE operations ADD COLUMN {column} TEXT NOT NULL DEFAULT ''"
             for column in ("user", "host", "folder", "via", "consents")
         ),
+        "CREATE TABLE files (hash TEXT PRIMARY KEY, text BLOB NOT NULL)",
+        """CREATE TABLE file_uses (
+            kind TEXT NOT NULL, address TEXT NOT NULL, hash TEXT NOT NULL, PRIMARY KEY (kind, address, hash)
+        ) WITHOUT ROWID""",
+        "CREATE TABLE compactions_due (id INTEGER PRIMARY KEY AUTOINCREMENT, deployment TEXT NOT NULL)",
     ],
 }
 """The statements that lead to each format. Those of a released format never change."""
@@ -50,10 +57,11 @@ def upgrade_state(connection: sqlite3.Connection) -> None:
             connection.execute(statement)
     new_digests = _upgrade_deployments(connection, format)
     _upgrade_histories(connection, format, new_digests)
+    _upgrade_snapshots(connection)
     for (stored,) in connection.execute("SELECT plan FROM last_plan").fetchall():
         plan = msgspec.json.decode(stored)
         upgrade_plan(plan)
-        connection.execute("UPDATE last_plan SET plan = ?", [msgspec.json.encode(plan)])
+        connection.execute("UPDATE last_plan SET plan = ?", [stored_files.pack_plan(connection, plan)])
     connection.execute(f"PRAGMA user_version = {FORMAT}")
 
 
@@ -82,8 +90,18 @@ def _upgrade_deployments(connection: sqlite3.Connection, format: int) -> dict[st
         if homes and record.get("phase") != "destroyed":
             record.setdefault("homes", homes)
         update = "UPDATE deployments SET record = ? WHERE name = ?"
-        connection.execute(update, [msgspec.json.encode(record), name])
+        connection.execute(update, [stored_files.pack(connection, (stored_files.RECORD, name), record), name])
     return new_digests
+
+
+def _upgrade_snapshots(connection: sqlite3.Connection) -> None:
+    """One at a time, since each may hold megabytes."""
+    keys = "SELECT kind, address FROM catalog WHERE kind IN ('draft files', 'version files')"
+    row = "WHERE kind = ? AND address = ?"
+    for key in connection.execute(keys).fetchall():
+        (stored,) = connection.execute(f"SELECT record FROM catalog {row}", key).fetchone()
+        packed = stored_files.pack(connection, key, msgspec.json.decode(stored))
+        connection.execute(f"UPDATE catalog SET record = ? {row}", [packed, *key])
 
 
 def _homes(connection: sqlite3.Connection) -> list[Document]:

@@ -48,7 +48,25 @@ class StateFile:
             if format_of(connection) < FORMAT:
                 with crash_points("upgrade"):
                     upgrade_state(connection)
+                request_compaction(connection)
             yield db
+
+    def compact(self) -> None:
+        """If that is due, rewrites the file without its free space, where deleted content lingers.
+
+        It stays due if it fails, as it may on a full disk.
+        """
+        with self._connect() as connection:
+            (due,) = connection.execute("SELECT max(id) FROM compactions_due").fetchone()
+            if due is None:
+                return
+            try:
+                with crash_points("compact"):
+                    connection.execute("VACUUM")
+                connection.execute("DELETE FROM compactions_due WHERE id <= ?", [due])
+            except sqlite3.OperationalError:
+                with suppress(sqlite3.OperationalError):
+                    _blank_free_pages(connection)
 
     def _upgraded_copy(self, connection: sqlite3.Connection) -> sqlite3.Connection:
         """In memory, so that the state may be read-only, and the release that wrote it can still use it."""
@@ -67,6 +85,9 @@ class StateFile:
             with closing(sqlite3.connect(self._path, isolation_level=None, timeout=60)) as connection:
                 # The default, FULL, can lose the last commit to a power cut, after its effect has happened.
                 connection.execute("PRAGMA synchronous = EXTRA")
+                # ON would copy all that is deleted to the rollback journal, and a full disk has no room.
+                connection.execute("PRAGMA secure_delete = FAST")
+                connection.execute("PRAGMA temp_store = MEMORY")
                 version = format_of(connection)
                 if version > FORMAT:
                     raise LyftError(
@@ -90,6 +111,19 @@ class StateFile:
             os.link(staged, self._path)
         staged.unlink()
         sync_folder(self.folder)
+
+
+def request_compaction(connection: sqlite3.Connection, deployment: str = "") -> None:
+    """Call it in the transaction that deletes, so that a kill cannot lose the request."""
+    connection.execute("INSERT INTO compactions_due (deployment) VALUES (?)", [deployment])
+
+
+def _blank_free_pages(connection: sqlite3.Connection) -> None:
+    """Fills them with a file of zeros. Unlike VACUUM, that needs next to no room on the disk."""
+    room = "SELECT freelist_count * (page_size - 4) FROM pragma_freelist_count, pragma_page_size"
+    (size,) = connection.execute(room).fetchone()  # four bytes of each page point to the next
+    connection.execute("REPLACE INTO files VALUES ('', zeroblob(?))", [size])
+    connection.execute("DELETE FROM files WHERE hash = ''")
 
 
 @contextmanager

@@ -71,6 +71,8 @@ class Binding(Struct, frozen=True):
     """Every version that this run has been bound to."""
     history: list[Revision] = []
     """Oldest first."""
+    destroyed: bool = False
+    """It is kept only for its history, in which every variable's value is None."""
 
 
 class Listed(Struct, frozen=True):

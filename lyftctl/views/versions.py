@@ -4,6 +4,8 @@ from lyftctl.model.versions import Binding, Contents, Draft, Listed, Version
 from lyftctl.views.lines import Line, Lines, dim, literal, paragraphs, section, table, verbatim
 from lyftctl.views.status import next_apply
 
+HISTORY_HEADING = [dim(it) for it in ("VERSION", "APPLIED", "VARIABLES")]
+
 
 def _label(entry: Draft | Version) -> str:
     return f"version {entry.number}" if isinstance(entry, Version) else "draft"
@@ -44,6 +46,18 @@ def contents(found: Contents, source: str) -> Lines:
 
 
 def history(binding: Binding) -> Lines:
+    return _past(binding) if binding.destroyed else _present(binding)
+
+
+def _past(binding: Binding) -> Lines:
+    rows = [(str(it.version), it.applied, " ".join(it.variables)) for it in binding.history]
+    if rows:
+        yield from table([HISTORY_HEADING, *rows])
+    kept = "The values of its variables went with it" if rows else "No apply is recorded"
+    yield Line(f"{binding.name} has been destroyed. {kept}.")
+
+
+def _present(binding: Binding) -> Lines:
     rows = [
         (
             f"{it.version}{' (current)' if it is binding.history[-1] else ''}",
@@ -53,7 +67,7 @@ def history(binding: Binding) -> Lines:
         for it in binding.history
     ]
     if rows:
-        yield from table([[dim(it) for it in ("VERSION", "APPLIED", "VARIABLES")], *rows])
+        yield from table([HISTORY_HEADING, *rows])
     last = [(it.version, it.variables) for it in binding.history[-1:]]
     if last != [(binding.version, binding.variables)]:
         yield Line(f"{binding.name} is bound to version {binding.version}, which waits for an apply.")

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from lyftctl.control.migrations import upgrade_state
 from lyftctl.engine.runtime.job_files import read_orders
 from tests.support.calls import echo
 from tests.support.project import REPOSITORY, lines
@@ -89,6 +90,15 @@ def test_what_is_deployed_keeps_its_defaults_until_it_is_applied_again(old, kill
     assert planned_removals(old) == OLD_DEFAULTS
     assert written_for_a_clash(old, "apply", "--auto-approve", code=3) == ""
     assert "`added` already holds another value" in old.dead_letters()[0].reason
+
+
+def test_the_upgrade_notes_where_each_live_run_was_last_written(old):
+    former = query(old, "SELECT folder FROM place").decode()
+    with closing(sqlite3.connect(old / "state/state.db")) as connection:
+        upgrade_state(connection)
+        records = connection.execute("SELECT name, record FROM deployments")
+        homes = {name: json.loads(record).get("homes") for name, record in records}
+    assert homes == {"frozen": [{"host": "", "state": former}], "gone-frozen": None}
 
 
 def test_an_old_plan_applies_as_it_was_reviewed_and_only_if_it_is_intact(old):

@@ -25,7 +25,10 @@ class Journal:
     operation: int
     notify: Notify
     remarks: list[str] = field(default_factory=list)
-    """What a reader should know of an operation that did all that it set out to."""
+    """What a reader should know of an operation that did all that it set out to.
+
+    Like failures and effects, these outlive a destroy. So they hold names, places and counts, never content.
+    """
     failures: list[str] = field(default_factory=list)
     """The checks that failed after it. Its effects were all made, so its plan is spent."""
 
@@ -60,7 +63,7 @@ def journalled(
     except BaseException as error:
         with suppress(LyftError):  # the state may be what failed
             if isinstance(error, Exception):
-                state.finish(operation, "failed", describe(error))
+                state.fail(operation, deployment, describe(error))
             else:
                 state.finish(operation, "interrupted")
         raise

@@ -1,18 +1,20 @@
-"""What destroy and audit do about a run's drafts, versions and binding."""
+"""What destroy and audit do about a run's drafts, versions, binding and stored files."""
 
 from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
-from lyftctl.control import catalog, planner
+from lyftctl.control import catalog, planner, scrubbing, stored_files
 from lyftctl.control.catalog import Entry
 from lyftctl.control.deployments import alive
 from lyftctl.control.lifecycle.journal import Journal
-from lyftctl.control.statedb import State
+from lyftctl.control.statedb import Entries, State
 from lyftctl.model.plan import Change, Deployment, Source
 from lyftctl.model.results import Finding
-from lyftctl.model.text import some
+from lyftctl.model.text import plural, some
 from lyftctl.model.versions import Draft, Version
+
+STORED_FILE = "stored file"
 
 
 def with_unapplied(state: State) -> dict[str, Deployment]:
@@ -39,13 +41,23 @@ def preview(state: State, record: Deployment, together: Collection[str]) -> list
 
 
 def bury(journal: Journal, tombstone: Deployment) -> Deployment:
-    """Saves the tombstone and removes the entries as one, so that no crash can part them."""
-    state = journal.state
+    """Saves the tombstone, scrubbed, and removes the entries as one, so that no crash can part them.
+
+    Every destroy calls it. A later one finishes what a kill, a full disk or an earlier release left.
+    """
+    state, name = journal.state, tombstone.name
     with state.claiming():
-        used = _used(state, tombstone.name)
-        tombstone = replace(tombstone, catalogued=[(*catalog.key(it), it.created) for it in used])
-        own = [entry for entry in used if not _sharers(state, entry) - {tombstone.name}]
-        state.save(tombstone, {key: None for entry in own for key in catalog.removing(entry)})
+        stored, bound = state.deployment(name), catalog.binding(state, name)
+        is_buried = stored and not alive(stored) and stored.run_id == tombstone.run_id
+        used = [] if is_buried else _used(state, name)  # any binding is then a later run's
+        listed = [*tombstone.catalogued, *((*catalog.key(it), it.created) for it in used)]
+        listed += [(STORED_FILE, hash, "") for hash in _files_of(state, tombstone, used)]
+        tombstone = scrubbing.tombstone(replace(tombstone, catalogued=list(dict.fromkeys(listed))))
+        own = [entry for entry in used if not _sharers(state, entry) - {name}]
+        entries: Entries = {key: None for entry in own for key in catalog.removing(entry)}
+        if bound and used:
+            entries[catalog.PAST_BINDING, name] = scrubbing.history(bound)
+        state.bury(tombstone, entries)
     return tombstone
 
 
@@ -58,13 +70,50 @@ def findings(state: State, record: Deployment) -> Iterator[Finding]:
     entries: list[Entry] = [*catalog.drafts(state), *catalog.versions(state), *catalog.bindings(state)]
     # With the time, so that what a later cycle stores under the same name is not taken for this run's.
     present = {(*catalog.key(entry), entry.created): entry for entry in entries}
-    for kind, address, created in record.catalogued:
+    for kind, address, created in (it for it in record.catalogued if it[0] != STORED_FILE):
         if (found := present.get((kind, address, created))) is None:
             yield Finding(kind, address, "gone")
         elif sharers := _sharers(state, found):
-            yield Finding(kind, address, "kept", f"it belongs to {some(sharers)}")
+            yield Finding(kind, address, "shared", f"it belongs to {some(sharers)}")
         else:
             yield Finding(kind, address, "residue")
+    yield from _content_findings(state, record)
+
+
+def _content_findings(state: State, record: Deployment) -> Iterator[Finding]:
+    again = f"run `lyftctl destroy {record.name}` again"
+    hashes = {address for kind, address, _ in record.catalogued if kind == STORED_FILE}
+    hashes.update(_files_of(state, record, []))
+    users, live = state.file_users(), {name for name, it in state.deployments().items() if alive(it)}
+    there = hashes & users.keys()
+    shared = {hash for hash in there if any(_is_needed(user, live) for user in users[hash])}
+    for hash in sorted(there - shared):
+        yield Finding(STORED_FILE, f"{hash[:12]} in state.db", "residue", f"nothing needs it; {again}")
+    if shared:
+        why = "another deployment, a version or a draft has the same"
+        yield Finding(STORED_FILE, f"{plural(len(shared), 'file')} in state.db", "shared", why)
+    if state.awaits_compaction(record.name):
+        why = f"it was not compacted, so deleted content may linger; make room on its disk, and {again}"
+        yield Finding("state", "state.db", "residue", why)
+    elif gone := hashes - there:
+        yield Finding(STORED_FILE, f"{plural(len(gone), 'file')} in state.db", "gone")
+    if scrubbing.tombstone(record) != record:
+        yield Finding(
+            "state", "state.db", "kept", f"0.1.0 kept its options and checks; to erase them, {again}"
+        )
+
+
+def _files_of(state: State, record: Deployment, entries: list[Entry]) -> list[str]:
+    """The hashes of the files that its manifest and these entries refer to."""
+    keys = set(map(catalog.files_key, entries))
+    hashes = {hash for hash, users in state.file_users().items() if users & keys} if keys else set()
+    hashes |= {stored_files.hash_of(text) for job in record.manifest.jobs for text in job.files.values()}
+    return sorted(hashes)
+
+
+def _is_needed(user: stored_files.User, live: Collection[str]) -> bool:
+    kind, name = user
+    return name in live or kind not in (stored_files.RECORD, stored_files.PLAN)
 
 
 def _used(state: State, name: str) -> list[Entry]:

@@ -111,7 +111,18 @@ def remove(folder: Path, workflow: str, version: int | None = None) -> list[Draf
 
 
 def history(folder: Path, name: str | None) -> Binding:
+    """Also after destroy."""
     state = State(folder)
+    record = find(state, name, destroyed_too=True, among=with_unapplied(state))
+    if alive(record):
+        return _bound(state, record.name)
+    if (past := catalog.past_binding(state, record.name)) and past.run_id == record.run_id:
+        return past
+    names = (record.name, record.run_id, record.manifest.workflow, 0, record.source.prefix)
+    return Binding(*names, {}, "", destroyed=True)  # 0.1.0 kept no history
+
+
+def _bound(state: State, name: str | None) -> Binding:
     record = find(state, name, among=with_unapplied(state))
     if (bound := catalog.binding(state, record.name)) is None:
         raise LyftError(f"{record.name} has no recorded version", "Apply its workflow to record one.")
@@ -122,7 +133,8 @@ def plan_deployment(
     folder: Path, name: str, *, allowed: Sequence[str] = (), settings_in: Path | None = None
 ) -> Plan:
     """`settings_in` is the folder whose settings apply, if not the version's own."""
-    state, bound = State(folder), history(folder, name)
+    state = State(folder)
+    bound = _bound(state, name)
     version = catalog.version(state, bound.workflow, bound.version)
     return _plan(state, bound, version, _last_apply(bound, bound.version), allowed, settings_in=settings_in)
 
@@ -131,7 +143,8 @@ def plan_rollback(
     folder: Path, name: str | None, to: int | None = None, *, allowed: Sequence[str] = ()
 ) -> Plan:
     """To the last apply of version `to`, or else to what ran before the last change."""
-    state, bound = State(folder), history(folder, name)
+    state = State(folder)
+    bound = _bound(state, name)
     position = _previous(bound) if to is None else _last_apply(bound, to)
     if position is None:
         what = "no earlier apply" if to is None else f"no apply of version {to}"

@@ -37,6 +37,15 @@ def test_each_operation_says_who_ran_it_where_and_with_which_consents(project):
     assert "with --discard-undelivered" in said
 
 
+def test_a_rollback_is_told_from_an_apply(project):
+    project.write("in.jsonl", lines("a"))
+    for value in (1, 2):
+        project.copy_flow(actions=[{"add": {"output-fields": {"n": value}}}])
+        project.apply()
+    project.run("rollback", "--auto-approve")
+    assert [it["via"] for it in operations(project)] == ["lyftctl apply"] * 2 + ["lyftctl rollback"]
+
+
 def test_changes_to_drafts_versions_and_bindings_are_journalled(project):
     file = project.copy_flow()
     project.run("workflow", "upsert", file)
