@@ -151,6 +151,8 @@ def _fate(plan: DeploymentPlan) -> str:
     things, current = _things(plan), {(it.kind, it.address) for it in plan.manifest.owned}
     steps = [name for name, step in plan.manifest.steps().items() if is_kept(step, things[name])]
     kept = [f"the output of {some(steps)}"] if steps else []
+    if callers := [it.step for it in plan.manifest.owned if it.kind == "containers"]:
+        kept.append(f"any image pulled or mount written by {some(set(callers))}")
     # What a step wrote to before it was edited or removed is in no line of the flow.
     kept += (
         it.address
