@@ -80,7 +80,6 @@ def test_in_chromium_hostile_text_stays_text_and_no_event_shows(project):
     steps = {"copy": {"input": files(), "actions": [keep], "output": to_file(f"out/{HOSTILE}")}}
     project.workflow(steps, expect={"id": "id", "outputs": {"copy": {"ids": ["other"]}}})
     project.apply(code=3)
-    project.destroy()
     report(project)
     page = in_chromium(chromium, project / "report.html")
     assert "svg" in page.names and not page.names & {"script", "img", "link", "src", "href", "onerror"}
