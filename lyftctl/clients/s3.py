@@ -13,7 +13,7 @@ from lyftctl.model.errors import JobBlocked, LyftError
 from lyftctl.model.limits import MIB
 
 MOST_KEYS = 1000
-"""How many objects one request can delete."""
+"""How many objects one request can list or delete."""
 ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 AT_ONCE = 8
 """How many downloads a command runs side by side."""
@@ -223,7 +223,7 @@ class Bucket:
         """Every version and delete marker of the keys that start so, fetched a page at a time."""
         with self._client() as client:
             for page in client.get_paginator("list_object_versions").paginate(
-                Bucket=self.name, Prefix=prefix
+                Bucket=self.name, Prefix=prefix, MaxKeys=MOST_KEYS
             ):
                 self._require_whole(page, "NextKeyMarker", prefix)
                 yield from map(_entry, [*page.get("Versions", ()), *page.get("DeleteMarkers", ())])

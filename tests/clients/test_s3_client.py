@@ -1,11 +1,14 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
 
 from lyftctl.clients.s3 import Bucket, Entry, Missing
 from lyftctl.model.errors import JobBlocked
+from tests.support.certificates import Authority
+from tests.support.server import Server
 
 pytest.importorskip("botocore")
 EMPTY_LISTING = b"<ListBucketResult><Name>logs</Name><IsTruncated>false</IsTruncated></ListBucketResult>"
@@ -68,6 +71,8 @@ REQUESTS = {
     "copy": lambda bucket: bucket.copy(Entry("a", 1, '"1"'), "b"),
     "delete": lambda bucket: bucket.delete(["a"]),
     "list": lambda bucket: bucket.entries("a"),
+    "list versions": lambda bucket: list(bucket.versions("a")),
+    "versioning": lambda bucket: bucket.is_versioned(),
 }
 
 
@@ -85,3 +90,34 @@ def test_a_job_that_uses_no_s3_does_not_import_botocore():
         "import sys, lyftctl.engine.runtime.supervisor, lyftctl.control.lifecycle.apply; print(*sys.modules)"
     )
     assert b"botocore" not in subprocess.check_output([sys.executable, "-c", modules])
+
+
+@pytest.mark.parametrize(
+    "region", ["eu-west-1", "cn-north-1", "us-gov-west-1", "us-iso-east-1", "eusc-de-east-1"]
+)
+def test_egress_is_held_to_the_host_of_the_regions_partition(project, region):
+    from botocore.loaders import Loader
+    from botocore.regions import EndpointResolver
+
+    host = EndpointResolver(Loader().load_data("endpoints")).construct_endpoint("s3", region)["hostname"]
+    project.write("lyftctl.yaml", yaml.safe_dump({"egress": ["127.0.0.1:1"]}))
+    project.copy_flow(output={"s3": KEYS | {"region": region, "prefix": "out"}})
+    assert f"{host}:443 is not in" in " ".join(project.run("validate", code=1).text.split())
+
+
+def test_a_private_authority_and_a_client_certificate(project, serve, tmp_path):
+    authority = Authority(tmp_path / "tls")
+    server = Server(lambda _: (200, EMPTY_LISTING), tls=authority.server("s3.internal"))
+    block = authority.client() | {"server-name": "s3.internal"}
+    try:
+        for left_out in ("ca", "cert", "server-name"):
+            gone = ("cert", "key") if left_out == "cert" else (left_out,)
+            reading(project, server, [server], tls={key: block[key] for key in block.keys() - gone})
+            assert f"`tls.{left_out}`" in project.run("plan", code=1).text
+        project.env["LYFTCTL_SECRET_S3_PEM"] = Path(block["key"]).read_text()
+        reading(project, server, [server], tls=block | {"key": "${secret|s3/pem}"})
+        project.apply()
+    finally:
+        server.stop()
+    reading(project, plain := serve(lambda _: 500), [plain], tls=block)
+    assert "needs a URL that starts with https" in " ".join(project.run("validate", code=1).text.split())

@@ -1,7 +1,7 @@
 """The segments that a run has in a folder of an S3 bucket, as a store or as a durable edge."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -29,9 +29,10 @@ from lyftctl.engine.storage.s3_segments import (
 from lyftctl.engine.storage.s3_signs import SIGN, Tally, ahead, read_signs, tallies, tally_key
 from lyftctl.engine.storage.s3_store import final_name, publish, ready_prefix, shown_tallies, split_by_commit
 from lyftctl.engine.storage.segments import STORED
-from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER
+from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.results import Finding
+from lyftctl.model.text import some
 
 
 def _folder(site: Site, thing: Owned) -> BucketFolder:
@@ -55,11 +56,26 @@ class _Segments(BucketPlace):
             folder.bucket, thing.address, folder.key(""), starts, is_own, folder.claim, folder.probe
         )
 
+    def _contents(
+        self, site: Site, thing: Owned, committed: int, count: Callable[[dict[str, Entry]], int]
+    ) -> Contents:
+        """`count` takes the segments by name. One that a delete marker hides is still there."""
+        claim, objects = self.claim_of(site, thing), self.objects(site, thing)
+        claim.check()
+        found = list(objects.versions())
+        segments = sorted(_segments_among(objects, found), key=lambda it: it.size)
+        return Contents(
+            count({objects.name(it): it for it in segments}),
+            committed,
+            size=sum(it.size for it in found if it.key != claim.key),
+            absent=claim.is_marked() and not found and not is_torn_down(site),
+        )
+
 
 def _suffix(name: str) -> str | None:
-    """None unless it is a segment's name. Those of staged segments, and only those, start with a dot."""
+    """None unless it is a segment's name."""
     match = NAME.fullmatch(name)
-    return match["suffix"] if match and name.startswith(".") == (match["suffix"] == STAGED) else None
+    return match["suffix"] if match else None
 
 
 class S3Remains(_Segments):
@@ -87,6 +103,10 @@ class S3Edge(_Segments):
         if not is_torn_down(site):
             with site.open_checkpoints() as checkpoints:
                 checkpoints.commit(Commit(dict.fromkeys(marks)))
+
+    def contents(self, site: Site, thing: Owned) -> Contents:
+        pending = in_edge(site.progress.counts.get(thing.step, {}))
+        return self._contents(site, thing, pending, lambda segments: min(pending, events_in(segments)))
 
     def beyond(self, site: Site, thing: Owned) -> int | None:
         """Its writers count the events that they put in, and its readers those that they took out."""
@@ -137,22 +157,17 @@ class S3Store(_Segments):
         return Holding(events + events_in(archived), lines, faults, missing=missing)
 
     def contents(self, site: Site, thing: Owned) -> Contents:
-        """A segment that a delete marker hides is still there, and destroy would take it."""
-        claim, objects = self.claim_of(site, thing), self.objects(site, thing)
-        claim.check()
-        found = list(objects.versions())
-        segments = _segments_among(objects, found)
-        by_name = {objects.name(it): it for it in sorted(segments, key=lambda it: it.size)}
-        return Contents(
-            events=events_in(split_by_commit(_folder(site, thing), site.progress, by_name)[0]),
-            committed=site.progress.count(DEPLOYMENT, STORED + thing.address),
-            size=sum(it.size for it in found if it.key != claim.key),
-            absent=claim.is_marked() and not found and not is_torn_down(site),
-        )
+        def count(segments: dict[str, Entry]) -> int:
+            return events_in(split_by_commit(_folder(site, thing), site.progress, segments)[0])
+
+        return self._contents(site, thing, site.progress.count(DEPLOYMENT, STORED + thing.address), count)
 
     def alterations(self, site: Site, thing: Owned) -> list[str]:
         objects = self.objects(site, thing)
-        return sorted(alterations(objects, _segments_among(objects, objects.versions())).values())
+        found = alterations(objects, _segments_among(objects, objects.versions()))
+        return [
+            f"{why}: {some((it for it in found if found[it] == why), 2)}" for why in sorted({*found.values()})
+        ]
 
     def release(self, site: Site, thing: Owned) -> None:
         """Leaves the final objects alone. Staged ones hold their events a second time."""

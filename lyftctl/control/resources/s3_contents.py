@@ -22,10 +22,10 @@ def alterations(objects: RunObjects, segments: Iterable[Entry]) -> dict[str, str
         alike[objects.address, part(objects.name(entry), "digest"), entry.etag, entry.size].append(entry)
     faults = side_by_side(partial(_fault, objects.bucket), alike.items())
     return {
-        objects.name(entry): f"{'' if entry.current else 'an old version of '}"
-        f"{objects.address}/{objects.name(entry)} {fault}"
+        objects.name(entry): fault if entry.current else f"{fault} (an old version)"
         for entries, fault in zip(alike.values(), faults, strict=True)
-        for entry in (entries if fault else ())
+        if fault
+        for entry in entries
     }
 
 
@@ -37,10 +37,10 @@ def _fault(bucket: Bucket, alike: tuple[tuple[str, str, str, int], list[Entry]])
     except Missing:  # a job may publish it, or another program take it, as we look
         return None
     except Archived:
-        return "is in cold storage, so it cannot be shown to be as written"
+        return "in cold storage, and so not shown to be as written"
     except Refused as error:
-        return f"cannot be read, so it cannot be shown to be as written: {error.cause}"
-    return None if _digests[known] == known[1] else "is not what was written"
+        return f"unreadable ({error.cause}), and so not shown to be as written"
+    return None if _digests[known] == known[1] else "not what was written"
 
 
 def _digest(bucket: Bucket, entry: Entry) -> str:

@@ -17,8 +17,8 @@ from lyftctl.model.manifest import JobSpec
 
 STAGED, FINAL = ".staged", ".jsonl"
 NAME = re.compile(
-    r"\.?(?P<run>\w+)-(?P<tick>\d{20})-(?P<writer>[0-9a-f]{8})-(?P<events>\d+)-(?P<digest>[0-9a-f]{16})"
-    r"(?P<suffix>\.jsonl|\.staged|\.seg)"
+    r"(?P<dot>\.)?(?P<run>\w+)-(?P<tick>\d{20})-(?P<writer>[0-9a-f]{8})-(?P<events>\d+)"
+    r"-(?P<digest>[0-9a-f]{16})(?P<suffix>(?(dot)\.staged|\.(?:jsonl|seg)))"
 )
 """The writer is a hash of its job's name, so that replicas never clash, and each knows its own leftovers."""
 MARKER = re.compile(r"\.\w+-(claim|probe)\.staged")
