@@ -1,6 +1,7 @@
 """Transactions on state.db. Reading changes nothing: an earlier format is upgraded by the first write."""
 
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -50,6 +51,16 @@ class StateFile:
                     upgrade_state(connection)
                 request_compaction(connection)
             yield db
+
+    def make_room_to_upgrade(self) -> None:
+        """On a disk that may be too full for the upgrade, frees the pages of the last plan for it to use.
+
+        Format 1 held copies of the files there. Only a command that is about to replace that plan may ask.
+        """
+        if self.exists() and shutil.disk_usage(self.folder).free < self._path.stat().st_size:
+            with self._connect() as connection:
+                if format_of(connection) == 1:
+                    connection.execute("DELETE FROM last_plan")
 
     def compact(self) -> None:
         """If that is due, rewrites the file without its free space, where deleted content lingers.

@@ -124,6 +124,8 @@ class State(StateLocks):
 
     def begin(self, deployment: str, command: str, plan_digest: str, consents: Sequence[str] = ()) -> int:
         """Start an operation. The caller holds the deployment's lock."""
+        if command == "destroy":
+            self._file.make_room_to_upgrade()
         with self._write() as db:
             operation = journal_tables.begin(db, deployment, command, plan_digest, consents)
         self._file.compact()

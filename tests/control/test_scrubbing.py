@@ -135,14 +135,31 @@ def test_content_is_erased_on_a_full_disk(project, small_disk, neighbour):
     project.run("audit")
 
 
-def test_what_an_earlier_version_destroyed_is_erased_by_the_next_destroy(project):
+def unpack_old_state(project, with_table):
+    """What 0.1.0 wrote, as if one of its deployments had used a table."""
     archive = REPOSITORY / "tests/fixtures/format-1-defaults.tar.gz"
     subprocess.run(["tar", "-xzf", archive, "-C", project.root], check=True)
+    job, table = "$.manifest.jobs[0].files", json.dumps({"table.csv": MARK * 70_000})
     with closing(sqlite3.connect(project / "state/state.db")) as db, db:
-        chosen = "WHERE name = 'gone-frozen'"
-        record = json.loads(db.execute(f"SELECT record FROM deployments {chosen}").fetchone()[0])
-        record["manifest"]["jobs"][0]["files"] = {"table.csv": MARK * 5_000}
-        db.execute(f"UPDATE deployments SET record = ? {chosen}", [json.dumps(record).encode()])
+        edit = "CAST(json_set(CAST({} AS TEXT), ?, json(?)) AS BLOB)"
+        update = f"UPDATE deployments SET record = {edit.format('record')} WHERE name = ?"
+        db.execute(update, [job, table, with_table])
+        if with_table == "frozen":  # the last plan is for that one
+            update = f"UPDATE last_plan SET plan = {edit.format('plan')}"
+            db.execute(update, [f"$.deployments[0]{job[1:]}", table])
+
+
+def test_a_state_of_an_earlier_version_is_upgraded_and_erased_on_a_full_disk(project, small_disk):
+    disk = small_disk("state")
+    unpack_old_state(project, with_table="frozen")
+    project.write("state/reserve", bytes(256 << 10))
+    fill(disk)
+    project.destroy("frozen")
+    assert holders(project) == []
+
+
+def test_what_an_earlier_version_destroyed_is_erased_by_the_next_destroy(project):
+    unpack_old_state(project, with_table="gone-frozen")
     assert {("stored file", "residue"), ("state", "kept")} == about_the_state(project, "gone-frozen", code=3)
     assert "destroyed" in project.run("history", "gone-frozen").text
     project.destroy("frozen")

@@ -93,12 +93,12 @@ def test_what_is_deployed_keeps_its_defaults_until_it_is_applied_again(old, kill
 
 
 def test_the_upgrade_notes_where_each_live_run_was_last_written(old):
-    former = query(old, "SELECT folder FROM place").decode()
     with closing(sqlite3.connect(old / "state/state.db")) as connection:
+        connection.execute("REPLACE INTO place VALUES (1, ?, ?)", [b"/srv/state", b"."])
         upgrade_state(connection)
         records = connection.execute("SELECT name, record FROM deployments")
         homes = {name: json.loads(record).get("homes") for name, record in records}
-    assert homes == {"frozen": [{"host": "", "state": former}], "gone-frozen": None}
+    assert homes == {"frozen": [{"host": "", "state": "/srv/state"}], "gone-frozen": None}
 
 
 def test_an_old_plan_applies_as_it_was_reviewed_and_only_if_it_is_intact(old):
