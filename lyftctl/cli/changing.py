@@ -38,6 +38,7 @@ def apply(
     allow_reprocess: options.AllowReprocess = False,
     discard_undelivered: options.DiscardUndelivered = False,
     accept_missing: options.AcceptMissing = False,
+    purge: options.Purge = False,
 ) -> None:
     """Make the changes, run the jobs and verify the result.
 
@@ -53,6 +54,7 @@ def apply(
         allow_reprocess=allow_reprocess,
         discard_undelivered=discard_undelivered,
         accept_missing=accept_missing,
+        purge=purge,
     )
     saved = deployment is None and plan_file.is_plan(path)
     if deployment is not None:
@@ -66,6 +68,8 @@ def apply(
     else:
         inputs = options.inputs(prefix, var_file, var)
         made = planning.plan(session.state, path, inputs, prune=prune, allowed=flags)
+    if purge and not (prune or any(part.fates for part in made.deployments)):
+        ctx.fail("--purge needs --prune, or a plan that destroys.")
     session.output.say((view.recap if saved else view.review)(made, flags))
     question = None if saved or auto_approve else "Apply these changes?"
     carry_out(session, made, flags, question, detach=detach, timeout=timeout)
@@ -84,8 +88,13 @@ def destroy(
     auto_approve: options.AutoApprove = False,
     discard_undelivered: options.DiscardUndelivered = False,
     accept_missing: options.AcceptMissing = False,
+    purge: options.Purge = False,
+    strict: options.StrictAudit = False,
 ) -> None:
-    """Remove what a deployment made, then audit."""
+    """Remove what a deployment made, then audit.
+
+    An output that was changed, or that cannot be made again, is held back.
+    """
     from lyftctl.control.lifecycle import plan as planning
     from lyftctl.views import plan as view
 
@@ -95,12 +104,14 @@ def destroy(
     if "" in (name, prefix):
         ctx.fail("NAME and --prefix cannot be empty. To destroy every deployment, use --all.")
     session = Session.of(ctx)
-    flags = consents.given(discard_undelivered=discard_undelivered, accept_missing=accept_missing)
+    flags = consents.given(
+        discard_undelivered=discard_undelivered, accept_missing=accept_missing, purge=purge
+    )
     made = planning.plan_destroy(
         session.state, name, prefix=prefix, everything=everything, if_exists=if_exists, allowed=flags
     )
     session.output.say(view.review(made, flags))
-    carry_out(session, made, flags, None if auto_approve else "Destroy all of this? It cannot be undone.")
+    carry_out(session, made, flags, None if auto_approve else "Destroy all of this?", strict=strict)
 
 
 def carry_out(
@@ -111,6 +122,7 @@ def carry_out(
     *,
     detach: bool = False,
     timeout: float | None = None,
+    strict: bool = False,
 ) -> NoReturn:
     from lyftctl.control.lifecycle import apply as applying
     from lyftctl.views import evidence
@@ -122,13 +134,13 @@ def carry_out(
         applying.check(session.state, made, flags)
         if question and made.has_changes:
             session.approve(question)
-        outcomes = _run(session, made, flags, detach, timeout)
+        outcomes = _run(session, made, flags, detach, timeout, strict)
     document = {**view.document(made), "outcomes": outcomes}
     session.finish(document, evidence.outcomes(outcomes), ok=all(outcome.ok for outcome in outcomes))
 
 
 def _run(
-    session: Session, made: "Plan", flags: list[str], detach: bool, timeout: float | None
+    session: Session, made: "Plan", flags: list[str], detach: bool, timeout: float | None, strict: bool
 ) -> "list[Outcome]":
     from lyftctl.control.lifecycle import apply as applying
     from lyftctl.model.errors import LyftError
@@ -137,7 +149,7 @@ def _run(
     try:
         with Progress(session.output) as notify:
             return applying.apply(
-                session.state, made, flags=flags, detach=detach, timeout=timeout, notify=notify
+                session.state, made, flags=flags, detach=detach, timeout=timeout, strict=strict, notify=notify
             ).outcomes
     except KeyboardInterrupt:
         hint = "Jobs may still be up: see `lyftctl status`. The next apply or destroy finishes the work."

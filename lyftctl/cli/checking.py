@@ -24,11 +24,13 @@ def verify(
     session.finish(asdict(found), evidence.verification(found), ok=found.ok)
 
 
-def audit(ctx: typer.Context, name: options.PastNameOrAll = None) -> None:
-    """Look afresh for residue, also after destroy."""
+def audit(
+    ctx: typer.Context, name: options.PastNameOrAll = None, strict: options.StrictAudit = False
+) -> None:
+    """Look afresh at what is left of a deployment, and fail unless it is destroyed and accounted for."""
     from lyftctl.control.lifecycle import audit as auditing
     from lyftctl.views import evidence
 
     session = Session.of(ctx)
-    found = auditing.audit(session.state, name)
+    found = auditing.audit(session.state, name, strict)
     session.finish({"audits": found}, evidence.audits(found), ok=all(each.ok for each in found))

@@ -62,6 +62,7 @@ DiscardUndelivered = Annotated[
 AcceptMissing = Annotated[
     bool, typer.Option(ACCEPT_MISSING, help="Record that output which is missing is meant to be gone.")
 ]
+StrictAudit = Annotated[bool, typer.Option("--strict", help="Also fail the audit on whatever is kept.")]
 Purge = Annotated[
     bool,
     typer.Option(PURGE, help="Also remove outputs that are retained, were changed or are the only copy."),

@@ -24,7 +24,8 @@ def bare_site(state: State, record: Deployment) -> Site:
     """With no look at its progress."""
     run, base = state.run_folder(record.name, record.run_id), base_of(state, record.source)
     bucket, jobs = record.manifest.checkpoints, tuple(cluster_jobs(record))
-    return Site(base, run, record.run_id, Progress(), bucket=bucket, cluster_jobs=jobs)
+    buried = record.phase == "destroyed"
+    return Site(base, run, record.run_id, Progress(), bucket=bucket, cluster_jobs=jobs, buried=buried)
 
 
 def cluster_jobs(record: Deployment | None) -> list[str]:
@@ -36,7 +37,12 @@ def cluster_jobs(record: Deployment | None) -> list[str]:
 def site_of(state: State, record: Deployment) -> Site:
     """Reads the checkpoint. A run that has not got as far as its folder has no progress."""
     site = bare_site(state, record)
-    being_removed = record.phase in ("destroying", "destroyed") and not site.run.checkpoints.exists()
+    if remains := record.remains:
+        saved = {
+            step: {key: it.encode() for key, it in marks.items()} for step, marks in remains.marks.items()
+        }
+        return replace(site, progress=Progress(saved, remains.counts))
+    being_removed = is_torn_down(record) and not site.run.checkpoints.exists()
     if being_removed or not site.run.path.exists():
         return site
     with site.open_checkpoints() as checkpoints:
@@ -48,7 +54,7 @@ def site_of(state: State, record: Deployment) -> Site:
 def lost_progress(state: State, record: Deployment) -> Problem | None:
     """A run folder that has been lost must not pass for one that is yet to be made."""
     folder = state.run_folder(record.name, record.run_id).path
-    if folder.exists() or record.manifest.checkpoints or record.phase in ("destroying", "destroyed"):
+    if folder.exists() or record.manifest.checkpoints or is_torn_down(record):
         return None
     this_run = list(takewhile(lambda it: not _ended_a_run(it), reversed(state.operations(record.name))))
     made_it = any(it.done and it.intent.endswith(folder.name) for op in this_run for it in op.entries)
@@ -75,6 +81,11 @@ def require_progress(state: State, record: Deployment) -> None:
 
 def alive(record: Deployment | None) -> Deployment | None:
     return record if record and record.phase != "destroyed" else None
+
+
+def is_torn_down(record: Deployment) -> bool:
+    """Whether a destroy has begun to remove it, or has finished."""
+    return record.phase in ("destroying", "destroyed")
 
 
 def refuse_if_partly_destroyed(record: Deployment) -> None:

@@ -75,7 +75,7 @@ def _confirmed(site: Site, record: Deployment, first: Discrepancy, in_use: bool)
     before = _now(site, record)
     second = _look(before, first.thing, in_use)
     missing = second.missing if first.beyond is not None else min(first.missing, second.missing)
-    if _bearing(before, first.thing) != _bearing(_now(site, record), first.thing):
+    if bearing(before, first.thing) != bearing(_now(site, record), first.thing):
         return Discrepancy(first.thing, missing=missing)  # a job commits only to a place that is in order
     return replace(second, missing=missing, damage=first.damage and second.damage)
 
@@ -85,7 +85,7 @@ def _now(site: Site, record: Deployment) -> Site:
         return replace(site, progress=checkpoints.read().renamed(record.moves))
 
 
-def _bearing(site: Site, thing: Owned) -> object:
+def bearing(site: Site, thing: Owned) -> object:
     """The part of the progress that a commit to this place changes."""
     marks = site.progress.saved.get(DEPLOYMENT, {}).items()
     return site.progress.counts.get(thing.step), [it for it in marks if thing.address in it[0]]

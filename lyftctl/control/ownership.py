@@ -84,7 +84,7 @@ def merged(site: Site, held: list[Owned], manifest: Manifest, claims: Claims) ->
                     thing, retain=True
                 )  # what it gathered while endless still cannot be made again
         else:
-            shareable = thing.shareable and thing.address in KINDS[thing.kind].observe(site, thing)
+            shareable = thing.shareable and thing.address in KINDS[thing.kind].occupants(site, thing)
         owned[key(thing)] = replace(thing, shareable=shareable)
     for folder in sorted(_folders_needed(site, manifest)):
         for made in _folders_to_own(site, folder, claims):

@@ -9,6 +9,7 @@ from lyftctl.control import restarts
 from lyftctl.control.differences import as_written, differences
 from lyftctl.control.observation import Observation
 from lyftctl.control.ownership import key, retired_edges
+from lyftctl.control.resources import KINDS
 from lyftctl.model.manifest import Expect, JobSpec, Manifest, Owned, digest
 from lyftctl.model.plan import Change, FieldChange
 from lyftctl.model.results import JobStatus
@@ -29,15 +30,14 @@ def affected_jobs(before: Manifest, after: Manifest) -> list[JobSpec]:
     return [job for job in before.jobs if digest(job) != digest(wanted.get(job.name))]
 
 
-def teardown(manifest: Manifest, owned: list[Owned], run_folder: str) -> list[Change]:
+def teardown(manifest: Manifest, owned: list[Owned], outputs: list[Change], run_folder: str) -> list[Change]:
+    """`outputs` are the removals of those things that hold events."""
     reasons = {"folder": "if it is empty"}
-    removed = [thing for thing in owned if not (thing.retain or thing.shareable)]
+    others = (it for it in owned if not KINDS[it.kind].holds_events)
     return [
         *(Change("delete", "job", job.name, "stopped first") for job in manifest.jobs),
-        *(
-            Change("delete", it.kind, it.address, reasons.get(it.kind, f"made for step {it.step}"))
-            for it in removed
-        ),
+        *outputs,
+        *(Change("delete", it.kind, it.address, reasons.get(it.kind, "made for this run")) for it in others),
         Change("delete", "checkpoints", run_folder, "in the state, with dead letters and logs"),
     ]
 

@@ -53,6 +53,7 @@ def plan_part(part: DeploymentPlan) -> DeploymentPlan:
         moves=part.moves,
         warnings=[f"{part.name} is not deployed, so the state keeps only the outline of its plan"],
         teardown=part.teardown,
+        fates=part.fates,
     )
 
 

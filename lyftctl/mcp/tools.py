@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from lyftctl.control import confined_versions
-from lyftctl.control.confinement import Confinement
+from lyftctl.control.confinement import OUTSIDE, Confinement
 from lyftctl.control.lifecycle import apply as applying
 from lyftctl.control.lifecycle import audit, observe, verify, versions
 from lyftctl.control.lifecycle import plan as planning
@@ -35,6 +35,7 @@ Variables = Annotated[dict[str, Any] | None, Field(description="Values for `{{ n
 NameOrAll = Annotated[str | None, Field(description="The deployment. Default: all.")]
 Discard = Annotated[bool, Field(description="Allow the loss of events that were not delivered.")]
 Accept = Annotated[bool, Field(description="Record that output which is missing is meant to be gone.")]
+Strict = Annotated[bool, Field(description="Also fail the audit on whatever is kept.")]
 
 
 class Tools:
@@ -83,15 +84,24 @@ class Tools:
         return {"ok": found.ok, "verification": found}
 
     def cleanup_preview(
-        self, name: str, discard_undelivered: Discard = False, accept_missing: Accept = False
+        self,
+        name: str,
+        discard_undelivered: Discard = False,
+        accept_missing: Accept = False,
+        purge: Annotated[
+            bool,
+            Field(description="Also remove outputs that are retained, were changed or are the only copy."),
+        ] = False,
     ) -> Answer:
-        """Exactly what destroying a deployment would remove. `destroy` takes the digest."""
-        allowed = consents.given(discard_undelivered=discard_undelivered, accept_missing=accept_missing)
+        """What destroying a deployment would remove, keep and hold back. `destroy` takes the digest."""
+        allowed = consents.given(
+            discard_undelivered=discard_undelivered, accept_missing=accept_missing, purge=purge
+        )
         return self._show("destroy", planning.plan_destroy(self._state, name, allowed=allowed))
 
-    def audit(self, name: NameOrAll = None) -> Answer:
-        """List every surface afresh and report residue, also after destroy."""
-        audits = audit.audit(self._state, name)
+    def audit(self, name: NameOrAll = None, strict: Strict = False) -> Answer:
+        """Look afresh at what is left of a deployment. It passes only after destroy."""
+        audits = audit.audit(self._state, name, strict)
         return {"ok": all(it.ok for it in audits), "audits": audits}
 
     def upsert(
@@ -143,9 +153,9 @@ class Tools:
         """Carry out a plan that `plan` showed: make its changes, run the jobs and verify the result."""
         return self._carry_out(self._recall("apply", digest, "plan"), detach, timeout)
 
-    def destroy(self, digest: str) -> Answer:
+    def destroy(self, digest: str, strict: Strict = False) -> Answer:
         """Remove what `cleanup_preview` showed, then audit. It cannot be undone."""
-        return self._carry_out(self._recall("destroy", digest, "cleanup_preview"))
+        return self._carry_out(self._recall("destroy", digest, "cleanup_preview"), strict=strict)
 
     def _source(self, text: str | None, path: str | None) -> tuple[Path, Reader]:
         if text is None and path is None:
@@ -159,6 +169,12 @@ class Tools:
     def _check(self, plan: Plan) -> None:
         with self._loading:
             self._confinement.check_plan(plan)
+        fates = (fate for part in plan.deployments for fate in part.fates)
+        for trace in (it for fate in fates for it in fate.taken):
+            if not Path(trace.path).is_relative_to(self._confinement.root):
+                raise LyftError(
+                    f"a purge would remove {trace.path}, which {OUTSIDE}", "Use the command line."
+                )
 
     def _show(self, tool: str, plan: Plan) -> Answer:
         self._check(plan)
@@ -177,9 +193,11 @@ class Tools:
             raise LyftError([Problem(it.message, hint=hint.format(_argument(it.flag))) for it in unmet])
         return plan
 
-    def _carry_out(self, plan: Plan, detach: bool = False, timeout: float | None = None) -> Answer:
+    def _carry_out(
+        self, plan: Plan, detach: bool = False, timeout: float | None = None, strict: bool = False
+    ) -> Answer:
         self._check(plan)
-        outcomes = applying.apply(self._state, plan, detach=detach, timeout=timeout).outcomes
+        outcomes = applying.apply(self._state, plan, detach=detach, timeout=timeout, strict=strict).outcomes
         return {"ok": all(it.ok for it in outcomes), "outcomes": outcomes}
 
 

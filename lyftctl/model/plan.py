@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE, Flag
 from lyftctl.model.manifest import Manifest, Owned
+from lyftctl.model.teardown import Fate, Home, Provenance, Remains
 from lyftctl.model.versions import Origin
 
 Verb = Literal["create", "update", "delete"]
@@ -47,10 +48,19 @@ class Deployment(Struct, frozen=True, omit_defaults=True):
     phase: Literal["running", "paused", "destroying", "destroyed"] = "running"
     former_jobs: list[str] = []
     """Jobs that an earlier manifest placed on a cluster, and that this one does not."""
+    homes: list[Home] = []
+    provenance: dict[str, Provenance] = {}
+    """By the label of an output: what fed it under earlier manifests. A tombstone has all of it here."""
+    destinations: list[str] = []
+    """The URLs that earlier manifests or runs sent events to, with no way to take them back."""
+    earlier: "list[Deployment]" = []
+    """The tombstones of earlier runs under this name that have left something."""
+    remains: Remains | None = None
+    """Set from the moment that destroy begins to remove. Version 0.1.0 kept none."""
     left: list[str] = []
     """Folders that destroy left because they held other files."""
     folder_was_gone: bool = False
-    """Destroy did not find the workflow's folder, so it saw nothing that was made in there."""
+    """The destroy of version 0.1.0 did not find the workflow's folder, so it saw nothing in there."""
     last_look: LastLook | None = None
     catalogued: list[tuple[str, str, str]] = []
     """The binding, versions and draft that it had at destroy: kind, address and time of creation."""
@@ -127,6 +137,8 @@ class DeploymentPlan(Struct, frozen=True, omit_defaults=True):
     secrets: list[SecretUse] = []
     teardown: list[Owned] = []
     """What a later destroy would remove, or keep where `retain` is set."""
+    fates: list[Fate] = []
+    """For a destroy, each output and edge, also of earlier runs."""
     folder: str | None = None
     """The workflow's folder relative to the working folder, if the state lies outside that."""
     origin: Origin | None = None

@@ -9,6 +9,8 @@ from lyftctl.model.ledger import Ledger
 from lyftctl.model.plan import Plan
 
 JobState = Literal["starting", "running", "blocked", "finished", "stopped", "failed"]
+FindingState = Literal["gone", "shared", "accepted", "kept", "in use", "residue", "unproven"]
+"""The last three fail an audit, and `kept` fails a strict one. docs/teardown.md explains each."""
 NOT_APPLIED = "not applied"
 """The phase of a deployment that `deployment create` made, until its first apply."""
 DAMAGED = "damaged"
@@ -85,11 +87,7 @@ class Verification(Struct, frozen=True):
 class Finding(Struct, frozen=True):
     kind: str
     address: str
-    state: Literal["gone", "in use", "kept", "shared", "accepted", "residue", "unknown", "unproven"]
-    """`unknown` is a surface that could not be listed, and fails the audit as residue does.
-
-    `unproven` went with the workflow's folder. It fails nothing, as deleting that is a user's right.
-    """
+    state: FindingState
     detail: str = ""
 
 
@@ -100,6 +98,7 @@ class Audit(Struct, frozen=True):
     findings: list[Finding]
     unfinished: bool = False
     """Its destroy began, and failed or was cut off. `destroyed` is true from that beginning."""
+    advice: list[str] = []
 
 
 class Outcome(Struct, frozen=True):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from lyftctl.model.report import ACCEPTED
 from lyftctl.model.results import DEAD_LETTERS_CHECK, Audit, Outcome, Verification
 from lyftctl.model.text import plural
 from lyftctl.views import status
@@ -13,10 +14,10 @@ STYLES: dict[str, Style] = {
     "gone": "green",
     "unchecked": "yellow",
     "kept": "yellow",
-    "unproven": "yellow",
+    "accepted": "yellow",
     "failed": "red",
     "residue": "red",
-    "unknown": "red",
+    "unproven": "red",
 }
 
 
@@ -40,7 +41,11 @@ def _checks(found: Verification) -> Iterator[Line]:
     yield Line(bold(f"Verification of {found.name}"))
     yield from indent(table((_marked(check.outcome), check.name, check.detail) for check in found.checks))
     yield Line()
-    outputs = "".join(f", {count:,} to {step}" for step, count in found.outputs.items())
+    doubted = {it.name for it in found.checks if it.outcome != "passed" or ACCEPTED in it.detail}
+    outputs = "".join(
+        f", {count:,} to {step}" + " (not confirmed)" * (f"output {step}" in doubted)
+        for step, count in found.outputs.items()
+    )
     yield Line(_verdict(found), f" {found.ledger.read:,} read{outputs}.")
 
 
@@ -58,6 +63,9 @@ def outcomes(found: Sequence[Outcome]) -> Lines:
         if failed
         else Span(f"{work} complete.", "green")
     )
+    checks = (check for it in found if it.verification for check in it.verification.checks)
+    if not failed and (unchecked := sum(check.outcome == "unchecked" for check in checks)):
+        verdict = Span(f"{work} complete. {plural(unchecked, 'check')} could not be made.", "yellow")
     remedies = (line for it in found if it.verification for line in _advice(it.verification))
     return [Line(), *paragraphs([*map(_outcome, found), [Line(verdict), *remedies]])]
 
@@ -95,21 +103,22 @@ def _audit(audit: Audit) -> Iterator[Line]:
     yield Line()
     if audit.unfinished:
         yield Line(f"The destroy of {audit.name} is unfinished. ", *_residue(audit))
-        yield status.finish_destroy(audit.name)
+    elif audit.destroyed:
+        yield Line(f"{audit.name} is destroyed. ", *_residue(audit))
     else:
-        fate = "destroyed" if audit.destroyed else "still deployed"
-        yield Line(f"{audit.name} is {fate}. ", *_residue(audit))
+        yield Line(Span(f"{audit.name} is still deployed. ", "red"), *_residue(audit))
+    yield from map(advice, audit.advice)
 
 
 def _residue(audit: Audit) -> Iterator[Span]:
     states = Counter(finding.state for finding in audit.findings)
     if states["residue"]:
         yield Span(f"Residue: {plural(states['residue'], 'item')}. ", "red")
-    if states["unknown"]:
-        yield Span(f"{plural(states['unknown'], 'surface')} could not be listed. ", "red")
     if states["unproven"]:
-        yield Span(f"Unproven: {plural(states['unproven'], 'item')}. ", "yellow")
-    elif audit.ok and audit.destroyed:
-        yield Span("No residue. ", "green")
+        yield Span(f"Unproven: {plural(states['unproven'], 'item')}. ", "red")
     if states["kept"]:
-        yield Span(f"{plural(states['kept'], 'item')} kept.")
+        yield Span(f"{plural(states['kept'], 'item')} kept. ", "yellow")
+    if states["accepted"]:
+        yield Span(f"{plural(states['accepted'], 'item')} accepted as missing. ", "yellow")
+    if audit.destroyed and states.keys() <= {"gone", "shared"}:
+        yield Span("No residue.", "green")

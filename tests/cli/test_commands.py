@@ -72,7 +72,7 @@ def test_the_last_plan_is_shown_as_applied_and_as_the_journal_names_it(hello):
 
 def test_residue_makes_audit_exit_3(hello):
     hello.run("apply", "--auto-approve")
-    assert "hello is still deployed" in hello.run("audit").stdout
+    assert "hello is still deployed" in hello.run("audit", code=3).stdout
     assert "No residue" in hello.run("destroy", "--auto-approve").stdout
     leftover = hello.folder / "out" / "hello" / "alerts.jsonl"
     leftover.parent.mkdir(parents=True)

@@ -91,8 +91,9 @@ async def test_the_tutorial_goes_from_upsert_to_zero_residue_and_read_only_chang
         applied = router.tree()
         outputs = (await reader.call("verify", name=name))["verification"]["outputs"]
         assert outputs == {"archive": 19, "quarantine": 5, "critical": 6}
-        for tool in ("status", "journal", "audit"):
+        for tool in ("status", "journal"):
             await reader.call(tool, name=name)
+        await reader.failed("audit", name=name)
         await reader.refused("destroy", digest=(await reader.call("cleanup_preview", name=name))["digest"])
         assert router.tree() == applied
 

@@ -71,10 +71,10 @@ def test_a_live_deployment_is_never_called_clean():
 
 
 def test_an_audit_counts_residue_and_what_it_could_not_list():
-    findings = [Finding("file", "a", "residue"), Finding("folder", "b", "unknown", "Permission denied")]
+    findings = [Finding("file", "a", "residue"), Finding("folder", "b", "unproven", "Permission denied")]
     shown = text(evidence.audits([Audit("demo", True, False, findings)]))
     assert "b (Permission denied)" in shown
-    assert shown.endswith("Residue: 1 item. 1 surface could not be listed.")
+    assert shown.endswith("Residue: 1 item. Unproven: 1 item.")
 
 
 def test_the_journal_marks_an_intent_that_was_not_carried_out():

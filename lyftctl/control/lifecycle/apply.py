@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from lyftctl.control.deployments import alive, bare_site, base_of, cluster_jobs,
 from lyftctl.control.lifecycle import reconciling
 from lyftctl.control.lifecycle.consent import back_out_if_unapproved
 from lyftctl.control.lifecycle.converge import converge, settle
-from lyftctl.control.lifecycle.destroy import destroy
+from lyftctl.control.lifecycle.destroy import Destroy
 from lyftctl.control.lifecycle.jobs import start_jobs, stop_jobs, with_work
 from lyftctl.control.lifecycle.journal import Journal, Notify, journalled
 from lyftctl.control.lifecycle.observe import status_of
@@ -24,9 +24,10 @@ from lyftctl.control.observation import Observation
 from lyftctl.control.ownership import Claims
 from lyftctl.control.reprocessing import allow_rereads
 from lyftctl.control.statedb import State
+from lyftctl.control.teardown import homes, provenance, tombstones
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
-from lyftctl.model.consents import ALLOW_REPROCESS
+from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.plan import Deployment, DeploymentPlan, Plan, Source
@@ -46,6 +47,10 @@ def check(folder: Path, plan: Plan, flags: Sequence[str]) -> None:
 def _check(state: State, plan: Plan, flags: Sequence[str]) -> None:
     if stale := why_stale(state, plan):
         raise LyftError([Problem(reason, hint="Make a new plan.") for reason in stale])
+    accepts = ACCEPT_MISSING in (*plan.allowed, *flags)
+    doomed = (state.deployment(part.name) for part in plan.deployments if part.action == "destroy")
+    if refusals := [why for it in doomed if it and alive(it) and (why := homes.refusal(state, it, accepts))]:
+        raise LyftError(refusals)
     running = (part.manifest for part in plan.deployments if not _is_teardown(state, part))
     if unset := {use.name for it in running for use in observation.secret_uses(it) if not use.resolves}:
         raise LyftError([Problem(how_to_set(name)) for name in sorted(unset)])
@@ -60,6 +65,7 @@ def apply(
     flags: Sequence[str] = (),
     detach: bool = False,
     timeout: float | None = None,
+    strict: bool = False,
     notify: Notify = lambda activity: None,
 ) -> Applied:
     state = State(folder)
@@ -72,7 +78,7 @@ def apply(
             held.enter_context(state.lock(name, command))
         _check(state, plan, flags)
         teardowns = [part for part in plan.deployments if commands[part.name] == "destroy"]
-        outcomes = _destroy_all(state, plan, teardowns, flags, notify)
+        outcomes = _destroy_all(state, plan, teardowns, flags, notify, strict)
         runs, consents = [], _consents(plan, flags)
         for part in (part for part in plan.deployments if commands[part.name] == "apply"):
             journal = held.enter_context(journalled(state, part.name, "apply", plan.digest, notify, consents))
@@ -91,23 +97,35 @@ def _is_teardown(state: State, part: DeploymentPlan) -> bool:
 
 
 def _destroy_all(
-    state: State, plan: Plan, parts: list[DeploymentPlan], flags: Sequence[str], notify: Notify
+    state: State, plan: Plan, parts: list[DeploymentPlan], flags: Sequence[str], notify: Notify, strict: bool
 ) -> list[Outcome]:
     """One that fails does not keep the others standing."""
-    outcomes, problems = [], []
-    for part in parts:
-        try:
-            with journalled(
-                state, part.name, "destroy", plan.digest, notify, _consents(plan, flags)
-            ) as journal:
-                outcomes.append(destroy(journal, part, plan.allowed, flags))
-        except LyftError as error:
-            problems += error.problems
+    outcomes, begun, problems = [], [], list[Problem]()
+    with ExitStack() as unfinished:
+        for part in parts:
+            with _collecting(problems), ExitStack() as held:
+                consents = _consents(plan, flags)
+                journal = held.enter_context(
+                    journalled(state, part.name, "destroy", plan.digest, notify, consents)
+                )
+                destroy = Destroy(journal, part, plan.allowed, flags)
+                begun.append((destroy, unfinished.enter_context(held.pop_all())))
+        for destroy, held in begun:
+            with _collecting(problems), held:
+                outcomes.append(destroy.finish(strict))
     if any(part.action == "destroy" for part in parts):
         state.keep_plan(plan)
     if problems:
         raise LyftError(problems)
     return outcomes
+
+
+@contextmanager
+def _collecting(problems: list[Problem]) -> Iterator[None]:
+    try:
+        yield
+    except LyftError as error:
+        problems += error.problems
 
 
 class _Run:
@@ -160,7 +178,7 @@ class _Run:
             owned = self._observe(record, source).owned
             serial = (prior.serial if prior else 0) + (part.action != "none")
             after = Deployment(part.name, part.run_id, serial, source, part.manifest, owned, part.moves)
-            after = replace(after, former_jobs=sorted({*cluster_jobs(record)} - {*cluster_jobs(after)}))
+            after = _succeeding(prior, after)
             entries = catalog.applying(state, part, after)
             if after != prior:
                 with journal.effect("record", "serial", str(serial)):
@@ -180,6 +198,7 @@ class _Run:
         back_out_if_unapproved(
             self._journal, record, stopped, recount, part.consents, self._planned, self._flags
         )
+        self._journal.consented(recount)
         for job in jobs:
             executors.mark_stopped(site, job)
 
@@ -195,6 +214,20 @@ class _Run:
         if seen.faults:
             raise LyftError([Problem(f"step {step}: {why}") for step, why in seen.faults])
         return seen
+
+
+def _succeeding(prior: Deployment | None, after: Deployment) -> Deployment:
+    """With what a teardown will need to know of earlier manifests, and of earlier runs under this name."""
+    former = sorted({*tombstones.destinations(prior)} - {*tombstones.destinations(after)})
+    after = replace(after, destinations=former, earlier=tombstones.earlier_runs(prior, after.owned))
+    if not (record := alive(prior)):
+        return after
+    return replace(
+        after,
+        former_jobs=sorted({*cluster_jobs(record)} - {*cluster_jobs(after)}),
+        homes=record.homes,
+        provenance=provenance.outliving(record, after.manifest, after.moves),
+    )
 
 
 def _rebased(state: State, part: DeploymentPlan, record: Deployment | None) -> Source:

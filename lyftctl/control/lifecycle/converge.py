@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from lyftctl.control import restarts, restores
 from lyftctl.control.cluster import storage_proof
 from lyftctl.control.cluster.nomad_jobs import NomadJob
-from lyftctl.control.deployments import require_progress, site_of
+from lyftctl.control.deployments import bare_site, require_progress, site_of
 from lyftctl.control.executors import commit
 from lyftctl.control.lifecycle.jobs import start_jobs, with_work
 from lyftctl.control.lifecycle.journal import Journal
@@ -17,6 +17,8 @@ from lyftctl.control.losses import unsendable
 from lyftctl.control.ownership import key, real_path, retired_edges
 from lyftctl.control.resources import KINDS, process
 from lyftctl.control.resources.cluster import NomadJobs
+from lyftctl.control.resources.s3_objects import VersionsLeft
+from lyftctl.control.teardown import homes
 from lyftctl.engine.storage import remote_checkpoints
 from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
 from lyftctl.engine.storage.disk import sync_folder, write_atomically
@@ -35,6 +37,8 @@ def converge(journal: Journal, record: Deployment) -> Deployment:
     record = settle(journal, record)
     needed = _create_missing(journal, record)
     site = site_of(journal.state, record)
+    if (known := homes.noted(journal.state, record, site)) != record.homes:
+        journal.state.save(record := replace(record, homes=known))
     for job in process.known_jobs(site.run) - {job.name for job in record.manifest.jobs if not job.placement}:
         process.stop(site, [job])
         process.forget(site.run, job)
@@ -67,23 +71,45 @@ def settle(journal: Journal, record: Deployment) -> Deployment:
         require_progress(journal.state, record)
         with journal.effect("create", "checkpoints", f"in {run.path.relative_to(journal.state.folder)}"):
             if record.manifest.checkpoints:  # first, so that the folder vouches for them
+                _claim_checkpoints(journal, record)
                 remote_checkpoints.create(record.manifest.checkpoints, record.run_id)
             _create_run_folder(run)
     commit(site_of(journal.state, record), Commit(renamed=record.moves))
     for edge in retired_edges(record.owned, record.manifest):
-        with journal.effect("remove", edge.kind, edge.address):
-            site, changes = site_of(journal.state, record), Commit()
-            KINDS[edge.kind].remove(site, edge)
-            changes.counts[edge.step, ABANDONED] = in_edge(site.progress.counts.get(edge.step, {}))
-            commit(site, changes)
-            record = replace(record, owned=[thing for thing in record.owned if thing != edge])
-            journal.state.save(record)
+        record = _retire(journal, record, edge)
     site = site_of(journal.state, record)
     commit(site, restores.note(site, record.manifest))
     for step, count in unsendable(site.progress, record.manifest).items():
         with journal.effect("remove", "batches", f"of step {step}"):
             batches = (name for name in site.progress.saved[step] if name.startswith(OUTBOX))
             commit(site, Commit({(step, name): None for name in batches}, Counter({(step, UNSENT): count})))
+    return record
+
+
+def _claim_checkpoints(journal: Journal, record: Deployment) -> None:
+    """A state that is refused has made nothing yet, and all that bears its run's id is the other's."""
+    thing = next(it for it in record.manifest.owned if it.kind == "s3-checkpoints")
+    try:
+        KINDS[thing.kind].claim(bare_site(journal.state, record), thing, Commit())
+    except Claimed:
+        journal.state.save(replace(record, owned=[]))
+        raise
+
+
+def _retire(journal: Journal, record: Deployment, edge: Owned) -> Deployment:
+    with journal.effect("remove", edge.kind, edge.address):
+        site, changes, owned = (
+            site_of(journal.state, record),
+            Commit(),
+            [it for it in record.owned if it != edge],
+        )
+        try:
+            KINDS[edge.kind].remove(site, edge)
+        except VersionsLeft:  # audit goes on listing them, and destroy tries again
+            owned.append(replace(edge, kind="s3-remains"))
+        changes.counts[edge.step, ABANDONED] = in_edge(site.progress.counts.get(edge.step, {}))
+        commit(site, changes)
+        journal.state.save(record := replace(record, owned=owned))
     return record
 
 

@@ -1,82 +1,127 @@
 """Removes exactly what a deployment made, working from the state alone."""
 
+import os
 import shutil
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments import site_of
-from lyftctl.control.lifecycle import reconciling
-from lyftctl.control.lifecycle.audit import audit_of
+from lyftctl.control.deployments import bare_site, is_torn_down, site_of
+from lyftctl.control.lifecycle import audit, reconciling
 from lyftctl.control.lifecycle.consent import back_out_if_unapproved
 from lyftctl.control.lifecycle.converge import staging_folder
 from lyftctl.control.lifecycle.jobs import stop_jobs
 from lyftctl.control.lifecycle.journal import Journal
 from lyftctl.control.lifecycle.last_look import last_look
-from lyftctl.control.lifecycle.teardown_plan import losses
-from lyftctl.control.lifecycle.version_teardown import bury, with_unapplied
-from lyftctl.control.ownership import Claims, real_path
-from lyftctl.control.resources import KINDS, process
-from lyftctl.engine.storage.endpoints import Site
-from lyftctl.model.consents import DISCARD_UNDELIVERED
-from lyftctl.model.errors import LyftError, Problem, describe
-from lyftctl.model.manifest import EDGE_KINDS, Owned
+from lyftctl.control.lifecycle.teardown_plan import losses, record_of
+from lyftctl.control.lifecycle.version_teardown import bury
+from lyftctl.control.resources import process
+from lyftctl.control.statedb import State
+from lyftctl.control.teardown import homes, tombstones
+from lyftctl.control.teardown.clearing import Clearing
+from lyftctl.control.teardown.fates import Inspector
+from lyftctl.control.teardown.findings import CONSUMED
+from lyftctl.control.teardown.permits import Permits
+from lyftctl.model.consents import ACCEPT_MISSING, DISCARD_UNDELIVERED
+from lyftctl.model.manifest import EDGE_KINDS
 from lyftctl.model.plan import Deployment, DeploymentPlan
 from lyftctl.model.results import Outcome
+from lyftctl.model.text import some
 
 
-def destroy(journal: Journal, part: DeploymentPlan, planned: Sequence[str], flags: Sequence[str]) -> Outcome:
-    """A discard flag given now covers whatever there is. One saved in a plan covers what the plan showed."""
-    state = journal.state
-    record = with_unapplied(state)[part.name] if part.action == "destroy" else state.deployment(part.name)
-    assert record
-    if record.phase in ("running", "paused"):
+class Destroy:
+    """Making one stops the jobs and decides on every output. Nothing is removed until `finish`.
+
+    So deployments that are destroyed together are all judged while each other's outputs are still there.
+    """
+
+    def __init__(
+        self, journal: Journal, part: DeploymentPlan, planned: Sequence[str], flags: Sequence[str]
+    ) -> None:
+        """`planned` are the consent flags in the plan, and `flags` those given now."""
+        self._journal, self._state, self._part = journal, journal.state, part
+        self._permits = Permits(flags, planned, part.fates)
+        record = tombstones.with_its_past(self._state, record_of(self._state, part))
+        if not is_torn_down(record):
+            record = self._bring_down(record, planned, flags)
+        for run in (record, *record.earlier):
+            site = bare_site(self._state, run)
+            process.stop(site, process.known_jobs(site.run), strays_too=True)
+        self._clearings = [self._decided(run) for run in (record, *record.earlier)]
+        self._save(self._joined([it.record for it in self._clearings]))
+
+    def _bring_down(self, record: Deployment, planned: Sequence[str], flags: Sequence[str]) -> Deployment:
+        """A discard flag given now covers whatever there is. One saved in a plan covers what it showed."""
+        journal, state, shown = self._journal, self._state, self._part.consents
         edges = [thing.step for thing in record.owned if thing.kind in EDGE_KINDS]
         stopped = stop_jobs(journal, record, record.manifest.jobs, drain=edges)
+        needed, _ = losses(site_of(state, record), record)
         if DISCARD_UNDELIVERED not in flags:
-            needed, _ = losses(site_of(state, record), record)
-            back_out_if_unapproved(journal, record, stopped, needed, part.consents, planned)
-        reconciling.accept_missing(journal, record, part.consents, planned, flags)
+            back_out_if_unapproved(journal, record, stopped, needed, shown, planned)
+        reconciling.accept_missing(journal, record, shown, planned, flags)
+        journal.consented(needed)
         record = replace(record, last_look=last_look(state, record))
-        record = replace(record, phase="destroying", serial=record.serial + 1)
-        state.save(record)
-    site = site_of(state, record)
-    process.stop(site, process.known_jobs(site.run), strays_too=True)
-    if record.phase == "destroying":
-        last = [thing for thing in record.owned if thing.kind == "s3-checkpoints"]
-        _remove(journal, site, record, [thing for thing in record.owned if thing not in last])
-        with journal.effect("remove", "checkpoints", f"in {site.run.path.relative_to(state.folder)}"):
-            for folder in (site.run.path, staging_folder(site.run).path):
-                if folder.exists():
+        record = tombstones.with_remains(state, record, site_of(state, record))
+        return replace(record, phase="destroying", serial=record.serial + 1)
+
+    def _decided(self, run: Deployment) -> Clearing:
+        state = self._state
+        run = tombstones.with_remains(state, run, site_of(state, run))
+        if self._permits.has(ACCEPT_MISSING) and (unseen := homes.unaccepted(state, run)):
+            where = some(f"{home.state} on {home.host or 'this host'}" for home in unseen)
+            with self._journal.effect("accept", "missing", f"whatever is left at {where} ({ACCEPT_MISSING})"):
+                run = replace(run, homes=homes.accepting(state, run))
+        return Clearing(Inspector(state, run), self._permits, self._journal.effect)
+
+    def _joined(self, runs: list[Deployment]) -> Deployment:
+        return replace(runs[0], earlier=runs[1:])
+
+    def _save(self, record: Deployment) -> None:
+        if record != self._state.deployment(record.name):
+            self._state.save(record)
+
+    def finish(self, strict: bool) -> Outcome:
+        runs = [self._cleared(clearing) for clearing in self._clearings]
+        record = self._joined(runs)
+        record = bury(self._journal, replace(record, phase="destroyed"))
+        runs = [record, *record.earlier]
+        looks = [audit.look_at(self._state, run) for run in runs]
+        found = audit.concluded(self._state, record, looks, strict)
+        own, *earlier = map(_with_pending, runs, looks)
+        self._save(replace(own, earlier=tombstones.still_of_interest(earlier)))
+        if not found.ok:
+            self._journal.failures.append("the audit after it failed")
+        return Outcome(record.name, self._part.action, found.ok, audit=found)
+
+    def _cleared(self, clearing: Clearing) -> Deployment:
+        run, state = clearing.record, self._state
+        site = bare_site(state, run)
+        last = [thing for thing in run.owned if thing.kind == "s3-checkpoints"]
+        clearing.clear(thing for thing in run.owned if thing not in last)
+        if folders := [it for it in (site.run.path, staging_folder(site.run).path) if it.exists()]:
+            with self._journal.effect(
+                "remove", "checkpoints", f"in {site.run.path.relative_to(state.folder)}"
+            ):
+                for folder in folders:
                     shutil.rmtree(folder)
-        _remove(journal, site, record, last)
-        folders = (thing for thing in record.owned if thing.kind == "folder")
-        left = [thing.address for thing in folders if KINDS[thing.kind].observe(site, thing)]
-        tombstone = replace(record, phase="destroyed", left=left, folder_was_gone=not site.base.exists())
-        record = bury(journal, tombstone)
-    else:  # they may have been emptied since
-        _remove(journal, site, record, [thing for thing in record.owned if thing.address in record.left])
-    audit = audit_of(state, record)
-    if not audit.ok:
-        journal.failures.append("the audit after it failed")
-    return Outcome(record.name, part.action, audit.ok, audit=audit)
+        clearing.clear(last)
+        run = tombstones.pinned(clearing.record, site_of(state, run))
+        return tombstones.trimmed(_with_folders_left(state, run))
 
 
-def _remove(journal: Journal, site: Site, record: Deployment, things: list[Owned]) -> None:
-    """Does all that it can, then reports what it could not."""
-    others = (it for it in journal.state.deployments().values() if it.name != record.name)
-    shared, order, problems = Claims.of(journal.state, others).folders, list(KINDS), []
-    for thing in sorted(things, key=lambda it: (order.index(it.kind), -len(it.address))):
-        try:
-            if thing.retain or thing.shareable or real_path(site, thing) in shared:
-                KINDS[thing.kind].release(site, thing)
-            elif KINDS[thing.kind].is_removable(site, thing):
-                with journal.effect("remove", thing.kind, thing.address):
-                    KINDS[thing.kind].remove(site, thing)
-        except (OSError, LyftError) as error:
-            hint = f"The rest is removed. Mend this, and run `lyftctl destroy {record.name}` again."
-            problems.append(
-                Problem(f"cannot remove the {thing.kind} {thing.address}: {describe(error)}", hint=hint)
-            )
-    if problems:
-        raise LyftError(problems)
+def _with_folders_left(state: State, run: Deployment) -> Deployment:
+    """A folder that has been made anew since the first destroy is someone else's."""
+    site, is_first = bare_site(state, run), run.phase == "destroying"
+    folders = (it for it in run.owned if it.kind == "folder" and (is_first or it.address in run.left))
+    return replace(run, left=[it.address for it in folders if os.path.isdir(site.base / it.address)])
+
+
+def _with_pending(run: Deployment, look: audit.ByLabel) -> Deployment:
+    """Notes what a later run under this name must go on listing."""
+    assert run.remains
+    pending = [
+        name
+        for name, findings in look.items()
+        if any(it.state in ("kept", *audit.FAILING) and not it.detail.endswith(CONSUMED) for it in findings)
+    ]
+    return replace(run, remains=replace(run.remains, pending=pending))

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -77,7 +77,7 @@ def plan(
     if destroy:
         known = version_teardown.with_unapplied(state)
         doomed += [known[it.deployment] for it in workflows if alive(known.get(it.deployment))]
-    plans = [plan_teardown(state, record, doomed) for record in doomed]
+    plans = [plan_teardown(state, record, doomed, allowed) for record in doomed]
     if not destroy:
         staying = {name: record for name, record in records.items() if record not in doomed}
         parts = plan_workflows(state, staying, [(it, run_id_for(it.deployment)) for it in workflows], inputs)
@@ -99,17 +99,40 @@ def plan_destroy(
     records |= version_teardown.with_unapplied(state)
     if prefix is not None:
         chosen = [record for record in records.values() if record.source.prefix == prefix]
+        if not chosen or (if_exists and not any(map(alive, chosen))):
+            _refuse_near_misses(records, prefix, f"has the prefix {prefix}", _could_have_prefix)
         if not chosen and not if_exists:
             raise LyftError(f"no deployment has the prefix {prefix}", f"The state holds: {some(records)}.")
     elif everything:
         chosen = list(records.values())
     elif if_exists and (not records or (name is not None and name not in records)):
+        _refuse_near_misses(records, name or "", f"is called {name}", _could_be_called)
         chosen = []
     elif name is None and records and not any(map(alive, records.values())):
         chosen = list(records.values())
     else:
         chosen = [find(state, name, destroyed_too=True, among=records)]
-    return sealed([plan_teardown(state, record, chosen) for record in chosen], allowed)
+    return sealed([plan_teardown(state, record, chosen, allowed) for record in chosen], allowed)
+
+
+def _refuse_near_misses(
+    records: dict[str, Deployment], given: str, what: str, is_near: Callable[[Deployment, str], bool]
+) -> None:
+    """With --if-exists, a slip would otherwise pass for a deployment that is gone already."""
+    if near := [it for it in records.values() if alive(it) and is_near(it, given.strip().casefold())]:
+        names = some(f"{it.name} (prefix {it.source.prefix})" if it.source.prefix else it.name for it in near)
+        raise LyftError(
+            f"no deployment {what}, but the state holds {names}", "Give its whole name or prefix."
+        )
+
+
+def _could_have_prefix(record: Deployment, given: str) -> bool:
+    """Other pull requests' deployments differ in a digit, so likeness alone must not count."""
+    return record.name.casefold().startswith(given)
+
+
+def _could_be_called(record: Deployment, given: str) -> bool:
+    return given in (record.name.casefold(), record.source.prefix.casefold() or None)
 
 
 def show(folder: Path, file: Path | None) -> Shown:

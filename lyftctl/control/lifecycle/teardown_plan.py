@@ -1,52 +1,129 @@
-"""What destroying one deployment would remove, and what it would lose."""
+"""What destroying one deployment would remove, what it would leave, and what it would lose."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
 
 from lyftctl.control import discrepancies, planner
 from lyftctl.control.cluster.preflight import require_nodes
-from lyftctl.control.deployments import alive, interruption, site_of
+from lyftctl.control.deployments import alive, interruption, is_torn_down, site_of
 from lyftctl.control.executors import job_statuses
 from lyftctl.control.lifecycle import version_teardown
 from lyftctl.control.losses import undelivered
 from lyftctl.control.statedb import State
+from lyftctl.control.teardown import homes, tombstones
+from lyftctl.control.teardown.fates import Inspector, needs_acceptance
+from lyftctl.control.teardown.permits import Permits
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.signs import WAY_ON
-from lyftctl.model.consents import DISCARD_UNDELIVERED
-from lyftctl.model.manifest import EDGE_KINDS
-from lyftctl.model.plan import Consent, Deployment, DeploymentPlan
+from lyftctl.model.consents import ACCEPT_MISSING, DISCARD_UNDELIVERED, PURGE
+from lyftctl.model.manifest import EDGE_KINDS, Owned
+from lyftctl.model.plan import Change, Consent, Deployment, DeploymentPlan
+from lyftctl.model.teardown import Fate, Settlement
 from lyftctl.model.text import plural
 
+Judged = tuple[Owned, Fate, Settlement]
 
-def plan_teardown(state: State, record: Deployment, together: list[Deployment]) -> DeploymentPlan:
-    name, manifest = record.name, record.manifest
-    if not alive(record):
-        return DeploymentPlan(
-            name, "none", record.run_id, record.run_id, record.serial, record.source, manifest
-        )
+
+def plan_teardown(
+    state: State, record: Deployment, together: list[Deployment], flags: Sequence[str]
+) -> DeploymentPlan:
+    prior = state.deployment(record.name)  # not `record`, if that was created and never applied
+    record = tombstones.with_its_past(state, record)
     site = site_of(state, record)
-    require_nodes(site, record.owned)
-    consents, draining = losses(site, record) if record.phase != "destroying" else ([], [])
-    found = discrepancies.survey(site, record)
-    consents += discrepancies.acceptances(found, site)
-    older = [it.message for it in discrepancies.takeovers(found)]
-    prior = state.deployment(name)  # not `record`, if that was created and never applied
+    if alive(record):
+        require_nodes(site, record.owned)
+    judged = [it for run in (record, *record.earlier) for it in _judge(state, run, flags)]
+    fates = [fate for _, fate, _ in judged]
+    consents, warnings = ([], []) if is_torn_down(record) else _of_a_live_run(state, site, record)
+    consents += _consents(judged, consents)
+    changes = [change for fate in fates for change in _removals(fate)]
+    if alive(record):
+        run_folder = str(site.run.path.relative_to(state.folder))
+        changes = planner.teardown(record.manifest, record.owned, changes, run_folder)
+        changes += version_teardown.preview(state, record, [it.name for it in together])
+    accepts = ACCEPT_MISSING in flags and (consents or homes.unaccepted(state, record))
     return DeploymentPlan(
-        name=name,
-        action="destroy",
+        name=record.name,
+        action="destroy" if changes or accepts else "none",
         run_id=record.run_id,
         lineage=prior.run_id if prior else None,
         serial=record.serial,
         source=record.source,
-        manifest=manifest,
-        changes=planner.teardown(manifest, record.owned, str(site.run.path.relative_to(state.folder)))
-        + version_teardown.preview(state, record, [it.name for it in together]),
+        manifest=record.manifest,
+        changes=changes,
         consents=consents,
-        warnings=[*filter(None, [interruption(state, name)]), *draining, *older, *_folder_gone(site)],
+        warnings=[*filter(None, [interruption(state, record.name)]), *warnings],
         teardown=record.owned,
+        fates=fates,
     )
 
 
-def _folder_gone(site: Site) -> list[str]:
-    advice = "If it was moved, its outputs went with it: apply from there first, so that destroy finds them"
-    return [] if site.base.exists() else [f"the workflow's folder {site.base} is gone. {advice}"]
+def record_of(state: State, part: DeploymentPlan) -> Deployment:
+    """The run that the plan is about: one that was applied, or one that was only created."""
+    recorded = state.deployment(part.name)
+    is_it = recorded and recorded.run_id == part.run_id
+    return recorded if recorded and is_it else version_teardown.with_unapplied(state)[part.name]
+
+
+def _judge(state: State, run: Deployment, flags: Sequence[str]) -> Iterator[Judged]:
+    site = site_of(state, run)
+    inspector, permits = Inspector(state, tombstones.with_remains(state, run, site), site), Permits(flags)
+    for thing in inspector.open_outputs():
+        fate, done = permits.decide(inspector, thing), inspector.settlement(thing)
+        if not is_torn_down(run) and _is_amiss(fate) and _has_moved_on(site, site_of(state, run), thing):
+            # A job has committed to it as we looked, and a job commits only to a place that is in order.
+            fate = inspector.decide_unread(thing, fate, PURGE in flags)
+        if not (done.closed and not fate.events and not fate.size):
+            yield thing, fate, done
+
+
+def _is_amiss(fate: Fate) -> bool:
+    return fate.action == "hold" or bool(fate.reasons or fate.lacking or fate.absent or fate.traces)
+
+
+def _has_moved_on(before: Site, after: Site, thing: Owned) -> bool:
+    return discrepancies.bearing(before, thing) != discrepancies.bearing(after, thing)
+
+
+def _removals(fate: Fate) -> Iterator[Change]:
+    if fate.action == "remove" and (fate.events or fate.size or not (fate.absent or fate.lacking)):
+        yield Change(
+            "delete", fate.kind, fate.address, "; ".join(fate.reasons) or plural(fate.events, "event")
+        )
+    for trace in fate.taken:
+        yield Change("delete", "file", trace.path, f"found for {fate.address}")
+
+
+def _consents(judged: list[Judged], known: list[Consent]) -> Iterator[Consent]:
+    covered = {it.step for it in known if it.flag == ACCEPT_MISSING}
+    for thing, fate, done in judged:
+        if fate.purged:
+            events = fate.events + sum(it.events for it in fate.taken)
+            message = f"{plural(events, 'event')} of {fate.address} would otherwise be left"
+            yield Consent(PURGE, thing.step, events, message, "")
+        is_unseen = fate.error and not done.unseen_accepted and done.held
+        if thing.step not in covered and (is_unseen or needs_acceptance(thing, fate, done)):
+            message = f"{fate.address} cannot be shown to be gone"
+            hint = "The audit fails until someone accepts that."
+            yield Consent(ACCEPT_MISSING, thing.step or DEPLOYMENT, fate.lacking, message, hint)
+
+
+def _of_a_live_run(state: State, site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
+    consents, warnings = losses(site, record)
+    found = discrepancies.survey(site, record)
+    warnings += [it.message for it in discrepancies.takeovers(found)]
+    if refusal := homes.refusal(state, record, accepts=False):
+        warnings.append(refusal.message)
+    elif not site.base.exists():
+        advice = (
+            "If it was moved, its outputs went with it: apply from there first, so that destroy finds them"
+        )
+        warnings.append(f"the workflow's folder {site.base} is gone. {advice}")
+    acceptances = discrepancies.acceptances(found, site)
+    hint = "The audit fails until someone accepts that they are gone."
+    return consents + [replace(it, hint=hint) if it.step else it for it in acceptances], warnings
 
 
 def losses(site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:

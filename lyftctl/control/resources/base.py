@@ -1,11 +1,14 @@
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
+from lyftctl.control.resources.vicinity import Vicinity
 from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.model.manifest import Owned
 from lyftctl.model.results import Finding
+from lyftctl.model.teardown import Trace
 
 
 @dataclass(frozen=True)
@@ -26,21 +29,26 @@ class Inventory:
 
 @dataclass(frozen=True)
 class Contents:
-    """What an output holds at its place now, for destroy to decide by."""
+    """What an output or an edge holds at its place now, by names and sizes."""
 
     events: int
     """How many events were written to the parts that are there."""
-    committed: int
-    """How many were ever written to it. Any that `events` lacks were not found."""
+    committed: int | None
+    """How many it should hold. None if only its step's ledger can tell."""
     size: int | None = None
     """In bytes, with whatever else its removal would take, such as old versions."""
-    altered: list[str] = field(default_factory=list)
-    """Each way in which it is not as written, or cannot be shown to be. Destroy then holds it back."""
     absent: bool = False
     """The file or folder itself was made, and is not at its place. That matters when it held no event."""
+    links: int = 0
+    """How many more names its files have."""
 
 
 class Resource(ABC):
+    holds_events: ClassVar[bool] = False
+    """It is an output or an edge, and has `contents`."""
+    is_local: ClassVar[bool] = False
+    """It is on a disk, at its `path`."""
+
     def path(self, site: Site, thing: Owned) -> Path | None:
         """Where it is, if it is on this machine's disk."""
         return None
@@ -63,6 +71,14 @@ class Resource(ABC):
     def observe(self, site: Site, thing: Owned) -> list[str]:
         """The addresses of what there is of it now. Asks the system, and raises if that fails."""
 
+    def occupants(self, site: Site, thing: Owned) -> list[str]:
+        """What `observe` finds, and whatever else has taken its name."""
+        return self.observe(site, thing)
+
+    def is_anothers(self, site: Site, thing: Owned) -> bool:
+        """Whether another state has claimed its place."""
+        return False
+
     def is_removable(self, site: Site, thing: Owned) -> bool:
         return bool(self.observe(site, thing))
 
@@ -74,11 +90,24 @@ class Resource(ABC):
         """The events that it holds, if it is an output."""
         return None
 
-    def contents(self, site: Site, thing: Owned) -> Contents | None:
-        """None if it is no output. Raises if it cannot be looked at. It is right while jobs run."""
-        if (held := self.examine(site, thing)) is None:
-            return None
-        return Contents(held.events, held.events + held.missing, altered=held.faults)
+    def contents(self, site: Site, thing: Owned) -> Contents:
+        """Raises if it cannot be looked at. It needs no marks but those of the deployment as a whole."""
+        return Contents(0, 0)
+
+    def pinned(self, site: Site, thing: Owned) -> dict[str, bytes]:
+        """Marks to put right for a tombstone, which has no sign to know its files by."""
+        return {}
+
+    def alterations(self, site: Site, thing: Owned) -> list[str]:
+        """Each way in which it is not as written, or cannot be shown to be. This reads every byte."""
+        return []
+
+    def traces(self, site: Site, thing: Owned, vicinity: Vicinity, lacking: bool) -> list[Trace]:
+        """What there is of it under other names. `lacking` says that its place is short of events."""
+        return []
+
+    def release_in(self, site: Site, thing: Owned, folder: Path) -> None:
+        """Removes its signs from a folder that it was once in."""
 
     def warnings(self, site: Site, thing: Owned) -> list[str]:
         """What a plan should say of it, such as that destroy will be unable to remove all of it."""

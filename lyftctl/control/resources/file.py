@@ -2,19 +2,26 @@
 
 import os
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
-from lyftctl.control.resources import process
-from lyftctl.control.resources.base import Resource
+import msgspec
+from msgspec.structs import replace
+
+from lyftctl.control.resources import file_traces, process, traces
+from lyftctl.control.resources.base import Contents, Resource
+from lyftctl.control.resources.vicinity import Vicinity
 from lyftctl.engine.storage import file_signs, output_file, output_holdings, rotation
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.disk import identity
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.engine.storage.file_signs import Standing, sign_of
 from lyftctl.engine.storage.output_file import FILE, FileMark
+from lyftctl.engine.storage.positions import Stamp, stamp
 from lyftctl.engine.storage.signs import Owner
-from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import Owned
+from lyftctl.model.teardown import Trace
+from lyftctl.model.text import size, some
 
 
 def mark_of(site: Site, thing: Owned) -> FileMark | None:
@@ -31,7 +38,15 @@ def _not_ours(site: Site, thing: Owned) -> str:
     return f"{thing.address} is no longer the file that this deployment made; move it away"
 
 
+@lru_cache(maxsize=1000)
+def _is_as_committed(path: Path, _: Stamp, mark: FileMark) -> bool:
+    """Status polls, so a file that has been touched is read once for each stamp."""
+    return output_file.hash_of(path, mark.length) == (mark.length, mark.digest)
+
+
 class File(Resource):
+    holds_events = is_local = True
+
     def path(self, site: Site, thing: Owned) -> Path:
         return site.base / thing.address
 
@@ -71,21 +86,24 @@ class File(Resource):
 
     def observe(self, site: Site, thing: Owned) -> list[str]:
         path = self.path(site, thing)
-        others = self._set_aside(site, thing) + [sign_of(path).path] * self._is_signed(site, thing)
-        found = [str(Path(thing.address).with_name(it.name)) for it in others]
-        try:
-            path.lstat()
-        except (FileNotFoundError, NotADirectoryError):
-            return found
-        return [thing.address, *found]
+        if thing.shareable:
+            return [thing.address] * os.path.lexists(path)
+        own = [*self._own_files(site, thing), *[sign_of(path).path] * self._is_signed(site, thing)]
+        return [thing.address if it == path else str(Path(thing.address).with_name(it.name)) for it in own]
+
+    def occupants(self, site: Site, thing: Owned) -> list[str]:
+        found = self.observe(site, thing)
+        with suppress(FileNotFoundError, NotADirectoryError):
+            self.path(site, thing).lstat()
+            return list(dict.fromkeys([thing.address, *found]))
+        return found
+
+    def is_anothers(self, site: Site, thing: Owned) -> bool:
+        return (other := _rival(site, thing)) is not None and other.run_id != site.run_id
 
     def remove(self, site: Site, thing: Owned) -> None:
-        for path in self._set_aside(site, thing):
+        for path in self._own_files(site, thing):
             path.unlink(missing_ok=True)
-        if thing.address in self.observe(site, thing):
-            if not self._is_ours(site, thing):
-                raise LyftError(_not_ours(site, thing))
-            self.path(site, thing).unlink()
         self.release(site, thing)
 
     def release(self, site: Site, thing: Owned) -> None:
@@ -94,6 +112,72 @@ class File(Resource):
             with sign.locked():
                 if self._is_signed(site, thing):  # another state may have claimed the free path just now
                     sign.path.unlink()
+
+    def release_in(self, site: Site, thing: Owned, folder: Path) -> None:
+        sign = sign_of(folder / self.path(site, thing).name)
+        if (owner := sign.owner()) and owner.run_id == site.run_id:
+            sign.path.unlink()
+
+    def contents(self, site: Site, thing: Owned) -> Contents:
+        path, known, own = (
+            self.path(site, thing),
+            Standing.of(site, thing.address),
+            self._own_files(site, thing),
+        )
+        if known.mark and known.mark.shared_from is not None:
+            own = traces.regular([path.resolve()])
+            events = known.mark.events if own else 0
+            return Contents(events, known.mark.events, sum(it.st_size for it in own.values()), not own)
+        filled = {it for it, status in own.items() if status.st_size}
+        events = sum(
+            it.events for it in rotation.rotated(path, site.run_id, known.tally.moves) if it.path in filled
+        )
+        departed = sum(it.events for it in file_traces.departed(site, thing))
+        return Contents(
+            events + (known.mark.events if known.mark and path in filled else 0),
+            max(known.events, known.held + known.gone + departed),
+            size=sum(it.st_size for it in own.values()),
+            absent=known.mark is not None and path not in own,
+            links=sum(it.st_nlink - 1 for it in own.values()),
+        )
+
+    def pinned(self, site: Site, thing: Owned) -> dict[str, bytes]:
+        """The file may be a copy that was put back, or that came with a copy of the checkout."""
+        path, mark = self.path(site, thing), mark_of(site, thing)
+        if mark is None or thing.shareable or not self._is_ours(site, thing):
+            return {}
+        return {FILE + thing.address: msgspec.json.encode(replace(mark, identity=identity(path)))}
+
+    def alterations(self, site: Site, thing: Owned) -> list[str]:
+        path, mark, own = self.path(site, thing), mark_of(site, thing), self._own_files(site, thing)
+        filled = {it for it, status in own.items() if status.st_size}
+        rotated = (it for it in rotation.rotated(path, site.run_id) if it.path in filled)
+        changed = [it.path.name for it in rotated if output_file.hash_of(it.path)[1] != it.digest]
+        found = [f"something else has changed {some(changed, 2)}"] if changed else []
+        if mark is None or path not in filled:
+            return found
+        if output_file.hash_of(path, mark.length) != (mark.length, mark.digest):
+            return ["something else has changed it", *found]
+        more = own[path].st_size - mark.length
+        if more and (not mark.may_hold_more or file_signs.has_unexplained(path, mark)):
+            return [f"something else has added {size(more)} to it", *found]
+        return found
+
+    def traces(self, site: Site, thing: Owned, vicinity: Vicinity, lacking: bool) -> list[Trace]:
+        if thing.shareable:
+            return []
+        path, own = self.path(site, thing), self._own_files(site, thing)
+        found = file_traces.elsewhere(site, thing, own, vicinity, lacking)
+        is_strangers = path not in own and traces.regular([path]) and not _rival(site, thing)
+        if is_strangers and vicinity.is_where_it_was(thing.address, path.parent):
+            found.append(Trace(str(path.resolve()), "replaced", identity(path)))
+        return found
+
+    def _own_files(self, site: Site, thing: Owned) -> dict[Path, os.stat_result]:
+        if (other := _rival(site, thing)) and other.run_id == site.run_id:
+            return {}  # another copy of the state holds the place, and gives the same names
+        path = self.path(site, thing)
+        return traces.regular([path] * self._is_ours(site, thing) + self._set_aside(site, thing))
 
     def examine(self, site: Site, thing: Owned) -> Holding | None:
         mark = mark_of(site, thing)
@@ -118,8 +202,11 @@ class File(Resource):
         if not self._is_ours(site, thing):
             return other.refusal(thing.address) if (other := _rival(site, thing)) else _not_ours(site, thing)
         with suppress(FileNotFoundError):
-            size = path.stat().st_size
-            is_wrong = size < mark.length or (size > mark.length and not mark.writing)
+            status = path.stat()
+            length = status.st_size
+            is_wrong = length < mark.length or (length > mark.length and not mark.writing)
+            if length == mark.length and mark.modified not in (0, status.st_mtime_ns):
+                is_wrong = not _is_as_committed(path, stamp(status), mark)
             if file_signs.signed(site, thing.address):
                 is_wrong = is_wrong or file_signs.has_unexplained(path, mark)
             if is_wrong and output_file.is_live(path, mark):
@@ -128,7 +215,7 @@ class File(Resource):
 
     def _is_signed(self, site: Site, thing: Owned) -> bool:
         """Also if a crash left its sign empty."""
-        made = not site.run.path.exists() or mark_of(site, thing) is not None  # audit has only the run id
+        made = not site.run.path.exists() or mark_of(site, thing) is not None  # its marks may be lost
         return sign_of(self.path(site, thing)).path.exists() and not file_signs.rival(
             site, thing.address, made
         )
@@ -143,6 +230,8 @@ class File(Resource):
         path, mark = self.path(site, thing), mark_of(site, thing)
         if path.is_symlink() or not path.is_file() or _rival(site, thing):
             return False
+        if site.buried:  # another run may have written the same lines there since
+            return mark is not None and identity(path) == mark.identity
         if any(move.identity == identity(path) for move in rotation.tally_of(site, thing.address).moves):
             return True  # in the middle of a rotation
         # The sign knows a file that was begun since this state was backed up.

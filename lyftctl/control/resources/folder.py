@@ -25,7 +25,18 @@ def why_unwritable(folder: Path, base: Path) -> str | None:
     return None
 
 
+def remove_if_empty(folder: Path) -> None:
+    """Whatever else is in it is not ours."""
+    try:
+        folder.rmdir()
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EBUSY):
+            raise
+
+
 class Folder(Resource):
+    is_local = True
+
     def path(self, site: Site, thing: Owned) -> Path:
         return site.base / thing.address
 
@@ -44,13 +55,5 @@ class Folder(Resource):
             return []
         return [thing.address]
 
-    def is_removable(self, site: Site, thing: Owned) -> bool:
-        """Only if it is empty: whatever else is in it is not ours."""
-        return bool(self.observe(site, thing)) and not os.listdir(self.path(site, thing))
-
     def remove(self, site: Site, thing: Owned) -> None:
-        try:
-            self.path(site, thing).rmdir()
-        except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EBUSY):
-                raise
+        remove_if_empty(self.path(site, thing))

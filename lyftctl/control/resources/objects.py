@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from lyftctl.control.resources.base import Resource
+from lyftctl.control.resources.base import Contents, Resource
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.model import event_json
 from lyftctl.model.errors import LyftError
@@ -21,6 +21,8 @@ def _destination(site: Site, thing: Owned) -> "Destination":
 
 
 class Objects(Resource):
+    holds_events = True
+
     def observe(self, site: Site, thing: Owned) -> list[str]:
         with _destination(site, thing) as destination:
             return [scrub(f"{found.id} in {thing.address}") for found in destination.objects()]
@@ -34,6 +36,9 @@ class Objects(Resource):
                 raise LyftError(
                     f"the destination still lists {plural(len(left), 'object')} after their deletion"
                 )
+
+    def contents(self, site: Site, thing: Owned) -> Contents:
+        return Contents(len(self.observe(site, thing)), None)
 
     def examine(self, site: Site, thing: Owned) -> Holding:
         with _destination(site, thing) as destination:

@@ -130,6 +130,7 @@ class S3Edge(_Segments):
 
 
 class S3Store(_Segments):
+    holds_events = True
     suffixes = (STAGED, FINAL)
 
     def examine(self, site: Site, thing: Owned) -> Holding:

@@ -2,11 +2,16 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
-from lyftctl.control.resources.base import Inventory, Resource
+from lyftctl.control.resources import traces
+from lyftctl.control.resources.base import Contents, Inventory, Resource
+from lyftctl.control.resources.traces import Part
+from lyftctl.control.resources.vicinity import Vicinity
 from lyftctl.engine.storage import segment_signs, segments
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.edge import waiting_events
@@ -15,10 +20,14 @@ from lyftctl.engine.storage.segment_signs import CLAIMED
 from lyftctl.engine.storage.segments import NEWEST, STORED, Segment
 from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
 from lyftctl.model.manifest import Owned
-from lyftctl.model.text import plural
+from lyftctl.model.teardown import Trace
+from lyftctl.model.text import plural, some
 
 
 class _Segments(Resource):
+    holds_events = is_local = True
+    suffix: ClassVar[str]
+
     def path(self, site: Site, thing: Owned) -> Path:
         return site.base / thing.address
 
@@ -54,16 +63,58 @@ class _Segments(Resource):
             commit.marks[DEPLOYMENT, CLAIMED + thing.address] = True
 
     def release(self, site: Site, thing: Owned) -> None:
-        for sign in (it for it in self._own_files(site, thing) if it.suffix == segment_signs.SUFFIX):
+        if not segment_signs.rival(site, thing.address):
+            self.release_in(site, thing, self.path(site, thing))
+
+    def release_in(self, site: Site, thing: Owned, folder: Path) -> None:
+        for sign in segment_signs.signs_in(folder, site.run_id):
             sign.unlink(missing_ok=True)
 
-    def _own_files(self, site: Site, thing: Owned) -> list[Path]:
+    def traces(self, site: Site, thing: Owned, vicinity: Vicinity, lacking: bool) -> list[Trace]:
+        folder, own = self.path(site, thing), self._own_files(site, thing)
+        found = list(traces.links_to((it for it in own if it.suffix == self.suffix), vicinity))
+        if (former := vicinity.former_folders(thing.address, folder)) or lacking:
+            present = {path.name for path, status in own.items() if status.st_size}
+            found += traces.of_parts(partial(self._part, site.run_id), folder, present, former, vicinity)
+        return found
+
+    def _part(self, run_id: str, name: str) -> Part | None:
+        match = segments.NAME.match(name) if name.startswith(run_id) else None
+        if not match or match["run"] != run_id or not match[0].endswith(self.suffix):
+            return None
+        return Part(match[0], int(match["events"]), partial(segments.has_digest, digest=match["digest"]))
+
+    def _contents(self, site: Site, thing: Owned, events: int, committed: int) -> Contents:
+        files = [
+            status for path, status in self._own_files(site, thing).items() if path.suffix == self.suffix
+        ]
+        was_made = bool(committed) or segment_signs.has_claimed(site, thing.address)
+        return Contents(
+            events,
+            committed,
+            size=sum(it.st_size for it in files),
+            absent=was_made and not self.path(site, thing).is_dir(),
+            links=sum(it.st_nlink - 1 for it in files),
+        )
+
+    def _own_files(self, site: Site, thing: Owned) -> dict[Path, os.stat_result]:
         """None while another copy of the state holds the folder, though they bear this run's id."""
-        is_held = segment_signs.rival(site, thing.address)
-        return [] if is_held else segments.own_files(self.path(site, thing), site.run_id)
+        if segment_signs.rival(site, thing.address):
+            return {}
+        named = segments.own_files(self.path(site, thing), site.run_id)
+        return traces.regular(it for it in named if it.suffix == self.suffix or it.name.startswith("."))
+
+    def _is_own(self, own: Container[Path], segment: Segment) -> bool:
+        return any(segment.folder / name in own for name in (segment.name, segment.staged) if name)
 
 
 class Edge(_Segments):
+    suffix = segments.EDGE_SUFFIX
+
+    def contents(self, site: Site, thing: Owned) -> Contents:
+        pending = in_edge(site.progress.counts.get(thing.step, {}))
+        return self._contents(site, thing, pending + min(0, self._surplus(site, thing)), pending)
+
     def beyond(self, site: Site, thing: Owned) -> int | None:
         """Its writers count the events that they put in, and its reader those that it took out."""
         if segment_signs.rival(site, thing.address):
@@ -89,6 +140,24 @@ class Edge(_Segments):
 
 
 class Store(_Segments):
+    suffix = segments.STORE_SUFFIX
+
+    def contents(self, site: Site, thing: Owned) -> Contents:
+        events = sum(it.events for it in self._at_place(site, thing))
+        return self._contents(site, thing, events, _stored(site, thing))
+
+    def alterations(self, site: Site, thing: Owned) -> list[str]:
+        changed = []
+        for segment in self._at_place(site, thing):
+            with suppress(FileNotFoundError):  # another program may take it as we look
+                changed += [] if segment.is_intact() else [segment.name]
+        return [f"something else has changed {some(changed, 2)}"] if changed else []
+
+    def _at_place(self, site: Site, thing: Owned) -> list[Segment]:
+        found = segments.published(self.path(site, thing), site.run_id, self.suffix, site.progress)
+        own = {path for path, status in self._own_files(site, thing).items() if status.st_size}
+        return [segment for segment in found if self._is_own(own, segment)]
+
     def examine(self, site: Site, thing: Owned) -> Holding:
         found, faults = [], []
         for segment in self._committed(site, thing):
@@ -122,13 +191,13 @@ class Store(_Segments):
         commit.counts.update(segment_signs.ahead(site, thing.address))
         commit.counts[DEPLOYMENT, STORED + thing.address] += events
         commit.counts.update({(thing.step, DELIVERED): events, (thing.step, TAKEN_OVER): events})
-        if found := segments.published(self.path(site, thing), site.run_id, site.progress):
+        if found := segments.published(self.path(site, thing), site.run_id, self.suffix, site.progress):
             commit.marks[DEPLOYMENT, f"{NEWEST}{thing.address}:"] = found[-1].tick
 
     def _committed(self, site: Site, thing: Owned) -> list[Segment]:
         """Those that the progress covers, since a running job publishes more while we look."""
         found, left, newest = [], _stored(site, thing), _newest(site, thing)
-        for segment in segments.published(self.path(site, thing), site.run_id, site.progress):
+        for segment in segments.published(self.path(site, thing), site.run_id, self.suffix, site.progress):
             if left > 0 and (newest is None or segment.tick <= newest) and segment.is_there():
                 found.append(segment)
                 left -= segment.events

@@ -16,6 +16,7 @@ from lyftctl.engine.components.options import Options
 from lyftctl.engine.pipeline.batch import Batch, Failure, Transform, Turn
 from lyftctl.engine.scripting import expressions
 from lyftctl.engine.scripting.expressions import Expression
+from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Nowhere, Sink, Site, Source
 from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.model.manifest import Owned
@@ -148,6 +149,8 @@ class Component(Options):
 class Input(Component):
     can_be_read_again: ClassVar[bool] = True
     """It keeps its events, so a state that has been restored from a backup only repeats them."""
+    is_self_contained: ClassVar[bool] = False
+    """Its events are written in the workflow, so they can always be made again."""
 
     def endless(self) -> bool:
         return False
@@ -177,6 +180,10 @@ class Input(Component):
         Destroy holds back the outputs of an input that has a reason. Changes nothing.
         """
         return "its events come only once"
+
+    def receipts(self, progress: Progress, step: str) -> dict[str, bytes]:
+        """The marks that `why_unrepeatable` needs, for a tombstone to keep. They hold no part of an event."""
+        return {}
 
     @abstractmethod
     def open(self, context: JobContext, step: str) -> Source: ...
@@ -237,7 +244,8 @@ class Transport(Component):
 
 class Output(Component):
     retain: bool | None = None
-    """Destroy leaves what it holds. By default true if an endless input feeds it, or ever has."""
+    """`true`: destroy keeps what it holds. `false`: destroy removes it, even as the only copy. Unwritten,
+    it is kept if an endless input feeds it or ever has, and otherwise removed if it can be made again."""
     consumed: bool = False
     """Other programs take its files away, so one that is gone fails neither status nor verify."""
 

@@ -18,7 +18,7 @@ from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import sync_folder
 from lyftctl.engine.storage.endpoints import JobContext, Source, Taken
 from lyftctl.engine.storage.segment_signs import SUFFIX, Signer
-from lyftctl.engine.storage.segments import SegmentSink, own_files, published
+from lyftctl.engine.storage.segments import EDGE_SUFFIX, SegmentSink, own_files, published
 from lyftctl.model.ledger import DEAD, DEQUEUED, Failed, Origin
 from lyftctl.model.text import size
 
@@ -40,14 +40,14 @@ class Cursor(Struct, frozen=True):
 
 def waiting_events(folder: Path, run_id: str, progress: Progress, step: str) -> int:
     cursors = progress.marks(step, SEGMENT, Cursor)
-    segments = published(folder, run_id, progress)
+    segments = published(folder, run_id, EDGE_SUFFIX, progress)
     return sum(it.events - cursors.get(it.name, Cursor()).events for it in segments)
 
 
 class EdgeSink(SegmentSink):
     def __init__(self, context: JobContext, step: str, name: str, cap: int, shared: bool) -> None:
         # It may hold events that a later step redacts. On another host, its reader may be another user.
-        super().__init__(context, step, name, ".seg", 0o666 if shared else 0o600)
+        super().__init__(context, step, name, EDGE_SUFFIX, 0o666 if shared else 0o600)
         self._cap, self._bytes, self._counted = cap, 0, 0.0
 
     def obstacle(self) -> str | None:
@@ -215,7 +215,7 @@ class EdgeSource(SegmentSource):
         return self._context.base / self._name
 
     def _segments(self) -> dict[str, int]:
-        return {it.name: it.events for it in published(self._folder, self._context.run_id)}
+        return {it.name: it.events for it in published(self._folder, self._context.run_id, EDGE_SUFFIX)}
 
     def _open(self, name: str) -> Content:
         return Content(self._folder / name)

@@ -25,6 +25,8 @@ class Site:
     """Where the checkpoints are, if not in the run folder."""
     cluster_jobs: tuple[str, ...] = field(default=(), kw_only=True)
     """The name of every job that the run has, or ever had, on a cluster."""
+    buried: bool = field(default=False, kw_only=True)
+    """A destroy has finished with the run, so its signs are gone and its progress is the tombstone's."""
 
     def open_checkpoints(self) -> Checkpoints:
         if self.bucket is None:

@@ -25,6 +25,8 @@ from lyftctl.model.ledger import Origin
 POSITION = "position:"
 LOOKED = "looked:"
 """Followed by a replica's number: the selection under which it first looked at the disk."""
+FORGOTTEN = "forgotten"
+"""The mark that the position of a file which was read has been dropped, long after the file went."""
 UNLISTED = "unlisted"
 """Stands for the generation in a doubt about a folder."""
 

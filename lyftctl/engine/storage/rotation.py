@@ -67,6 +67,12 @@ def staged(path: Path, run_id: str) -> list[Path]:
     return [path.with_name(name) for name in _names(path.parent) if re.fullmatch(pattern, name)]
 
 
+def name_pattern(path: Path, run_id: str) -> re.Pattern[str]:
+    """Its groups are a rotated file's number, its count of events and its hash."""
+    stem, run, suffix = map(re.escape, (path.stem, run_id, path.suffix))
+    return re.compile(rf"{stem}\.(\d+)-\d{{8}}T\d{{6}}Z-{run}-(\d+)-([0-9a-f]{{16}}){suffix}")
+
+
 def rotated(
     path: Path, run_id: str, moves: list[Move] | None = None, copies_too: bool = False
 ) -> list[Rotated]:
@@ -74,8 +80,7 @@ def rotated(
 
     `copies_too` adds, after each, the files whose names go on from its name, such as its archive.
     """
-    stem, run, suffix = map(re.escape, (path.stem, run_id, path.suffix))
-    pattern = re.compile(rf"{stem}\.(\d+)-\d{{8}}T\d{{6}}Z-{run}-(\d+)-([0-9a-f]{{16}}){suffix}")
+    pattern = name_pattern(path, run_id)
     places = {move.target: move.source for move in moves or () if _is_due(path, move)}
     places |= {name: name for name in _names(path.parent)}
     match = pattern.match if copies_too else pattern.fullmatch

@@ -14,9 +14,11 @@ from xxhash import xxh3_64
 
 from lyftctl.engine.pipeline.batch import Parcel
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Checkpoints, Commit, Progress
+from lyftctl.engine.storage.content import UNREADABLE
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import naming, sync_folder, write_all
 from lyftctl.engine.storage.endpoints import JobContext, Sink, Site
+from lyftctl.engine.storage.output_file import open_unpacked
 from lyftctl.engine.storage.segment_signs import FolderGone, Signer
 from lyftctl.model.limits import MIB
 from lyftctl.model.text import size
@@ -27,8 +29,11 @@ STORED = "stored:"
 """Followed by its path, the counter of the events that were put in a store."""
 NEWEST = "newest:"
 """Followed by a store's path, a colon and a job's name: the time in the name of its latest segment."""
+STORE_SUFFIX, EDGE_SUFFIX = ".jsonl", ".seg"
 NAME = re.compile(r"(?P<run>\w+)-(?P<tick>\d{20})-(?P<events>\d+)-(?P<digest>[0-9a-f]{16})\.(?:jsonl|seg)")
 """The name says what a segment should hold, so the checkpoint need not list them."""
+HIDDEN = re.compile(r"\.(?P<run>\w+)-(?:\d{20}\..+\.staged|.*\.sign|proof-[\w-]+)")
+"""A segment that is not yet published, a sign, or a nonce that proves a folder to be shared."""
 
 Found = TypeVar("Found")
 
@@ -65,11 +70,25 @@ class Segment(NamedTuple):
             return hashlib.file_digest(file, xxh3_64).hexdigest() == self.digest
 
 
+def has_digest(path: Path, digest: str) -> bool:
+    """Whether a file holds a segment's bytes, packed or not."""
+    found = xxh3_64()
+    with suppress(*UNREADABLE), open_unpacked(path) as file:
+        while data := file.read(MIB):
+            found.update(data)
+    return found.hexdigest() == digest
+
+
 def _own_names(folder: Path, run_id: str) -> list[str]:
+    """Only names that a job gives. Others put `SEGMENT.parquet` or `RUN-notes.txt` beside them."""
     with suppress(FileNotFoundError, NotADirectoryError):
-        prefixes = (f"{run_id}-", f".{run_id}-")
-        return [name for name in os.listdir(folder) if name.startswith(prefixes)]
+        return [name for name in os.listdir(folder) if _run_of(name) == run_id]
     return []
+
+
+def _run_of(name: str) -> str | None:
+    match = NAME.fullmatch(name) or HIDDEN.fullmatch(name)
+    return match["run"] if match else None
 
 
 def own_files(folder: Path, run_id: str) -> list[Path]:
@@ -77,7 +96,7 @@ def own_files(folder: Path, run_id: str) -> list[Path]:
     return [folder / name for name in sorted(_own_names(folder, run_id))]
 
 
-def published(folder: Path, run_id: str, progress: Progress | None = None) -> list[Segment]:
+def published(folder: Path, run_id: str, suffix: str, progress: Progress | None = None) -> list[Segment]:
     """Oldest first. Given the progress, also those that are committed but not yet renamed."""
     marks = (progress.marks(step, STAGED, tuple[str, str]) for step in progress.saved) if progress else ()
     latest = (names for by_job in marks for names in by_job.values())
@@ -87,13 +106,14 @@ def published(folder: Path, run_id: str, progress: Progress | None = None) -> li
     return [
         Segment(folder, it[0], int(it["events"]), it["digest"], int(it["tick"]), staged.get(it[0]))
         for it in matches
+        if it[0].endswith(suffix)
     ]
 
 
 def unknown_events(site: Site, name: str) -> int:
     """How many more events a store's published segments hold than the progress has put there."""
     matches = map(NAME.fullmatch, _own_names(site.base / name, site.run_id))
-    held = sum(int(it["events"]) for it in matches if it)
+    held = sum(int(it["events"]) for it in matches if it and it[0].endswith(STORE_SUFFIX))
     return max(0, held - site.progress.count(DEPLOYMENT, STORED + name))
 
 

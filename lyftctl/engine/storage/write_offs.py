@@ -5,7 +5,7 @@ import time
 from msgspec.structs import replace
 
 from lyftctl.engine.storage.file_losses import how_it_went
-from lyftctl.engine.storage.file_tracker import FileTracker
+from lyftctl.engine.storage.file_tracker import FORGOTTEN, FileTracker
 from lyftctl.engine.storage.positions import Position, Seen
 from lyftctl.engine.storage.read_options import ReadOptions
 from lyftctl.engine.storage.survey import Survey
@@ -84,4 +84,6 @@ class WriteOffs:
         gone = sorted(((it.gone_since, key) for key, it in known.items() if it.gone_since), reverse=True)
         for rank, (since, generation) in enumerate(gone):
             if rank >= REMEMBER_GONE_FILES or time.time() - since > REMEMBER_GONE_SECONDS:
+                if known[generation].offset:
+                    self._tracker.changes.marks[self._tracker.step, FORGOTTEN] = True
                 self._tracker.move(generation, None)

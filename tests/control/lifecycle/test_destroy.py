@@ -19,26 +19,27 @@ def test_files_that_it_did_not_make_survive(router):
     router.destroy()
 
 
-def test_it_does_the_rest_and_keeps_the_record_when_one_file_cannot_go(router):
+def test_it_does_the_rest_when_one_file_cannot_go(router):
     router.apply()
-    (router / "out/log-router/critical.jsonl").unlink()
-    archive = router / "out/log-router/archive.jsonl"
-    archive.unlink()
-    archive.write_text("someone else's\n")
-    assert "archive.jsonl is no longer the file" in router.destroy(code=1).text
-    assert [it.name for it in (router / "out/log-router").glob("[!.]*")] == ["archive.jsonl"]
+    router.append("out/log-router/archive.jsonl", "someone else's\n")
+    assert "something else has added 15 bytes" in router.destroy(code=3).text
+    assert os.listdir(router / "out/log-router") == ["archive.jsonl"]
     assert "archive.jsonl" in router.run("audit", code=3).text
-    archive.rename(router / "theirs.txt")
-    router.destroy()
-    assert not (router / "out").exists()
 
 
-def test_it_works_from_the_state_alone(router):
-    router.apply()
-    (router / "log-router.lyft.yaml").unlink()
-    shutil.rmtree(router / "fixtures")
-    router.destroy()
-    assert not (router / "out").exists()
+def test_it_works_from_the_state_alone(project, serve):
+    project.installed = True
+    project.write("in.jsonl", lines("e1"))
+    script = project.write("keep.js", "function transform(event) { return event; }")
+    project.run("secret", "set", "service/token", input="made-up")
+    service = {"url": serve(lambda request: (200, {})).url, "headers": {"Token": "${secret|service/token}"}}
+    workflow = project.copy_flow(actions=[{"java-script": {"path": "keep.js"}}, {"call": {"http": service}}])
+    project.apply()
+    for path in (workflow, script):
+        path.unlink()
+    shutil.rmtree(project.env["LYFTCTL_SECRETS_DIR"])
+    assert "No residue" in project.destroy().text and "No residue" in project.run("audit").text
+    assert not (project / "out").exists()
 
 
 def test_audit_names_a_planted_file(router):
@@ -136,10 +137,9 @@ def test_damaged_checkpoints_with_no_backup_have_a_way_out_that_spares_unproven_
     (run / "checkpoints.db").write_bytes(b"damaged" * 100)
     assert "With no backup" in project.destroy(code=1).text
     shutil.rmtree(run)
-    assert "nothing shows that this deployment made out/events.jsonl" in project.destroy(code=1).text
+    assert "not the file that the state knows" in project.destroy(code=3).text
     assert project.ids() == ["e1"]
-    (project / "out/events.jsonl").unlink()
-    assert "No residue" in project.destroy().text
+    assert "No residue" in project.destroy("--purge").text
 
 
 @pytest.mark.parametrize("workflow_stays", [True, False])
@@ -167,21 +167,6 @@ def apply_in_a_folder(project, folder):
     project.apply(folder)
 
 
-def test_outputs_that_left_with_the_workflows_folder_are_not_called_gone(project):
-    apply_in_a_folder(project, "old")
-    (project / "old").rename(project / "new")
-    destroyed, audited = project.destroy().text, project.run("audit").text
-    assert "If it was moved, its outputs went with it" in destroyed
-    assert (project / "new/out/events.jsonl").exists()
-    for text in (destroyed, audited):
-        assert "Unproven: 2 items" in text and "No residue" not in text
-    project.run("report", "--out", "report.html")
-    page = (project / "report.html").read_text()
-    assert "teardown unproven" in page and "no residue" not in page
-    (project / "new").rename(project / "old")
-    assert "Residue" in project.run("audit", code=3).text
-
-
 def test_a_proven_teardown_stays_proven_when_the_workflows_folder_is_deleted(project):
     apply_in_a_folder(project, "old")
     project.destroy()
@@ -201,8 +186,8 @@ def test_a_copy_of_the_checkout_never_destroys_the_original(project, tmp_path, s
     (copy / "flow.lyft.yaml").unlink()
     if state == "state":
         shutil.rmtree(copy / "out")
-    project.destroy("--state", state, cwd=copy)
-    assert project.ids() == ["e1"] and not (copy / "out").exists()
+    assert "is a copy of" in project.destroy("--state", state, "--purge", cwd=copy, code=1).text
+    assert project.ids() == ["e1"]
 
 
 @pytest.mark.parametrize("leaves_a_link", [True, False])

@@ -296,7 +296,7 @@ def test_a_store_whose_folder_is_deleted_goes_on_if_consumed_and_else_says_how_t
         project.run("start")
     eventually(lambda: held(project) == ["e2"])
     assert_green(project) if consumed else assert_red(project, "is missing 1 delivered event")
-    project.destroy()
+    project.destroy(code=0 if consumed else 3)
     assert not (project / "out").exists()
 
 

@@ -13,7 +13,7 @@ IN_CODE = {
     for path in (REPOSITORY / "lyftctl").rglob("*.py")
     for call in re.findall(r'crash_points\((".*)', path.read_text())
     for name in re.findall(r'"([\w-]+)"', call)
-} - {"upgrade", "write-off"}  # these need a state of an earlier format, or a dead letter
+} - {"upgrade", "write-off", "claim"}  # these need a state of an earlier format, a dead letter or a bucket
 JOURNALLED = {"record-serial", "start-job", "stop-job"} | {
     f"{verb}-{kind}" for verb in ("create", "remove") for kind in ("checkpoints", "folder", "file")
 }
@@ -80,9 +80,7 @@ def live_a_life(project, points):
         for name in ("direct", "rotated", "store")
     }
     outcome["ledger"] = project.status().ledger
-    for copy in live.parent.glob("d.jsonl.*"):
-        copy.unlink()
-    insist(project, "destroy")
+    insist(project, "destroy", "--purge")  # which takes the two rotated copies as well
     outcome["left"] = [name for name in project.tree() if not name.startswith("state") or "runs/" in name]
     assert not project.processes()
     assert [path.name for path in (crash / "armed").iterdir()] == [], "these were never reached"

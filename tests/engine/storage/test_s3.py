@@ -86,7 +86,8 @@ def test_events_arrive_once_through_kills_and_destroy_removes_only_its_own(proje
     project.run("verify")
     s3.bucket.put(next(key for key in s3.keys(f"{top}/out") if key.endswith(".jsonl")), b"{}\n")
     assert "is not what was written" in project.run("verify", code=None).text
-    project.destroy()
+    project.destroy(code=3)
+    project.destroy("--purge")
     assert s3.keys(f"{top}/out") == [f"{top}/out/theirs.txt"]
     assert len(s3.keys(top)) == 4
 
@@ -139,7 +140,7 @@ def test_foreign_keys_and_archived_segments_do_not_stop_verify_or_destroy(projec
     s3.bucket.put(second, lines("e9").encode())
     said = project.run("verify", code=3).text
     assert f"{first} is in cold storage" in said and f"{second} is not what was written" in said
-    project.destroy()
+    project.destroy("--purge")
     assert s3.keys(top) == []
 
 

@@ -21,6 +21,8 @@ class Echo(Input):
       json: true
     """
 
+    is_self_contained = True
+
     event: str
     """Text, an event a line."""
     json_: bool = False

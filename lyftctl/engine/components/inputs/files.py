@@ -10,7 +10,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from lyftctl.engine.components.base import PIN_IT, Input, Unsafe
 from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Options, Size, duration
 from lyftctl.engine.components.patterns import Pattern
-from lyftctl.engine.storage.checkpoints import DEPLOYMENT
+from lyftctl.engine.storage import file_repeats
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Progress
 from lyftctl.engine.storage.endpoints import Backlog, JobContext, Site, Source
 from lyftctl.engine.storage.file_backlog import Unread
 from lyftctl.engine.storage.file_losses import doubts
@@ -133,6 +134,12 @@ class Files(Input):
             )
         if look:
             yield from Unread(site, step, self._selection(site), self._read_options()).checks()
+
+    def why_unrepeatable(self, site: Site, step: str) -> str | None:
+        return file_repeats.why_unrepeatable(site, step, self._selection(site))
+
+    def receipts(self, progress: Progress, step: str) -> dict[str, bytes]:
+        return file_repeats.receipts(progress, step)
 
     def _why_no_file(self, base: Path) -> str:
         if (base / self.path).is_dir():

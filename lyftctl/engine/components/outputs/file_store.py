@@ -8,7 +8,7 @@ from lyftctl.engine.storage import segment_signs
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.disk import sync_folder
 from lyftctl.engine.storage.endpoints import JobContext, Sink
-from lyftctl.engine.storage.segments import NEWEST, STORED, SegmentSink, unknown_events
+from lyftctl.engine.storage.segments import NEWEST, STORE_SUFFIX, STORED, SegmentSink, unknown_events
 from lyftctl.engine.storage.signs import OlderState
 from lyftctl.model.manifest import Owned
 
@@ -48,7 +48,7 @@ class _StoreSink(SegmentSink):
         # Replicas go by the signs alone, since the others publish while one looks.
         if context.job.replicas == 1 and (unknown := unknown_events(context, name)):
             raise OlderState(name, unknown)
-        super().__init__(context, step, name, ".jsonl")
+        super().__init__(context, step, name, STORE_SUFFIX)
         self._uncounted = 0
         self._newest = (DEPLOYMENT, f"{NEWEST}{name}:{context.job.name}")
         # Keep the order even if the clock goes back, and the earlier segments have been taken away.

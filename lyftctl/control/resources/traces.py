@@ -1,0 +1,99 @@
+"""Tells which of the files in the vicinity are an output's: moved, linked or compressed."""
+
+import os
+import stat
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from lyftctl.control.resources.vicinity import Vicinity, identity_of, real
+from lyftctl.engine.storage.output_copies import Candidates
+from lyftctl.engine.storage.output_file import FileMark, hash_of
+from lyftctl.model.teardown import Trace
+
+SECOND = 10**9
+
+
+class Part(NamedTuple):
+    """A segment or a rotated file, as its name describes it."""
+
+    name: str
+    events: int
+    matches: Callable[[Path], bool]
+    """Whether a file holds its bytes, packed or not."""
+
+
+def regular(paths: Iterable[Path]) -> dict[Path, os.stat_result]:
+    """Those that are there, and are not links that someone has put in their place."""
+    found = {}
+    for path in paths:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if stat.S_ISREG((status := path.lstat()).st_mode):
+                found[path] = status
+    return found
+
+
+def links_to(files: Iterable[Path], vicinity: Vicinity) -> Iterator[Trace]:
+    for path, status in regular(files).items():
+        if status.st_nlink > 1 and (own := identity_of(path)):
+            others = (it for it in vicinity.names_of(own) if it != real(path))
+            yield from (Trace(str(it), "linked", own) for it in others)
+
+
+def of_parts(
+    part_of: Callable[[str], Part | None],
+    folder: Path,
+    present: Collection[str],
+    former: Collection[Path],
+    vicinity: Vicinity,
+) -> Iterator[Trace]:
+    """Parts that are not `present` in their folder, and any that were left behind in a `former` one.
+
+    Any other file that is named after a part which is present is its owner's copy.
+    """
+    counted, folder = set(present), real(folder)
+    for entry in vicinity.entries:
+        if not (part := part_of(entry.name)) or not entry.is_file():
+            continue
+        path, is_exact = Path(entry.path), entry.name == part.name
+        if part.name in present and not (is_exact and path.parent in former):
+            continue
+        if path.parent != folder if is_exact else part.matches(path):
+            events = 0 if part.name in counted else part.events
+            yield Trace(entry.path, "moved" if is_exact else "copied", identity_of(path), events)
+            counted.add(part.name)
+
+
+def of_file(path: Path, mark: FileMark, is_lacking: bool, old: str | None, near: Vicinity) -> list[Trace]:
+    """The file that was written, if it has another name now, and its copies if its place lacks it."""
+    own = real(path.parent) / path.name
+    # Without a birth time, an inode may have passed to a stranger.
+    renamed = (it for it in near.names_of(mark.identity) if mark.identity[1] or _holds(it, mark))
+    found = {it: Trace(str(it), "moved", mark.identity) for it in renamed if it != own}
+    if is_lacking and mark.events:
+        beside = [real(it) for it in Candidates(path, old).like(mark)]
+        for copy in [*beside, *_with_its_time(mark, near)]:
+            if copy != own and copy not in found and _holds(copy, mark):
+                found[copy] = Trace(str(copy), "copied", identity_of(copy), removable=copy in beside)
+    events = [mark.events if is_lacking else 0, *[0] * len(found)]
+    return [
+        Trace(it.path, it.how, it.identity, n, it.removable)
+        for it, n in zip(found.values(), events, strict=False)
+    ]
+
+
+def _holds(path: Path, mark: FileMark) -> bool:
+    return hash_of(path, mark.length) == (mark.length, mark.digest)
+
+
+def _with_its_time(mark: FileMark, vicinity: Vicinity) -> Iterator[Path]:
+    """Compressors, and moves to another disk, keep a file's time. Some keep only its seconds."""
+    times = (mark.modified, mark.modified // SECOND * SECOND)
+    for entry in vicinity.entries if mark.modified else ():
+        with suppress(OSError):
+            if entry.is_file() and entry.stat().st_mtime_ns in times:
+                # One that is older is another output of the same events.
+                born = (identity_of(Path(entry.path)) or (0, 0))[1]
+                if not born or born > mark.modified:
+                    yield Path(entry.path)

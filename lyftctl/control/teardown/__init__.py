@@ -1,0 +1,1 @@
+"""Decides what destroy does with each thing, records what it did, and says what is left."""

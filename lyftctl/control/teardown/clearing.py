@@ -1,0 +1,182 @@
+"""Carries out the decisions on one run's things, and records what came of each."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lyftctl.control.ownership import real_path
+from lyftctl.control.resources import KINDS
+from lyftctl.control.resources.folder import remove_if_empty
+from lyftctl.control.resources.vicinity import identity_of
+from lyftctl.control.teardown.fates import Inspector, needs_acceptance
+from lyftctl.control.teardown.permits import Permits
+from lyftctl.control.teardown.provenance import label
+from lyftctl.model.consents import ACCEPT_MISSING, PURGE
+from lyftctl.model.errors import LyftError, describe
+from lyftctl.model.manifest import Owned
+from lyftctl.model.plan import Deployment
+from lyftctl.model.teardown import Fate, Settlement, Trace
+from lyftctl.model.text import plural
+
+Effect = Callable[[str, str, str], AbstractContextManager[None]]
+"""Journals a verb, a kind and a name around what it does."""
+
+
+class Clearing:
+    """Making one decides everything and changes nothing. Save its `record` before calling `clear`."""
+
+    def __init__(self, inspector: Inspector, permits: Permits, effect: Effect) -> None:
+        self._inspector, self._site, self._permits, self._effect = inspector, inspector.site, permits, effect
+        self._is_repeat = inspector.site.buried
+        self._settlements = dict(inspector.remains.settlements)
+        self._fates = {label(it): permits.decide(inspector, it) for it in inspector.open_outputs()}
+        for thing in inspector.open_outputs():
+            self._settlements[label(thing)] = self._intended(thing, self._fates[label(thing)])
+
+    @property
+    def record(self) -> Deployment:
+        remains = replace(self._inspector.remains, settlements=dict(self._settlements), pending=None)
+        return replace(self._inspector.record, remains=remains)
+
+    def _intended(self, thing: Owned, fate: Fate) -> Settlement:
+        """If the removal is cut off, the next destroy must not take what went for missing."""
+        done = self._inspector.settlement(thing)
+        if fate.error:
+            return replace(done, held=[fate.error])
+        done = replace(
+            done,
+            removed=done.removed + max(0, (done.removing or 0) - fate.events),
+            cleared=done.cleared or done.removing is not None,
+            removing=None,
+            traces=fate.traces,
+            held=fate.reasons if fate.action == "hold" else [],
+        )
+        if fate.action != "remove":
+            return replace(done, missed=min(done.missed, fate.unfound) if self._is_repeat else done.missed)
+        done = replace(
+            done,
+            purging=fate.taken,
+            purged=done.purged or fate.purged,
+            lost_links=done.lost_links + fate.unfound_links,
+        )
+        return done if fate.absent and not fate.events else replace(done, removing=fate.events)
+
+    def clear(self, things: Iterable[Owned]) -> None:
+        """Does all that it can. What fails is recorded, and the audit finds it."""
+        order = list(KINDS)
+        for thing in sorted(things, key=lambda it: (order.index(it.kind), -len(it.address))):
+            name, error = label(thing), ""
+            try:
+                self._clear(thing)
+            except (OSError, LyftError) as raised:
+                error = describe(raised)
+            if fate := self._fates.get(name):
+                self._settle(thing, fate, error)
+            elif error or name in self._settlements:
+                self._note_failure(thing, error)
+
+    def _clear(self, thing: Owned) -> None:
+        kind, site, fate = KINDS[thing.kind], self._site, self._fates.get(label(thing))
+        if thing.kind == "folder":
+            self._clear_folder(thing)
+        elif fate and fate.action != "remove":
+            kind.release(site, thing)
+        elif (fate or not kind.holds_events) and self._is_due(thing):
+            with self._effect("remove", thing.kind, thing.address + _under_purge(fate)):
+                kind.remove(site, thing)
+        for trace in fate.taken if fate else ():
+            self._remove_trace(trace)
+        for folder in self._inspector.former_folders(thing) if fate and not self._inspector.is_copy else ():
+            kind.release_in(site, thing, folder)
+
+    def _is_due(self, thing: Owned) -> bool:
+        """Some kinds are removed even where nothing shows, but once that has worked, a look is enough."""
+        kind = KINDS[thing.kind]
+        is_done = self._is_repeat and not self._inspector.settlement(thing).held
+        return (not is_done or bool(kind.observe(self._site, thing))) and kind.is_removable(self._site, thing)
+
+    def _remove_trace(self, trace: Trace) -> None:
+        if identity_of(Path(trace.path)) == trace.identity:
+            with self._effect("remove", "file", f"{trace.path} ({PURGE})"):
+                os.unlink(trace.path)
+
+    def _clear_folder(self, thing: Owned) -> None:
+        """Only if it is empty, here or where it was moved to: whatever else is in it is not ours."""
+        inspector, path = self._inspector, self._site.base / thing.address
+        was_removed = self._is_repeat and thing.address not in inspector.record.left
+        if real_path(self._site, thing) in inspector.claims.folders:
+            return
+        is_known = was_removed and thing.address not in inspector.remains.unseen_folders
+        moved = [] if inspector.is_copy or is_known else inspector.vicinity.moved_folders(thing.address, path)
+        is_here = not was_removed and inspector.vicinity.is_where_it_was(thing.address, path)
+        for folder in [path] * (is_here or not (moved or was_removed)) + moved:
+            if folder.is_dir() and not folder.is_symlink() and not os.listdir(folder):
+                with self._effect("remove", "folder", thing.address if folder == path else str(folder)):
+                    remove_if_empty(folder)
+
+    def _settle(self, thing: Owned, fate: Fate, error: str) -> None:
+        name = label(thing)
+        done = self._inspector.after_purging(self._settlements[name])
+        if done.removing is not None:
+            left = self._events_left(thing, fate) if error else 0
+            removed, cleared = done.removed + done.removing - left, done.cleared or not error
+            done = replace(done, removed=removed, cleared=cleared, removing=None)
+        if error and fate.action == "remove":
+            done = replace(done, held=[f"it could not be removed: {error}"])
+        if fate.error:
+            done = self._accepting_unseen(thing, done)
+        elif self._permits.accepts(fate) and needs_acceptance(thing, fate, done):
+            done = self._accepting(fate, done)
+        taken = sum(it.events for it in fate.traces) - sum(it.events for it in done.traces)
+        is_amiss = (
+            fate.lacking > taken or (fate.absent and not done.cleared) or done.traces or done.lost_links
+        )
+        if fate.action == "remove" and not (error or is_amiss):
+            done = replace(done, closed=True, occupied=self._is_occupied(thing))
+        self._settlements[name] = done
+
+    def _is_occupied(self, thing: Owned) -> bool:
+        kind = KINDS[thing.kind]
+        with suppress(OSError):
+            return kind.is_local and kind.occupants(self._site, thing) != kind.observe(self._site, thing)
+        return False
+
+    def _events_left(self, thing: Owned, fate: Fate) -> int:
+        with suppress(OSError, LyftError):
+            return min(fate.events, KINDS[thing.kind].contents(self._site, thing).events)
+        return 0
+
+    def _accepting(self, fate: Fate, done: Settlement) -> Settlement:
+        taken = sum(it.events for it in fate.traces) - sum(it.events for it in done.traces)
+        what = f"{plural(fate.lacking - taken, 'event')} of {fate.address} ({ACCEPT_MISSING})"
+        with self._effect("accept", "missing", what):
+            return replace(
+                done, accepted=fate.lacking - taken, links_accepted=bool(fate.links or done.lost_links)
+            )
+
+    def _note_failure(self, thing: Owned, error: str) -> None:
+        done = self._settlements.get(label(thing), Settlement())
+        done = replace(done, held=[f"it could not be removed: {error}"] if error else [])
+        if error and not self._can_be_seen(thing):
+            done = self._accepting_unseen(thing, done)
+        self._settlements[label(thing)] = done
+
+    def _can_be_seen(self, thing: Owned) -> bool:
+        with suppress(OSError, LyftError):
+            KINDS[thing.kind].observe(self._site, thing)
+            return True
+        return False
+
+    def _accepting_unseen(self, thing: Owned, done: Settlement) -> Settlement:
+        """Only at a second destroy, so that a flag which is always given cannot hide an outage."""
+        if done.unseen_accepted or not (self._is_repeat and self._permits.has(ACCEPT_MISSING)):
+            return done
+        with self._effect("accept", "missing", f"{label(thing)}, which is out of reach ({ACCEPT_MISSING})"):
+            return replace(done, unseen_accepted=True)
+
+
+def _under_purge(fate: Fate | None) -> str:
+    return f", with {plural(fate.events, 'event')} ({PURGE})" if fate and fate.purged else ""

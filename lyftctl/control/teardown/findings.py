@@ -1,0 +1,147 @@
+"""What an audit says of each thing that a destroyed run owned."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from lyftctl.control.ownership import Claims, real_path
+from lyftctl.control.resources import KINDS
+from lyftctl.control.teardown.fates import Inspector, is_accepted
+from lyftctl.model.errors import LyftError, describe
+from lyftctl.model.manifest import Owned
+from lyftctl.model.results import Finding, FindingState
+from lyftctl.model.teardown import Fate, Settlement, Trace
+from lyftctl.model.text import plural, some
+
+CONSUMED = "taken by other programs, as `consumed` allows"
+MOST_NAMED = 3
+"""Past this many files of one output in one other folder, the folder is named."""
+HOW = {
+    "moved": "{} was moved here",
+    "linked": "a hard link to {}",
+    "copied": "it holds the events that {} lacks",
+    "replaced": "it is not the file that the state knows",
+}
+
+
+def shown(path: str | Path, base: Path) -> str:
+    """Like the workflow's own paths, if it is below the workflow's folder."""
+    path, base = Path(path), base.resolve()
+    return str(path.relative_to(base) if path.is_relative_to(base) else path)
+
+
+class Findings:
+    def __init__(self, inspector: Inspector, claims: Claims) -> None:
+        """`claims` are the paths that other deployments hold or have kept."""
+        self._inspector, self._site, self._claims = inspector, inspector.site, claims
+        self._own = {real_path(self._site, thing) for thing in inspector.record.owned}
+
+    def of(self, thing: Owned) -> list[Finding]:
+        kind, done = KINDS[thing.kind], self._inspector.settlement(thing)
+        try:
+            if thing.kind == "folder":
+                return list(self._folder(thing))
+            if kind.holds_events and not done.closed:
+                found = self._output(thing, done)
+            else:
+                found = self._removed(thing, done)
+            return found + kind.side_effects(self._site, thing)
+        except (OSError, LyftError) as error:
+            why = f"it cannot be looked at: {describe(error)}"
+            return [
+                Finding(thing.kind, thing.address, "accepted" if done.unseen_accepted else "unproven", why)
+            ]
+
+    def _removed(self, thing: Owned, done: Settlement) -> list[Finding]:
+        """The second look at what destroy has dealt with."""
+        kind, path = KINDS[thing.kind], real_path(self._site, thing)
+        if not (found := (kind.observe if done.occupied else kind.occupants)(self._site, thing)):
+            return [Finding(thing.kind, thing.address, "gone")]
+        if path and thing.address in found and (holder := self._claims.holder(path)):
+            return [Finding(thing.kind, thing.address, "shared", f"it now belongs to {holder}")]
+        if kind.is_anothers(self._site, thing):
+            return [Finding(thing.kind, thing.address, "shared", "it now belongs to another state")]
+        why = "; ".join(done.held) or ("it has come back since destroy" if done.closed else "")
+        return [Finding(thing.kind, address, "residue", why) for address in found]
+
+    def _output(self, thing: Owned, done: Settlement) -> list[Finding]:
+        fate = self._inspector.look(thing)
+        if fate.error:
+            raise LyftError(fate.error)
+        found = [*self._at_place(thing, fate, done), *self._elsewhere(thing, fate, done)]
+        found += self._missing(thing, fate, done)
+        why = "it was kept, and has gone since" if fate.action == "keep" else ""
+        return found or [Finding(thing.kind, thing.address, "gone", why)]
+
+    def _at_place(self, thing: Owned, fate: Fate, done: Settlement) -> Iterator[Finding]:
+        found = KINDS[thing.kind].observe(self._site, thing)
+        # An output file's rotations lie beside it. The parts of any other output lie within it.
+        addresses = found if thing.kind == "file" else [thing.address] * bool(found)
+        if fate.action == "keep":
+            state: FindingState = "kept"
+            why = "it was there before" if thing.shareable else "; ".join(["retained", *done.held])
+        else:
+            state, why = "residue", "; ".join(done.held) or "destroy has not removed it"
+            addresses = addresses if fate.events else found
+        yield from (Finding(thing.kind, address, state, why) for address in addresses)
+
+    def _elsewhere(self, thing: Owned, fate: Fate, done: Settlement) -> Iterator[Finding]:
+        groups: dict[tuple[str, str], list[Trace]] = defaultdict(list)
+        for trace in fate.traces:
+            groups[trace.how, os.path.dirname(trace.path)].append(trace)
+        for (how, folder), traces in groups.items():
+            allowed = done.links_accepted if how == "linked" else is_accepted(fate, done)
+            state: FindingState = "kept" if allowed or fate.action == "keep" else "residue"
+            why = HOW[how].format(thing.address)
+            why = "retained" if how == "replaced" and fate.action == "keep" else why
+            if len(traces) > MOST_NAMED:
+                yield Finding(
+                    "folder", shown(folder, self._site.base), state, f"{len(traces):,} files: {why}"
+                )
+            else:
+                yield from (Finding("file", shown(it.path, self._site.base), state, why) for it in traces)
+
+    def _missing(self, thing: Owned, fate: Fate, done: Settlement) -> Iterator[Finding]:
+        is_kept = fate.action == "keep"
+        unfound = min(fate.unfound, done.missed) if is_kept and not thing.consumed else fate.unfound
+        if unfound and thing.consumed:
+            yield Finding(thing.kind, thing.address, "kept", f"{plural(unfound, 'event')} {CONSUMED}")
+        elif unfound or (fate.absent and not (fate.traces or is_kept or thing.consumed)):
+            state: FindingState = "accepted" if is_accepted(fate, done) else "unproven"
+            what = (
+                f"{plural(unfound, 'event')} of it {'was' if unfound == 1 else 'were'}"
+                if unfound
+                else "it was"
+            )
+            yield Finding(thing.kind, thing.address, state, f"{what} not found, here or nearby")
+        if done.lost_links:
+            why = f"{plural(done.lost_links, 'hard link')} to it could not be found"
+            yield Finding(thing.kind, thing.address, "accepted" if done.links_accepted else "unproven", why)
+
+    def _folder(self, thing: Owned) -> Iterator[Finding]:
+        """One that destroy did not find gets no finding of its own: those of its outputs speak for it."""
+        inspector, path = self._inspector, self._site.base / thing.address
+        if thing.address in inspector.remains.unseen_folders:
+            for moved in inspector.vicinity.moved_folders(thing.address, path):
+                yield self._standing(shown(moved, self._site.base), moved)
+        elif not KINDS[thing.kind].observe(self._site, thing):
+            yield Finding("folder", thing.address, "gone")
+        elif holder := self._claims.holder(path.resolve()):
+            yield Finding("folder", thing.address, "shared", f"it now belongs to {holder}")
+        elif thing.address in inspector.record.left or not (strangers := self._strangers(path.resolve())):
+            yield self._standing(thing.address, path)
+        else:
+            why = "in a folder that destroy had removed"
+            yield from (Finding("file", os.path.join(thing.address, it), "residue", why) for it in strangers)
+
+    def _strangers(self, folder: Path) -> list[str]:
+        names = sorted(os.listdir(folder))
+        return [it for it in names if folder / it not in self._own and not self._claims.holder(folder / it)]
+
+    def _standing(self, address: str, folder: Path) -> Finding:
+        if folder.is_symlink():
+            return Finding("folder", address, "kept", "a link has taken its place")
+        if names := os.listdir(folder):
+            return Finding("folder", address, "kept", f"it holds {some(names, 3)}")
+        return Finding("folder", address, "residue", "it is empty")

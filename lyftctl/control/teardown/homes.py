@@ -1,0 +1,119 @@
+"""The hosts and state folders that a run has lived in. A copy of a state cannot see its original."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lyftctl.control.resources import KINDS, process
+from lyftctl.control.resources.vicinity import identity_of, real
+from lyftctl.control.statedb import State
+from lyftctl.engine.storage.disk import identity
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.consents import ACCEPT_MISSING
+from lyftctl.model.errors import Problem
+from lyftctl.model.plan import Deployment
+from lyftctl.model.results import Finding
+from lyftctl.model.teardown import Home, Place
+
+MOST_PLACES = 5
+"""For each address. An output folder that is deleted before every run gets a new identity each time."""
+
+
+def _host() -> str:
+    return os.uname().nodename
+
+
+def _is_same_folder(state: State, home: Home) -> bool:
+    """Without a birth time, an inode says nothing about a folder on another host."""
+    return bool(home.identity and home.identity[1]) and home.identity == identity(state.folder)
+
+
+def _is_in_sight(state: State, home: Home) -> bool:
+    """A container gets a new host name each time, but the locks in the very same folder show the jobs."""
+    return home.host in ("", _host()) or _is_same_folder(state, home)
+
+
+def _is_this(state: State, home: Home) -> bool:
+    return _is_same_folder(state, home) or (_is_in_sight(state, home) and real(home.state) == state.folder)
+
+
+def _holds_the_run(state: State, record: Deployment, home: Home) -> bool:
+    """Whether it is another state on this host, and has not destroyed the run."""
+    run = Path(home.state, state.run_folder(record.name, record.run_id).path.relative_to(state.folder))
+    is_still_it = home.identity in (None, identity_of(real(home.state)))
+    return _is_in_sight(state, home) and not _is_this(state, home) and is_still_it and os.path.isdir(run)
+
+
+def originals(state: State, record: Deployment) -> list[Home]:
+    return [home for home in record.homes if _holds_the_run(state, record, home)]
+
+
+def out_of_sight(state: State, record: Deployment) -> list[Home]:
+    return [home for home in record.homes if home.ran_jobs and not _is_in_sight(state, home)]
+
+
+def places(state: State, record: Deployment) -> list[Place]:
+    return [place for home in record.homes if _is_in_sight(state, home) for place in home.places]
+
+
+def noted(state: State, record: Deployment, site: Site) -> list[Home]:
+    """Its homes, with this one as it is now. Those that this one has succeeded pass on their places."""
+    others = [*originals(state, record), *out_of_sight(state, record)]
+    past = [home for home in record.homes if home not in others and _is_in_sight(state, home)]
+    by_address: dict[str, dict[Place, None]] = {}
+    for place in (*(it for home in past for it in home.places), *_places_now(record, site)):
+        by_address.setdefault(place.address, {})[place] = None
+    ran_jobs = any(it.ran_jobs for it in past) or any(not job.placement for job in record.manifest.jobs)
+    known = [place for found in by_address.values() for place in list(found)[-MOST_PLACES:]]
+    return [*others, Home(_host(), _text(state.folder), identity(state.folder), known, ran_jobs)]
+
+
+def _places_now(record: Deployment, site: Site) -> Iterator[Place]:
+    for thing in record.owned:
+        folder = KINDS[thing.kind].folder(site, thing) or KINDS[thing.kind].path(site, thing)
+        if folder and (found := identity(folder)):
+            yield Place(thing.address, _text(real(folder)), found)
+
+
+def _text(path: Path) -> str:
+    """A record is JSON, which cannot hold a name that is not UTF-8. The identity still knows the folder."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def refusal(state: State, record: Deployment, accepts: bool) -> Problem | None:
+    """Why a deployment that is up must not be destroyed from this state, or from this host."""
+    name, run = record.name, state.run_folder(record.name, record.run_id)
+    own = next((home for home in record.homes if _is_this(state, home)), None)
+    if (
+        own
+        and own.host not in ("", _host())
+        and any(process.is_alive(run, it) for it in process.known_jobs(run))
+    ):
+        return Problem(f"the jobs of {name} are running on {own.host}", hint="Destroy or stop it there.")
+    for home in [] if own else originals(state, record):
+        hint = f"Destroy it there, with `--state {home.state}`. This copy can simply be deleted."
+        return Problem(f"this state is a copy of {home.state}, which still holds {name}", hint=hint)
+    for home in [] if own or accepts else out_of_sight(state, record):
+        hint = f"Destroy it there. If that host is gone for good, say so with {ACCEPT_MISSING}."
+        return Problem(f"{name} was applied on {home.host}, whose jobs cannot be seen from here", hint=hint)
+    return None
+
+
+def unaccepted(state: State, record: Deployment) -> list[Home]:
+    return [home for home in (*originals(state, record), *out_of_sight(state, record)) if not home.accepted]
+
+
+def accepting(state: State, record: Deployment) -> list[Home]:
+    waiting = unaccepted(state, record)
+    return [replace(home, accepted=True) if home in waiting else home for home in record.homes]
+
+
+def findings(state: State, record: Deployment) -> Iterator[Finding]:
+    for home in originals(state, record):
+        why = "this state is a copy of it, and it still holds the run"
+        yield Finding("state", home.state, "kept" if home.accepted else "residue", why)
+    for home in out_of_sight(state, record):
+        why = "its jobs and files cannot be seen from here"
+        yield Finding("host", home.host, "accepted" if home.accepted else "unproven", why)

@@ -1,0 +1,43 @@
+"""What a person has allowed one destroy to do."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from lyftctl.control.teardown.fates import Inspector
+from lyftctl.model.consents import ACCEPT_MISSING, PURGE
+from lyftctl.model.manifest import Owned
+from lyftctl.model.teardown import Fate
+
+
+class Permits:
+    """A flag given now covers whatever there is. One saved in a plan covers what the plan showed."""
+
+    def __init__(self, now: Sequence[str], planned: Sequence[str] = (), shown: Sequence[Fate] = ()) -> None:
+        self._now, self._planned = now, planned
+        self._shown = {(it.run_id, it.kind, it.address): it for it in shown}
+
+    def has(self, flag: str) -> bool:
+        return flag in (*self._now, *self._planned)
+
+    def decide(self, inspector: Inspector, thing: Owned) -> Fate:
+        shown = self._shown.get((inspector.record.run_id, thing.kind, thing.address))
+        purge = PURGE in self._now or bool(PURGE in self._planned and shown and shown.purged)
+        accept = ACCEPT_MISSING in self._now or bool(self.has(ACCEPT_MISSING) and shown and shown.links)
+        fate = inspector.decide(thing, purge, accept)
+        if PURGE in self._now:
+            return fate
+        listed = {trace.path for trace in shown.traces} if shown and purge else None
+        traces = [
+            it if listed is None or it.path in listed else replace(it, removable=False) for it in fate.traces
+        ]
+        return replace(fate, traces=traces)
+
+    def accepts(self, fate: Fate) -> bool:
+        if ACCEPT_MISSING in self._now:
+            return True
+        shown = self._shown.get((fate.run_id, fate.kind, fate.address))
+        if ACCEPT_MISSING not in self._planned or shown is None:
+            return False
+        grown = (fate.lacking > shown.lacking, fate.absent > shown.absent, fate.links > shown.links)
+        return not any(grown) and len(fate.traces) <= len(shown.traces)

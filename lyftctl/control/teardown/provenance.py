@@ -1,0 +1,92 @@
+"""Which inputs have fed each output, and whether they could make it again."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from lyftctl.control.resources import KINDS
+from lyftctl.engine.components.registry import INPUTS
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.errors import LyftError, describe
+from lyftctl.model.manifest import EDGE_KINDS, Manifest, Owned, digest
+from lyftctl.model.plan import Deployment
+from lyftctl.model.teardown import Feed, Provenance
+
+
+def label(thing: Owned) -> str:
+    return f"{thing.kind} {thing.address}"
+
+
+def _under(manifest: Manifest) -> dict[str, Provenance]:
+    steps, found = manifest.steps(), {}
+    inputs = {name: it.input for name, it in steps.items() if it.input}
+    feeds = [Feed(name, it) for name, it in inputs.items() if not INPUTS.load(it).is_self_contained]
+    for thing in manifest.owned:
+        step = steps.get(thing.step)
+        if step and step.output and KINDS[thing.kind].holds_events and thing.kind not in EDGE_KINDS:
+            upstream = manifest.feeding([step.name]) | {step.name}
+            own = [feed for feed in feeds if feed.step in upstream]
+            found[label(thing)] = Provenance(own, expendable=step.output.options.get("retain") is False)
+    return found
+
+
+def _once_each(feeds: Iterable[Feed]) -> list[Feed]:
+    """A step's marks outlast an edit of its options, so the latest options stand for all."""
+    return list({(feed.step, feed.input.kind): feed for feed in feeds}.values())
+
+
+def of(record: Deployment) -> dict[str, Provenance]:
+    """By the label of each output, through every manifest of the run."""
+    if record.remains:
+        return record.provenance
+    found = dict(record.provenance)
+    for name, current in _under(record.manifest).items():
+        former = found.get(name, Provenance())
+        found[name] = replace(current, feeds=_once_each([*former.feeds, *current.feeds]))
+    return found
+
+
+def outliving(record: Deployment, manifest: Manifest, moves: Mapping[str, str]) -> dict[str, Provenance]:
+    """What the record must remember once this manifest has replaced its own."""
+    if digest(manifest) == digest(record.manifest):
+        return record.provenance
+    coming, kept = _under(manifest), {}
+    for name, before in of(record).items():
+        staying = {(it.step, it.input.kind) for it in coming.get(name, Provenance()).feeds}
+        feeds = (replace(it, step=moves.get(it.step, it.step)) for it in before.feeds)
+        gone = [it for it in feeds if (it.step, it.input.kind) not in staying]
+        if gone or name not in coming:
+            kept[name] = replace(before, feeds=gone)
+    return kept
+
+
+def receipts(site: Site, feeds: Iterable[Feed]) -> dict[str, dict[str, bytes]]:
+    """By step, the marks that a later destroy needs in order to ask these inputs again."""
+    marks: dict[str, dict[str, bytes]] = {}
+    for feed in _once_each(feeds):
+        marks.setdefault(feed.step, {}).update(INPUTS.load(feed.input).receipts(site.progress, feed.step))
+    return marks
+
+
+class Inputs:
+    """Asks each input once, however many outputs it feeds."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._answers: dict[tuple[str, str], str | None] = {}
+
+    def why_irreplaceable(self, provenance: Provenance) -> str | None:
+        if provenance.unknown:
+            return f"it may be the only copy: {provenance.unknown}"
+        for feed in provenance.feeds:
+            if (key := (feed.step, feed.input.kind)) not in self._answers:
+                self._answers[key] = self._ask(feed)
+            if why := self._answers[key]:
+                return f"it may be the only copy: in step {feed.step}, {why}"
+        return None
+
+    def _ask(self, feed: Feed) -> str | None:
+        try:
+            return INPUTS.load(feed.input).why_unrepeatable(self._site, feed.step)
+        except (OSError, LyftError) as error:
+            return f"the input cannot be looked at: {describe(error)}"

@@ -1,0 +1,53 @@
+"""Whether the files that an input has read still hold every byte that it read from them."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from lyftctl.engine.storage.checkpoints import Progress
+from lyftctl.engine.storage.content import Content
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.engine.storage.file_selection import Selection
+from lyftctl.engine.storage.file_tracker import FORGOTTEN, POSITION, positions, remembered
+from lyftctl.engine.storage.positions import Position, stamp
+from lyftctl.engine.storage.survey import survey
+from lyftctl.model.ledger import DEAD, READ
+from lyftctl.model.text import some
+
+
+def why_unrepeatable(site: Site, step: str, selection: Selection) -> str | None:
+    progress = site.progress
+    read = {key: it for key, it in positions(progress, step).items() if it.offset and not it.ignored}
+    lost = {key: it for key, it in read.items() if not _holds(site.base / (it.place or it.path), it)}
+    if lost:  # they may have been rotated or compressed since the job last looked
+        found = survey(selection, remembered(progress, step, selection, followed=False))
+        for file in found.files:
+            if file.generation in lost and _holds(Path(file.path), lost[file.generation]):
+                del lost[file.generation]
+    if names := {it.path for it in lost.values()}:
+        return f"{some(names, 3)} no longer {'holds' if len(names) == 1 else 'hold'} what was read"
+    # Version 0.1.0 forgot files without a mark, which shows as more events than the rest have lines.
+    events = progress.count(step, READ) - progress.count(step, DEAD)
+    if progress.mark(step, FORGOTTEN, bool) or events > sum(it.lines for it in read.values()):
+        return "some of the files that it read have been gone for long"
+    return None
+
+
+def receipts(progress: Progress, step: str) -> dict[str, bytes]:
+    """The marks that `why_unrepeatable` reads, without the half lines that positions may carry."""
+    marks = {POSITION + key: replace(it, carry=b"") for key, it in positions(progress, step).items()}
+    forgotten = {FORGOTTEN: b"true"} if progress.mark(step, FORGOTTEN, bool) else {}
+    return {key: msgspec.json.encode(it) for key, it in marks.items()} | forgotten
+
+
+def _holds(path: Path, position: Position) -> bool:
+    with suppress(OSError):
+        status = path.stat()
+        if (status.st_ino, stamp(status)) == (position.inode, position.finished):
+            return True
+        if path.is_file():
+            with Content(path) as content:
+                return position.fits_throughout(content)
+    return False

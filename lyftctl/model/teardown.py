@@ -1,0 +1,149 @@
+"""What a teardown goes by: where a run has lived, what fed its outputs, and what became of each."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from lyftctl.model.manifest import ComponentSpec
+
+Identity = tuple[int, int]
+"""An inode and its birth time."""
+
+
+class Place(Struct, frozen=True):
+    """The folder that an owned thing was made in, or is, past any link."""
+
+    address: str
+    folder: str
+    identity: Identity
+
+
+class Home(Struct, frozen=True, omit_defaults=True):
+    """A host and a state folder from which the run has been applied or started."""
+
+    host: str
+    """Empty if version 0.1.0 applied it, which recorded no host."""
+    state: str
+    identity: Identity | None = None
+    """Of the state folder. A move keeps it, as does a new name for the host, and a copy does not."""
+    places: list[Place] = []
+    ran_jobs: bool = True
+    """False if all of its jobs were on a cluster."""
+    accepted: bool = False
+    """A person has attested that nothing is left there which they want removed."""
+
+
+class Feed(Struct, frozen=True):
+    """An input whose events have gone to an output."""
+
+    step: str
+    input: ComponentSpec
+
+
+class Provenance(Struct, frozen=True, omit_defaults=True):
+    """What it would take to make an output again."""
+
+    feeds: list[Feed] = []
+    expendable: bool = False
+    """The workflow says `retain: false`, so destroy need not ask whether it can be made again."""
+    unknown: str = ""
+    """Why the state cannot say what went into it."""
+
+
+class Trace(Struct, frozen=True, omit_defaults=True):
+    """A file away from an output's own names that is part of it, or one that has taken its name."""
+
+    path: str
+    how: Literal["moved", "linked", "copied", "replaced"]
+    identity: Identity | None = None
+    events: int = 0
+    """How many of the events that the output's place lacks are in it."""
+    removable: bool = True
+    """False for what may be someone's backup, which not even a purge takes."""
+
+
+class Fate(Struct, frozen=True, omit_defaults=True):
+    """What there is of an output or an edge, and what destroy does with it."""
+
+    kind: str
+    address: str
+    run_id: str
+    action: Literal["remove", "keep", "hold"]
+    events: int = 0
+    size: int | None = None
+    reasons: list[str] = []
+    """Why it is kept or held back. For one that is removed, why that cannot be undone."""
+    purged: bool = False
+    """Only a purge allows its removal, or that of its traces."""
+    lacking: int = 0
+    """Events that were written to it, and that are neither at its place nor removed."""
+    absent: bool = False
+    """The file or folder itself is not at its place."""
+    links: int = 0
+    """How many more names its files have."""
+    traces: list[Trace] = []
+    error: str = ""
+    """Why it cannot be looked at."""
+
+    @property
+    def taken(self) -> list[Trace]:
+        """The traces that destroy removes."""
+        return [trace for trace in self.traces if self.purged and trace.removable]
+
+    @property
+    def left(self) -> list[Trace]:
+        return [trace for trace in self.traces if not (self.purged and trace.removable)]
+
+    @property
+    def unfound(self) -> int:
+        return max(0, self.lacking - sum(trace.events for trace in self.traces))
+
+    @property
+    def unfound_links(self) -> int:
+        return max(0, self.links - sum(trace.how == "linked" for trace in self.traces))
+
+
+class Settlement(Struct, frozen=True, omit_defaults=True):
+    """What destroy has done about one owned thing so far."""
+
+    removed: int = 0
+    """Events."""
+    cleared: bool = False
+    """Destroy has removed what was at its place."""
+    removing: int | None = None
+    """The events whose removal is under way. A destroy that is cut off leaves this set."""
+    purging: list[Trace] = []
+    """The traces whose removal is under way."""
+    closed: bool = False
+    """All of it is accounted for and none is left, so no later destroy takes it up."""
+    occupied: bool = False
+    """Something that was never its own stood at its name when it was closed."""
+    held: list[str] = []
+    """Why it was held back, or could not be removed."""
+    purged: bool = False
+    missed: int = 0
+    """Events that a retained output lacked at destroy. What goes later is its owner's affair."""
+    accepted: int | None = None
+    """How many lacking events a person has accepted. Zero accepts the absence of an empty output."""
+    lost_links: int = 0
+    """Other names of its files, which were not found before the files were removed."""
+    links_accepted: bool = False
+    unseen_accepted: bool = False
+    """A person has accepted that its place is out of reach for good."""
+    traces: list[Trace] = []
+
+
+class Remains(Struct, frozen=True, omit_defaults=True):
+    """All that a tombstone needs of the checkpoints, which are gone, and what has been done since."""
+
+    marks: dict[str, dict[str, str]] = {}
+    """By step and key, as JSON. They hold sizes, hashes and paths, and no part of an event."""
+    counts: dict[str, dict[str, int]] = {}
+    settlements: dict[str, Settlement] = {}
+    """By the label of each."""
+    unseen_folders: list[str] = []
+    """Those that destroy did not find, and so did not remove."""
+    blind: bool = False
+    """The checkpoints were gone already, so nothing says what was written."""
+    pending: list[str] | None = None
+    """The labels of the things that were left at the last destroy's audit. None if that was cut off."""

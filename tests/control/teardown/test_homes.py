@@ -1,0 +1,91 @@
+"""A copy of a state, or another host, cannot vouch for a teardown."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.project import Project, eventually, files, lines, to_file
+from tests.support.teardown import applied, found
+
+
+def following(project):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow(input=files(follow=True), output=to_file(retain=False))
+    project.apply()
+    eventually(project.events)
+
+
+def on_another_host(project):
+    if subprocess.run(["unshare", "--uts", "true"], capture_output=True).returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("a host name of its own needs a namespace")
+    project.run_under("unshare", "--uts", "sh", "-c", 'hostname elsewhere && exec "$@"', "-")
+    return project
+
+
+@pytest.mark.parametrize("whole", [True, False], ids=["checkout", "state alone"])
+def test_a_copy_is_refused_while_its_original_holds_the_run(project, tmp_path, whole):
+    following(project)
+    copy = Project(tmp_path / "copy")
+    shutil.copytree(
+        project / ("" if whole else "state"), copy / ("" if whole else "state"), dirs_exist_ok=True
+    )
+    for flags in ([], ["--purge", "--accept-missing"]):
+        assert f"a copy of {project / 'state'}" in copy.destroy(*flags, code=1).text
+    copy.run("audit", code=3)
+    assert project.processes() and project.ids() == ["e1"]
+    assert "No residue" in project.destroy().text
+
+
+def test_a_copy_that_has_gone_its_own_way_lists_its_original_and_leaves_it_alone(project, tmp_path):
+    applied(project)
+    copy = Project(shutil.copytree(project.root, tmp_path / "copy"))
+    copy.apply()
+    copy.destroy("--purge", code=3)
+    assert found(copy, code=3)[str(project / "state")] == "residue" and not (copy / "out").exists()
+    project.assert_green()
+    project.destroy()
+    assert found(copy, code=0) == {}
+
+
+def test_the_files_of_an_original_whose_state_was_deleted_are_found(project, tmp_path):
+    applied(project)
+    copy = Project(shutil.copytree(project.root, tmp_path / "copy"))
+    shutil.rmtree(project / "state")
+    copy.destroy(code=3)
+    assert found(copy, code=3)[str(project / "out/events.jsonl")] == "residue"
+
+
+@pytest.mark.parametrize("how", ["renamed", "copied and deleted"])
+def test_a_checkout_that_has_moved_is_torn_down_as_ever(project, tmp_path, how):
+    applied(project)
+    if how == "renamed":
+        project.root.rename(tmp_path / "moved")
+    else:
+        shutil.copytree(project.root, tmp_path / "moved")
+        shutil.rmtree(project.root)
+    assert "No residue" in Project(tmp_path / "moved").destroy().text
+
+
+def test_another_host_is_refused_until_someone_says_that_the_first_is_gone(project, tmp_path):
+    following(project)
+    copy = on_another_host(Project(shutil.copytree(project.root, tmp_path / "copy")))
+    assert f"applied on {os.uname().nodename}" in copy.destroy(code=1).text
+    copy.destroy("--accept-missing")
+    assert found(copy, code=0) == {os.uname().nodename: "accepted"}
+    assert project.processes() and project.ids() == ["e1"]
+
+
+def test_a_teardown_cannot_be_audited_from_another_host(project, tmp_path):
+    applied(project).destroy()
+    copy = on_another_host(Project(shutil.copytree(project.root, tmp_path / "copy")))
+    assert found(copy, code=3) == {os.uname().nodename: "unproven"}
+
+
+def test_the_same_state_folder_serves_under_a_new_host_name_once_its_jobs_are_down(project):
+    following(project)
+    renamed = on_another_host(Project(project.root))
+    assert "are running on" in renamed.destroy(code=1).text
+    project.run("stop")
+    assert "No residue" in renamed.destroy().text
