@@ -320,6 +320,32 @@ def test_plan_refuses_limits_and_a_network_that_the_daemon_would(project, engine
     project.run("plan")
 
 
+def kept(project):
+    [audit] = project.json("audit")["audits"]
+    return {(it["kind"], it["address"]) for it in audit["findings"] if it["state"] == "kept"}
+
+
+def test_a_pulled_image_is_kept_for_as_long_as_the_daemon_has_it(project, engine, serve):
+    pulled = f"{serve(Registry()).address}/model:1"
+    (project / "cache").mkdir()
+    mounts = [{"source": "cache", "target": "/cache", "read-only": False}]
+    flow(project, shell("cat", image=pulled, pull="missing", mounts=mounts))
+    project.apply()
+    flow(project, shell("cat", pull="missing"))  # the daemon had this one before
+    project.append("in.jsonl", lines("e2"))
+    project.apply()
+    assert "No residue" not in project.destroy().text
+    assert kept(project) == {("image", pulled), ("mount", str(project / "cache"))}
+    (project / "cache").rmdir()
+    project.apply()  # a new run under the same name must not make audit forget it
+    project.destroy()
+    engine.api.tag(pulled, "renamed:1")
+    engine.api.remove_image(pulled)
+    assert kept(project) == {("image", pulled)}
+    engine.api.remove_image("renamed:1")
+    assert "No residue" in project.run("audit").text
+
+
 def test_volumes_that_outlive_their_container_are_found_and_removed(project, engine, serve):
     image = f"{serve(Registry(Volumes={'/data/': {}, '/tmp': {}})).address}/model:1"
     flow(project, shell(STUBBORN, image=image, pull="missing", io=ARTIFACT), timeout="10m")
@@ -332,6 +358,7 @@ def test_volumes_that_outlive_their_container_are_found_and_removed(project, eng
     assert len(engine.api.volumes()["Volumes"]) == 3
     project.destroy("--discard-undelivered")
     assert not engine.api.volumes()["Volumes"]
+    assert kept(project) == {("image", image)}, "the job was killed before it could count the pull"
     engine.api.remove_image(image)
     volume = engine.api.create_volume(labels=container["Labels"])["Name"]
     assert volume in project.run("audit", code=3).text
