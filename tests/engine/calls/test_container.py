@@ -303,9 +303,9 @@ def test_a_daemon_that_is_down_fails_destroy_and_audit_until_it_is_back(project,
     flow(project, shell("cat", daemon=f"unix://{link}"))
     project.apply()
     link.unlink()
-    assert "cannot reach the Docker daemon" in project.destroy(code=1).text
+    assert "cannot reach the Docker daemon" in project.destroy(code=3).text
     assert not (project / "out").exists()
-    assert "cannot be listed" in project.run("audit", "flow", code=3).text
+    assert "cannot be looked at" in project.run("audit", "flow", code=3).text
     link.symlink_to("docker.sock")
     project.destroy("flow")
 
