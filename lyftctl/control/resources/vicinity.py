@@ -25,12 +25,15 @@ class Vicinity:
     """The files in and around a deployment's folders."""
 
     def __init__(self, starts: Iterable[Path], places: Iterable[Place]) -> None:
-        self._starts, self._places = list(starts), list(places)
+        self._starts, self._places = list(starts), defaultdict[str, list[Place]](list)
+        for place in places:
+            self._places[place.address].append(place)
 
     @cached_property
     def entries(self) -> list[os.DirEntry[str]]:
         """Below each start and then below its parent, so that the nearest are sure to be seen."""
-        starts = [*(real(place.folder) for place in self._places), *map(real, self._starts)]
+        starts = [real(place.folder) for places in self._places.values() for place in places]
+        starts += map(real, self._starts)
         nearest = [next(it for it in (start, *start.parents) if os.path.isdir(it)) for start in starts]
         seen = {"/", "/proc", "/sys", "/dev"}
         roots = map(str, [*nearest, *(it.parent for it in nearest)])
@@ -47,18 +50,18 @@ class Vicinity:
         return [path for path in self._by_inode.get(wanted[0], ()) if identity_of(path) == wanted]
 
     def is_where_it_was(self, address: str, folder: Path) -> bool:
-        recorded = {place.folder for place in self._places if place.address == address}
+        recorded = {place.folder for place in self._places[address]}
         return not recorded or str(real(folder)) in recorded
 
     def moved_folders(self, address: str, folder: Path) -> list[Path]:
         """The very folders that the address once led to, if it leads to another now."""
         current = identity_of(real(folder))
-        others = (it for it in self._places if it.address == address and it.identity != current)
+        others = (it for it in self._places[address] if it.identity != current)
         return list(dict.fromkeys(path for it in others for path in self.names_of(it.identity)))
 
     def former_folders(self, address: str, folder: Path) -> list[Path]:
         """Those, and any others at a path that the address once led to."""
-        paths = (Path(it.folder) for it in self._places if it.address == address)
+        paths = (Path(it.folder) for it in self._places[address])
         others = [path for path in paths if os.path.isdir(path) and real(path) != real(folder)]
         return list(dict.fromkeys([*self.moved_folders(address, folder), *others]))
 

@@ -1,5 +1,6 @@
 """Looks at each output of a run, and decides what destroy may do with it. It changes nothing."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -117,7 +118,8 @@ class Inspector:
                 trace = replace(trace, removable=self.remains.blind)  # it came after the destroy
             if trace.path not in found or trace.events >= found[trace.path].events:
                 found[trace.path] = trace
-        wanted = (it for it in found.values() if not thing.consumed or it.how in ("linked", "replaced"))
+        named = (it for it in found.values() if _can_be_recorded(it.path))
+        wanted = (it for it in named if not thing.consumed or it.how in ("linked", "replaced"))
         return [replace(it, removable=False) if self.is_copy else it for it in wanted]
 
     def _followed(self, thing: Owned) -> Iterator[Trace]:
@@ -186,6 +188,11 @@ class Inspector:
         """Those that destroy has yet to see the end of. A server may list an event long after taking it."""
         outputs = (it for it in self.record.owned if KINDS[it.kind].holds_events)
         return [it for it in outputs if not (self.settlement(it).closed and KINDS[it.kind].is_local)]
+
+
+def _can_be_recorded(path: str) -> bool:
+    """A record cannot hold a name that is not UTF-8, so such a file counts as not found."""
+    return os.fsencode(path).decode(errors="replace") == path
 
 
 def needs_acceptance(thing: Owned, fate: Fate, done: Settlement) -> bool:

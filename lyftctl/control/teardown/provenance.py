@@ -19,18 +19,22 @@ def label(thing: Owned) -> str:
 
 def _under(manifest: Manifest) -> dict[str, Provenance]:
     steps, found = manifest.steps(), {}
-    inputs = {name: it.input for name, it in steps.items() if it.input}
-    feeds = [Feed(name, it) for name, it in inputs.items() if not INPUTS.load(it).is_self_contained]
-    for thing in manifest.owned:
-        step = steps.get(thing.step)
-        if step and step.output and KINDS[thing.kind].holds_events and thing.kind not in EDGE_KINDS:
-            upstream = manifest.feeding([step.name]) | {step.name}
-            own = [feed for feed in feeds if feed.step in upstream]
-            found[label(thing)] = Provenance(own, expendable=step.output.options.get("retain") is False)
+    feeds: dict[str, dict[str, Feed]] = {}
+    for name, step in steps.items():  # each comes after those that it reads
+        if step.input:
+            feeds[name] = {} if INPUTS.load(step.input).is_self_contained else {name: Feed(name, step.input)}
+        elif len(upstream := [feeds[link.step] for link in step.links]) == 1:
+            feeds[name] = upstream[0]
+        else:
+            feeds[name] = {key: feed for it in upstream for key, feed in it.items()}
+    for thing in (it for it in manifest.owned if KINDS[it.kind].holds_events and it.kind not in EDGE_KINDS):
+        output = steps[thing.step].output
+        expendable = output is not None and output.options.get("retain") is False
+        found[label(thing)] = Provenance(list(feeds[thing.step].values()), expendable)
     return found
 
 
-def _once_each(feeds: Iterable[Feed]) -> list[Feed]:
+def once_each(feeds: Iterable[Feed]) -> list[Feed]:
     """A step's marks outlast an edit of its options, so the latest options stand for all."""
     return list({(feed.step, feed.input.kind): feed for feed in feeds}.values())
 
@@ -42,7 +46,7 @@ def of(record: Deployment) -> dict[str, Provenance]:
     found = dict(record.provenance)
     for name, current in _under(record.manifest).items():
         former = found.get(name, Provenance())
-        found[name] = replace(current, feeds=_once_each([*former.feeds, *current.feeds]))
+        found[name] = replace(current, feeds=once_each([*former.feeds, *current.feeds]))
     return found
 
 
@@ -63,7 +67,7 @@ def outliving(record: Deployment, manifest: Manifest, moves: Mapping[str, str]) 
 def receipts(site: Site, feeds: Iterable[Feed]) -> dict[str, dict[str, bytes]]:
     """By step, the marks that a later destroy needs in order to ask these inputs again."""
     marks: dict[str, dict[str, bytes]] = {}
-    for feed in _once_each(feeds):
+    for feed in once_each(feeds):
         marks.setdefault(feed.step, {}).update(INPUTS.load(feed.input).receipts(site.progress, feed.step))
     return marks
 

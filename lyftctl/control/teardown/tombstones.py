@@ -16,7 +16,7 @@ from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import TAKEN_OVER
-from lyftctl.model.manifest import Owned
+from lyftctl.model.manifest import EDGE_KINDS, Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Provenance, Remains, Settlement
 
@@ -41,10 +41,10 @@ def with_remains(state: State, record: Deployment, site: Site) -> Deployment:
     blind, sources = bool(lost_progress(state, record)), provenance.of(record)
     older = {label(it.thing) for it in discrepancies.survey(site, record) if it.beyond is not None}
     marks, settlements = {DEPLOYMENT: dict(site.progress.saved.get(DEPLOYMENT, {}))}, {}
+    # Version 0.1.0 did not record what fed an output that has since left the workflow.
+    any_input = Provenance(provenance.once_each(feed for it in sources.values() for feed in it.feeds))
     for thing in (it for it in record.owned if KINDS[it.kind].holds_events):
-        # Version 0.1.0 did not record what fed an output that has since left the workflow.
-        every_feed = [feed for it in sources.values() for feed in it.feeds]
-        known = sources.get(name := label(thing), Provenance(every_feed))
+        known = sources.get(name := label(thing), Provenance() if thing.kind in EDGE_KINDS else any_input)
         is_older = name in older or site.progress.count(thing.step, TAKEN_OVER)
         sources[name] = replace(known, unknown=LOST if blind else OLDER if is_older else "")
         with suppress(OSError, LyftError):  # the look that follows reports a place that is out of reach
@@ -142,7 +142,7 @@ def still_of_interest(runs: Iterable[Deployment], borrowed: Iterable[str] = ()) 
     found, borrowed = [], set(borrowed)
     for run in runs:
         assert run.remains
-        pending = run.remains.pending
+        pending = None if run.remains.pending is None else set(run.remains.pending)
         things = [it for it in run.owned if not (it.shareable and label(it) in borrowed)]
         things = [it for it in things if pending is None or label(it) in pending]
         if things or pending is None or ELSEWHERE in pending:

@@ -13,6 +13,8 @@ def test_a_deployment_whose_destroy_was_refused_fails_its_audit(project):
     eventually(project.dead_letters)
     project.destroy(code=1)
     assert project.processes() and set(found(project, code=3).values()) == {"in use"}
+    project.destroy("--discard-undelivered")
+    assert "agree to lose 1 event (--discard-undelivered)" in project.run("journal").text
 
 
 def test_one_live_deployment_fails_the_audit_of_all(project):

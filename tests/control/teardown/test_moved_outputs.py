@@ -76,6 +76,13 @@ def test_an_output_that_was_deleted_by_hand_is_unproven_until_it_is_accepted(pro
     assert "accept missing 3 events" in project.run("journal").text
 
 
+def test_an_output_that_was_given_a_name_which_is_not_text_is_unproven(project):
+    applied(project)
+    (project / EVENTS).rename(project / os.fsdecode(b"caf\xe9"))
+    project.destroy(code=3)
+    assert found(project, code=3) == {EVENTS: "unproven"}
+
+
 def test_an_empty_output_that_was_deleted_is_unproven_too(project):
     applied(project, actions=[{"filter": {"how": {"expression": "false"}}}])
     (project / EVENTS).unlink()
