@@ -56,15 +56,16 @@ def staged_path(path: Path, run_id: str, number: int) -> Path:
     return path.with_name(f".{path.name}.{run_id}-{number}.staged")
 
 
-def _names(folder: Path) -> list[str]:
+def _names(folder: Path, run_id: str) -> list[str]:
+    """Only those with the run's id, since the folder may hold thousands of other outputs."""
     with suppress(FileNotFoundError, NotADirectoryError):
-        return os.listdir(folder)
+        return [name for name in os.listdir(folder) if run_id in name]
     return []
 
 
 def staged(path: Path, run_id: str) -> list[Path]:
     pattern = re.escape(f".{path.name}.{run_id}-") + r"\d+\.staged"
-    return [path.with_name(name) for name in _names(path.parent) if re.fullmatch(pattern, name)]
+    return [path.with_name(name) for name in _names(path.parent, run_id) if re.fullmatch(pattern, name)]
 
 
 def name_pattern(path: Path, run_id: str) -> re.Pattern[str]:
@@ -80,12 +81,16 @@ def rotated(
 
     `copies_too` adds, after each, the files whose names go on from its name, such as its archive.
     """
-    pattern = name_pattern(path, run_id)
     places = {move.target: move.source for move in moves or () if _is_due(path, move)}
-    places |= {name: name for name in _names(path.parent)}
+    places |= {name: name for name in _names(path.parent, run_id)}
+    if not places:
+        return []
+    pattern = name_pattern(path, run_id)
     match = pattern.match if copies_too else pattern.fullmatch
-    matches = ((match(name), path.with_name(place)) for name, place in places.items())
-    found = (Rotated(int(it[1]), int(it[2]), int(it[3], 16), place) for it, place in matches if it)
+    matches = ((match(name), place) for name, place in places.items())
+    found = (
+        Rotated(int(it[1]), int(it[2]), int(it[3], 16), path.with_name(place)) for it, place in matches if it
+    )
     return sorted(found, key=lambda it: (it.number, len(it.path.name)))
 
 
