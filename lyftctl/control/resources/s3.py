@@ -85,6 +85,7 @@ class S3Remains(_Segments):
 
 
 class S3Edge(_Segments):
+    holds_events = True
     suffixes = (SUFFIX,)
 
     def remove(self, site: Site, thing: Owned) -> None:
@@ -159,7 +160,8 @@ class S3Store(_Segments):
 
     def contents(self, site: Site, thing: Owned) -> Contents:
         def count(segments: dict[str, Entry]) -> int:
-            return events_in(split_by_commit(_folder(site, thing), site.progress, segments)[0])
+            known, later = split_by_commit(_folder(site, thing), site.progress, segments)
+            return events_in(known + later)  # a removal would take both
 
         return self._contents(site, thing, site.progress.count(DEPLOYMENT, STORED + thing.address), count)
 
@@ -172,7 +174,7 @@ class S3Store(_Segments):
 
     def release(self, site: Site, thing: Owned) -> None:
         """Leaves the final objects alone. Staged ones hold their events a second time."""
-        if self.claim_of(site, thing).refusal():
+        if self.is_anothers(site, thing):
             return
         folder = _folder(site, thing)
         found = folder.segments(STAGED, FINAL)
@@ -182,7 +184,7 @@ class S3Store(_Segments):
 
     def side_effects(self, site: Site, thing: Owned) -> list[Finding]:
         """What `release` should have removed from a store that is kept."""
-        if not (thing.retain and is_torn_down(site)):
+        if not (thing.retain and is_torn_down(site)) or self.is_anothers(site, thing):
             return []
         left = self._bookkeeping(site, thing).describe(torn_down=True)
         return [Finding(thing.kind, address, "residue", "it is no part of what is kept") for address in left]

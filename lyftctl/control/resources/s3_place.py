@@ -30,7 +30,7 @@ class BucketPlace(Resource):
                 return why
             # What a destroy kept has no claim any more, and what version 0.1.0 wrote never had one.
             is_new = not (ours or claim.is_marked() or site.progress.counts)
-            if is_new and any(self.objects(site, thing).visible()):
+            if is_new and any(not it.marker for it in self.objects(site, thing).versions()):
                 return (
                     f"{thing.address} already holds objects of the run {site.run_id}, so another state has "
                     "applied this plan; make a plan for each state"
@@ -49,10 +49,13 @@ class BucketPlace(Resource):
         return not self.claim_of(site, thing).is_marked()
 
     def claim(self, site: Site, thing: Owned, commit: Commit) -> None:
-        claim = self.claim_of(site, thing)
-        claim.make()
-        if not claim.is_marked():
-            commit.marks[claim.mark] = True
+        self.claim_of(site, thing).make(commit)
+
+    def is_anothers(self, site: Site, thing: Owned) -> bool:
+        return bool(self.claim_of(site, thing).refusal())
+
+    def occupants(self, site: Site, thing: Owned) -> list[str]:
+        return [thing.address] if self.is_anothers(site, thing) else self.observe(site, thing)
 
     def observe(self, site: Site, thing: Owned) -> list[str]:
         """Raises while another state holds the place: what is there is then neither gone nor ours."""
@@ -61,7 +64,7 @@ class BucketPlace(Resource):
 
     def is_removable(self, site: Site, thing: Owned) -> bool:
         """Even if nothing is to be seen, since only a removal may show that the bucket keeps versions."""
-        return not self.claim_of(site, thing).refusal()
+        return not self.is_anothers(site, thing)
 
     def remove(self, site: Site, thing: Owned) -> None:
         self.claim_of(site, thing).check()

@@ -12,14 +12,15 @@ import msgspec
 from msgspec import Struct
 
 from lyftctl.clients.s3 import Bucket, Conflict, Missing, Unsupported
-from lyftctl.engine.storage.checkpoints import DEPLOYMENT
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.crash_points import crash_points
 from lyftctl.engine.storage.disk import Identity, identity
 from lyftctl.engine.storage.endpoints import Site
-from lyftctl.engine.storage.segment_signs import CLAIMED, has_claimed
 from lyftctl.engine.storage.signs import Claimed, Owner
 from lyftctl.model.errors import JobBlocked
 
+CLAIMANT = "claimant:"
+"""Followed by a place's address, the key of the Claimant that this state last wrote there."""
 MOST_TRIES = 5
 
 
@@ -44,10 +45,13 @@ class Claim:
     @property
     def mark(self) -> tuple[str, str]:
         """Set once the claim has been made, so that the state knows it again wherever it is moved."""
-        return DEPLOYMENT, CLAIMED + self.address
+        return DEPLOYMENT, CLAIMANT + self.address
 
     def is_marked(self) -> bool:
-        return has_claimed(self.site, self.address)
+        return self._marked() is not None
+
+    def _marked(self) -> Claimant | None:
+        return self.site.progress.mark(*self.mark, Claimant)
 
     def refusal(self, ours: bool = True) -> str | None:
         """Why the place is another state's. `ours` says that this state has recorded it as its own."""
@@ -57,12 +61,13 @@ class Claim:
         if why := self.refusal():
             raise Claimed(why)
 
-    def make(self) -> None:
+    def make(self, commit: Commit) -> None:
         """A state that has moved makes its claim anew, so that a copy of it is refused in its turn."""
         me = Claimant.of(self.site)
         for _ in range(MOST_TRIES):
             holder, etag = self._read()
             if holder == me:
+                commit.marks.update({} if self._marked() == me else {self.mark: me})
                 return
             if why := self._refusal(holder, ours=True):
                 raise Claimed(why)
@@ -89,8 +94,10 @@ class Claim:
     def _refusal(self, holder: Claimant | None, ours: bool) -> str | None:
         if holder is None or holder == Claimant.of(self.site):
             return None
-        # A state from before there were claims has no mark, but it has progress.
-        has_held = self.is_marked() or (ours and bool(self.site.progress.counts))
+        if self.site.buried:  # it gave the place up, so any later claim is another's
+            has_held = holder == self._marked()
+        else:  # a state from before there were claims has no mark, but it has progress
+            has_held = self.is_marked() or (ours and bool(self.site.progress.counts))
         if has_held and not self._is_still_there(holder.owner):
             return None
         return (

@@ -10,6 +10,7 @@ from lyftctl.control.resources import KINDS
 from lyftctl.control.statedb import State
 from lyftctl.engine.components.inputs.s3 import S3Input
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Checkpoints, Commit
+from tests.support.buckets import versions
 from tests.support.cluster import SECRET_KEY
 from tests.support.project import lines
 from tests.support.s3_front import error, front
@@ -115,3 +116,17 @@ def test_a_store_counts_hidden_segments_and_checks_every_version_once(project, s
     assert store.alterations(site, thing) == [f"not what was written: {name}"]
     put(s3, second, "e2")
     assert store.alterations(site, thing) == [f"not what was written (an old version): {name}"]
+
+
+def test_the_only_copy_is_held_back_until_its_input_returns(project, s3, top):
+    s3 = s3.versioned
+    put(s3, f"{top}/in/a", "e1")
+    source = s3.options | {"object-names": [f"{top}/in/"], "json": True}
+    project.copy_flow(input={"s3": source}, output={"s3": s3.options | {"prefix": f"{top}/out"}})
+    project.apply()
+    s3.bucket.delete([f"{top}/in/a"])
+    assert "no longer there" in " ".join(project.destroy(code=3).text.split())
+    assert s3.events(f"{top}/out") == [{"id": "e1"}]
+    put(s3, f"{top}/in/a", "e1")
+    project.destroy("flow")
+    assert not versions(s3, f"{top}/out")

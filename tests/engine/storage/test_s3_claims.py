@@ -68,6 +68,19 @@ def test_of_two_states_that_claim_at_once_one_is_refused_and_removes_nothing(pro
     run_in(project, winner, "verify")
 
 
+def test_a_destroyed_run_leaves_alone_the_state_that_applied_its_plan_next(project, s3, top):
+    to_bucket(project, s3.options, top)
+    project.run("plan", "--out", "plan")
+    apply_in(project, "first", "plan")
+    run_in(project, "first", "destroy", "--auto-approve")
+    apply_in(project, "second", "plan")
+    (project / "second").rename(project / "unseen")  # as on another host
+    made = versions(s3, top)
+    assert "belongs to another state" in run_in(project, "first", "audit")
+    run_in(project, "first", "destroy", "flow", "--purge", "--auto-approve")
+    assert versions(s3, top) == made
+
+
 def test_a_copy_is_refused_until_its_original_is_gone(project, s3, top):
     to_bucket(project, s3.options, top)
     project.apply()
@@ -90,7 +103,7 @@ def test_a_deployment_from_before_claims_gets_one_at_its_next_apply(project, s3,
     made = s3.keys(top)
     s3.bucket.delete(sorted({*made} - {*unclaimed(made)}))
     with Checkpoints.open(next(project.root.glob("state/**/checkpoints.db"))) as checkpoints:
-        (mark,) = (it for it in checkpoints.read().saved[DEPLOYMENT] if it.startswith("claimed:"))
+        (mark,) = (it for it in checkpoints.read().saved[DEPLOYMENT] if it.startswith("claimant:"))
         checkpoints.commit(Commit({(DEPLOYMENT, mark): None}))
     project.apply()
     assert s3.keys(top) == made

@@ -106,5 +106,5 @@ def test_an_older_state_takes_over_what_has_entered_and_left_an_edge(project, s3
     assert project.ids() == numbered(4)
     ledger = project.status().ledger
     assert (ledger.delivered, ledger.dead_letters, ledger.pending, ledger.unexplained) == (4, 0, 0, 0)
-    project.destroy()
+    project.destroy("--purge")  # the output holds the only copy of e4
     assert s3.keys(top) == []
