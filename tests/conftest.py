@@ -71,10 +71,10 @@ def relay():
     yield from _starter(Relay)
 
 
-def _service(name):
+def _service(name, **options):
     from tests.support import cluster
 
-    service = getattr(cluster, name)()
+    service = getattr(cluster, name)(**options)
     try:
         service.wait()
         yield service
@@ -95,6 +95,17 @@ def s3(s3_server, project):
     return s3_server
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def nomad():
     yield from _service("Nomad")
+
+
+@pytest.fixture
+def plain_nomad():
+    """One node, with neither ACLs nor TLS."""
+    yield from _service("Nomad", plain=True, clients=["a1"])
+
+
+@pytest.fixture
+def other_nomad():
+    yield from _service("Nomad", plain=True, clients=["a1"])

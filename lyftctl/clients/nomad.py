@@ -1,26 +1,46 @@
 """The few calls that lyftctl makes of Nomad's HTTP API."""
 
-from collections.abc import Iterator
-from functools import cache
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from lyftctl.model import secrets
 from lyftctl.model.errors import LyftError
 
 if TYPE_CHECKING:
+    import ssl
+
     import httpx
 
 PAGE = 200
 Json = dict[str, Any]
 
+NEEDS = {
+    r"GET jobs$": "`list-jobs` in the namespace {namespace}",
+    r"GET (job/|allocations)": "`read-job` in the namespace {namespace}",
+    r"(PUT|DELETE) job|GET client/allocation/": "`submit-job` in the namespace {namespace}",
+    r"GET client/fs/": "`read-fs` in the namespace {namespace}",
+    r"GET var/": "`read` on the variables nomad/jobs/lyftctl-* in the namespace {namespace}",
+    r"PUT var/": "`write` on the variables nomad/jobs/lyftctl-* in the namespace {namespace}",
+    r"DELETE var/": "`destroy` on the variables nomad/jobs/lyftctl-* in the namespace {namespace}",
+    r"GET (node|client/stats|agent/members)": '`node {{ policy = "read" }}`',
+    r"GET namespace/": "every capability in the namespace {namespace}",
+}
+"""The capability that each request takes. Nomad's own refusal does not say."""
+POLICY_HINT = "docs/cluster.md has the policy that the token needs."
 
-@cache
-def _client() -> "httpx.Client":
-    import ssl
 
+class Denied(LyftError):
+    """Nomad's ACLs refused a request."""
+
+
+@lru_cache(maxsize=8)
+def _client(context: "ssl.SSLContext") -> "httpx.Client":
     import httpx  # slow to import
 
-    return httpx.Client(verify=ssl.create_default_context(), trust_env=False, timeout=15)
+    return httpx.Client(verify=context, trust_env=False, timeout=15)
 
 
 def _is_nomads(text: str) -> bool:
@@ -31,16 +51,18 @@ def _is_nomads(text: str) -> bool:
 class Nomad:
     """Any failure raises LyftError, so that one is never taken for "not there"."""
 
-    def __init__(self, address: str, namespace: str, token: str | None) -> None:
-        self.address, self._namespace, self._token = address.rstrip("/"), namespace, token
+    def __init__(
+        self, address: str, namespace: str, token: str | None, tls: Mapping[str, str] | None = None
+    ) -> None:
+        self.address, self.namespace, self._token, self._tls = address.rstrip("/"), namespace, token, tls
 
-    def get(self, path: str, **query: Any) -> Any:
+    def get(self, path: str, /, **query: Any) -> Any:
         """None if there is no such thing."""
         response = self._request("GET", path, query)
         return None if response.status_code == 404 else self._parsed(response)
 
     def listing(self, path: str, **query: Any) -> Iterator[Json]:
-        """To the end of the last page."""
+        """To the end of the last page. Nomad leaves out the variables that the token may not list."""
         page = {"per_page": PAGE}
         while True:
             response = self._request("GET", path, query | page, may_be_absent=False)
@@ -55,34 +77,89 @@ class Nomad:
     def delete(self, path: str, **query: Any) -> None:
         self._request("DELETE", path, query)
 
+    def rehearse(self, method: str, variable: str) -> None:
+        """Raises if the token may not PUT or DELETE the variable. It changes nothing.
+
+        The request is conditional on an index that no variable has, and Nomad checks the token first.
+        """
+        query, body = {"cas": 2**63 - 1}, {"Items": {"probe": "probe"}} if method == "PUT" else None
+        response = self._send(method, f"v1/var/{variable}", query, body)
+        if response.status_code != 409:
+            self._check(response, method, f"var/{variable}")
+
+    def has_file(self, allocation: str, path: str) -> bool:
+        """In the allocation's folder on its node."""
+        return self.get(f"client/fs/stat/{allocation}", path=path) is not None
+
     def read_file(self, allocation: str, path: str) -> bytes | None:
-        """From the allocation's folder on its node. None if that file, or the folder, is not there."""
-        response = self._request(
-            "GET", f"client/fs/cat/{allocation}", {"path": path}, tolerate="no such file"
-        )
-        return response.content if response.is_success else None
+        """None if that file, or the allocation's folder, is not there."""
+        if not self.has_file(allocation, path):  # `cat` gives its errors as content, with status 200
+            return None
+        return self._request("GET", f"client/fs/cat/{allocation}", {"path": path}).content
+
+    def remove_folder(self, allocation: str) -> bool:
+        """Has its node delete an ended allocation's folder now. False if the folder is still there."""
+        path = f"client/allocation/{allocation}/gc"
+        response = self._send("GET", f"v1/{path}", {})
+        if "not eligible for GC" in response.text:  # said both of one that runs, and of one long gone
+            return not self.has_file(allocation, "/")
+        self._check(response, "GET", path)
+        return True
+
+    def identifiers(self) -> set[str]:
+        """The random ids of the region's servers and keys. Nomad shows no id of the cluster itself."""
+        gossip = self._parsed(self._request("GET", "agent/members", {}, may_be_absent=False))
+        servers = (member["Tags"] for member in gossip["Members"])
+        found = {tags["id"] for tags in servers if tags["region"] == gossip["ServerRegion"]}
+        keys = self._send("GET", ".well-known/jwks.json", {})
+        with suppress(ValueError, KeyError):  # a proxy may pass on only what is below /v1
+            found.update(key["kid"] for key in keys.json()["keys"])
+        return found
+
+    def denied(self, method: str, path: str) -> Denied:
+        """The error for a request that the token may not make, with the reason."""
+        own = self._send("GET", "v1/acl/token/self", {})
+        needs = (need for pattern, need in NEEDS.items() if re.match(pattern, f"{method} {path}"))
+        need = next(needs, f"the right to {method} {path}").format(namespace=self.namespace)
+        if self._token is None:
+            why = f"with no `token`, lyftctl lacks {need}"
+        elif "expired" in own.text and not own.is_success:
+            why = f"the token {self._token} has expired"
+        elif own.status_code == 403:
+            why = f"it does not know the token {self._token}"
+        else:
+            why = f"the token {self._token} lacks {need}"
+        return Denied(f"Nomad at {self.address} denies access: {why}", POLICY_HINT)
 
     def _request(
-        self,
-        method: str,
-        path: str,
-        query: Json,
-        body: Json | None = None,
-        may_be_absent: bool = True,
-        tolerate: str | None = None,
+        self, method: str, path: str, query: Json, body: Json | None = None, may_be_absent: bool = True
     ) -> "httpx.Response":
+        response = self._send(method, f"v1/{path}", query, body)
+        self._check(response, method, path, may_be_absent)
+        return response
+
+    def _send(self, method: str, path: str, query: Json, body: Json | None = None) -> "httpx.Response":
         import httpx
 
+        from lyftctl.clients import tls  # ssl is slow to import
+
         headers = {"X-Nomad-Token": secrets.fill(self._token)} if self._token else {}
-        url, query = f"{self.address}/v1/{path}", query | {"namespace": self._namespace}
+        url, query = f"{self.address}/{path}", query | {"namespace": self.namespace}
         try:
-            response = _client().request(method, url, params=query, json=body, headers=headers)
+            return _client(tls.context(self._tls)).request(
+                method, url, params=query, json=body, headers=headers
+            )
         except httpx.HTTPError as error:
-            cause = secrets.scrub(str(error)) or type(error).__name__
+            cause = tls.explain(error) or secrets.scrub(str(error)) or type(error).__name__
             raise LyftError(f"Nomad at {self.address} cannot be reached: {cause}") from None
-        absent = may_be_absent and response.status_code == 404 and _is_nomads(response.text)
-        if response.is_success or absent or (tolerate and tolerate in response.text):
-            return response
+
+    def _check(self, response: "httpx.Response", method: str, path: str, may_be_absent: bool = True) -> None:
+        if response.is_success or (
+            may_be_absent and response.status_code == 404 and _is_nomads(response.text)
+        ):
+            return
+        if response.status_code == 403:
+            raise self.denied(method, path)
         said = secrets.scrub(" ".join(response.text.split()))[:300]
         raise LyftError(f"Nomad at {self.address} answered {response.status_code} to {method} {path}: {said}")
 

@@ -66,6 +66,8 @@ def _owned_on_cluster(workflow: Workflow, jobs: list[JobSpec]) -> list[Owned]:
         options = {"address": it.address, "namespace": it.namespace, "token": None}
         known = namespaces.setdefault(f"{it.address} namespace {it.namespace}", options)
         known["token"] = known["token"] or it.token
+        if it.tls:
+            known.setdefault("tls", it.tls)
     folder = f"s3://{bucket['bucket-name']}/{bucket['prefix']}/{workflow.run_id}"
     return [
         Owned("s3-checkpoints", folder, options=bucket),

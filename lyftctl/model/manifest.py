@@ -66,7 +66,7 @@ class EdgeSpec(Struct, frozen=True):
     transport: ComponentSpec
 
 
-class Placement(Struct, frozen=True):
+class Placement(Struct, frozen=True, omit_defaults=True):
     """Where on a Nomad cluster a job runs."""
 
     address: str
@@ -81,6 +81,11 @@ class Placement(Struct, frozen=True):
     cpu: int
     memory: int
     """What Nomad reserves for each job, in MHz and MiB."""
+    tls: dict[str, str] | None = None
+    """For Nomad's API, as `clients.tls` takes it."""
+
+    def __hash__(self) -> int:
+        return hash(digest(self))
 
 
 class JobSpec(Struct, frozen=True, omit_defaults=True):

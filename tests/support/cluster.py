@@ -3,12 +3,14 @@
 import json
 import os
 import random
+import re
 import shlex
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
+import uuid
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
@@ -18,7 +20,9 @@ import httpx
 import psutil
 import pytest
 
-from tests.support.project import eventually, kill
+from lyftctl.clients import tls
+from tests.support.certificates import Authority
+from tests.support.project import REPOSITORY, eventually, kill
 from tests.support.tools import require
 
 ACCESS_KEY, SECRET_KEY, BUCKET = "made-up", "CANARY-S3-KEY", "logs"
@@ -126,20 +130,48 @@ class S3:
         shutil.rmtree(self.folder)
 
 
-class Nomad:
-    """Clients `a1` and `a2` in the pool `a`, and `b1` in `b`. Each has its own mount at `private`."""
+def documented_policy():
+    return re.search(r"```hcl\n(.*?)```", (REPOSITORY / "docs/cluster.md").read_text(), re.DOTALL)[1]
 
-    def __init__(self):
+
+def policy_without(*capabilities):
+    """`node` stands for the rule on nodes."""
+    policy = documented_policy()
+    for capability in capabilities:
+        pattern = r"node \{.*?\}" if capability == "node" else rf'"{capability}"(, |(?=\]))'
+        policy, count = re.subn(pattern, "", policy, flags=re.DOTALL)
+        assert count == 1
+    return policy
+
+
+class Nomad:
+    """Clients `a1` and `a2` in the pool `a`, and `b1` in `b`. Each has its own mount at `private`.
+
+    It has ACLs and mutual TLS, unless it is `plain`. Its own methods use the management token.
+    """
+
+    def __init__(self, plain=False, clients=("a1", "a2", "b1")):
         self._nomad, self.folder, self.agents = require("nomad"), Path(tempfile.mkdtemp()), {}
         if subprocess.run([require("unshare"), "-m", "true"], capture_output=True).returncode:
             (pytest.fail if os.environ.get("CI") else pytest.skip)("Nomad's clients need a mount namespace")
         self.private = self.folder / "private"
         self.private.mkdir()
-        self._ports = iter(free_ports(12))
+        self._ports, self._clients = iter(free_ports(3 + 3 * len(clients))), clients
+        self.authority = None if plain else Authority(self.folder / "tls")
+        self.tls = None if plain else self.authority.client() | {"server-name": "server.global.nomad"}
         server = {"enabled": True, "bootstrap_expect": 1, "min_heartbeat_ttl": "3s", "heartbeat_grace": "4s"}
         ports = self._configure("server", {"server": server})
-        self.address = f"http://127.0.0.1:{ports['http']}"
-        for name in ("a1", "a2", "b1"):
+        self.address = f"{'http' if plain else 'https'}://127.0.0.1:{ports['http']}"
+        self.start("server")
+        self._management = str(uuid.uuid4())
+        self.api = httpx.Client(
+            base_url=f"{self.address}/v1/",
+            headers={} if plain else {"X-Nomad-Token": self._management},
+            verify=tls.context(self.tls),
+            trust_env=False,
+            timeout=30,
+        )
+        for name in clients:
             probes = {"fingerprint.denylist": "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"}
             client = {"enabled": True, "node_pool": name[0], "servers": [f"127.0.0.1:{ports['rpc']}"]}
             client |= {"options": probes | {"driver.allowlist": "raw_exec"}, "network_interface": "lo"}
@@ -158,8 +190,16 @@ class Nomad:
             "disable_update_check": True,
             "consul": dict.fromkeys(["auto_advertise", "server_auto_join", "client_auto_join"], False),
         }
+        if self.authority:
+            cert, key = self.authority.issue(
+                name, f"DNS:{'server' if 'server' in role else 'client'}.global.nomad"
+            )
+            config["tls"] = {"ca_file": self.authority.ca, "cert_file": cert, "key_file": key}
+            config["tls"] |= dict.fromkeys(
+                ["http", "rpc", "verify_server_hostname", "verify_https_client"], True
+            )
+            config["acl"] = {"enabled": True, "token_min_expiration_ttl": "1ms"}
         (folder / "config.json").write_text(json.dumps(config | role))
-        self.start(name)
         return ports
 
     def start(self, name):
@@ -176,12 +216,32 @@ class Nomad:
             connected = (
                 self.get(f"client/stats?node_id={it['ID']}") for it in nodes if it["Status"] == "ready"
             )
-            return sum(map(bool, connected)) == 3
+            return sum(map(bool, connected)) == len(self._clients)
 
+        eventually(lambda: self.get("status/leader"))
+        if self.authority and not self.get("acl/token/self"):
+            self.put("acl/bootstrap", {"BootstrapSecret": self._management})
+        for name in set(self._clients) - set(self.agents):  # only now, or they would back off for long
+            self.start(name)
         eventually(ready)
 
     def get(self, path):
-        return get(f"{self.address}/v1/{path}")
+        with suppress(httpx.HTTPError, ValueError):
+            return self.api.get(path).raise_for_status().json()
+
+    def put(self, path, body=None):
+        return self.api.put(path, json=body).raise_for_status()
+
+    def token(self, policy=None, **more):
+        """The secret of a new token with just this policy, which by default is the one in the docs."""
+        name = uuid.uuid4().hex
+        self.put(f"acl/policy/{name}", {"Name": name, "Rules": policy or documented_policy()})
+        return self.put("acl/token", {"Type": "client", "Policies": [name], **more}).json()["SecretID"]
+
+    def holds(self, text):
+        """Whether it is in the name of a job, an allocation or a variable."""
+        listings = [self.api.get(path).raise_for_status().text for path in ("jobs", "allocations", "vars")]
+        return text in "".join(listings)
 
     def processes(self, name):
         """The agent and its tasks, which outlive it."""
@@ -201,4 +261,5 @@ class Nomad:
         for name, agent in self.agents.items():
             self.signal(name, signal.SIGKILL)
             agent.wait()
+        self.api.close()
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -6,10 +6,11 @@ from contextlib import suppress
 
 import msgspec
 
-from lyftctl.clients.nomad import Json, Nomad
+from lyftctl.clients.nomad import Denied, Json, Nomad
 from lyftctl.clients.s3 import Bucket
 from lyftctl.control.cluster import specs
 from lyftctl.control.resources.process import DIED, other_version
+from lyftctl.control.resources.s3_checkpoints import ORDERS
 from lyftctl.engine.components.registry import TRANSPORTS, components_of
 from lyftctl.engine.runtime.heartbeat import vouched
 from lyftctl.engine.runtime.job_files import Orders, Report, parse_entry
@@ -28,7 +29,7 @@ NODE_HINT = "Bring the node back. If it is gone for good, purge it from Nomad."
 
 
 def connect(placement: Placement) -> Nomad:
-    return Nomad(placement.address, placement.namespace, placement.token)
+    return Nomad(placement.address, placement.namespace, placement.token, placement.tls)
 
 
 def secret_names(job: JobSpec, bucket: Json | None) -> list[str]:
@@ -38,6 +39,10 @@ def secret_names(job: JobSpec, bucket: Json | None) -> list[str]:
     return sorted(
         {name for part in parts for name, _ in part.secret_uses()} | set(secrets.references(bucket))
     )
+
+
+def variable_items(names: Iterable[str]) -> dict[str, str]:
+    return {f"s{at}": secrets.fetch(name) for at, name in enumerate(names)}
 
 
 def require_reachable(nomad: Nomad, allocations: Iterable[Json]) -> None:
@@ -68,11 +73,25 @@ def halt(nomad: Nomad, ids: Iterable[str]) -> None:
 
 
 def purge(nomad: Nomad, ids: Iterable[str]) -> None:
+    """Removes the jobs, with their old versions, their allocations and those allocations' folders."""
     halt(nomad, ids := list(ids))
     for id in ids:
-        require_reachable(nomad, _allocations(nomad, id))
-        nomad.delete(f"var/{specs.variable_path(id)}")
-        nomad.delete(f"job/{id}", purge="true")
+        allocations = _allocations(nomad, id)
+        require_reachable(nomad, allocations)
+        for allocation in allocations:
+            _remove_folder(nomad, allocation)
+        if allocations or nomad.get(f"job/{id}"):
+            nomad.delete(f"job/{id}", purge="true")
+
+
+def _remove_folder(nomad: Nomad, allocation: Json) -> None:
+    """It holds logs, scripts and secrets. After a purge its node would remove it too, but unseen."""
+    deadline = time.monotonic() + STOP_SECONDS
+    while not nomad.remove_folder(allocation["ID"]):
+        if time.monotonic() > deadline:
+            node = allocation["NodeName"]
+            raise LyftError(f"the Nomad node {node} has not removed the allocation {allocation['ID']}")
+        time.sleep(0.1)
 
 
 def _allocations(nomad: Nomad, id: str) -> list[Json]:
@@ -89,19 +108,20 @@ class NomadJob:
 
     def launch(self, orders: Orders) -> None:
         key, bucket = f"{self._orders_folder()}/{orders.launch}.json", Bucket(self._bucket)
-        bucket.delete([entry.key for entry in bucket.entries(self._orders_folder())])
+        run_folder = folder_of(self._bucket, self._site.run_id) + "/"
+        keys = (entry.key for entry in bucket.entries(self._orders_folder()))
+        bucket.delete([it for it in keys if ORDERS.fullmatch(it.removeprefix(run_folder))])
         bucket.put(key, msgspec.json.encode(orders))
         names = self.hand_over_secrets()
         spec = specs.job_spec(self._site.run_id, self._job, self._placement, self._bucket, key, names)
         earlier = self.nomad.get(f"job/{self.id}")
         if earlier and earlier["Type"] != spec["Type"]:  # Nomad cannot change that in place
-            self.nomad.delete(f"job/{self.id}", purge="true")
+            purge(self.nomad, [self.id])
         self.nomad.put("jobs", {"Job": spec})
 
     def hand_over_secrets(self) -> list[str]:
         names, path = secret_names(self._job, self._bucket), specs.variable_path(self.id)
-        items = {f"s{at}": secrets.fetch(name) for at, name in enumerate(names)}
-        self.nomad.put(f"var/{path}", {"Path": path, "Items": items})
+        self.nomad.put(f"var/{path}", {"Path": path, "Items": variable_items(names)})
         return names
 
     def is_alive(self) -> bool:
@@ -136,9 +156,8 @@ class NomadJob:
         found: list[LogEntry] = []
         for allocation in _allocations(self.nomad, self.id):
             for ending in ("log.1", "log"):
-                with suppress(LyftError):
-                    data = self._file(allocation, ending) or b""
-                    found += (parse_entry(self._job.name, line) for line in data.split(b"\n")[:-1])
+                lines = self._log(allocation, ending).split(b"\n")[:-1]
+                found += (parse_entry(self._job.name, line) for line in lines)
         seen, self._seen = self._seen, set(found)
         return (entry for entry in found if entry not in seen)
 
@@ -153,6 +172,14 @@ class NomadJob:
             allocation["ID"], f"alloc/{specs.RUN_PATH}/jobs/{self._job.name}.{ending}"
         )
 
+    def _log(self, allocation: Json, ending: str) -> bytes:
+        try:
+            return self._file(allocation, ending) or b""
+        except Denied:
+            raise
+        except LyftError:  # its node is unreachable, which status says
+            return b""
+
     def _report(self, allocation: Json) -> Report:
         try:
             report = msgspec.json.decode(self._file(allocation, "status") or b"", type=Report)
@@ -164,6 +191,8 @@ class NomadJob:
             return vouched(report, self._file(allocation, "heartbeat"), now)
         except msgspec.DecodeError:  # not written yet, or caught in the middle of a write
             return Report("starting")
+        except Denied as error:
+            return Report("blocked", cause=f"its report cannot be read: {error}")
         except LyftError as error:
             return Report("blocked", cause=f"the node {allocation['NodeName']} is unreachable: {error}")
 

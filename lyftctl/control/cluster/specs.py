@@ -18,6 +18,13 @@ RUN_PATH = "data/run"
 """A job's run folder, below its allocation's shared folder."""
 LAUNCHED_BY = "lyftctl_version"
 """The key, in a job's metadata, of the version that launched it."""
+SUBMITTED_AT = "lyftctl_address"
+"""The key of the address that it was submitted at, since one cluster may have several."""
+VARIABLES = "nomad/jobs/"
+ERRAND = "proof~"
+"""Starts the name of a storage proof's job. Eight random hex digits follow."""
+UNUSED = "~probe"
+"""A name that no job has, for asking what the token may do with any of a run's names."""
 
 
 def prefix(run_id: str) -> str:
@@ -26,7 +33,7 @@ def prefix(run_id: str) -> str:
 
 def variable_path(job_id: str) -> str:
     """Nomad lets a job read the variable at this path with no policy."""
-    return f"nomad/jobs/{job_id}"
+    return VARIABLES + job_id
 
 
 def _job(id: str, kind: str, placement: Placement, task: Json, group: Json) -> Json:
@@ -90,7 +97,7 @@ def job_spec(
     if job.endless:
         group["Update"] = {"MaxParallel": 0}  # lyftctl stops a job before it changes it
     spec = _job(id, "service" if job.endless else "batch", placement, task, group)
-    return spec | {"Meta": {LAUNCHED_BY: __version__}}
+    return spec | {"Meta": {LAUNCHED_BY: __version__, SUBMITTED_AT: placement.address}}
 
 
 def errand_spec(id: str, placement: Placement, script: str, arguments: Sequence[str]) -> Json:

@@ -9,8 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lyftctl.control.cluster import specs
+from lyftctl.control.cluster import proof_files, specs
+from lyftctl.control.cluster.nodes import ready_nodes
 from lyftctl.control.cluster.nomad_jobs import LIVE, connect, purge
+from lyftctl.control.cluster.proof_files import HERE
 from lyftctl.control.resources import KINDS
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
@@ -23,7 +25,6 @@ WRITE = 'mkdir -p "$1" && printf %s "$3" > "$1/$2$NODE"'
 READ = """folder=$1 name=$2 nonce=$3; shift 3
 for host in "$@"; do [ "$(cat "$folder/$name$host")" = "$nonce" ] || exit 1; done"""
 CLEAN = 'rm -f "$1/$2$NODE"'
-HERE = "here"
 
 
 @dataclass
@@ -49,8 +50,9 @@ def shared_folders(site: Site, manifest: Manifest) -> dict[Path, Users]:
 
 def prove(site: Site, folder: Path, users: Users) -> None:
     """Each writer's node leaves a nonce, which this machine and each reader's node must find."""
-    name, nonce = f".{site.run_id}-proof-", secrets.token_hex(16)
+    name, nonce = proof_files.prefix(site), secrets.token_hex(16)
     arguments, mine = [str(folder), name, nonce], folder / f"{name}{HERE}"
+    proof_files.announce(site, folder)
     try:
         mine.write_text(nonce)
         written, failed = _errand(site, users.writers, WRITE, arguments)
@@ -66,7 +68,7 @@ def prove(site: Site, folder: Path, users: Users) -> None:
                 "Mount one file system at that path on each of them and on this machine, or use `s3`.",
             )
     finally:
-        for path in folder.glob(f"{name}*"):
+        for path in proof_files.inside(site, folder):
             path.unlink()
         if sys.exception():  # some may be where we cannot see them
             with suppress(LyftError):
@@ -85,8 +87,9 @@ def _errand(
     """The names of the nodes on which it succeeded, and of those on which it failed, by id."""
     outcomes: dict[bool, dict[str, str]] = {True: {}, False: {}}
     for placement in groups:
-        nomad, id = connect(placement), f"{specs.prefix(site.run_id)}proof~{secrets.token_hex(4)}"
-        wanted, deadline = ready_nodes(placement), time.monotonic() + ERRAND_SECONDS
+        nomad, id = connect(placement), specs.prefix(site.run_id) + specs.ERRAND + secrets.token_hex(4)
+        wanted = {node["ID"]: node["Name"] for node in ready_nodes(placement)}
+        deadline = time.monotonic() + ERRAND_SECONDS
         nomad.put("jobs", {"Job": specs.errand_spec(id, placement, script, arguments)})
         try:
             while wanted:
@@ -99,20 +102,3 @@ def _errand(
         finally:
             purge(nomad, [id])
     return outcomes[True], outcomes[False]
-
-
-def ready_nodes(placement: Placement) -> dict[str, str]:
-    """The names of those that can take the group's jobs, by id. Raises if there is none."""
-    found = {
-        node["ID"]: node["Name"]
-        for node in connect(placement).listing("nodes")
-        if placement.node_pool in (node["NodePool"], "all")
-        and placement.node in (None, node["Name"])
-        and (node["Status"], node["SchedulingEligibility"]) == ("ready", "eligible")
-        and (node["Drivers"] or {}).get("raw_exec", {}).get("Healthy")
-    }
-    if not found or (placement.node and len(found) > 1):
-        which = f"exactly one ready node called {placement.node}" if placement.node else "a ready node"
-        where = f"the pool {placement.node_pool} of Nomad at {placement.address}"
-        raise LyftError(f"{where} does not have {which} with the raw_exec driver; one may be unreachable")
-    return found

@@ -1,52 +1,78 @@
 """What a run keeps in one Nomad namespace."""
 
 from collections.abc import Container
-from typing import Any
 
 from lyftctl.clients.nomad import Nomad
-from lyftctl.control.cluster import nomad_jobs, specs
+from lyftctl.control.cluster import holdings, identity, nomad_jobs, proof_files, specs
 from lyftctl.control.resources.base import Resource
+from lyftctl.engine.storage.checkpoints import Commit
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import Owned
 from lyftctl.model.text import some
 
 
-def _nomad(thing: Owned) -> Nomad:
-    return Nomad(thing.options["address"], thing.options["namespace"], thing.options["token"])
+def nomad_of(thing: Owned) -> Nomad:
+    options = thing.options
+    return Nomad(options["address"], options["namespace"], options["token"], options.get("tls"))
 
 
 class NomadJobs(Resource):
-    """Jobs, their allocations and their variables."""
+    """Jobs, their allocations and their variables, and the files of a storage proof."""
+
+    def claim(self, site: Site, thing: Owned, commit: Commit) -> None:
+        identity.record(site, nomad_of(thing), commit)
+
+    def warnings(self, site: Site, thing: Owned) -> list[str]:
+        doubt = identity.doubt(site, nomad_of(thing))
+        return [doubt] if doubt else []
 
     def observe(self, site: Site, thing: Owned) -> list[str]:
-        nomad, prefix = _nomad(thing), specs.prefix(site.run_id)
-        allocations = self.allocations(site, thing)
-        return [
-            *(f"job {job['ID']}" for job in nomad.listing("jobs", prefix=prefix)),
-            *(f"allocation {it['ID']} on {it['NodeName']}" for it in allocations),
-            *(f"variable {it['Path']}" for it in nomad.listing("vars", prefix=specs.variable_path(prefix))),
-        ]
+        """What is seen is there, whatever else is hidden. But to see nothing takes a full view."""
+        nomad = nomad_of(thing)
+        found = holdings.find(site, nomad)
+        if addresses := found.addresses() + proof_files.left(site):
+            return addresses
+        if found.denials:
+            raise found.denials[0]
+        if doubt := identity.doubt(site, nomad):
+            raise LyftError(doubt)
+        return []
 
-    def allocations(self, site: Site, thing: Owned) -> list[dict[str, Any]]:
-        """Raises if the node of any is unreachable."""
-        nomad, mine = _nomad(thing), f'JobID matches "^{specs.prefix(site.run_id)}"'
-        found = list(nomad.listing("allocations", filter=mine, task_states="false"))
-        nomad_jobs.require_reachable(nomad, found)
-        return found
+    def is_removable(self, site: Site, thing: Owned) -> bool:
+        """A token may be able to delete a variable that it cannot see."""
+        return True
 
     def remove(self, site: Site, thing: Owned) -> None:
-        self.remove_others(site, thing, keep=())
-        if left := self.observe(site, thing):
+        nomad, prefix = nomad_of(thing), specs.prefix(site.run_id)
+        found = holdings.find(site, nomad)
+        names = holdings.own_names(site, found)
+        try:  # the secrets first, and the jobs even if those must stay
+            _delete_variables(site, nomad, names if found.denials else names & found.variables.keys())
+        finally:
+            nomad_jobs.purge(nomad, [prefix + name for name in sorted(names)])
+            for address in proof_files.left(site):
+                (site.base / address).unlink(missing_ok=True)
+        if left := holdings.find(site, nomad).addresses():
             raise LyftError(
-                f"Nomad still lists {some(left, 3)}", "`nomad system gc` clears ended allocations."
+                f"Nomad still has {some(left, 3)}",
+                "Remove what lyftctl did not make. `nomad system gc` clears ended allocations.",
             )
 
     def remove_others(self, site: Site, thing: Owned, keep: Container[str]) -> None:
-        """`keep` holds the names of jobs."""
-        nomad, prefix = _nomad(thing), specs.prefix(site.run_id)
-        ids = {job["ID"] for job in nomad.listing("jobs", prefix=prefix)}
-        ids |= {
-            it["Path"].rpartition("/")[2] for it in nomad.listing("vars", prefix=specs.variable_path(prefix))
+        """`keep` holds the names of the jobs that belong at this address."""
+        nomad, prefix = nomad_of(thing), specs.prefix(site.run_id)
+        found = holdings.find(site, nomad)
+        elsewhere = {
+            name
+            for name, job in found.jobs.items()
+            if (job["Meta"] or {}).get(specs.SUBMITTED_AT, nomad.address) != nomad.address
         }
-        nomad_jobs.purge(nomad, sorted(id for id in ids if id.removeprefix(prefix) not in keep))
+        names = {name for name in holdings.own_names(site, found) - elsewhere if name not in keep}
+        nomad_jobs.purge(nomad, [prefix + name for name in sorted(names & found.jobs.keys())])
+        _delete_variables(site, nomad, names & found.variables.keys())
+
+
+def _delete_variables(site: Site, nomad: Nomad, names: set[str]) -> None:
+    for name in sorted(names):
+        nomad.delete(f"var/{specs.variable_path(specs.prefix(site.run_id) + name)}")

@@ -1,16 +1,24 @@
 """The settings that say where jobs run, and where a cluster keeps its checkpoints."""
 
 import sys
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from lyftctl.engine.components.bucket import BucketOptions, KeyFolder
 from lyftctl.engine.components.options import Name, Options, Positive, SecretReference, fixed_text
+from lyftctl.engine.components.tls import ClientTls, require_https
 from lyftctl.engine.components.web import Url
+from lyftctl.engine.runtime.footprint import LEAST_MIB
 from lyftctl.model.manifest import Placement
 
 Text = Annotated[str, Field(min_length=1), AfterValidator(fixed_text)]
+
+
+def _holds_a_job(memory: int) -> int:
+    if memory < LEAST_MIB:
+        raise ValueError(f"a job with one worker needs {LEAST_MIB} MiB, and Nomad kills one that takes more")
+    return memory
 
 
 class NomadOptions(Options):
@@ -23,13 +31,22 @@ class NomadOptions(Options):
     node: Text | None = None
     """Pins the jobs to the node of this name, so that they can use its own files and ports."""
     token: SecretReference | None = None
-    """An ACL token, as `${secret|scope/name}`."""
+    """An ACL token, as `${secret|scope/name}`. [Running on a cluster](../cluster.md) has its policy."""
+    tls: ClientTls | None = None
+    """For an https address: a private authority, a client certificate, or the name in the agent's own,
+    such as `server.global.nomad`. Only the machine that runs commands uses them."""
     python: Text | None = None
     """A Python on the nodes that has lyftctl installed. By default the path of the one that plans."""
     cpu: Positive = 500
     """What Nomad reserves for each job, in MHz."""
-    memory: Positive = 512
-    """What Nomad reserves for each job, in MiB."""
+    memory: Annotated[Positive, AfterValidator(_holds_a_job)] = 512
+    """What Nomad reserves for each job, in MiB. It is also a hard limit, so a job runs only as many
+    workers as fit in it."""
+
+    @model_validator(mode="after")
+    def _has_https_for_tls(self) -> Self:
+        require_https(self.tls, self.address)
+        return self
 
     def placement(self) -> Placement:
         return Placement(
@@ -41,6 +58,7 @@ class NomadOptions(Options):
             python=self.python or sys.executable,
             cpu=self.cpu,
             memory=self.memory,
+            tls=(self.tls.stored() or None) if self.tls else None,
         )
 
 

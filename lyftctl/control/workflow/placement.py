@@ -7,6 +7,9 @@ from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.settings import FILE, Settings
 from lyftctl.control.workflow.typed import Step
 
+LONGEST_JOB_NAME = 128 - len("nomad/jobs/lyftctl-0123456789abcdef-")
+"""A job's secrets go in a Nomad variable, whose path holds 128 characters. Its id is shorter."""
+
 
 def place(document: Document, steps: Mapping[str, Step], settings: Settings) -> None:
     for step in steps.values():
@@ -20,8 +23,9 @@ def place(document: Document, steps: Mapping[str, Step], settings: Settings) -> 
         step.placement = settings.placement(step.group)
         _check_edge(document, step, steps)
         _check_on_nomad(document, step)
-    for members in graph.cut_into_jobs(steps).values():
+    for name, members in graph.cut_into_jobs(steps).items():
         _check_replicas(document, members)
+        _check_job_name(document, steps[name], max(step.replicas for step in members))
 
 
 def _check_group(document: Document, step: Step, settings: Settings) -> None:
@@ -67,6 +71,13 @@ def _check_on_nomad(document: Document, step: Step) -> None:
     for part in step.parts():
         if unsafe := part.component.unsafe_on_cluster(pinned=step.placement.node is not None):
             document.report(part.where, f"`{step.group}` is on Nomad, but {unsafe.reason}", unsafe.hint)
+
+
+def _check_job_name(document: Document, first: Step, replicas: int) -> None:
+    most = LONGEST_JOB_NAME - (len(f"~{replicas}") if replicas > 1 else 0)
+    if first.placement and len(first.name) > most:
+        message = f"the name has {len(first.name)} characters, and on Nomad this job's can have {most}"
+        document.report(first.where or ("name",), message, "it is part of a variable's path; shorten it")
 
 
 def _check_replicas(document: Document, members: list[Step]) -> None:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from lyftctl.engine.components.registry import components_of
-from lyftctl.engine.runtime import children, machine
+from lyftctl.engine.runtime import children, footprint, machine
 from lyftctl.engine.runtime.slots import Pulse, PulsePage, Slot
 from lyftctl.engine.runtime.worker import Reply, Setup, Suspect, Task, Worker
 from lyftctl.model import limits
@@ -85,7 +85,7 @@ class Pool:
 
     def __init__(self, setup: Setup, log: Callable[[str, str], None]) -> None:
         self._setup, self._log = setup, log
-        self._size = setup.job.workers or min(MOST_WORKERS, machine.processors())
+        self._size = footprint.fitted(setup.job.workers or min(MOST_WORKERS, machine.processors()), setup.job)
         self._may_sleep = any(it.has_side_effects() for step in setup.job.steps for it in components_of(step))
         self._processes: list[_Process] = []
         self._watched_at = 0.0

@@ -14,29 +14,14 @@ from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.remote_checkpoints import LEASE, Fenced, Holder, Lease, RemoteCheckpoints, create
 from lyftctl.model import limits
 from lyftctl.model.manifest import Placement
-from tests.support.cluster import ACCESS_KEY, SECRET_KEY
+from tests.support.cluster import SECRET_KEY
 from tests.support.project import REPOSITORY, edge, eventually, files, kill, lines, numbered, to_file
 
 pytestmark = pytest.mark.xdist_group("s3")
 
 
-@pytest.fixture
-def cluster(project, s3, nomad, monkeypatch):
-    """The groups `ingest` and `storage` are the two pools. `a1` and `b1` are pinned to those nodes."""
-    monkeypatch.setenv("LYFTCTL_SECRET_S3_KEY", SECRET_KEY)
-    project.env["LYFTCTL_SECRET_S3_ID"] = ACCESS_KEY
-    places = {"ingest": {"node-pool": "a"}, "storage": {"node-pool": "b"}}
-    places |= {node: {"node-pool": node[0], "node": node} for node in ("a1", "b1")}
-    groups = {name: {"nomad": {"address": nomad.address, **place}} for name, place in places.items()}
-    project.settings = {"groups": groups, "checkpoints": {"s3": s3.options}}
-    project.write("lyftctl.yaml", yaml.safe_dump(project.settings))
-    nomad.wait()
-    return project
-
-
 def left_of(run_id, nomad, s3):
-    listings = json.dumps([nomad.get(path) for path in ("jobs", "allocations", "vars")])
-    return [key for key in s3.keys("") if run_id in key] + ["in Nomad"] * (run_id in listings)
+    return [key for key in s3.keys("") if run_id in key] + ["in Nomad"] * nomad.holds(run_id)
 
 
 def test_the_split_router_gives_the_same_and_destroy_touches_nothing_else(cluster, nomad, s3):
@@ -45,10 +30,9 @@ def test_the_split_router_gives_the_same_and_destroy_touches_nothing_else(cluste
     router = shutil.copytree(REPOSITORY / "examples/log-router", cluster.root.parent / "log-router")
     for path in router.glob("fixtures/*.jsonl"):
         s3.bucket.put(f"incoming/{path.name}", path.read_bytes())
-    api = Nomad(nomad.address, "default", None)
     other = Placement(nomad.address, "default", "b", None, None, "", 0, 0)
-    api.put("jobs", {"Job": specs.errand_spec("theirs", other, "sleep 600", [])})
-    api.put("var/nomad/jobs/theirs", {"Items": {"a": "b"}})
+    nomad.put("jobs", {"Job": specs.errand_spec("theirs", other, "sleep 600", [])})
+    nomad.put("var/nomad/jobs/theirs", {"Items": {"a": "b"}})
     s3.bucket.put("out/split-placement/archive/theirs.txt", b"x")
     cluster.installed, endpoint = True, ["--var", f"endpoint={s3.options['endpoint']}"]
 
@@ -56,9 +40,10 @@ def test_the_split_router_gives_the_same_and_destroy_touches_nothing_else(cluste
     assert "24 read, 5 to quarantine, 6 to critical, 19 to archive" in said and "a Nomad variable" in said
     critical = sorted(event["event_id"] for event in s3.events("out/split-placement/critical"))
     assert critical == ["gw-002", "gw-006", "gw-010", "wk-001", "wk-005", "wk-009"]
-    run_id, allocations = cluster.status().run_id, nomad.get("allocations")
+    run_id = cluster.status().run_id
+    allocations = [it for it in nomad.get("allocations") if run_id in it["JobID"]]
     pools = {it["JobID"].removeprefix(specs.prefix(run_id)): it["NodeName"][0] for it in allocations}
-    assert pools == {"gateway": "a", "archive~1": "b", "archive~2": "b", "theirs": "b"}
+    assert pools == {"gateway": "a", "archive~1": "b", "archive~2": "b"}
     cluster.assert_absent(
         SECRET_KEY, said + json.dumps([nomad.get(f"job/{it['JobID']}") for it in allocations])
     )
@@ -70,7 +55,7 @@ def test_the_split_router_gives_the_same_and_destroy_touches_nothing_else(cluste
     assert nomad.get("job/theirs")["Stop"] is False and nomad.get("var/nomad/jobs/theirs")
     assert s3.keys("out/split-placement") == ["out/split-placement/archive/theirs.txt"]
     assert len(s3.keys("incoming")) == 2
-    api.put(f"var/{specs.variable_path(specs.prefix(run_id))}planted", {"Items": {"a": "b"}})
+    nomad.put(f"var/{specs.variable_path(specs.prefix(run_id))}planted", {"Items": {"a": "b"}})
     assert "planted" in cluster.run("audit", code=3).text
 
 
@@ -130,6 +115,20 @@ def test_losing_a_node_in_the_middle_loses_and_repeats_nothing(cluster, nomad, s
     assert left_of(run_id, nomad, s3) == []
 
 
+def test_a_job_runs_only_the_workers_that_fit_its_memory(cluster, nomad):
+    cluster.write("in.jsonl", lines(*numbered(300_000)))
+    cluster.set_group("a1", memory=240)
+    slow = {"filter": {"how": {"expression": "#id:reverse() > 0"}}}
+    step = {"group": "a1", "input": files(follow=True), "actions": [slow], "output": "discard"}
+    cluster.workflow({"copy": step}, workers=8)
+    cluster.apply()
+    status = eventually(lambda: (it := cluster.status()).ledger.dropped == 300_000 and it)
+    marks = [it.info["environ"] or {} for it in psutil.process_iter(["environ"])]
+    # The supervisor, the committer and two workers.
+    assert sum(it.get("LYFTCTL_RUN_ID") == status.run_id for it in marks) == 4
+    cluster.destroy()
+
+
 def across_nodes(project, spool, **read):
     project.write("in.jsonl", lines("e1", "e2"))
     write = {
@@ -157,7 +156,7 @@ def test_services_on_shared_storage_are_watched_mended_and_removed(cluster, noma
     eventually(lambda: cluster.ids() == ["e1", "e2"])
     run_id = cluster.status().run_id
     assert nomad.get(f"job/{specs.prefix(run_id)}write")["Type"] == "service"
-    Nomad(nomad.address, "default", None).delete(f"job/{specs.prefix(run_id)}write")
+    nomad.api.delete(f"job/{specs.prefix(run_id)}write")
     assert "starts again" in cluster.run("plan", "--detailed-exitcode", code=2).text
     cluster.append("in.jsonl", lines("e3"))
     cluster.apply()
@@ -174,6 +173,7 @@ def test_services_on_shared_storage_are_watched_mended_and_removed(cluster, noma
 def test_what_cannot_be_reached_is_never_reported_gone(cluster, nomad, s3, relay, service):
     address = relay(nomad.address if service == "Nomad" else s3.options["endpoint"])
     if service == "Nomad":
+        address.url = address.url.replace("http:", "https:")
         cluster.settings["groups"]["ingest"]["nomad"]["address"] = address.url
     else:
         cluster.settings["checkpoints"] = {"s3": s3.options | {"endpoint": address.url}}
@@ -190,15 +190,16 @@ def test_what_cannot_be_reached_is_never_reported_gone(cluster, nomad, s3, relay
     address.cut = True
     findings = cluster.json("audit", code=3)["audits"][0]["findings"]
     (finding,) = (it for it in findings if it["kind"] == {"Nomad": "nomad", "S3": "s3-checkpoints"}[service])
-    assert finding["state"] == "unknown" and address.url in finding["detail"]
+    assert finding["state"] == "unproven" and address.url in finding["detail"]
 
 
 def test_listings_are_read_to_their_last_page(nomad, monkeypatch):
     monkeypatch.setattr(client, "PAGE", 2)
-    api = Nomad(nomad.address, "default", None)
+    api, paths = Nomad(nomad.address, "default", nomad.token(), nomad.tls), []
     for number in range(5):
-        api.put(f"var/paged/{number}", {"Items": {"a": "b"}})
-    assert [it["Path"] for it in api.listing("vars", prefix="paged/")] == [f"paged/{n}" for n in range(5)]
+        paths.append(specs.variable_path(f"lyftctl-paged-{number}"))
+        api.put(f"var/{paths[-1]}", {"Items": {"a": "b"}})
+    assert [it["Path"] for it in api.listing("vars", prefix=paths[0][:-1])] == paths
 
 
 @pytest.fixture

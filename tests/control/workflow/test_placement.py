@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from lyftctl.control.compiler import compile_workflow
-from lyftctl.model.manifest import Placement
+from lyftctl.model.manifest import Placement, digest
 from tests.support.project import edge, files, to_file
 
 NOMAD = "http://127.0.0.1:4646"
@@ -17,6 +17,7 @@ GROUPS = {
 }
 ECHO = {"echo": {"event": "a"}}
 CONTAINER = {"call": {"container": {"image": "busybox@sha256:" + "0" * 64}}}
+LONG = {"group": "pool", "input": ECHO, "output": "discard"}
 COUNTING = {"script": {"let": [{"n": "count()"}]}}
 
 
@@ -47,6 +48,14 @@ def test_a_cluster_adds_its_checkpoints_and_each_namespace_once(loaded):
         ("nomad", f"{NOMAD} namespace default"),
     ]
     assert manifest.owned[-1].options["token"] == "${secret|nomad/token}"
+
+
+def test_a_placement_without_tls_has_the_digest_that_the_first_release_gave_it(loaded):
+    stored = {"address": NOMAD, "namespace": "default", "node_pool": "default", "node": None, "token": None}
+    stored |= {"python": sys.executable, "cpu": 500, "memory": 512}
+    manifest = compile_workflow(loaded(job(group="pool")))
+    assert digest(manifest.jobs[0].placement) == digest(stored)
+    assert manifest.owned[-1].options == {"address": NOMAD, "namespace": "default", "token": None}
 
 
 def test_a_channel_passes_its_group_on_and_a_local_group_needs_no_bucket(loaded):
@@ -84,6 +93,8 @@ def test_replicas_are_jobs_that_their_readers_wait_for(loaded):
         (pair({}, {"replicas": 2}), "only an input or a durable transport can be divided"),
         (pair({"replicas": 2}, {"from": ["read", "z"]}, z={"input": ECHO}), "cannot have 2 and 1 replicas"),
         (job(replicas=257), "256"),
+        (job(group="pool", name="n" * 93), "1: name: the name has 93 characters, and on Nomad this job's"),
+        (pair({}, {}, **{"n" * 91: LONG | {"replicas": 2}}), "this job's can have 90"),
     ],
     ids=lambda it: "" if "\n" in it else it,
 )
@@ -102,6 +113,8 @@ def test_a_pinned_group_may_use_its_nodes_files(loaded):
         (GROUPS, "add `checkpoints: {s3: ...}`"),
         ({"pool": None}, "lyftctl.yaml:2: groups.pool: expected `local`, or `nomad`"),
         ({"pool": {"nomad": {"address": NOMAD, "token": "abc"}}}, "a credential cannot be written here"),
+        ({"pool": {"nomad": {"address": NOMAD, "tls": {"ca": "/ca.pem"}}}}, "`tls` needs a URL that starts"),
+        ({"pool": {"nomad": {"address": NOMAD, "memory": 128}}}, "5: groups.pool.nomad.memory: a job with"),
     ],
 )
 def test_incomplete_settings_are_refused(faults, groups, expected):

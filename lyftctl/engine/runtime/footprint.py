@@ -1,0 +1,24 @@
+"""How much memory a job takes, so that its workers fit what Nomad reserves and enforces.
+
+The figures are the measured ones in docs/cluster.md, with a margin.
+"""
+
+from math import ceil
+
+from lyftctl.model.limits import MIB
+from lyftctl.model.manifest import JobSpec
+
+JOB_MIB = 144
+"""For the supervisor and the committer."""
+WORKER_MIB = 48
+LEAST_MIB = JOB_MIB + WORKER_MIB
+FILE_GROWTH = 20
+"""Each worker parses a lookup table for itself, into about this many times the size of its text."""
+
+
+def fitted(workers: int, job: JobSpec) -> int:
+    """As many of these workers as the job's reservation holds, if it has one."""
+    if job.placement is None:
+        return workers
+    each = WORKER_MIB + ceil(sum(map(len, job.files.values())) * FILE_GROWTH / MIB)
+    return max(1, min(workers, (job.placement.memory - JOB_MIB) // each))
