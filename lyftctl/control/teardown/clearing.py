@@ -12,6 +12,7 @@ from lyftctl.control.resources import KINDS
 from lyftctl.control.resources.folder import remove_if_empty
 from lyftctl.control.resources.vicinity import identity_of
 from lyftctl.control.teardown.fates import Inspector, needs_acceptance
+from lyftctl.control.teardown.findings import shown
 from lyftctl.control.teardown.permits import Permits
 from lyftctl.control.teardown.provenance import label
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE
@@ -80,6 +81,7 @@ class Clearing:
 
     def _clear(self, thing: Owned) -> None:
         kind, site, fate = KINDS[thing.kind], self._site, self._fates.get(label(thing))
+        tracker = self._inspector.tracker
         if thing.kind == "folder":
             self._clear_folder(thing)
         elif fate and fate.action != "remove":
@@ -89,7 +91,7 @@ class Clearing:
                 kind.remove(site, thing)
         for trace in fate.taken if fate else ():
             self._remove_trace(trace)
-        for folder in self._inspector.former_folders(thing) if fate and not self._inspector.is_copy else ():
+        for folder in tracker.former_folders(thing) if fate and not tracker.is_copy else ():
             kind.release_in(site, thing, folder)
 
     def _is_due(self, thing: Owned) -> bool:
@@ -104,18 +106,23 @@ class Clearing:
                 os.unlink(trace.path)
 
     def _clear_folder(self, thing: Owned) -> None:
-        """Only if it is empty, here or where it was moved to: whatever else is in it is not ours."""
-        inspector, path = self._inspector, self._site.base / thing.address
-        was_removed = self._is_repeat and thing.address not in inspector.record.left
-        if real_path(self._site, thing) in inspector.claims.folders:
+        """Only if it is empty: whatever else is in it is not ours."""
+        if real_path(self._site, thing) in self._inspector.claims.folders:
             return
-        is_known = was_removed and thing.address not in inspector.remains.unseen_folders
-        moved = [] if inspector.is_copy or is_known else inspector.vicinity.moved_folders(thing.address, path)
-        is_here = not was_removed and inspector.vicinity.is_where_it_was(thing.address, path)
-        for folder in [path] * (is_here or not (moved or was_removed)) + moved:
+        for folder in self._own_folders(thing):
             if folder.is_dir() and not folder.is_symlink() and not os.listdir(folder):
-                with self._effect("remove", "folder", thing.address if folder == path else str(folder)):
+                with self._effect("remove", "folder", shown(folder, self._site.base)):
                     remove_if_empty(folder)
+
+    def _own_folders(self, thing: Owned) -> list[Path]:
+        """The folder that was made, at its path or where it was moved to."""
+        path, tracker = self._site.base / thing.address, self._inspector.tracker
+        may_stand = not self._is_repeat or thing.address in self._inspector.record.left
+        if not may_stand and thing.address not in self._inspector.remains.unseen_folders:
+            return []  # it has been removed, so any folder there now is someone else's
+        moved = [] if tracker.is_copy else tracker.vicinity.moved_folders(thing.address, path)
+        leads_elsewhere = moved and not tracker.vicinity.is_where_it_was(thing.address, path)
+        return [path, *moved] if may_stand and not leads_elsewhere else moved
 
     def _settle(self, thing: Owned, fate: Fate, error: str) -> None:
         name = label(thing)

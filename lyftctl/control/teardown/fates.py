@@ -1,8 +1,5 @@
 """Looks at each output of a run, and decides what destroy may do with it. It changes nothing."""
 
-import os
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,17 +8,17 @@ from lyftctl.control.deployments import site_of
 from lyftctl.control.ownership import Claims, real_path
 from lyftctl.control.resources import KINDS
 from lyftctl.control.resources.base import Contents
-from lyftctl.control.resources.vicinity import Vicinity, identity_of, real
+from lyftctl.control.resources.vicinity import identity_of
 from lyftctl.control.statedb import State
-from lyftctl.control.teardown import homes
 from lyftctl.control.teardown.provenance import Inputs, label
 from lyftctl.control.teardown.tombstones import is_kept
+from lyftctl.control.teardown.tracking import Tracker
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.ledger import DELIVERED
 from lyftctl.model.manifest import EDGE_KINDS, Owned
 from lyftctl.model.plan import Deployment
-from lyftctl.model.teardown import Fate, Provenance, Settlement, Trace
+from lyftctl.model.teardown import Fate, Provenance, Settlement
 from lyftctl.model.text import plural
 
 
@@ -33,17 +30,8 @@ class Inspector:
         self.record, self.remains = record, record.remains
         self.site = site or site_of(state, record)
         self.claims = Claims.of(state, (it for it in state.deployments().values() if it.name != record.name))
-        self.is_copy = bool(homes.originals(state, record))
-        """Another state still holds the run, so whatever is found elsewhere is that one's."""
-        self.vicinity = Vicinity(self._starts(), homes.places(state, record))
+        self.tracker = Tracker(state, record, self.site)
         self._inputs = Inputs(self.site)
-
-    def _starts(self) -> Iterator[Path]:
-        yield from filter(None, (real_path(self.site, thing) for thing in self.record.owned))
-        yield from (Path(trace.path) for it in self.remains.settlements.values() for trace in it.traces)
-        yield self.site.base
-        with suppress(FileNotFoundError):
-            yield Path.cwd()
 
     def settlement(self, thing: Owned) -> Settlement:
         return self.after_purging(self.remains.settlements.get(label(thing), Settlement()))
@@ -64,10 +52,6 @@ class Inspector:
     def stays(self, thing: Owned) -> bool:
         return is_kept(thing) and not self.settlement(thing).purged
 
-    def former_folders(self, thing: Owned) -> list[Path]:
-        folder = KINDS[thing.kind].folder(self.site, thing)
-        return self.vicinity.former_folders(thing.address, folder) if folder else []
-
     def look(self, thing: Owned) -> Fate:
         """What there is of it, by names and sizes. Its action says only whether the workflow keeps it."""
         fate = Fate(thing.kind, thing.address, self.record.run_id, "keep" if self.stays(thing) else "remove")
@@ -76,7 +60,7 @@ class Inspector:
             removed = done.removed + max(0, (done.removing or 0) - contents.events)
             lacking = max(0, self._committed(thing, contents) - removed - contents.events)
             absent = self._is_absent(thing, contents) and not done.cleared and done.removing is None
-            traces = self._traces(thing, bool(lacking or absent))
+            traces, more_links = self.tracker.traces(thing, done, bool(lacking or absent))
         except (OSError, LyftError) as error:
             return replace(fate, action="keep" if self.stays(thing) else "hold", error=describe(error))
         return replace(
@@ -85,7 +69,7 @@ class Inspector:
             size=contents.size,
             lacking=lacking,
             absent=absent,
-            links=contents.links,
+            links=contents.links + more_links,
             traces=traces,
         )
 
@@ -105,35 +89,8 @@ class Inspector:
             return not kind.occupants(self.site, thing)
         folder = kind.folder(self.site, thing)
         if contents.absent and folder and folder == kind.path(self.site, thing):
-            return not self.vicinity.moved_folders(thing.address, folder)
+            return not self.tracker.vicinity.moved_folders(thing.address, folder)
         return contents.absent
-
-    def _traces(self, thing: Owned, lacking: bool) -> list[Trace]:
-        kind, done = KINDS[thing.kind], self.settlement(thing)
-        found = {it.path: it for it in self._followed(thing)}
-        # Once parts have been removed, a search would take their owner's copies for the parts themselves.
-        is_sought = lacking and not thing.consumed and done.removing is None
-        for trace in [] if done.cleared else kind.traces(self.site, thing, self.vicinity, is_sought):
-            if trace.how == "replaced" and self.site.buried and trace.path not in found:
-                trace = replace(trace, removable=self.remains.blind)  # it came after the destroy
-            if trace.path not in found or trace.events >= found[trace.path].events:
-                found[trace.path] = trace
-        named = (it for it in found.values() if _can_be_recorded(it.path))
-        wanted = (it for it in named if not thing.consumed or it.how in ("linked", "replaced"))
-        return [replace(it, removable=False) if self.is_copy else it for it in wanted]
-
-    def _followed(self, thing: Owned) -> Iterator[Trace]:
-        """Those that an earlier destroy saw, wherever they are now, unless they have been put back."""
-        if not (known := self.settlement(thing).traces):
-            return
-        own = {real(self.site.base / it) for it in KINDS[thing.kind].observe(self.site, thing)}
-        for trace in (it for it in known if it.identity):
-            assert trace.identity
-            paths = [Path(trace.path)]
-            if identity_of(paths[0]) != trace.identity and trace.how != "replaced":
-                paths = self.vicinity.names_of(trace.identity)
-            found = [it for it in paths if it not in own and identity_of(it) == trace.identity]
-            yield from (replace(trace, path=str(it)) for it in found[:1])
 
     def decide(self, thing: Owned, purge: bool, accept: bool) -> Fate:
         """Reads every byte of an output that could be removed."""
@@ -188,11 +145,6 @@ class Inspector:
         """Those that destroy has yet to see the end of. A server may list an event long after taking it."""
         outputs = (it for it in self.record.owned if KINDS[it.kind].holds_events)
         return [it for it in outputs if not (self.settlement(it).closed and KINDS[it.kind].is_local)]
-
-
-def _can_be_recorded(path: str) -> bool:
-    """A record cannot hold a name that is not UTF-8, so such a file counts as not found."""
-    return os.fsencode(path).decode(errors="replace") == path
 
 
 def needs_acceptance(thing: Owned, fate: Fate, done: Settlement) -> bool:

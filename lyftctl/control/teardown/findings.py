@@ -18,7 +18,7 @@ CONSUMED = "taken by other programs, as `consumed` allows"
 MOST_NAMED = 3
 """Past this many files of one output in one other folder, the folder is named."""
 HOW = {
-    "moved": "{} was moved here",
+    "moved": "{} was found here",
     "linked": "a hard link to {}",
     "copied": "it holds the events that {} lacks",
     "replaced": "it is not the file that the state knows",
@@ -27,8 +27,8 @@ HOW = {
 
 def shown(path: str | Path, base: Path) -> str:
     """Like the workflow's own paths, if it is below the workflow's folder."""
-    path, base = Path(path), base.resolve()
-    return str(path.relative_to(base) if path.is_relative_to(base) else path)
+    starts = (it for it in (base, base.resolve()) if Path(path).is_relative_to(it))
+    return next((str(Path(path).relative_to(it)) for it in starts), str(path))
 
 
 class Findings:
@@ -120,13 +120,13 @@ class Findings:
             yield Finding(thing.kind, thing.address, "accepted" if done.links_accepted else "unproven", why)
 
     def _folder(self, thing: Owned) -> Iterator[Finding]:
-        """One that destroy did not find gets no finding of its own: those of its outputs speak for it."""
         inspector, path = self._inspector, self._site.base / thing.address
         if thing.address in inspector.remains.unseen_folders:
-            for moved in inspector.vicinity.moved_folders(thing.address, path):
-                yield self._standing(shown(moved, self._site.base), moved)
+            # Destroy did not remove it, so it is not gone. The findings of its outputs speak for it.
+            yield from self._moved(thing, path)
         elif not KINDS[thing.kind].observe(self._site, thing):
-            yield Finding("folder", thing.address, "gone")
+            moved = self._moved(thing, path) if thing.address in inspector.record.left else []
+            yield from moved or [Finding("folder", thing.address, "gone")]
         elif holder := self._claims.holder(path.resolve()):
             yield Finding("folder", thing.address, "shared", f"it now belongs to {holder}")
         elif thing.address in inspector.record.left or not (strangers := self._strangers(path.resolve())):
@@ -134,6 +134,10 @@ class Findings:
         else:
             why = "in a folder that destroy had removed"
             yield from (Finding("file", os.path.join(thing.address, it), "residue", why) for it in strangers)
+
+    def _moved(self, thing: Owned, path: Path) -> list[Finding]:
+        folders = self._inspector.tracker.vicinity.moved_folders(thing.address, path)
+        return [self._standing(shown(it, self._site.base), it) for it in folders]
 
     def _strangers(self, folder: Path) -> list[str]:
         names = sorted(os.listdir(folder))

@@ -40,10 +40,10 @@ def _is_this(state: State, home: Home) -> bool:
 
 
 def _holds_the_run(state: State, record: Deployment, home: Home) -> bool:
-    """Whether it is another state on this host, and has not destroyed the run."""
+    """Whether it is another state, on a disk that is mounted here, and has not destroyed the run."""
     run = Path(home.state, state.run_folder(record.name, record.run_id).path.relative_to(state.folder))
     is_still_it = home.identity in (None, identity_of(real(home.state)))
-    return _is_in_sight(state, home) and not _is_this(state, home) and is_still_it and os.path.isdir(run)
+    return is_still_it and real(home.state) != state.folder and os.path.isdir(run)
 
 
 def originals(state: State, record: Deployment) -> list[Home]:
@@ -54,13 +54,18 @@ def out_of_sight(state: State, record: Deployment) -> list[Home]:
     return [home for home in record.homes if home.ran_jobs and not _is_in_sight(state, home)]
 
 
+def _elsewhere(state: State, record: Deployment) -> list[Home]:
+    found = [*originals(state, record), *out_of_sight(state, record)]
+    return [home for home in record.homes if home in found]
+
+
 def places(state: State, record: Deployment) -> list[Place]:
     return [place for home in record.homes if _is_in_sight(state, home) for place in home.places]
 
 
 def noted(state: State, record: Deployment, site: Site) -> list[Home]:
     """Its homes, with this one as it is now. Those that this one has succeeded pass on their places."""
-    others = [*originals(state, record), *out_of_sight(state, record)]
+    others = _elsewhere(state, record)
     past = [home for home in record.homes if home not in others and _is_in_sight(state, home)]
     by_address: dict[str, dict[Place, None]] = {}
     for place in (*(it for home in past for it in home.places), *_places_now(record, site)):
@@ -102,7 +107,7 @@ def refusal(state: State, record: Deployment, accepts: bool) -> Problem | None:
 
 
 def unaccepted(state: State, record: Deployment) -> list[Home]:
-    return [home for home in (*originals(state, record), *out_of_sight(state, record)) if not home.accepted]
+    return [home for home in _elsewhere(state, record) if not home.accepted]
 
 
 def accepting(state: State, record: Deployment) -> list[Home]:

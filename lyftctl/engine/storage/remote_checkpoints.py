@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from lyftctl.clients.s3 import Bucket, Conflict, Missing, Unchanged
-from lyftctl.engine.storage.checkpoints import DEPLOYMENT, FORMAT, Checkpoints, Commit
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, FORMAT, Checkpoints, Commit, require_serializing
 from lyftctl.model.errors import JobBlocked, JobFailed, LyftError
 from lyftctl.model.limits import MIB
 from lyftctl.model.text import size
@@ -58,6 +58,7 @@ def _key(options: Mapping[str, Any], run_id: str) -> str:
 
 def create(options: Mapping[str, Any], run_id: str) -> None:
     """Also proves that the server honours conditions, since every promise on a cluster rests on that."""
+    require_serializing()
     bucket, key, blank = Bucket(options), _key(options, run_id), zlib.compress(Checkpoints.blank())
     with suppress(Conflict):
         bucket.put(key, blank, new=True)
@@ -72,6 +73,7 @@ class RemoteCheckpoints(Checkpoints):
     """A command's are not fenced: the deployment's lock stands in for that."""
 
     def __init__(self, options: Mapping[str, Any], run_id: str, holder: Holder | None = None) -> None:
+        require_serializing()
         self._bucket, self._key, self._holder = Bucket(options), _key(options, run_id), holder
         connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         super().__init__(connection, Path(self._bucket.name, self._key))

@@ -1,6 +1,7 @@
 """A copy of a state, or another host, cannot vouch for a teardown."""
 
 import os
+import shlex
 import shutil
 import subprocess
 
@@ -17,10 +18,13 @@ def following(project):
     eventually(project.events)
 
 
-def on_another_host(project):
-    if subprocess.run(["unshare", "--uts", "true"], capture_output=True).returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("a host name of its own needs a namespace")
-    project.run_under("unshare", "--uts", "sh", "-c", 'hostname elsewhere && exec "$@"', "-")
+def on_another_host(project, hidden=None):
+    """It has a name and processes of its own, and cannot see the `hidden` project."""
+    unshare = ["unshare", "--uts", "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("another host is played by namespaces")
+    hide = shlex.join(["mount", "-t", "tmpfs", "tmpfs", str(hidden.root)]) if hidden else "true"
+    project.run_under(*unshare, "sh", "-c", f'{hide} && hostname elsewhere && "$@"', "-")
     return project
 
 
@@ -70,7 +74,7 @@ def test_a_checkout_that_has_moved_is_torn_down_as_ever(project, tmp_path, how):
 
 def test_another_host_is_refused_until_someone_says_that_the_first_is_gone(project, tmp_path):
     following(project)
-    copy = on_another_host(Project(shutil.copytree(project.root, tmp_path / "copy")))
+    copy = on_another_host(Project(shutil.copytree(project.root, tmp_path / "copy")), hidden=project)
     assert f"applied on {os.uname().nodename}" in copy.destroy(code=1).text
     copy.destroy("--accept-missing")
     assert found(copy, code=0) == {os.uname().nodename: "accepted"}
@@ -79,7 +83,7 @@ def test_another_host_is_refused_until_someone_says_that_the_first_is_gone(proje
 
 def test_a_teardown_cannot_be_audited_from_another_host(project, tmp_path):
     applied(project).destroy()
-    copy = on_another_host(Project(shutil.copytree(project.root, tmp_path / "copy")))
+    copy = on_another_host(Project(shutil.copytree(project.root, tmp_path / "copy")), hidden=project)
     assert found(copy, code=3) == {os.uname().nodename: "unproven"}
 
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.project import lines, numbered, to_file
+from tests.support.project import files, lines, numbered, to_file
 from tests.support.teardown import applied, found, segments, to_store
 
 EVENTS = "out/events.jsonl"
@@ -174,6 +174,27 @@ def test_a_copy_of_a_removed_segment_is_not_taken_for_a_missing_one(project):
     for flags in ([], ["--purge"]):
         project.destroy(*flags, code=3)
         assert theirs.exists()
+
+
+def test_a_purge_takes_every_name_of_a_moved_segment(project):
+    applied(project, to_store())
+    shell(project, f"mkdir attic; mv {segments(project)[0]} attic; ln attic/* attic/x")
+    project.destroy("--purge")
+    assert os.listdir(project / "attic") == []
+
+
+@pytest.mark.parametrize("taken", [False, True], ids=["in place", "consumed"])
+def test_one_stores_segment_does_not_pass_for_anothers(project, taken):
+    project.write("in.jsonl", lines("e1"))
+    outputs = {"a": to_store("a"), "b": to_store("b", retain=True, consumed=taken)}
+    project.workflow(
+        {"read": {"input": files()}} | {it: {"from": "read", "output": outputs[it]} for it in "ab"}
+    )
+    project.apply()
+    shell(project, "rm a/*.jsonl; mkdir done" + "; mv b/*.jsonl done" * taken)
+    project.destroy(*["--purge"] * taken, code=3)
+    assert len(segments(project, "done" if taken else "b")) == 1
+    assert taken or found(project, code=3)["a"] == "unproven"
 
 
 def test_what_other_programs_consumed_is_kept_not_gone(project):

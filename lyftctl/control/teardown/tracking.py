@@ -1,0 +1,106 @@
+"""Finds what there is of a run's outputs under other names, and keeps track of it from destroy to destroy."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lyftctl.control.ownership import real_path
+from lyftctl.control.resources import KINDS
+from lyftctl.control.resources.vicinity import Vicinity, identity_of, real
+from lyftctl.control.statedb import State
+from lyftctl.control.teardown import homes
+from lyftctl.engine.storage.endpoints import Site
+from lyftctl.model.manifest import Owned
+from lyftctl.model.plan import Deployment
+from lyftctl.model.teardown import Identity, Settlement, Trace
+
+
+class Tracker:
+    def __init__(self, state: State, record: Deployment, site: Site) -> None:
+        assert record.remains
+        self._owned, self._remains, self._site = record.owned, record.remains, site
+        self.is_copy = bool(homes.originals(state, record))
+        """Another state still holds the run, so whatever is found elsewhere is that one's."""
+        self.vicinity = Vicinity(self._starts(), homes.places(state, record))
+        self._claimants: dict[str, Owned] = {}
+        """By path, the output that a loose segment has been counted for."""
+
+    def _starts(self) -> Iterator[Path]:
+        yield from filter(None, (real_path(self._site, thing) for thing in self._owned))
+        yield from (Path(trace.path) for it in self._remains.settlements.values() for trace in it.traces)
+        yield self._site.base
+        with suppress(FileNotFoundError):
+            yield Path.cwd()
+
+    def former_folders(self, thing: Owned) -> list[Path]:
+        folder = KINDS[thing.kind].folder(self._site, thing)
+        return self.vicinity.former_folders(thing.address, folder) if folder else []
+
+    def traces(self, thing: Owned, done: Settlement, lacking: bool) -> tuple[list[Trace], int]:
+        """Also how many hard links they have, found or not."""
+        found = {it.path: it for it in self._followed(thing, done)}
+        for trace in self._searched(thing, done, lacking):
+            if trace.how == "replaced" and self._site.buried and trace.path not in found:
+                trace = replace(trace, removable=self._remains.blind)  # it came after the destroy
+            if trace.path not in found or trace.events >= found[trace.path].events:
+                found[trace.path] = trace
+        wanted = [it for it in found.values() if not thing.consumed or it.how in ("linked", "replaced")]
+        links, count = self._links(wanted)
+        named = (it for it in [*wanted, *links] if _can_be_recorded(it.path))
+        return [replace(it, removable=False) if self.is_copy else it for it in named], count
+
+    def _searched(self, thing: Owned, done: Settlement, lacking: bool) -> list[Trace]:
+        """Once parts have been removed, a search would take their owner's copies for the parts themselves."""
+        kind, is_sought = KINDS[thing.kind], lacking and not thing.consumed and done.removing is None
+        found = [] if done.cleared else kind.traces(self._site, thing, self.vicinity, is_sought)
+        has_segments = kind.folder(self._site, thing) == kind.path(self._site, thing)
+        return list(self._told_apart(thing, found)) if found and has_segments else found
+
+    def _told_apart(self, thing: Owned, found: list[Trace]) -> Iterator[Trace]:
+        """A segment's name gives its run and not its store, so only its folder can say whose it is."""
+        siblings = [it for it in self._owned if it.kind == thing.kind and it != thing]
+        own, theirs = self._folders(thing), {path for it in siblings for path in self._folders(it)}
+        for trace in found:
+            folder = Path(trace.path).parent
+            if not siblings or trace.how == "linked" or folder in own:
+                yield trace
+            elif folder not in theirs and self._claimants.setdefault(trace.path, thing) == thing:
+                yield replace(trace, removable=False)
+
+    def _folders(self, thing: Owned) -> set[Path]:
+        return {real(self._site.base / thing.address), *self.former_folders(thing)}
+
+    def _followed(self, thing: Owned, done: Settlement) -> Iterator[Trace]:
+        """Those that an earlier destroy saw, wherever they are now, unless they have been put back."""
+        if not done.traces:
+            return
+        own = {real(self._site.base / it) for it in KINDS[thing.kind].observe(self._site, thing)}
+        for trace in done.traces:
+            paths = [Path(trace.path)]
+            if trace.identity and identity_of(paths[0]) != trace.identity and trace.how != "replaced":
+                paths = self.vicinity.names_of(trace.identity)
+            found = [it for it in paths if it not in own and identity_of(it) == trace.identity]
+            yield from (replace(trace, path=str(it)) for it in found[:1])
+
+    def _links(self, traces: list[Trace]) -> tuple[list[Trace], int]:
+        """The further names of files that were moved, and how many there are in all."""
+        names: dict[Identity, list[Trace]] = defaultdict(list)
+        for trace in (it for it in traces if it.how in ("moved", "copied")):
+            if trace.identity:
+                names[trace.identity].append(trace)
+        listed, found, count = {it.path for it in traces}, [], 0
+        for identity, known in names.items():
+            if (more := os.stat(known[0].path).st_nlink - len(known)) > 0:
+                others = (str(it) for it in self.vicinity.names_of(identity) if str(it) not in listed)
+                found += [Trace(it, "linked", identity, removable=known[0].removable) for it in others]
+                count += more
+        return found, count
+
+
+def _can_be_recorded(path: str) -> bool:
+    """A record cannot hold a name that is not UTF-8, so such a file counts as not found."""
+    return os.fsencode(path).decode(errors="replace") == path
