@@ -47,7 +47,12 @@ def variable_items(names: Iterable[str]) -> dict[str, str]:
 
 def require_reachable(nomad: Nomad, allocations: Iterable[Json]) -> None:
     """A job may still be at work on a node that does not answer."""
-    for id in sorted({allocation["NodeID"] for allocation in allocations}):
+    require_answers(nomad, {allocation["NodeID"] for allocation in allocations})
+
+
+def require_answers(nomad: Nomad, nodes: Iterable[str]) -> None:
+    """Raises unless each of these nodes, by id, answers or has been purged."""
+    for id in sorted(nodes):
         if node := nomad.get(f"node/{id}"):
             try:
                 if node["Status"] != "ready":

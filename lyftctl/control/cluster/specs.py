@@ -9,7 +9,7 @@ import msgspec
 from lyftctl import __version__
 from lyftctl.clients.nomad import Json
 from lyftctl.control.resources.process import MALLOC
-from lyftctl.engine.runtime.job_files import JOB, RUN_FOLDER, RUN_ID
+from lyftctl.engine.runtime.job_files import JOB, NODE_ID, RUN_FOLDER, RUN_ID
 from lyftctl.model import secrets
 from lyftctl.model.manifest import JobSpec, Placement
 
@@ -64,6 +64,7 @@ def job_spec(
     # In base64, since Nomad would take the `${` of a secret reference for one of its own.
     pointer = base64.b64encode(msgspec.json.encode((bucket, orders))).decode()
     marks = {RUN_ID: run_id, JOB: job.name, RUN_FOLDER: f"${{NOMAD_ALLOC_DIR}}/{RUN_PATH}"}
+    marks[NODE_ID] = "${node.unique.id}"
     task = {
         "Config": {
             "command": placement.python,

@@ -5,7 +5,8 @@ from collections.abc import Container
 from lyftctl.clients.nomad import Nomad
 from lyftctl.control.cluster import holdings, identity, nomad_jobs, proof_files, specs
 from lyftctl.control.resources.base import Resource
-from lyftctl.engine.storage.checkpoints import Commit
+from lyftctl.engine.runtime.job_files import RAN_ON
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import Owned
@@ -37,6 +38,8 @@ class NomadJobs(Resource):
             raise found.denials[0]
         if doubt := identity.doubt(site, nomad):
             raise LyftError(doubt)
+        # A node deletes the folder of an allocation that Nomad has collected only once it hears of that.
+        nomad_jobs.require_answers(nomad, site.progress.marks(DEPLOYMENT, RAN_ON, bool))
         return []
 
     def is_removable(self, site: Site, thing: Owned) -> bool:

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from lyftctl import __version__
-from lyftctl.engine.storage.checkpoints import Checkpoints
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Checkpoints, Commit
 from lyftctl.engine.storage.disk import opened
 from lyftctl.engine.storage.endpoints import JobContext
 from lyftctl.engine.storage.remote_checkpoints import Holder, RemoteCheckpoints
@@ -28,6 +28,10 @@ from lyftctl.model.text import now
 REPORT_BYTES = 16384
 RUN_ID, RUN_FOLDER, JOB = "LYFTCTL_RUN_ID", "LYFTCTL_RUN_FOLDER", "LYFTCTL_JOB"
 """The environment that marks every process of a job, since a pid alone identifies nothing."""
+NODE_ID = "LYFTCTL_NODE_ID"
+"""On a cluster, the variable that holds the id of the job's node."""
+RAN_ON = "ran-on:"
+"""With a node's id, the mark that a job has had a folder there. Nomad forgets that within hours."""
 LOG_BYTES = 2 * MIB
 HEAD_BYTES = 128
 LONGEST_STDERR_LINE = 16384
@@ -169,6 +173,8 @@ def job_context(run: RunFolder, orders: Orders, token: str | None = None) -> Ite
             if bucket
             else Checkpoints.open(run.checkpoints) as saved
         ):
+            if holder and (node := os.environ.get(NODE_ID)):
+                saved.commit(Commit({(DEPLOYMENT, RAN_ON + node): True}))
             yield JobContext(
                 Path(orders.base), run, orders.run_id, saved.read(), job, saved, log.write, bucket=bucket
             )

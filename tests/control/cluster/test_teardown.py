@@ -1,4 +1,5 @@
 import json
+import signal
 from pathlib import Path
 
 import pytest
@@ -94,6 +95,25 @@ def test_destroy_needs_only_the_state_and_leaves_no_content_on_a_node(cluster, n
     evaluations = [nomad.get(f"evaluation/{it['ID']}") for it in nomad.get(f"job/{prefix}say/evaluations")]
     assert evaluations and "CANARY" not in json.dumps(evaluations)
     cluster.run(*state, "audit", cwd=tmp_path)
+
+
+def test_a_node_that_is_down_may_hold_the_folder_of_a_collected_job(cluster, nomad):
+    job = deploy(cluster, {"say": SAY | {"group": "b1"}}) + "say"
+    [allocation] = nomad.get(f"job/{job}/allocations")
+    folder = nomad.folder / "b1/data/alloc" / allocation["ID"]
+    nomad.signal("b1", signal.SIGKILL)
+    nomad.agents["b1"].wait()
+    try:
+        nomad.api.delete(
+            f"job/{job}", params={"purge": "true"}
+        )  # a forced collection would take the node too
+        assert "the Nomad node b1 is unreachable" in cluster.destroy(code=3).text
+        assert folder.exists() and finding(cluster)["state"] == "unproven"
+    finally:
+        nomad.start("b1")
+        nomad.wait()
+    eventually(lambda: not folder.exists())
+    cluster.run("audit")
 
 
 def test_the_secrets_of_a_job_that_an_interrupted_update_removed_are_found_by_name(cluster, nomad):
