@@ -97,7 +97,7 @@ def secret_uses(manifest: Manifest) -> list[SecretUse]:
         if job.placement
         for names, to in (
             (secret_names(job, manifest.checkpoints), "a Nomad variable"),
-            (secrets.references(job.placement.token), None),
+            (secrets.references([job.placement.token, job.placement.tls]), None),
         )
         for name in names
     ]

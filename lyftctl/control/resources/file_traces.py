@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -49,9 +50,14 @@ def elsewhere(
 
 
 def _part(pattern: re.Pattern[str], name: str) -> Part | None:
-    if match := pattern.match(name):
-        return Part(match[0], int(match[2]), lambda it: output_file.hash_of(it)[1] == int(match[3], 16))
-    return None
+    if not (match := pattern.match(name)):
+        return None
+    try:
+        rotated_at = int(datetime.fromisoformat(match["time"]).timestamp())
+    except ValueError:  # it only looks like one of ours
+        return None
+    digest, made_by = int(match["digest"], 16), (rotated_at + 1) * traces.SECOND
+    return Part(match[0], int(match["events"]), made_by, lambda it: output_file.hash_of(it)[1] == digest)
 
 
 def _left_behind(site: Site, paths: list[Path]) -> Iterator[Trace]:

@@ -82,7 +82,10 @@ class _Segments(Resource):
         match = segments.NAME.match(name) if name.startswith(run_id) else None
         if not match or match["run"] != run_id or not match[0].endswith(self.suffix):
             return None
-        return Part(match[0], int(match["events"]), partial(segments.has_digest, digest=match["digest"]))
+        made_by = int(match["tick"]) + traces.SECOND // 4  # the file is made just after the clock is read
+        return Part(
+            match[0], int(match["events"]), made_by, partial(segments.has_digest, digest=match["digest"])
+        )
 
     def _contents(self, site: Site, thing: Owned, events: int, committed: int) -> Contents:
         files = [

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from lyftctl.control.resources.vicinity import Vicinity, identity_of, real
 from lyftctl.engine.storage.output_copies import Candidates
@@ -20,6 +20,8 @@ class Part(NamedTuple):
 
     name: str
     events: int
+    made_by: int
+    """A time by which it had been created, in nanoseconds. A file that was born later is a copy."""
     matches: Callable[[Path], bool]
     """Whether a file holds its bytes, packed or not."""
 
@@ -61,8 +63,17 @@ def of_parts(
             continue
         if path.parent != folder if is_exact else part.matches(path):
             events = 0 if part.name in counted else part.events
-            yield Trace(entry.path, "moved" if is_exact else "copied", identity_of(path), events)
+            is_home = path.parent == folder or path.parent in former
+            is_itself = is_exact and (is_home or _was_born_by(path, part.made_by))
+            how: Literal["moved", "copied"] = "moved" if is_itself else "copied"
+            yield Trace(entry.path, how, identity_of(path), events, removable=is_itself or is_home)
             counted.add(part.name)
+
+
+def _was_born_by(path: Path, time: int) -> bool:
+    """A copy that keeps its original's time of change was born after that."""
+    _, born = identity_of(path) or (0, 0)
+    return 0 < born <= min(time, path.stat().st_mtime_ns)
 
 
 def of_file(path: Path, mark: FileMark, is_lacking: bool, old: str | None, near: Vicinity) -> list[Trace]:

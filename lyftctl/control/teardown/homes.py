@@ -6,6 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from lyftctl.control.cluster import preflight
+from lyftctl.control.deployments import site_of
 from lyftctl.control.resources import KINDS, process
 from lyftctl.control.resources.vicinity import identity_of, real
 from lyftctl.control.statedb import State
@@ -103,6 +105,10 @@ def refusal(state: State, record: Deployment, accepts: bool) -> Problem | None:
     for home in [] if own or accepts else out_of_sight(state, record):
         hint = f"Destroy it there. If that host is gone for good, say so with {ACCEPT_MISSING}."
         return Problem(f"{name} was applied on {home.host}, whose jobs cannot be seen from here", hint=hint)
+    has_cluster = any(thing.kind == "nomad" for thing in record.owned)
+    for doubt in preflight.doubts(site_of(state, record), record) if has_cluster and not accepts else ():
+        hint = f"Point the address at that cluster. If it is gone for good, say so with {ACCEPT_MISSING}."
+        return Problem(doubt, hint=hint)
     return None
 
 

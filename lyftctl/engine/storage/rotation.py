@@ -69,9 +69,11 @@ def staged(path: Path, run_id: str) -> list[Path]:
 
 
 def name_pattern(path: Path, run_id: str) -> re.Pattern[str]:
-    """Its groups are a rotated file's number, its count of events and its hash."""
     stem, run, suffix = map(re.escape, (path.stem, run_id, path.suffix))
-    return re.compile(rf"{stem}\.(\d+)-\d{{8}}T\d{{6}}Z-{run}-(\d+)-([0-9a-f]{{16}}){suffix}")
+    return re.compile(
+        rf"{stem}\.(?P<number>\d+)-(?P<time>\d{{8}}T\d{{6}}Z)-{run}-(?P<events>\d+)"
+        rf"-(?P<digest>[0-9a-f]{{16}}){suffix}"
+    )
 
 
 def rotated(
@@ -89,7 +91,9 @@ def rotated(
     match = pattern.match if copies_too else pattern.fullmatch
     matches = ((match(name), place) for name, place in places.items())
     found = (
-        Rotated(int(it[1]), int(it[2]), int(it[3], 16), path.with_name(place)) for it, place in matches if it
+        Rotated(int(it["number"]), int(it["events"]), int(it["digest"], 16), path.with_name(place))
+        for it, place in matches
+        if it
     )
     return sorted(found, key=lambda it: (it.number, len(it.path.name)))
 

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from lyftctl.control.cluster import specs
+from lyftctl.control.cluster import identity, specs
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
+from lyftctl.engine.storage.remote_checkpoints import RemoteCheckpoints
 from lyftctl.model.manifest import Placement
 from tests.support.cluster import policy_without
 from tests.support.project import edge, eventually, files, lines
@@ -175,6 +177,12 @@ def test_another_cluster_at_the_address_proves_nothing(cluster, plain_nomad, oth
     run_id = cluster.status().run_id
     address.target = elsewhere.target
     assert "another cluster or region" in cluster.run("plan").text
+    assert "another cluster or region" in cluster.destroy(code=1).text
+    with RemoteCheckpoints(s3.options | {"prefix": "lyftctl"}, run_id) as saved:
+        [(place, known)] = saved.read().marks(DEPLOYMENT, identity.CLUSTERS, list).items()
+        saved.commit(Commit({(DEPLOYMENT, identity.CLUSTERS + place): None}))  # version 0.1.0 recorded none
+        assert "has nothing of this run" in cluster.destroy(code=1).text
+        saved.commit(Commit({(DEPLOYMENT, identity.CLUSTERS + place): known}))
     cluster.destroy("--accept-missing", code=3)
     assert plain_nomad.holds(run_id)
     assert "another cluster or region" in finding(cluster)["detail"]

@@ -157,11 +157,13 @@ def test_a_held_output_that_then_vanishes_is_unproven(project):
     assert found(project, code=3) == {EVENTS: "unproven"}
 
 
-def test_a_backup_is_its_owners_and_no_purge_takes_it(project):
-    applied(project)
-    shell(project, f"mkdir backup; cp -p {EVENTS} backup/; rm {EVENTS}")
+@pytest.mark.parametrize("output", [to_file(), to_store(), to_file(rotate={"size": 1024})], ids=str)
+def test_a_backup_is_its_owners_and_no_purge_takes_it(project, output):
+    applied(project, output, count=200)
+    shell(project, "cp -a out backup; find out -name '*.jsonl' -delete")
+    backup = {name: content for name, content in project.tree().items() if name.startswith("backup")}
     project.destroy("--purge", code=3)
-    assert project.ids("backup/events.jsonl") == numbered(3)
+    assert backup.items() <= project.tree().items()
 
 
 def test_a_copy_of_a_removed_segment_is_not_taken_for_a_missing_one(project):
