@@ -27,7 +27,7 @@ def verify(
 def audit(
     ctx: typer.Context, name: options.PastNameOrAll = None, strict: options.StrictAudit = False
 ) -> None:
-    """Look afresh at what is left of a deployment, and fail unless it is destroyed and accounted for."""
+    """Look afresh for residue. It passes only after destroy."""
     from lyftctl.control.lifecycle import audit as auditing
     from lyftctl.views import evidence
 

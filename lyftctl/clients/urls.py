@@ -1,5 +1,6 @@
 """URLs that may hold secret references, and the egress rule."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import quote, urlsplit
@@ -19,6 +20,11 @@ def is_secret(url: str) -> bool:
 def without_secrets(url: str) -> str:
     """A URL of the same shape that can be parsed."""
     return secrets.REFERENCE.sub("SECRET", url)
+
+
+def without_query(url: str) -> str:
+    """Where it leads, without the login and the query, which may hold a user's values."""
+    return re.sub(r"(?<=://)[^/?#]*@|[?#].*", "", url, count=2)
 
 
 def fill(url: str) -> str:

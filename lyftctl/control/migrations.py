@@ -89,6 +89,8 @@ def _upgrade_deployments(connection: sqlite3.Connection, format: int) -> dict[st
         new_digests[old_digest] = digest(msgspec.to_builtins(msgspec.convert(record["manifest"], Manifest)))
         if homes and record.get("phase") != "destroyed":
             record.setdefault("homes", homes)
+        if record["serial"] > 1 and record.get("phase") != "destroyed":
+            record["rewired"] = True
         update = "UPDATE deployments SET record = ? WHERE name = ?"
         connection.execute(update, [stored_files.pack(connection, (stored_files.RECORD, name), record), name])
     return new_digests

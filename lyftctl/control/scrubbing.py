@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from lyftctl.clients.urls import without_query
 from lyftctl.model.manifest import (
     ComponentSpec,
     EdgeSpec,
@@ -23,7 +24,6 @@ from lyftctl.model.plan import Deployment, DeploymentPlan, LastLook
 from lyftctl.model.versions import Binding, Revision
 
 REMOVED = "(details removed by destroy)"
-OUTPUT_OPTIONS = ("path", "url", "retain")
 COUNTING_CHECKS = ("ledger", "dead letters", "expect ", "edge to ", "step ", "contents")
 """How the names begin of the checks whose details hold only counts."""
 NAMING_CHECKS = ("output ", "ids in ", "partition ", "edge", "state")
@@ -120,8 +120,13 @@ def _step(step: StepSpec) -> StepSpec:
         transport=step.transport and ComponentSpec(step.transport.kind),
         actions=[ComponentSpec(action.kind) for action in step.actions],
         dispatch=step.dispatch and _dispatch(step.dispatch),
-        output=step.output and ComponentSpec(step.output.kind, _only(step.output.options, *OUTPUT_OPTIONS)),
+        output=step.output and _output(step.output),
     )
+
+
+def _output(spec: ComponentSpec) -> ComponentSpec:
+    url = {"url": without_query(spec.options["url"])} if "url" in spec.options else {}
+    return ComponentSpec(spec.kind, _only(spec.options, "path", "retain") | url)
 
 
 def _dispatch(spec: ComponentSpec) -> ComponentSpec:

@@ -8,6 +8,8 @@ EventError      one event cannot be processed; it goes to the step's `errors` po
 
 from msgspec import Struct
 
+from lyftctl.model.text import storable
+
 
 class Problem(Struct, frozen=True, omit_defaults=True):
     """What went wrong, where, and what to do about it."""
@@ -39,7 +41,6 @@ class EventError(Exception):
 def describe(error: BaseException) -> str:
     """One line for a person, with no traceback and no errno."""
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    if isinstance(error, LyftError | EventError):
-        return str(error)
-    return f"{type(error).__name__}: {error}"
+        return storable(f"{error.filename}: {error.strerror}") if error.filename else error.strerror
+    is_ours = isinstance(error, LyftError | EventError)
+    return storable(str(error) if is_ours else f"{type(error).__name__}: {error}")

@@ -51,6 +51,8 @@ class Deployment(Struct, frozen=True, omit_defaults=True):
     homes: list[Home] = []
     provenance: dict[str, Provenance] = {}
     """By the label of an output: what fed it under earlier manifests. A tombstone has all of it here."""
+    rewired: bool = False
+    """Version 0.1.0 may have updated the run, and kept no provenance: any input may have fed any output."""
     destinations: list[str] = []
     """The URLs that earlier manifests or runs sent events to, with no way to take them back."""
     earlier: "list[Deployment]" = []

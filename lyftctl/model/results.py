@@ -89,6 +89,8 @@ class Finding(Struct, frozen=True):
     address: str
     state: FindingState
     detail: str = ""
+    remedy: str = ""
+    """What would clear it."""
 
 
 class Audit(Struct, frozen=True):

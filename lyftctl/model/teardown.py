@@ -59,7 +59,9 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     events: int = 0
     """How many of the events that the output's place lacks are in it."""
     removable: bool = True
-    """False for what may be someone's backup, which not even a purge takes."""
+    """False for what may be someone's backup, or has been written to since. Not even a purge takes that."""
+    stamp: tuple[int, int] = (0, 0)
+    """Its size and its time of change when it was judged."""
 
 
 class Fate(Struct, frozen=True, omit_defaults=True):
@@ -84,6 +86,11 @@ class Fate(Struct, frozen=True, omit_defaults=True):
     traces: list[Trace] = []
     error: str = ""
     """Why it cannot be looked at."""
+
+    @property
+    def is_there(self) -> bool:
+        """Whether any of it is at its place. One that never had an event counts."""
+        return bool(self.events) or not (self.absent or self.lacking)
 
     @property
     def taken(self) -> list[Trace]:

@@ -26,6 +26,11 @@ def some(names: Iterable[str], most: int = 10) -> str:
     return ", ".join(listed[:most]) + rest
 
 
+def storable(text: str) -> str:
+    """JSON and SQLite cannot hold the bytes of a file name that is not UTF-8, so they are spelt out."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def place(parts: Iterable[str | int]) -> str:
     """The way to a value, such as `actions[0].filter`."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).removeprefix(".")

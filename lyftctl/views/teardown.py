@@ -31,11 +31,17 @@ def _outputs(plan: DeploymentPlan) -> Iterator[Line]:
 
 
 def _row(fate: Fate, plan: DeploymentPlan) -> list[Part]:
-    facts = [] if fate.error else [plural(fate.events, "event")]
-    facts += [] if fate.size is None else [size(fate.size)]
+    facts = [] if fate.error else [plural(fate.events + sum(it.events for it in fate.taken), "event")]
+    facts += (
+        []
+        if fate.size is None
+        else [size(fate.size + sum(it.stamp[0] for it in fate.taken if it.how != "linked"))]
+    )
     facts += fate.reasons if fate.action == "keep" else []
     facts += [] if fate.run_id == plan.run_id else [f"from the earlier run {fate.run_id}"]
-    is_all_missing = fate.action == "remove" and not fate.events and (fate.absent or fate.lacking)
+    is_all_missing = (
+        fate.action == "remove" and not fate.taken and not fate.events and (fate.absent or fate.lacking)
+    )
     action = Span("missing", "yellow") if is_all_missing else ACTIONS[fate.action]
     return [action, fate.kind, fate.address + (f" ({', '.join(facts)})" if facts else "")]
 
@@ -45,8 +51,12 @@ def _remarks(fate: Fate) -> Iterator[Span]:
         yield from (Span(reason, "yellow") for reason in fate.reasons)
     elif fate.action == "remove":
         yield from (Span(f"CANNOT BE UNDONE: {reason}", "red") for reason in fate.reasons)
-    if taken := [it.path for it in fate.taken]:
-        yield Span(f"also removed: {some(taken)}", "red")
+    if moved := [it.path for it in fate.taken if it.how != "replaced"]:
+        yield Span(f"also removed: {some(moved)}", "red")
+    for trace in (it for it in fate.taken if it.how == "replaced"):
+        yield Span(
+            f"CANNOT BE UNDONE: the file at its place ({size(trace.stamp[0])}) is not as written", "red"
+        )
     if any(it.how == "replaced" for it in fate.left):
         yield Span("the file at its place is not the one that the state knows, and is held back", "yellow")
     if elsewhere := [it.path for it in fate.left if it.how != "replaced"]:

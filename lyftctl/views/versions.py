@@ -53,7 +53,11 @@ def _past(binding: Binding) -> Lines:
     rows = [(str(it.version), it.applied, " ".join(it.variables)) for it in binding.history]
     if rows:
         yield from table([HISTORY_HEADING, *rows])
-    kept = "The values of its variables went with it" if rows else "No apply is recorded"
+    kept = (
+        "The values of its variables went with it, but for those in the places that audit looks at"
+        if rows
+        else "No apply is recorded"
+    )
     yield Line(f"{binding.name} has been destroyed. {kept}.")
 
 

@@ -178,7 +178,7 @@ class _Run:
             owned = self._observe(record, source).owned
             serial = (prior.serial if prior else 0) + (part.action != "none")
             after = Deployment(part.name, part.run_id, serial, source, part.manifest, owned, part.moves)
-            after = _succeeding(prior, after)
+            after = _succeeding(state, prior, after)
             entries = catalog.applying(state, part, after)
             if after != prior:
                 with journal.effect("record", "serial", str(serial)):
@@ -216,16 +216,17 @@ class _Run:
         return seen
 
 
-def _succeeding(prior: Deployment | None, after: Deployment) -> Deployment:
+def _succeeding(state: State, prior: Deployment | None, after: Deployment) -> Deployment:
     """With what a teardown will need to know of earlier manifests, and of earlier runs under this name."""
     former = sorted({*tombstones.destinations(prior)} - {*tombstones.destinations(after)})
-    after = replace(after, destinations=former, earlier=tombstones.earlier_runs(prior, after.owned))
+    after = replace(after, destinations=former, earlier=tombstones.earlier_runs(state, prior, after.owned))
     if not (record := alive(prior)):
         return after
     return replace(
         after,
         former_jobs=sorted({*cluster_jobs(record)} - {*cluster_jobs(after)}),
         homes=record.homes,
+        rewired=record.rewired,
         provenance=provenance.outliving(record, after.manifest, after.moves),
     )
 

@@ -16,8 +16,8 @@ from lyftctl.control.teardown import homes, tombstones
 from lyftctl.control.teardown.fates import Inspector
 from lyftctl.control.teardown.findings import Findings
 from lyftctl.control.teardown.provenance import label
+from lyftctl.control.teardown.remedies import Remedies
 from lyftctl.engine.storage.endpoints import Site
-from lyftctl.model.consents import ACCEPT_MISSING, PURGE
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
@@ -64,25 +64,18 @@ def concluded(state: State, record: Deployment, looks: list[ByLabel], strict: bo
         left = (it for it in found if it.state not in ("gone", "shared"))
         own += [replace(it, detail="; ".join(filter(None, [it.detail, origin]))) for it in left]
     failing = (*FAILING, "kept") if strict else FAILING
-    ok = is_torn_down(record) and not any(finding.state in failing for finding in own)
-    advice = list(_advice(record, own)) if not ok else []
+    failed = [finding for finding in own if finding.state in failing]
+    ok = is_torn_down(record) and not failed
+    advice = [] if ok else _advice(record, failed)
     return Audit(record.name, is_torn_down(record), ok, own, record.phase == "destroying", advice)
 
 
-def _advice(record: Deployment, findings: list[Finding]) -> Iterator[str]:
-    states, again = {it.state for it in findings}, f"lyftctl destroy {record.name}"
+def _advice(record: Deployment, failed: list[Finding]) -> list[str]:
     if record.phase != "destroyed":
-        yield f"`{again}` {'finishes' if is_torn_down(record) else 'removes'} it."
-        return
-    if "residue" in states:
-        yield (
-            f"Mend the cause and run `{again}` again. `{again} {PURGE}` also removes what was held back "
-            "or moved, which cannot be undone."
-        )
-    if states & {"residue", "unproven"}:
-        yield f"If what is missing or moved is meant to be so, record that with `{again} {ACCEPT_MISSING}`."
-    else:
-        yield f"--strict allows nothing to be kept. `{again} {PURGE}` removes retained outputs."
+        return [f"`lyftctl destroy {record.name}` {'finishes' if is_torn_down(record) else 'removes'} it."]
+    remedies = Remedies(record.name)
+    usual = {"residue": remedies.left, "unproven": remedies.unseen, "kept": remedies.not_ours_to_remove}
+    return list(dict.fromkeys(it.remedy or usual[it.state] for it in failed))
 
 
 def _processes(site: Site, record: Deployment) -> Iterator[Finding]:

@@ -13,6 +13,7 @@ from lyftctl.model.ledger import Ledger
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment, LastLook
 from lyftctl.model.results import Check
+from lyftctl.model.text import storable
 
 MOST_EVENTS, MOST_BYTES = 100_000, 64 << 20
 """Beyond these, reading everything back would take far longer than removing it."""
@@ -35,7 +36,7 @@ def last_look(state: State, record: Deployment) -> LastLook:
             checks = [*verification_of(state, replace(record, owned=[])).checks, TOO_LARGE]
     except Exception as error:
         checks = [Check("verification", "unchecked", f"destroy could not take it: {describe(error)}")]
-    return LastLook(counts, [(it.name, it.outcome, it.detail) for it in checks])
+    return LastLook(counts, [(it.name, it.outcome, storable(it.detail)) for it in checks])
 
 
 def _is_small(site: Site, record: Deployment) -> bool:

@@ -37,7 +37,7 @@ def plan_teardown(
     judged = [it for run in (record, *record.earlier) for it in _judge(state, run, flags)]
     fates = [fate for _, fate, _ in judged]
     consents, warnings = ([], []) if is_torn_down(record) else _of_a_live_run(state, site, record)
-    consents += _consents(judged, consents)
+    consents += _consents(judged, consents, None if is_torn_down(record) else record.run_id)
     changes = [change for fate in fates for change in _removals(fate)]
     if alive(record):
         run_folder = str(site.run.path.relative_to(state.folder))
@@ -88,7 +88,7 @@ def _has_moved_on(before: Site, after: Site, thing: Owned) -> bool:
 
 
 def _removals(fate: Fate) -> Iterator[Change]:
-    if fate.action == "remove" and (fate.events or fate.size or not (fate.absent or fate.lacking)):
+    if fate.action == "remove" and fate.is_there:
         yield Change(
             "delete", fate.kind, fate.address, "; ".join(fate.reasons) or plural(fate.events, "event")
         )
@@ -96,14 +96,14 @@ def _removals(fate: Fate) -> Iterator[Change]:
         yield Change("delete", "file", trace.path, f"found for {fate.address}")
 
 
-def _consents(judged: list[Judged], known: list[Consent]) -> Iterator[Consent]:
+def _consents(judged: list[Judged], known: list[Consent], live_run: str | None) -> Iterator[Consent]:
     covered = {it.step for it in known if it.flag == ACCEPT_MISSING}
     for thing, fate, done in judged:
         if fate.purged:
             events = fate.events + sum(it.events for it in fate.taken)
             message = f"{plural(events, 'event')} of {fate.address} would otherwise be left"
             yield Consent(PURGE, thing.step, events, message, "")
-        is_unseen = fate.error and not done.unseen_accepted and done.held
+        is_unseen = fate.error and not done.unseen_accepted and fate.run_id != live_run
         if thing.step not in covered and (is_unseen or needs_acceptance(thing, fate, done)):
             message = f"{fate.address} cannot be shown to be gone"
             hint = "The audit fails until someone accepts that."

@@ -67,7 +67,7 @@ def _left_behind(site: Site, paths: list[Path]) -> Iterator[Trace]:
         owner, signed = sign.owner(), sign.read(Standing)
         mark = signed.mark if signed and owner and owner.run_id == site.run_id else None
         if mark and identity_of(path) == mark.identity:
-            yield Trace(str(path), "moved", mark.identity)
+            yield Trace(str(path), "moved", mark.identity, removable=traces.holds_only(path, mark))
 
 
 def _once_each(found: list[Trace]) -> list[Trace]:

@@ -7,7 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from lyftctl.control.resources.vicinity import Vicinity, identity_of, real
+from lyftctl.engine.storage.content import PACKERS
+from lyftctl.engine.storage.file_signs import Standing, sign_of
 from lyftctl.engine.storage.output_copies import Candidates
 from lyftctl.engine.storage.output_file import FileMark, hash_of
 from lyftctl.model.teardown import Trace
@@ -66,7 +70,8 @@ def of_parts(
             is_home = path.parent == folder or path.parent in former
             is_itself = is_exact and (is_home or _was_born_by(path, part.made_by))
             how: Literal["moved", "copied"] = "moved" if is_itself else "copied"
-            yield Trace(entry.path, how, identity_of(path), events, removable=is_itself or is_home)
+            removable = (is_itself or is_home) and (not is_exact or part.matches(path))
+            yield Trace(entry.path, how, identity_of(path), events, removable)
             counted.add(part.name)
 
 
@@ -80,31 +85,42 @@ def of_file(path: Path, mark: FileMark, is_lacking: bool, old: str | None, near:
     """The file that was written, if it has another name now, and its copies if its place lacks it."""
     own = real(path.parent) / path.name
     # Without a birth time, an inode may have passed to a stranger.
-    renamed = (it for it in near.names_of(mark.identity) if mark.identity[1] or _holds(it, mark))
-    found = {it: Trace(str(it), "moved", mark.identity) for it in renamed if it != own}
+    renamed = [it for it in near.names_of(mark.identity) if mark.identity[1] or _holds(it, mark)]
+    found = {it: Trace(str(it), "moved", mark.identity, removable=holds_only(it, mark)) for it in renamed}
     if is_lacking and mark.events:
         beside = [real(it) for it in Candidates(path, old).like(mark)]
-        for copy in [*beside, *_with_its_time(mark, near)]:
-            if copy != own and copy not in found and _holds(copy, mark):
-                found[copy] = Trace(str(copy), "copied", identity_of(copy), removable=copy in beside)
-    events = [mark.events if is_lacking else 0, *[0] * len(found)]
-    return [
-        Trace(it.path, it.how, it.identity, n, it.removable)
-        for it, n in zip(found.values(), events, strict=False)
-    ]
+        for copy in (it for it in [*beside, *_possible_copies(mark, own.parent, near)] if it not in found):
+            if _holds(copy, mark):
+                removable = copy in beside and holds_only(copy, mark)
+                found[copy] = Trace(str(copy), "copied", identity_of(copy), removable=removable)
+    found.pop(own, None)
+    others = list(found.values())
+    return [replace(others[0], events=mark.events), *others[1:]] if others and is_lacking else others
 
 
 def _holds(path: Path, mark: FileMark) -> bool:
     return hash_of(path, mark.length) == (mark.length, mark.digest)
 
 
-def _with_its_time(mark: FileMark, vicinity: Vicinity) -> Iterator[Path]:
-    """Compressors, and moves to another disk, keep a file's time. Some keep only its seconds."""
-    times = (mark.modified, mark.modified // SECOND * SECOND)
+def holds_only(path: Path, mark: FileMark) -> bool:
+    return hash_of(path, mark.length + 1) == (mark.length, mark.digest)
+
+
+def _possible_copies(mark: FileMark, folder: Path, vicinity: Vicinity) -> Iterator[Path]:
+    """Within the workflow's own folders, any file of its size and any archive. Further off, those with its
+    time of change, which compressors and moves to another disk keep, though some keep only the seconds."""
+    times, close = (mark.modified, mark.modified // SECOND * SECOND), (f"{folder}/", f"{vicinity.base}/")
     for entry in vicinity.entries if mark.modified else ():
         with suppress(OSError):
-            if entry.is_file() and entry.stat().st_mtime_ns in times:
-                # One that is older is another output of the same events.
-                born = (identity_of(Path(entry.path)) or (0, 0))[1]
-                if not born or born > mark.modified:
-                    yield Path(entry.path)
+            status = entry.stat()
+            fits = status.st_size == mark.length or entry.name.endswith(tuple(PACKERS))
+            if fits and entry.is_file() and (status.st_mtime_ns in times or entry.path.startswith(close)):
+                # An input or another output with the same bytes is older than the last write, or has a sign.
+                _, born = identity_of(path := Path(entry.path)) or (0, 0)
+                if (not born or born > mark.modified) and not _is_anothers_output(path, mark):
+                    yield path
+
+
+def _is_anothers_output(path: Path, mark: FileMark) -> bool:
+    signed = sign_of(path).read(Standing)
+    return bool(signed and signed.mark and signed.mark.identity != mark.identity)

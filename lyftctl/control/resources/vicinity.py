@@ -24,8 +24,10 @@ def real(path: str | Path) -> Path:
 class Vicinity:
     """The files in and around a deployment's folders."""
 
-    def __init__(self, starts: Iterable[Path], places: Iterable[Place]) -> None:
-        self._starts, self._places = list(starts), defaultdict[str, list[Place]](list)
+    def __init__(self, base: Path, starts: Iterable[Path], places: Iterable[Place]) -> None:
+        self.base = real(base)
+        """The workflow's folder."""
+        self._starts, self._places = [*starts, base], defaultdict[str, list[Place]](list)
         for place in places:
             self._places[place.address].append(place)
 

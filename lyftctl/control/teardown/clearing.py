@@ -12,7 +12,7 @@ from lyftctl.control.resources import KINDS
 from lyftctl.control.resources.folder import remove_if_empty
 from lyftctl.control.resources.vicinity import identity_of
 from lyftctl.control.teardown.fates import Inspector, needs_acceptance
-from lyftctl.control.teardown.findings import shown
+from lyftctl.control.teardown.findings import NOT_REMOVED, shown
 from lyftctl.control.teardown.permits import Permits
 from lyftctl.control.teardown.provenance import label
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE
@@ -46,7 +46,7 @@ class Clearing:
         """If the removal is cut off, the next destroy must not take what went for missing."""
         done = self._inspector.settlement(thing)
         if fate.error:
-            return replace(done, held=[fate.error])
+            return done if fate.action == "keep" else replace(done, held=[fate.error])
         done = replace(
             done,
             removed=done.removed + max(0, (done.removing or 0) - fate.events),
@@ -87,7 +87,7 @@ class Clearing:
         elif fate and fate.action != "remove":
             kind.release(site, thing)
         elif (fate or not kind.holds_events) and self._is_due(thing):
-            with self._effect("remove", thing.kind, thing.address + _under_purge(fate)):
+            with self._effect("remove", *_removal(thing, fate)):
                 kind.remove(site, thing)
         for trace in fate.taken if fate else ():
             self._remove_trace(trace)
@@ -132,7 +132,7 @@ class Clearing:
             removed, cleared = done.removed + done.removing - left, done.cleared or not error
             done = replace(done, removed=removed, cleared=cleared, removing=None)
         if error and fate.action == "remove":
-            done = replace(done, held=[f"it could not be removed: {error}"])
+            done = replace(done, held=[f"{NOT_REMOVED}: {error}"])
         if fate.error:
             done = self._accepting_unseen(thing, done)
         elif self._permits.accepts(fate) and needs_acceptance(thing, fate, done):
@@ -166,7 +166,7 @@ class Clearing:
 
     def _note_failure(self, thing: Owned, error: str) -> None:
         done = self._settlements.get(label(thing), Settlement())
-        done = replace(done, held=[f"it could not be removed: {error}"] if error else [])
+        done = replace(done, held=[f"{NOT_REMOVED}: {error}"] if error else [])
         if error and not self._can_be_seen(thing):
             done = self._accepting_unseen(thing, done)
         self._settlements[label(thing)] = done
@@ -185,5 +185,9 @@ class Clearing:
             return replace(done, unseen_accepted=True)
 
 
-def _under_purge(fate: Fate | None) -> str:
-    return f", with {plural(fate.events, 'event')} ({PURGE})" if fate and fate.purged else ""
+def _removal(thing: Owned, fate: Fate | None) -> tuple[str, str]:
+    """What the journal calls it. It must not say that an output was removed which was not there."""
+    if fate and not fate.is_there:
+        return "signs", f"of {label(thing)}"
+    consent = f", with {plural(fate.events, 'event')} ({PURGE})" if fate and fate.purged else ""
+    return thing.kind, thing.address + consent

@@ -98,7 +98,7 @@ class Inspector:
         holder = (
             self.claims.things.get(real_path(self.site, thing) or Path()) if thing.kind == "file" else None
         )
-        is_there = bool(fate.events or fate.size or fate.traces) or not (fate.absent or fate.lacking)
+        is_there = fate.is_there or bool(fate.traces)
         if thing.shareable or (fate.action == "keep" and not (purge and is_there and not fate.error)):
             return replace(fate, reasons=["it was there before" if thing.shareable else "retained"])
         if fate.error or (holder and is_there):

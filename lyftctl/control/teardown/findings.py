@@ -8,6 +8,7 @@ from pathlib import Path
 from lyftctl.control.ownership import Claims, real_path
 from lyftctl.control.resources import KINDS
 from lyftctl.control.teardown.fates import Inspector, is_accepted
+from lyftctl.control.teardown.remedies import Remedies
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned
 from lyftctl.model.results import Finding, FindingState
@@ -15,6 +16,7 @@ from lyftctl.model.teardown import Fate, Settlement, Trace
 from lyftctl.model.text import plural, some
 
 CONSUMED = "taken by other programs, as `consumed` allows"
+NOT_REMOVED = "it could not be removed"
 MOST_NAMED = 3
 """Past this many files of one output in one other folder, the folder is named."""
 HOW = {
@@ -36,6 +38,7 @@ class Findings:
         """`claims` are the paths that other deployments hold or have kept."""
         self._inspector, self._site, self._claims = inspector, inspector.site, claims
         self._own = {real_path(self._site, thing) for thing in inspector.record.owned}
+        self._remedies = Remedies(inspector.record.name)
 
     def of(self, thing: Owned) -> list[Finding]:
         kind, done = KINDS[thing.kind], self._inspector.settlement(thing)
@@ -74,33 +77,36 @@ class Findings:
         why = "it was kept, and has gone since" if fate.action == "keep" else ""
         return found or [Finding(thing.kind, thing.address, "gone", why)]
 
-    def _at_place(self, thing: Owned, fate: Fate, done: Settlement) -> Iterator[Finding]:
+    def _at_place(self, thing: Owned, fate: Fate, done: Settlement) -> list[Finding]:
         found = KINDS[thing.kind].observe(self._site, thing)
-        # An output file's rotations lie beside it. The parts of any other output lie within it.
-        addresses = found if thing.kind == "file" else [thing.address] * bool(found)
-        if fate.action == "keep":
-            state: FindingState = "kept"
-            why = "it was there before" if thing.shareable else "; ".join(["retained", *done.held])
-        else:
-            state, why = "residue", "; ".join(done.held) or "destroy has not removed it"
-            addresses = addresses if fate.events else found
-        yield from (Finding(thing.kind, address, state, why) for address in addresses)
+        if found and thing.kind != "file" and (fate.events or fate.action == "keep"):
+            found = [thing.address]  # its parts lie within it, where a file's rotations lie beside it
+        if thing.shareable:
+            return [Finding(thing.kind, it, "kept", "it was there before") for it in found]
+        if fate.action == "keep" and not done.held:
+            return [Finding(thing.kind, it, "kept", "retained", self._remedies.retained) for it in found]
+        why = "; ".join(done.held) or "destroy has not removed it"
+        remedy = self._remedies.left if why.startswith(NOT_REMOVED) else self._remedies.held
+        return [Finding(thing.kind, it, "residue", why, remedy) for it in found]
 
     def _elsewhere(self, thing: Owned, fate: Fate, done: Settlement) -> Iterator[Finding]:
-        groups: dict[tuple[str, str], list[Trace]] = defaultdict(list)
+        groups: dict[tuple[str, bool, str], list[Trace]] = defaultdict(list)
         for trace in fate.traces:
-            groups[trace.how, os.path.dirname(trace.path)].append(trace)
-        for (how, folder), traces in groups.items():
+            groups[trace.how, trace.removable, os.path.dirname(trace.path)].append(trace)
+        for (how, removable, folder), traces in groups.items():
             allowed = done.links_accepted if how == "linked" else is_accepted(fate, done)
             state: FindingState = "kept" if allowed or fate.action == "keep" else "residue"
-            why = HOW[how].format(thing.address)
-            why = "retained" if how == "replaced" and fate.action == "keep" else why
+            why = (
+                "retained" if how == "replaced" and fate.action == "keep" else HOW[how].format(thing.address)
+            )
+            remedy = self._remedies.for_trace(removable, is_kept=state == "kept")
             if len(traces) > MOST_NAMED:
-                yield Finding(
-                    "folder", shown(folder, self._site.base), state, f"{len(traces):,} files: {why}"
-                )
+                why = f"{len(traces):,} files: {why}"
+                yield Finding("folder", shown(folder, self._site.base), state, why, remedy)
             else:
-                yield from (Finding("file", shown(it.path, self._site.base), state, why) for it in traces)
+                yield from (
+                    Finding("file", shown(it.path, self._site.base), state, why, remedy) for it in traces
+                )
 
     def _missing(self, thing: Owned, fate: Fate, done: Settlement) -> Iterator[Finding]:
         is_kept = fate.action == "keep"
@@ -108,16 +114,16 @@ class Findings:
         if unfound and thing.consumed:
             yield Finding(thing.kind, thing.address, "kept", f"{plural(unfound, 'event')} {CONSUMED}")
         elif unfound or (fate.absent and not (fate.traces or is_kept or thing.consumed)):
-            state: FindingState = "accepted" if is_accepted(fate, done) else "unproven"
-            what = (
-                f"{plural(unfound, 'event')} of it {'was' if unfound == 1 else 'were'}"
-                if unfound
-                else "it was"
-            )
-            yield Finding(thing.kind, thing.address, state, f"{what} not found, here or nearby")
+            why = "not found, here or nearby" + (f": {plural(unfound, 'event')}" if unfound else "")
+            yield self._unless_accepted(thing, why, is_accepted(fate, done))
         if done.lost_links:
             why = f"{plural(done.lost_links, 'hard link')} to it could not be found"
-            yield Finding(thing.kind, thing.address, "accepted" if done.links_accepted else "unproven", why)
+            yield self._unless_accepted(thing, why, done.links_accepted)
+
+    def _unless_accepted(self, thing: Owned, why: str, accepted: bool) -> Finding:
+        if accepted:
+            return Finding(thing.kind, thing.address, "accepted", why)
+        return Finding(thing.kind, thing.address, "unproven", why, self._remedies.missing)
 
     def _folder(self, thing: Owned) -> Iterator[Finding]:
         inspector, path = self._inspector, self._site.base / thing.address
@@ -125,15 +131,26 @@ class Findings:
             # Destroy did not remove it, so it is not gone. The findings of its outputs speak for it.
             yield from self._moved(thing, path)
         elif not KINDS[thing.kind].observe(self._site, thing):
-            moved = self._moved(thing, path) if thing.address in inspector.record.left else []
+            moved = self._moved(thing, path) if self._was_left(thing) else []
             yield from moved or [Finding("folder", thing.address, "gone")]
-        elif holder := self._claims.holder(path.resolve()):
+        elif holder := self._heir(thing, path.resolve()):
             yield Finding("folder", thing.address, "shared", f"it now belongs to {holder}")
-        elif thing.address in inspector.record.left or not (strangers := self._strangers(path.resolve())):
+        elif self._was_left(thing) or not (strangers := self._strangers(path.resolve())):
             yield self._standing(thing.address, path)
         else:
             why = "in a folder that destroy had removed"
             yield from (Finding("file", os.path.join(thing.address, it), "residue", why) for it in strangers)
+
+    def _was_left(self, thing: Owned) -> bool:
+        record = self._inspector.record
+        return record.phase == "destroying" or thing.address in record.left
+
+    def _heir(self, thing: Owned, folder: Path) -> str | None:
+        """A deployment that uses the folder, or that made it anew, or whose kept outputs are all it holds."""
+        if not self._was_left(thing):
+            return self._claims.holder(folder)
+        holders = [self._claims.holder(folder / name) for name in os.listdir(folder)]
+        return self._inspector.claims.holder(folder) or (holders[0] if holders and all(holders) else None)
 
     def _moved(self, thing: Owned, path: Path) -> list[Finding]:
         folders = self._inspector.tracker.vicinity.moved_folders(thing.address, path)
@@ -148,4 +165,4 @@ class Findings:
             return Finding("folder", address, "kept", "a link has taken its place")
         if names := os.listdir(folder):
             return Finding("folder", address, "kept", f"it holds {some(names, 3)}")
-        return Finding("folder", address, "residue", "it is empty")
+        return Finding("folder", address, "residue", "it is empty", self._remedies.again)

@@ -11,6 +11,7 @@ from lyftctl.control.deployments import site_of
 from lyftctl.control.resources import KINDS, process
 from lyftctl.control.resources.vicinity import identity_of, real
 from lyftctl.control.statedb import State
+from lyftctl.control.teardown.remedies import Remedies
 from lyftctl.engine.storage.disk import identity
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.consents import ACCEPT_MISSING
@@ -18,6 +19,7 @@ from lyftctl.model.errors import Problem
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Finding
 from lyftctl.model.teardown import Home, Place
+from lyftctl.model.text import storable
 
 MOST_PLACES = 5
 """For each address. An output folder that is deleted before every run gets a new identity each time."""
@@ -74,19 +76,14 @@ def noted(state: State, record: Deployment, site: Site) -> list[Home]:
         by_address.setdefault(place.address, {})[place] = None
     ran_jobs = any(it.ran_jobs for it in past) or any(not job.placement for job in record.manifest.jobs)
     known = [place for found in by_address.values() for place in list(found)[-MOST_PLACES:]]
-    return [*others, Home(_host(), _text(state.folder), identity(state.folder), known, ran_jobs)]
+    return [*others, Home(_host(), storable(str(state.folder)), identity(state.folder), known, ran_jobs)]
 
 
 def _places_now(record: Deployment, site: Site) -> Iterator[Place]:
     for thing in record.owned:
         folder = KINDS[thing.kind].folder(site, thing) or KINDS[thing.kind].path(site, thing)
         if folder and (found := identity(folder)):
-            yield Place(thing.address, _text(real(folder)), found)
-
-
-def _text(path: Path) -> str:
-    """A record is JSON, which cannot hold a name that is not UTF-8. The identity still knows the folder."""
-    return os.fsencode(path).decode(errors="replace")
+            yield Place(thing.address, storable(str(real(folder))), found)
 
 
 def refusal(state: State, record: Deployment, accepts: bool) -> Problem | None:
@@ -122,9 +119,10 @@ def accepting(state: State, record: Deployment) -> list[Home]:
 
 
 def findings(state: State, record: Deployment) -> Iterator[Finding]:
+    remedy = Remedies(record.name).elsewhere
     for home in originals(state, record):
         why = "this state is a copy of it, and it still holds the run"
-        yield Finding("state", home.state, "kept" if home.accepted else "residue", why)
+        yield Finding("state", home.state, "kept" if home.accepted else "residue", why, remedy)
     for home in out_of_sight(state, record):
         why = "its jobs and files cannot be seen from here"
-        yield Finding("host", home.host, "accepted" if home.accepted else "unproven", why)
+        yield Finding("host", home.host, "accepted" if home.accepted else "unproven", why, remedy)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from lyftctl.control.resources import KINDS
 from lyftctl.control.teardown.fates import Inspector
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE
 from lyftctl.model.manifest import Owned
@@ -25,13 +26,14 @@ class Permits:
         purge = PURGE in self._now or bool(PURGE in self._planned and shown and shown.purged)
         accept = ACCEPT_MISSING in self._now or bool(self.has(ACCEPT_MISSING) and shown and shown.links)
         fate = inspector.decide(thing, purge, accept)
-        if PURGE in self._now:
+        if PURGE in self._now or not (shown and fate.purged):
             return fate
-        listed = {trace.path for trace in shown.traces} if shown and purge else None
-        traces = [
-            it if listed is None or it.path in listed else replace(it, removable=False) for it in fate.traces
-        ]
-        return replace(fate, traces=traces)
+        if _exceeds(fate, shown):
+            return replace(fate, action="hold", reasons=["it has changed since the plan"], purged=False)
+        listed = set(shown.traces)
+        return replace(
+            fate, traces=[it if it in listed else replace(it, removable=False) for it in fate.traces]
+        )
 
     def accepts(self, fate: Fate) -> bool:
         if ACCEPT_MISSING in self._now:
@@ -41,3 +43,9 @@ class Permits:
             return False
         grown = (fate.lacking > shown.lacking, fate.absent > shown.absent, fate.links > shown.links)
         return not any(grown) and len(fate.traces) <= len(shown.traces)
+
+
+def _exceeds(fate: Fate, shown: Fate) -> bool:
+    """A bucket's size also counts bookkeeping, which grows as the jobs stop."""
+    has_grown = KINDS[fate.kind].is_local and (fate.size or 0) > (shown.size or 0)
+    return has_grown or fate.events > shown.events or not set(fate.reasons) <= set(shown.reasons)

@@ -8,9 +8,12 @@ from lyftctl.control.resources import KINDS
 from lyftctl.engine.components.registry import INPUTS
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, describe
-from lyftctl.model.manifest import EDGE_KINDS, Manifest, Owned, digest
+from lyftctl.model.ledger import READ
+from lyftctl.model.manifest import EDGE_KINDS, ComponentSpec, Manifest, Owned, digest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Feed, Provenance
+
+ANY_FILES = ComponentSpec("files", {"path": "*"})
 
 
 def label(thing: Owned) -> str:
@@ -48,6 +51,18 @@ def of(record: Deployment) -> dict[str, Provenance]:
         former = found.get(name, Provenance())
         found[name] = replace(current, feeds=once_each([*former.feeds, *current.feeds]))
     return found
+
+
+def every_feed(record: Deployment, site: Site) -> list[Feed]:
+    """Every input that has read anything.
+
+    One whose step has left the workflow is taken for a `files` input, whose marks need no options. If it was
+    of another kind, its marks do not add up to what it read, and so the outputs are held back.
+    """
+    steps = record.manifest.steps()
+    former = (it for it in site.progress.counts if site.progress.count(it, READ))
+    guessed = [Feed(it, ANY_FILES) for it in former if it not in steps or not steps[it].input]
+    return once_each([*guessed, *(feed for it in of(record).values() for feed in it.feeds)])
 
 
 def outliving(record: Deployment, manifest: Manifest, moves: Mapping[str, str]) -> dict[str, Provenance]:

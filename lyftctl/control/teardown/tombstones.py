@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import dropwhile, takewhile
 
 from msgspec.structs import replace
 
+from lyftctl.clients.urls import without_query
 from lyftctl.control import acceptance, discrepancies, scrubbing
 from lyftctl.control.deployments import alive, is_torn_down, lost_progress
 from lyftctl.control.resources import KINDS
@@ -15,7 +17,7 @@ from lyftctl.control.teardown.provenance import label
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError
-from lyftctl.model.ledger import TAKEN_OVER
+from lyftctl.model.ledger import DELIVERED, TAKEN_OVER
 from lyftctl.model.manifest import EDGE_KINDS, Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Provenance, Remains, Settlement
@@ -37,14 +39,14 @@ def with_remains(state: State, record: Deployment, site: Site) -> Deployment:
     if record.remains:
         return record
     if is_torn_down(record) and not site.run.path.exists():
-        return _of_release_0_1(record)
+        return _of_release_0_1(state, record)
     blind, sources = bool(lost_progress(state, record)), provenance.of(record)
     older = {label(it.thing) for it in discrepancies.survey(site, record) if it.beyond is not None}
     marks, settlements = {DEPLOYMENT: dict(site.progress.saved.get(DEPLOYMENT, {}))}, {}
-    # Version 0.1.0 did not record what fed an output that has since left the workflow.
-    any_input = Provenance(provenance.once_each(feed for it in sources.values() for feed in it.feeds))
+    every_feed = provenance.every_feed(record, site) if record.rewired else None
     for thing in (it for it in record.owned if KINDS[it.kind].holds_events):
-        known = sources.get(name := label(thing), Provenance() if thing.kind in EDGE_KINDS else any_input)
+        known = sources.get(name := label(thing), Provenance())
+        known = known if every_feed is None else replace(known, feeds=every_feed)
         is_older = name in older or site.progress.count(thing.step, TAKEN_OVER)
         sources[name] = replace(known, unknown=LOST if blind else OLDER if is_older else "")
         with suppress(OSError, LyftError):  # the look that follows reports a place that is out of reach
@@ -64,12 +66,19 @@ def _begun(site: Site, thing: Owned) -> Settlement:
     return Settlement(accepted=acceptance.accepted(site, thing) or None, missed=missed)
 
 
-def _of_release_0_1(record: Deployment) -> Deployment:
-    """Its destroy removed all that was not kept, unless it did not find the workflow's folder."""
+def _of_release_0_1(state: State, record: Deployment) -> Deployment:
+    """Its destroy called gone whatever it did not find. Its journal tells what it removed."""
+    latest = dropwhile(lambda it: it.command != "destroy", reversed(state.operations(record.name)))
+    destroys = takewhile(lambda it: it.command == "destroy", latest)
+    intents = {entry.intent for operation in destroys for entry in operation.entries}
+    counts = (record.last_look and record.last_look.counts) or {}
 
     def was_seen(thing: Owned) -> bool:
-        is_local = KINDS[thing.kind].is_local and not os.path.isabs(thing.address)
-        return not (record.folder_was_gone and is_local)
+        if not KINDS[thing.kind].is_local or f"remove {label(thing)}" in intents:
+            return True
+        # There was nothing to remove in an edge that was drained, or in a store that never had an event.
+        was_empty = thing.kind in EDGE_KINDS or not counts.get(thing.step, {}).get(DELIVERED)
+        return was_empty and not (record.folder_was_gone and not os.path.isabs(thing.address))
 
     outputs = [it for it in record.owned if KINDS[it.kind].holds_events]
     done = {
@@ -116,7 +125,10 @@ def destinations(record: Deployment | None) -> list[str]:
     covered = {thing.step for thing in record.manifest.owned if thing.kind == "objects"}
     outputs = (it.output for name, it in record.manifest.steps().items() if name not in covered)
     return sorted(
-        {*record.destinations, *(it.options["url"] for it in outputs if it and it.kind == "http-post")}
+        {
+            *record.destinations,
+            *(without_query(it.options["url"]) for it in outputs if it and it.kind == "http-post"),
+        }
     )
 
 
@@ -125,14 +137,14 @@ def with_its_past(state: State, record: Deployment) -> Deployment:
     prior = state.deployment(record.name)
     if prior is None or prior.run_id == record.run_id:
         return record
-    return replace(record, earlier=earlier_runs(prior), destinations=destinations(prior))
+    return replace(record, earlier=earlier_runs(state, prior), destinations=destinations(prior))
 
 
-def earlier_runs(prior: Deployment | None, owned: Iterable[Owned] = ()) -> list[Deployment]:
+def earlier_runs(state: State, prior: Deployment | None, owned: Iterable[Owned] = ()) -> list[Deployment]:
     """What a new record takes over from the one under its name. `owned` is the new record's."""
     if prior is None or alive(prior):
         return prior.earlier if prior else []
-    last = prior if prior.remains else scrubbing.tombstone(_of_release_0_1(prior))
+    last = prior if prior.remains else scrubbing.tombstone(_of_release_0_1(state, prior))
     borrowed = {label(thing) for thing in owned if thing.shareable}
     return still_of_interest([*prior.earlier, replace(last, earlier=[], last_look=None)], borrowed)
 

@@ -17,6 +17,7 @@ from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Identity, Settlement, Trace
+from lyftctl.model.text import storable
 
 
 class Tracker:
@@ -25,14 +26,13 @@ class Tracker:
         self._owned, self._remains, self._site = record.owned, record.remains, site
         self.is_copy = bool(homes.originals(state, record))
         """Another state still holds the run, so whatever is found elsewhere is that one's."""
-        self.vicinity = Vicinity(self._starts(), homes.places(state, record))
+        self.vicinity = Vicinity(site.base, self._starts(), homes.places(state, record))
         self._claimants: dict[str, Owned] = {}
         """By path, the output that a loose segment has been counted for."""
 
     def _starts(self) -> Iterator[Path]:
         yield from filter(None, (real_path(self._site, thing) for thing in self._owned))
         yield from (Path(trace.path) for it in self._remains.settlements.values() for trace in it.traces)
-        yield self._site.base
         with suppress(FileNotFoundError):
             yield Path.cwd()
 
@@ -43,14 +43,15 @@ class Tracker:
     def traces(self, thing: Owned, done: Settlement, lacking: bool) -> tuple[list[Trace], int]:
         """Also how many hard links they have, found or not."""
         found = {it.path: it for it in self._followed(thing, done)}
-        for trace in self._searched(thing, done, lacking):
+        for trace in map(_stamped, self._searched(thing, done, lacking)):
             if trace.how == "replaced" and self._site.buried and trace.path not in found:
                 trace = replace(trace, removable=self._remains.blind)  # it came after the destroy
             if trace.path not in found or trace.events >= found[trace.path].events:
                 found[trace.path] = trace
         wanted = [it for it in found.values() if not thing.consumed or it.how in ("linked", "replaced")]
         links, count = self._links(wanted)
-        named = (it for it in [*wanted, *links] if _can_be_recorded(it.path))
+        # A record cannot hold a name that is not UTF-8, so such a file counts as not found.
+        named = (it for it in [*wanted, *links] if storable(it.path) == it.path)
         return [replace(it, removable=False) if self.is_copy else it for it in named], count
 
     def _searched(self, thing: Owned, done: Settlement, lacking: bool) -> list[Trace]:
@@ -84,7 +85,9 @@ class Tracker:
             if trace.identity and identity_of(paths[0]) != trace.identity and trace.how != "replaced":
                 paths = self.vicinity.names_of(trace.identity)
             found = [it for it in paths if it not in own and identity_of(it) == trace.identity]
-            yield from (replace(trace, path=str(it)) for it in found[:1])
+            for path in found[:1]:
+                now = _stamped(replace(trace, path=str(path)))
+                yield replace(now, removable=trace.removable and now.stamp == trace.stamp)
 
     def _links(self, traces: list[Trace]) -> tuple[list[Trace], int]:
         """The further names of files that were moved, and how many there are in all."""
@@ -96,11 +99,11 @@ class Tracker:
         for identity, known in names.items():
             if (more := os.stat(known[0].path).st_nlink - len(known)) > 0:
                 others = (str(it) for it in self.vicinity.names_of(identity) if str(it) not in listed)
-                found += [Trace(it, "linked", identity, removable=known[0].removable) for it in others]
+                found += [replace(known[0], path=it, how="linked", events=0) for it in others]
                 count += more
         return found, count
 
 
-def _can_be_recorded(path: str) -> bool:
-    """A record cannot hold a name that is not UTF-8, so such a file counts as not found."""
-    return os.fsencode(path).decode(errors="replace") == path
+def _stamped(trace: Trace) -> Trace:
+    status = os.stat(trace.path)
+    return replace(trace, stamp=(status.st_size, status.st_mtime_ns))

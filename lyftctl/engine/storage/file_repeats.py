@@ -1,5 +1,6 @@
 """Whether the files that an input has read still hold every byte that it read from them."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,11 +21,20 @@ from lyftctl.model.text import some
 def why_unrepeatable(site: Site, step: str, selection: Selection) -> str | None:
     progress = site.progress
     read = {key: it for key, it in positions(progress, step).items() if it.offset and not it.ignored}
-    lost = {key: it for key, it in read.items() if not _holds(site.base / (it.place or it.path), it)}
+    outputs = {os.path.realpath(site.base / name) for name in selection.outputs}
+
+    def holds(path: Path, position: Position) -> bool:
+        """A link may lead to one of the run's own outputs, which is no second copy."""
+        if _is_untouched(path, position):
+            return True
+        real = os.path.realpath(path)
+        return real not in outputs and site.run_id not in os.path.basename(real) and _fits(path, position)
+
+    lost = {key: it for key, it in read.items() if not holds(site.base / (it.place or it.path), it)}
     if lost:  # they may have been rotated or compressed since the job last looked
         found = survey(selection, remembered(progress, step, selection, followed=False))
         for file in found.files:
-            if file.generation in lost and _holds(Path(file.path), lost[file.generation]):
+            if file.generation in lost and holds(Path(file.path), lost[file.generation]):
                 del lost[file.generation]
     if names := {it.path for it in lost.values()}:
         return f"{some(names, 3)} no longer {'holds' if len(names) == 1 else 'hold'} what was read"
@@ -42,11 +52,15 @@ def receipts(progress: Progress, step: str) -> dict[str, bytes]:
     return {key: msgspec.json.encode(it) for key, it in marks.items()} | forgotten
 
 
-def _holds(path: Path, position: Position) -> bool:
+def _is_untouched(path: Path, position: Position) -> bool:
     with suppress(OSError):
         status = path.stat()
-        if (status.st_ino, stamp(status)) == (position.inode, position.finished):
-            return True
+        return (status.st_ino, stamp(status)) == (position.inode, position.finished)
+    return False
+
+
+def _fits(path: Path, position: Position) -> bool:
+    with suppress(OSError):
         if path.is_file():
             with Content(path) as content:
                 return position.fits_throughout(content)

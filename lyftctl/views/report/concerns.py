@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from lyftctl.clients.urls import without_query
 from lyftctl.model.journal import Operation
 from lyftctl.model.ledger import Ledger, in_edge, in_outbox
 from lyftctl.model.manifest import EDGE_KINDS, Manifest
@@ -116,7 +117,7 @@ def _spots_by_address(report: Report) -> dict[str, list[Spot]]:
             spots[thing.address].append(Spot("edge" if thing.kind in EDGE_KINDS else "step", thing.step))
     for name, step in report.manifest.steps().items():
         if step.output and "url" in step.output.options:
-            spots[step.output.options["url"]].append(Spot("step", name))
+            spots[without_query(step.output.options["url"])].append(Spot("step", name))
     return spots
 
 

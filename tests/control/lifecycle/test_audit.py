@@ -36,12 +36,13 @@ def test_if_exists_does_not_pass_over_a_near_miss(project, args):
 
 def test_what_was_posted_without_evidence_is_kept_through_updates_and_later_runs(project, serve):
     url = serve(lambda request: (200, {})).url
-    applied(project, {"http-post": {"url": url}})
+    applied(project, {"http-post": {"url": f"{url}?key=CANARY"}})
     project.copy_flow()
     project.apply()
     for _ in range(2):
         assert "No residue" not in project.destroy().text
         assert found(project, code=0) == found(project, "--strict", code=3) == {url: "kept"}
+        assert b"CANARY" not in (project / "state/state.db").read_bytes()
         project.apply()
 
 

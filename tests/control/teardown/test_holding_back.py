@@ -190,16 +190,33 @@ def test_a_purge_spares_a_kept_file_that_another_deployment_appends_to(project):
     project.destroy()
     project.copy_flow(output=to_file(existing="append"))
     project.apply("--prefix", "b-")
-    assert "b-flow uses it" in project.destroy("flow", "--purge").text
+    assert "b-flow uses it" in project.destroy("flow", "--purge", code=3).text
     assert project.ids() == numbered(3) * 2
 
 
-def test_a_saved_purge_covers_only_what_it_showed(project):
+@pytest.mark.parametrize("only_copy", [False, True])
+def test_a_saved_purge_covers_only_what_it_showed(project, only_copy):
     applied(project)
+    if only_copy:
+        (project / "in.jsonl").unlink()
     project.run("plan", "--destroy", "--purge", "--out", "d.plan")
     project.append(EVENTS, "mine\n")
     project.run("apply", "d.plan", code=3)
     assert "mine" in (project / EVENTS).read_text()
+
+
+def test_an_input_that_is_a_link_to_the_output_is_no_second_copy(project):
+    applied(project)
+    (project / "in.jsonl").unlink()
+    (project / "in.jsonl").symlink_to(EVENTS)
+    project.destroy(code=3)
+    assert project.ids() == numbered(3)
+
+
+def test_an_input_file_whose_name_is_not_text_does_not_stop_destroy(project):
+    applied(project, input=files("*.jsonl"))
+    project.write(os.fsdecode(b"caf\xe9.jsonl"), lines("x"))
+    assert "No residue" in project.destroy().text
 
 
 def test_deployments_that_feed_each_other_go_together(project):

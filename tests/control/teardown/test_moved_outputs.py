@@ -20,7 +20,6 @@ MOVES = {
     f"gzip < {EVENTS} > {EVENTS}.1.gz && rm {EVENTS}": f"{EVENTS}.1.gz",
     f"cp {EVENTS} {EVENTS}.1 && : > {EVENTS}": f"{EVENTS}.1",
     f"mv {EVENTS} first && cp first {EVENTS}": "first",
-    f"mv {EVENTS} moved && echo more >> moved": "moved",
     f"ln {EVENTS} link": "link",
 }
 
@@ -164,6 +163,27 @@ def test_a_backup_is_its_owners_and_no_purge_takes_it(project, output):
     backup = {name: content for name, content in project.tree().items() if name.startswith("backup")}
     project.destroy("--purge", code=3)
     assert backup.items() <= project.tree().items()
+
+
+@pytest.mark.parametrize("output", [to_file(), to_store()], ids=["file", "store"])
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_moved_output_that_has_been_written_to_is_its_owners(project, output, when):
+    applied(project, output)
+    shell(project, "mkdir mine; find out -name '*.jsonl' -exec mv {} mine ';'")
+    (moved,) = (project / "mine").iterdir()
+    if when == "after":
+        assert "removed signs of" in project.destroy(code=3).text
+    project.append(moved, "my own line\n")
+    assert "--accept-missing" in project.destroy("--purge", code=3).text
+    assert moved.read_text() == lines(*numbered(3)) + "my own line\n"
+
+
+@pytest.mark.parametrize("command", ["cp {} saved", "gzip < {} > saved.gz"])
+def test_a_copy_under_any_name_in_the_workflows_folder_is_found(project, command):
+    applied(project)
+    shell(project, f"sleep 0.02; {command.format(EVENTS)}; rm {EVENTS}")
+    project.destroy("--purge", code=3)
+    assert found(project, code=3) == {command.split()[-1]: "residue"}
 
 
 def test_a_copy_of_a_removed_segment_is_not_taken_for_a_missing_one(project):
