@@ -95,7 +95,7 @@ def _watch(session: Session, name: str | None) -> None:
 
 
 def journal(ctx: typer.Context, name: options.PastNameOrAll = None) -> None:
-    """Show who ran each command, where, with which consents, and what it did."""
+    """Show who ran each command, and what it did."""
     from lyftctl.control.lifecycle import observe
     from lyftctl.views import history
 

@@ -54,7 +54,8 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     """A file away from an output's own names that is part of it, or one that has taken its name."""
 
     path: str
-    how: Literal["moved", "linked", "copied", "replaced"]
+    how: Literal["moved", "linked", "copied", "replaced", "forked"]
+    """`forked` is the file of the state that this one is a copy of."""
     identity: Identity | None = None
     events: int = 0
     """How many of the events that the output's place lacks are in it."""
@@ -91,6 +92,11 @@ class Fate(Struct, frozen=True, omit_defaults=True):
     def is_there(self) -> bool:
         """Whether any of it is at its place. One that never had an event counts."""
         return bool(self.events) or not (self.absent or self.lacking)
+
+    @property
+    def is_unaccounted(self) -> bool:
+        """The file or folder itself is neither at its place nor found elsewhere."""
+        return self.absent and not any(trace.how in ("moved", "copied", "replaced") for trace in self.traces)
 
     @property
     def taken(self) -> list[Trace]:

@@ -21,4 +21,4 @@ def test_the_six_ids_are_proven_at_the_destination_and_each_run_cleans_only_its_
             project.run("verify", "b-log-router-http")
         finally:
             destination.kill()
-    assert "cannot be listed" in project.run("audit", "a-log-router-http", code=3).text
+    assert "cannot be looked at" in project.run("audit", "a-log-router-http", code=3).text

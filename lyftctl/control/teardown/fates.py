@@ -153,8 +153,8 @@ def needs_acceptance(thing: Owned, fate: Fate, done: Settlement) -> bool:
         return bool(min(fate.unfound, done.missed)) and not is_accepted(fate, done)
     traces = fate.left
     links = any(it.how == "linked" for it in traces) or fate.unfound_links or done.lost_links
-    missing = fate.unfound or (fate.absent and not fate.traces)
-    displaced = (missing and not thing.consumed) or any(it.how != "linked" for it in traces)
+    missing = fate.unfound or fate.is_unaccounted
+    displaced = (missing and not thing.consumed) or any(it.how not in ("linked", "forked") for it in traces)
     return bool((links and not done.links_accepted) or (displaced and not is_accepted(fate, done)))
 
 

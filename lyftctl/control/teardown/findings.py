@@ -23,6 +23,7 @@ HOW = {
     "moved": "{} was found here",
     "linked": "a hard link to {}",
     "copied": "it holds the events that {} lacks",
+    "forked": "the original state's {}",
     "replaced": "it is not the file that the state knows",
 }
 
@@ -95,7 +96,7 @@ class Findings:
             groups[trace.how, trace.removable, os.path.dirname(trace.path)].append(trace)
         for (how, removable, folder), traces in groups.items():
             allowed = done.links_accepted if how == "linked" else is_accepted(fate, done)
-            state: FindingState = "kept" if allowed or fate.action == "keep" else "residue"
+            state: FindingState = "kept" if allowed or fate.action == "keep" or how == "forked" else "residue"
             why = (
                 "retained" if how == "replaced" and fate.action == "keep" else HOW[how].format(thing.address)
             )
@@ -113,7 +114,7 @@ class Findings:
         unfound = min(fate.unfound, done.missed) if is_kept and not thing.consumed else fate.unfound
         if unfound and thing.consumed:
             yield Finding(thing.kind, thing.address, "kept", f"{plural(unfound, 'event')} {CONSUMED}")
-        elif unfound or (fate.absent and not (fate.traces or is_kept or thing.consumed)):
+        elif unfound or (fate.is_unaccounted and not (is_kept or thing.consumed)):
             why = "not found, here or nearby" + (f": {plural(unfound, 'event')}" if unfound else "")
             yield self._unless_accepted(thing, why, is_accepted(fate, done))
         if done.lost_links:

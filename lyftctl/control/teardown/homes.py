@@ -14,6 +14,7 @@ from lyftctl.control.statedb import State
 from lyftctl.control.teardown.remedies import Remedies
 from lyftctl.engine.storage.disk import identity
 from lyftctl.engine.storage.endpoints import Site
+from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.consents import ACCEPT_MISSING
 from lyftctl.model.errors import Problem
 from lyftctl.model.plan import Deployment
@@ -43,9 +44,19 @@ def _is_this(state: State, home: Home) -> bool:
     return _is_same_folder(state, home) or (_is_in_sight(state, home) and real(home.state) == state.folder)
 
 
+def _run_in(home: Home, state: State, record: Deployment) -> RunFolder:
+    return RunFolder(
+        Path(home.state, state.run_folder(record.name, record.run_id).path.relative_to(state.folder))
+    )
+
+
+def _has_jobs_up(run: RunFolder) -> bool:
+    return any(process.is_alive(run, job) for job in process.known_jobs(run))
+
+
 def _holds_the_run(state: State, record: Deployment, home: Home) -> bool:
     """Whether it is another state, on a disk that is mounted here, and has not destroyed the run."""
-    run = Path(home.state, state.run_folder(record.name, record.run_id).path.relative_to(state.folder))
+    run = _run_in(home, state, record).path
     is_still_it = home.identity in (None, identity_of(real(home.state)))
     return is_still_it and real(home.state) != state.folder and os.path.isdir(run)
 
@@ -90,11 +101,7 @@ def refusal(state: State, record: Deployment, accepts: bool) -> Problem | None:
     """Why a deployment that is up must not be destroyed from this state, or from this host."""
     name, run = record.name, state.run_folder(record.name, record.run_id)
     own = next((home for home in record.homes if _is_this(state, home)), None)
-    if (
-        own
-        and own.host not in ("", _host())
-        and any(process.is_alive(run, it) for it in process.known_jobs(run))
-    ):
+    if own and own.host not in ("", _host()) and _has_jobs_up(run):
         return Problem(f"the jobs of {name} are running on {own.host}", hint="Destroy or stop it there.")
     for home in [] if own else originals(state, record):
         hint = f"Destroy it there, with `--state {home.state}`. This copy can simply be deleted."
@@ -121,8 +128,10 @@ def accepting(state: State, record: Deployment) -> list[Home]:
 def findings(state: State, record: Deployment) -> Iterator[Finding]:
     remedy = Remedies(record.name).elsewhere
     for home in originals(state, record):
-        why = "this state is a copy of it, and it still holds the run"
-        yield Finding("state", home.state, "kept" if home.accepted else "residue", why, remedy)
+        # A copy can be destroyed only once it has been applied, and has so become a deployment of its own.
+        is_up = _has_jobs_up(_run_in(home, state, record))
+        why = f"this state is a copy of it, and it still {'runs the jobs' if is_up else 'holds the run'}"
+        yield Finding("state", home.state, "residue" if is_up and not home.accepted else "kept", why, remedy)
     for home in out_of_sight(state, record):
         why = "its jobs and files cannot be seen from here"
         yield Finding("host", home.host, "accepted" if home.accepted else "unproven", why, remedy)

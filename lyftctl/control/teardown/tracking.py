@@ -24,8 +24,10 @@ class Tracker:
     def __init__(self, state: State, record: Deployment, site: Site) -> None:
         assert record.remains
         self._owned, self._remains, self._site = record.owned, record.remains, site
-        self.is_copy = bool(homes.originals(state, record))
-        """Another state still holds the run, so whatever is found elsewhere is that one's."""
+        originals = homes.originals(state, record)
+        self.is_copy = bool(originals)
+        """Another state still holds the run, so whatever is found elsewhere may be that one's."""
+        self._theirs = {place.folder for home in originals for place in home.places}
         self.vicinity = Vicinity(site.base, self._starts(), homes.places(state, record))
         self._claimants: dict[str, Owned] = {}
         """By path, the output that a loose segment has been counted for."""
@@ -43,6 +45,10 @@ class Tracker:
     def traces(self, thing: Owned, done: Settlement, lacking: bool) -> tuple[list[Trace], int]:
         """Also how many hard links they have, found or not."""
         found = {it.path: it for it in self._followed(thing, done)}
+        if not self.is_copy:  # the original's state may have been deleted since, and its files left
+            found = {
+                path: replace(it, how="moved") if it.how == "forked" else it for path, it in found.items()
+            }
         for trace in map(_stamped, self._searched(thing, done, lacking)):
             if trace.how == "replaced" and self._site.buried and trace.path not in found:
                 trace = replace(trace, removable=self._remains.blind)  # it came after the destroy
@@ -52,7 +58,12 @@ class Tracker:
         links, count = self._links(wanted)
         # A record cannot hold a name that is not UTF-8, so such a file counts as not found.
         named = (it for it in [*wanted, *links] if storable(it.path) == it.path)
-        return [replace(it, removable=False) if self.is_copy else it for it in named], count
+        return list(map(self._sparing_the_original, named)), count
+
+    def _sparing_the_original(self, trace: Trace) -> Trace:
+        if os.path.dirname(trace.path) in self._theirs:
+            return replace(trace, how="forked", events=0, removable=False)
+        return replace(trace, removable=False) if self.is_copy else trace
 
     def _searched(self, thing: Owned, done: Settlement, lacking: bool) -> list[Trace]:
         """Once parts have been removed, a search would take their owner's copies for the parts themselves."""

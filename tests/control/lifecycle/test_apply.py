@@ -122,7 +122,7 @@ def test_lost_progress_is_damage_and_not_a_fresh_start(project):
     shutil.rmtree(project / "state/runs")
     for command in ("plan", "start", "verify"):
         assert "the progress of flow" in project.run(command, code=1).text
-    project.destroy()
+    project.destroy("--purge")
     project.apply()
 
 

@@ -42,13 +42,21 @@ def test_a_copy_is_refused_while_its_original_holds_the_run(project, tmp_path, w
     assert "No residue" in project.destroy().text
 
 
-def test_a_copy_that_has_gone_its_own_way_lists_its_original_and_leaves_it_alone(project, tmp_path):
-    applied(project)
+@pytest.mark.parametrize("is_up", [True, False])
+def test_a_copy_that_has_gone_its_own_way_lists_its_original_and_leaves_it_alone(project, tmp_path, is_up):
+    following(project) if is_up else applied(project)
     copy = Project(shutil.copytree(project.root, tmp_path / "copy"))
-    copy.apply()
-    copy.destroy("--purge", code=3)
-    assert found(copy, code=3)[str(project / "state")] == "residue" and not (copy / "out").exists()
-    project.assert_green()
+    try:
+        copy.apply()
+        copy.destroy("--purge", code=3 * is_up)
+    finally:
+        copy.close()
+    original = {
+        str(project / "state"): "residue" if is_up else "kept",
+        str(project / "out/events.jsonl"): "kept",
+    }
+    assert found(copy, code=3 * is_up) == original and not (copy / "out").exists()
+    project.run("verify")
     project.destroy()
     assert found(copy, code=0) == {}
 

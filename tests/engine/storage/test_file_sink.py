@@ -358,7 +358,7 @@ def test_rotated_files_are_verified_and_destroyed(project):
     first.write_text(lines("e1", "e1"))
     said = project.run("verify", code=3).text
     assert first.name in said and "repeated: e1" in said
-    project.destroy()
+    project.destroy("--purge")
     assert not (project / "out").exists()
     project.write(first, "")
     assert first.name in project.run("audit", "flow", code=3).text

@@ -100,7 +100,7 @@ def test_a_copy_of_the_checkout_leaves_a_folder_outside_it_to_the_original(proje
     copy = Project(shutil.copytree(project.root, tmp_path / "copy"))
     assert refused(copy, project, "apply", "--auto-approve") and refused(copy, project, "start")
     assert refused(copy, project, "status", "--check", code=3)
-    copy.destroy()
+    copy.destroy(code=1)
     assert set(outside.iterdir()) == before
 
     moved = Project(project.root.rename(tmp_path / "moved"))

@@ -71,7 +71,7 @@ def test_destroy_deletes_exactly_this_runs_objects_and_needs_the_secret(project,
     project.apply()
     mine = next(event for key, event in proven.answer.objects.items() if key != "theirs")
     project.run("secret", "remove", "t/k")
-    assert "t/k is not set" in project.destroy(code=1).text
+    assert "t/k is not set" in project.destroy(code=3).text
     project.run("secret", "set", "t/k", input="made-up")
     project.destroy()
     assert list(proven.answer.objects) == ["theirs"]
@@ -85,7 +85,7 @@ def test_without_evidence_the_destination_is_called_unproven(project, serve):
     project.copy_flow(output=post(server, batch={"max-events": 2}))
     assert "unproven" in project.run("plan").text
     project.apply()
-    assert "unproven" in project.run("verify").text and "unproven" in project.destroy().text
+    assert "unproven" in project.run("verify").text and "1 item kept" in project.destroy().text
     assert [len(request.lines()) for request in server.requests] == [2, 2, 1]
 
 
