@@ -26,7 +26,7 @@ NEEDS = {
     r"PUT var/": "`write` on the variables nomad/jobs/lyftctl-* in the namespace {namespace}",
     r"DELETE var/": "`destroy` on the variables nomad/jobs/lyftctl-* in the namespace {namespace}",
     r"GET (node|client/stats|agent/members)": '`node {{ policy = "read" }}`',
-    r"GET namespace/": "every capability in the namespace {namespace}",
+    r"GET namespace/": "every capability in the namespace {namespace}, if there is one of that name",
 }
 """The capability that each request takes. Nomad's own refusal does not say."""
 POLICY_HINT = "docs/cluster.md has the policy that the token needs."

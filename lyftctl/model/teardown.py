@@ -84,6 +84,8 @@ class Fate(Struct, frozen=True, omit_defaults=True):
     """The file or folder itself is not at its place."""
     links: int = 0
     """How many more names its files have."""
+    hidden: int = 0
+    """Events that someone has deleted, and that the place still has as old versions."""
     traces: list[Trace] = []
     error: str = ""
     """Why it cannot be looked at."""
@@ -91,7 +93,7 @@ class Fate(Struct, frozen=True, omit_defaults=True):
     @property
     def is_there(self) -> bool:
         """Whether any of it is at its place. One that never had an event counts."""
-        return bool(self.events) or not (self.absent or self.lacking)
+        return bool(self.events or self.hidden) or not (self.absent or self.lacking)
 
     @property
     def is_unaccounted(self) -> bool:

@@ -37,11 +37,10 @@ def _row(fate: Fate, plan: DeploymentPlan) -> list[Part]:
         if fate.size is None
         else [size(fate.size + sum(it.stamp[0] for it in fate.taken if it.how != "linked"))]
     )
+    facts += [f"{fate.hidden:,} more in old versions"] if fate.hidden else []
     facts += fate.reasons if fate.action == "keep" else []
     facts += [] if fate.run_id == plan.run_id else [f"from the earlier run {fate.run_id}"]
-    is_all_missing = (
-        fate.action == "remove" and not fate.taken and not fate.events and (fate.absent or fate.lacking)
-    )
+    is_all_missing = fate.action == "remove" and not fate.taken and not fate.is_there
     action = Span("missing", "yellow") if is_all_missing else ACTIONS[fate.action]
     return [action, fate.kind, fate.address + (f" ({', '.join(facts)})" if facts else "")]
 

@@ -49,7 +49,11 @@ def _check(state: State, plan: Plan, flags: Sequence[str]) -> None:
         raise LyftError([Problem(reason, hint="Make a new plan.") for reason in stale])
     accepts = ACCEPT_MISSING in (*plan.allowed, *flags)
     doomed = (state.deployment(part.name) for part in plan.deployments if part.action == "destroy")
-    if refusals := [why for it in doomed if it and alive(it) and (why := homes.refusal(state, it, accepts))]:
+    if refusals := [
+        why
+        for it in doomed
+        if it and alive(it) and (why := homes.refusal(state, tombstones.blinded(state, it), accepts))
+    ]:
         raise LyftError(refusals)
     running = (part.manifest for part in plan.deployments if not _is_teardown(state, part))
     if unset := {use.name for it in running for use in observation.secret_uses(it) if not use.resolves}:

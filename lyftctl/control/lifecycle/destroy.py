@@ -1,6 +1,5 @@
 """Removes exactly what a deployment made, working from the state alone."""
 
-import os
 import shutil
 from collections.abc import Sequence
 
@@ -13,10 +12,9 @@ from lyftctl.control.lifecycle.converge import staging_folder
 from lyftctl.control.lifecycle.jobs import stop_jobs
 from lyftctl.control.lifecycle.journal import Journal
 from lyftctl.control.lifecycle.last_look import last_look
-from lyftctl.control.lifecycle.teardown_plan import losses, record_of
+from lyftctl.control.lifecycle.teardown_plan import losses, record_of, unknown_loss
 from lyftctl.control.lifecycle.version_teardown import bury
 from lyftctl.control.resources import process
-from lyftctl.control.statedb import State
 from lyftctl.control.teardown import homes, tombstones
 from lyftctl.control.teardown.clearing import Clearing
 from lyftctl.control.teardown.fates import Inspector
@@ -25,7 +23,7 @@ from lyftctl.control.teardown.permits import Permits
 from lyftctl.model.consents import ACCEPT_MISSING, DISCARD_UNDELIVERED
 from lyftctl.model.manifest import EDGE_KINDS
 from lyftctl.model.plan import Deployment, DeploymentPlan
-from lyftctl.model.results import Outcome
+from lyftctl.model.results import Finding, Outcome
 from lyftctl.model.text import some
 
 
@@ -43,7 +41,12 @@ class Destroy:
         self._permits = Permits(flags, planned, part.fates)
         record = tombstones.with_its_past(self._state, record_of(self._state, part))
         if not is_torn_down(record):
-            record = self._bring_down(record, planned, flags)
+            record = tombstones.blinded(self._state, record)
+            if record.remains:  # its jobs on the cluster can commit nothing, and are removed first of all
+                back_out_if_unapproved(journal, record, [], [unknown_loss()], part.consents, planned, flags)
+            else:
+                record = self._bring_down(record, planned, flags)
+            record = replace(record, phase="destroying", serial=record.serial + 1)
         for run in (record, *record.earlier):
             site = bare_site(self._state, run)
             process.stop(site, process.known_jobs(site.run), strays_too=True)
@@ -61,8 +64,7 @@ class Destroy:
         reconciling.accept_missing(journal, record, shown, planned, flags)
         journal.consented(needed)
         record = replace(record, last_look=last_look(state, record))
-        record = tombstones.with_remains(state, record, site_of(state, record))
-        return replace(record, phase="destroying", serial=record.serial + 1)
+        return tombstones.with_remains(state, record, site_of(state, record))
 
     def _decided(self, run: Deployment) -> Clearing:
         state = self._state
@@ -87,7 +89,9 @@ class Destroy:
         runs = [record, *record.earlier]
         looks = [audit.look_at(self._state, run) for run in runs]
         found = audit.concluded(self._state, record, looks, strict)
-        own, *earlier = map(_with_pending, runs, looks)
+        own, *earlier = (
+            _with_pending(run, look, is_last=run is record) for run, look in zip(runs, looks, strict=True)
+        )
         self._save(replace(own, earlier=tombstones.still_of_interest(earlier)))
         if not found.ok:
             self._journal.failures.append("the audit after it failed")
@@ -106,22 +110,23 @@ class Destroy:
                     shutil.rmtree(folder)
         clearing.clear(last)
         run = tombstones.pinned(clearing.record, site_of(state, run))
-        return tombstones.trimmed(_with_folders_left(state, run))
+        return tombstones.trimmed(run)
 
 
-def _with_folders_left(state: State, run: Deployment) -> Deployment:
-    """A folder that has been made anew since the first destroy is someone else's."""
-    site, is_first = bare_site(state, run), run.phase == "destroying"
-    folders = (it for it in run.owned if it.kind == "folder" and (is_first or it.address in run.left))
-    return replace(run, left=[it.address for it in folders if os.path.isdir(site.base / it.address)])
+def _with_pending(run: Deployment, look: audit.ByLabel, is_last: bool) -> Deployment:
+    """Notes what a later run under this name must go on listing.
 
-
-def _with_pending(run: Deployment, look: audit.ByLabel) -> Deployment:
-    """Notes what a later run under this name must go on listing."""
+    A place that was accepted as out of reach gets another look at the next run's destroy, as it may be back.
+    """
     assert run.remains
+    unseen = {name for name, done in run.remains.settlements.items() if done.unseen_accepted and is_last}
     pending = [
         name
         for name, findings in look.items()
-        if any(it.state in ("kept", *audit.FAILING) and not it.detail.endswith(CONSUMED) for it in findings)
+        if any(_is_left(it) or (name in unseen and it.state == "accepted") for it in findings)
     ]
     return replace(run, remains=replace(run.remains, pending=pending))
+
+
+def _is_left(finding: Finding) -> bool:
+    return finding.state in ("kept", *audit.FAILING) and not finding.detail.endswith(CONSUMED)

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from lyftctl.control import discrepancies, planner
 from lyftctl.control.cluster.preflight import require_nodes
-from lyftctl.control.deployments import alive, interruption, is_torn_down, site_of
+from lyftctl.control.deployments import alive, interruption, is_torn_down, lost_progress, site_of
 from lyftctl.control.executors import job_statuses
 from lyftctl.control.lifecycle import version_teardown
 from lyftctl.control.losses import undelivered
+from lyftctl.control.resources import KINDS
 from lyftctl.control.statedb import State
 from lyftctl.control.teardown import homes, tombstones
 from lyftctl.control.teardown.fates import Inspector, needs_acceptance
@@ -30,7 +31,7 @@ def plan_teardown(
     state: State, record: Deployment, together: list[Deployment], flags: Sequence[str]
 ) -> DeploymentPlan:
     prior = state.deployment(record.name)  # not `record`, if that was created and never applied
-    record = tombstones.with_its_past(state, record)
+    record = tombstones.blinded(state, tombstones.with_its_past(state, record))
     site = site_of(state, record)
     if alive(record):
         require_nodes(site, record.owned)
@@ -111,7 +112,10 @@ def _consents(judged: list[Judged], known: list[Consent], live_run: str | None) 
 
 
 def _of_a_live_run(state: State, site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
+    if record.remains:
+        return [unknown_loss()], []
     consents, warnings = losses(site, record)
+    consents += [unknown_loss()] if _has_unknown_edges(state, site, record) else []
     found = discrepancies.survey(site, record)
     warnings += [it.message for it in discrepancies.takeovers(found)]
     if refusal := homes.refusal(state, record, accepts=False):
@@ -124,6 +128,16 @@ def _of_a_live_run(state: State, site: Site, record: Deployment) -> tuple[list[C
     acceptances = discrepancies.acceptances(found, site)
     hint = "The audit fails until someone accepts that they are gone."
     return consents + [replace(it, hint=hint) if it.step else it for it in acceptances], warnings
+
+
+def unknown_loss() -> Consent:
+    message = "its checkpoints are gone, so nothing tells how many undelivered events would be lost"
+    return Consent(DISCARD_UNDELIVERED, DEPLOYMENT, 0, message, "Restore them, if there is a backup.")
+
+
+def _has_unknown_edges(state: State, site: Site, record: Deployment) -> bool:
+    edges = (it for it in record.owned if it.kind in EDGE_KINDS)
+    return bool(lost_progress(state, record)) and any(KINDS[it.kind].contents(site, it).size for it in edges)
 
 
 def losses(site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:

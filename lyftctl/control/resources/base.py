@@ -41,6 +41,8 @@ class Contents:
     """The file or folder itself was made, and is not at its place. That matters when it held no event."""
     links: int = 0
     """How many more names its files have."""
+    hidden: int = 0
+    """Events in parts that someone has deleted, and that the place still has as old versions."""
 
 
 class Resource(ABC):

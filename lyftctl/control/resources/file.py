@@ -18,7 +18,7 @@ from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.engine.storage.file_signs import Standing, sign_of
 from lyftctl.engine.storage.output_file import FILE, FileMark
 from lyftctl.engine.storage.positions import Stamp, stamp
-from lyftctl.engine.storage.signs import Owner
+from lyftctl.engine.storage.signs import Claimed, Owner
 from lyftctl.model.manifest import Owned
 from lyftctl.model.teardown import Trace
 from lyftctl.model.text import size, some
@@ -119,6 +119,8 @@ class File(Resource):
             sign.path.unlink()
 
     def contents(self, site: Site, thing: Owned) -> Contents:
+        if (other := _rival(site, thing)) and other.run_id == site.run_id:
+            raise Claimed(other.refusal(thing.address))
         path, known, own = (
             self.path(site, thing),
             Standing.of(site, thing.address),

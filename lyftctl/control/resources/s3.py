@@ -59,16 +59,18 @@ class _Segments(BucketPlace):
     def _contents(
         self, site: Site, thing: Owned, committed: int, count: Callable[[dict[str, Entry]], int]
     ) -> Contents:
-        """`count` takes the segments by name. One that a delete marker hides is still there."""
+        """`count` takes the segments by name. One that a delete marker hides may have been moved."""
         claim, objects = self.claim_of(site, thing), self.objects(site, thing)
         claim.check()
         found = list(objects.versions())
         segments = sorted(_segments_among(objects, found), key=lambda it: it.size)
+        events = count({objects.name(it): it for it in segments if it.current})
         return Contents(
-            count({objects.name(it): it for it in segments}),
+            events,
             committed,
             size=sum(it.size for it in found if it.key != claim.key),
             absent=claim.is_marked() and not found and not is_torn_down(site),
+            hidden=count({objects.name(it): it for it in segments}) - events,
         )
 
 

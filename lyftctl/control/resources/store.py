@@ -18,6 +18,7 @@ from lyftctl.engine.storage.edge import waiting_events
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.engine.storage.segment_signs import CLAIMED
 from lyftctl.engine.storage.segments import NEWEST, STORED, Segment
+from lyftctl.engine.storage.signs import Claimed
 from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
 from lyftctl.model.manifest import Owned
 from lyftctl.model.teardown import Trace
@@ -88,6 +89,8 @@ class _Segments(Resource):
         )
 
     def _contents(self, site: Site, thing: Owned, events: int, committed: int) -> Contents:
+        if other := segment_signs.rival(site, thing.address):
+            raise Claimed(other.refusal(thing.address))
         files = [
             status for path, status in self._own_files(site, thing).items() if path.suffix == self.suffix
         ]

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -59,20 +59,20 @@ def of_parts(
     Any other file that is named after a part which is present is its owner's copy.
     """
     counted, folder = set(present), real(folder)
-    for entry in vicinity.entries:
-        if not (part := part_of(entry.name)) or not entry.is_file():
-            continue
-        path, is_exact = Path(entry.path), entry.name == part.name
+    named = ((Path(it.path), part) for it in vicinity.entries if (part := part_of(it.name)) and it.is_file())
+    for path, part in sorted(named, key=lambda it: len(it[0].name)):  # a part itself comes before its copies
+        is_exact, is_home = path.name == part.name, path.parent == folder or path.parent in former
         if part.name in present and not (is_exact and path.parent in former):
             continue
-        if path.parent != folder if is_exact else part.matches(path):
-            events = 0 if part.name in counted else part.events
-            is_home = path.parent == folder or path.parent in former
-            is_itself = is_exact and (is_home or _was_born_by(path, part.made_by))
-            how: Literal["moved", "copied"] = "moved" if is_itself else "copied"
-            removable = (is_itself or is_home) and (not is_exact or part.matches(path))
-            yield Trace(entry.path, how, identity_of(path), events, removable)
-            counted.add(part.name)
+        events = 0 if part.name in counted else part.events
+        if is_exact and path.parent != folder and (is_home or _was_born_by(path, part.made_by)):
+            yield Trace(str(path), "moved", identity_of(path), events, removable=part.matches(path))
+        elif path != folder / part.name and (is_exact or part.matches(path)):
+            was_packed_in_place = is_home and bool(events) and path.suffix in PACKERS
+            yield Trace(str(path), "copied", identity_of(path), events, removable=was_packed_in_place)
+        else:
+            continue
+        counted.add(part.name)
 
 
 def _was_born_by(path: Path, time: int) -> bool:
@@ -86,20 +86,28 @@ def of_file(path: Path, mark: FileMark, is_lacking: bool, old: str | None, near:
     own = real(path.parent) / path.name
     # Without a birth time, an inode may have passed to a stranger.
     renamed = [it for it in near.names_of(mark.identity) if mark.identity[1] or _holds(it, mark)]
-    found = {it: Trace(str(it), "moved", mark.identity, removable=holds_only(it, mark)) for it in renamed}
+    found = {
+        it: Trace(str(it), "moved", mark.identity, removable=holds_only(it, mark))
+        for it in renamed
+        if it != own
+    }
     if is_lacking and mark.events:
         beside = [real(it) for it in Candidates(path, old).like(mark)]
         for copy in (it for it in [*beside, *_possible_copies(mark, own.parent, near)] if it not in found):
-            if _holds(copy, mark):
-                removable = copy in beside and holds_only(copy, mark)
+            if copy != own and _holds(copy, mark):
+                removable = not found and copy in beside and _is_rotation(copy) and holds_only(copy, mark)
                 found[copy] = Trace(str(copy), "copied", identity_of(copy), removable=removable)
-    found.pop(own, None)
     others = list(found.values())
     return [replace(others[0], events=mark.events), *others[1:]] if others and is_lacking else others
 
 
 def _holds(path: Path, mark: FileMark) -> bool:
     return hash_of(path, mark.length) == (mark.length, mark.digest)
+
+
+def _is_rotation(copy: Path) -> bool:
+    """As opposed to a backup, by its name."""
+    return not {".bak", ".old"}.intersection(copy.suffixes)
 
 
 def holds_only(path: Path, mark: FileMark) -> bool:

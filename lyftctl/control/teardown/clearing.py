@@ -33,6 +33,8 @@ class Clearing:
         self._inspector, self._site, self._permits, self._effect = inspector, inspector.site, permits, effect
         self._is_repeat = inspector.site.buried
         self._settlements = dict(inspector.remains.settlements)
+        self._standing: dict[str, list[Path]] = {}
+        """By address, where each folder that has been dealt with may still be."""
         self._fates = {label(it): permits.decide(inspector, it) for it in inspector.open_outputs()}
         for thing in inspector.open_outputs():
             self._settlements[label(thing)] = self._intended(thing, self._fates[label(thing)])
@@ -40,13 +42,19 @@ class Clearing:
     @property
     def record(self) -> Deployment:
         remains = replace(self._inspector.remains, settlements=dict(self._settlements), pending=None)
-        return replace(self._inspector.record, remains=remains)
+        record = self._inspector.record
+        left = [address for address, folders in self._standing.items() if any(map(os.path.isdir, folders))]
+        return replace(record, remains=remains, left=left if self._standing else record.left)
 
     def _intended(self, thing: Owned, fate: Fate) -> Settlement:
         """If the removal is cut off, the next destroy must not take what went for missing."""
         done = self._inspector.settlement(thing)
         if fate.error:
-            return done if fate.action == "keep" else replace(done, held=[fate.error])
+            return (
+                done
+                if fate.action == "keep"
+                else replace(done, held=[f"destroy could not look at it: {fate.error}"])
+            )
         done = replace(
             done,
             removed=done.removed + max(0, (done.removing or 0) - fate.events),
@@ -76,6 +84,8 @@ class Clearing:
                 error = describe(raised)
             if fate := self._fates.get(name):
                 self._settle(thing, fate, error)
+            elif KINDS[thing.kind].holds_events:
+                self._accept_return(thing)
             elif error or name in self._settlements:
                 self._note_failure(thing, error)
 
@@ -107,9 +117,9 @@ class Clearing:
 
     def _clear_folder(self, thing: Owned) -> None:
         """Only if it is empty: whatever else is in it is not ours."""
-        if real_path(self._site, thing) in self._inspector.claims.folders:
-            return
-        for folder in self._own_folders(thing):
+        folders = self._own_folders(thing)
+        self._standing[thing.address] = folders
+        for folder in [] if real_path(self._site, thing) in self._inspector.claims.folders else folders:
             if folder.is_dir() and not folder.is_symlink() and not os.listdir(folder):
                 with self._effect("remove", "folder", shown(folder, self._site.base)):
                     remove_if_empty(folder)
@@ -119,7 +129,12 @@ class Clearing:
         path, tracker = self._site.base / thing.address, self._inspector.tracker
         may_stand = not self._is_repeat or thing.address in self._inspector.record.left
         if not may_stand and thing.address not in self._inspector.remains.unseen_folders:
-            return []  # it has been removed, so any folder there now is someone else's
+            # It has been removed, and made anew. What is in it fails the audit until someone accepts that.
+            return (
+                [path]
+                if path.is_dir() and (self._permits.has(ACCEPT_MISSING) or not os.listdir(path))
+                else []
+            )
         moved = [] if tracker.is_copy else tracker.vicinity.moved_folders(thing.address, path)
         leads_elsewhere = moved and not tracker.vicinity.is_where_it_was(thing.address, path)
         return [path, *moved] if may_stand and not leads_elsewhere else moved
@@ -163,6 +178,13 @@ class Clearing:
             return replace(
                 done, accepted=fate.lacking - taken, links_accepted=bool(fate.links or done.lost_links)
             )
+
+    def _accept_return(self, thing: Owned) -> None:
+        """A file that has come to an output's place since it was removed is not ours to remove."""
+        done = self._settlements[label(thing)]
+        if self._permits.has(ACCEPT_MISSING) and not done.occupied and self._is_occupied(thing):
+            with self._effect("accept", "the file at", f"{thing.address} ({ACCEPT_MISSING})"):
+                self._settlements[label(thing)] = replace(done, occupied=True, accepted=0)
 
     def _note_failure(self, thing: Owned, error: str) -> None:
         done = self._settlements.get(label(thing), Settlement())

@@ -1,5 +1,6 @@
 """Looks at each output of a run, and decides what destroy may do with it. It changes nothing."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -70,6 +71,7 @@ class Inspector:
             lacking=lacking,
             absent=absent,
             links=contents.links + more_links,
+            hidden=contents.hidden,
             traces=traces,
         )
 
@@ -138,13 +140,23 @@ class Inspector:
         """What its removal would destroy: bytes of others, and events that cannot be made again."""
         if thing.kind in EDGE_KINDS:  # its events are undelivered, and their loss has a consent of its own
             return [], []
-        has_events = fate.events or any(trace.events for trace in fate.traces)
+        # An earlier destroy that could only hide events has had the consent to remove them.
+        hidden = 0 if self.settlement(thing).cleared else fate.hidden
+        has_events = fate.events or hidden or any(trace.events for trace in fate.traces)
         return KINDS[thing.kind].alterations(self.site, thing), self._loss(thing) if has_events else []
 
     def open_outputs(self) -> list[Owned]:
-        """Those that destroy has yet to see the end of. A server may list an event long after taking it."""
-        outputs = (it for it in self.record.owned if KINDS[it.kind].holds_events)
-        return [it for it in outputs if not (self.settlement(it).closed and KINDS[it.kind].is_local)]
+        """Those that destroy has yet to see the end of, and those that have come back."""
+        return [it for it in self.record.owned if KINDS[it.kind].holds_events and self._is_open(it)]
+
+    def _is_open(self, thing: Owned) -> bool:
+        kind = KINDS[thing.kind]
+        with suppress(OSError):
+            # A server may list an event long after it took it, so what is there is always looked at.
+            return not (self.settlement(thing).closed and kind.is_local) or bool(
+                kind.observe(self.site, thing)
+            )
+        return True
 
 
 def needs_acceptance(thing: Owned, fate: Fate, done: Settlement) -> bool:

@@ -61,13 +61,18 @@ class Findings:
         """The second look at what destroy has dealt with."""
         kind, path = KINDS[thing.kind], real_path(self._site, thing)
         if not (found := (kind.observe if done.occupied else kind.occupants)(self._site, thing)):
+            if done.accepted is not None and kind.occupants(self._site, thing):
+                return [Finding(thing.kind, thing.address, "kept", HOW["replaced"])]
             return [Finding(thing.kind, thing.address, "gone")]
         if path and thing.address in found and (holder := self._claims.holder(path)):
             return [Finding(thing.kind, thing.address, "shared", f"it now belongs to {holder}")]
         if kind.is_anothers(self._site, thing):
             return [Finding(thing.kind, thing.address, "shared", "it now belongs to another state")]
-        why = "; ".join(done.held) or ("it has come back since destroy" if done.closed else "")
-        return [Finding(thing.kind, address, "residue", why) for address in found]
+        why = "; ".join(done.held) or (
+            "it has come back since destroy" if done.closed and kind.is_local else ""
+        )
+        remedy = self._remedies.returned if done.closed and thing.kind == "file" else ""
+        return [Finding(thing.kind, address, "residue", why, remedy) for address in found]
 
     def _output(self, thing: Owned, done: Settlement) -> list[Finding]:
         fate = self._inspector.look(thing)
@@ -140,7 +145,8 @@ class Findings:
             yield self._standing(thing.address, path)
         else:
             why = "in a folder that destroy had removed"
-            yield from (Finding("file", os.path.join(thing.address, it), "residue", why) for it in strangers)
+            paths = (os.path.join(thing.address, it) for it in strangers)
+            yield from (Finding("file", it, "residue", why, self._remedies.returned) for it in paths)
 
     def _was_left(self, thing: Owned) -> bool:
         record = self._inspector.record

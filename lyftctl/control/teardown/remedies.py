@@ -22,6 +22,7 @@ class Remedies:
         self.unseen = (
             f"Run {again} again once everything can be reached. If a place is gone for good, run {accept}."
         )
+        self.returned = f"Remove what has come there since the destroy, or let it stay with {accept}."
         self.elsewhere = f"Destroy and audit it where it was applied. If that is not possible, run {accept}."
         self._purge_or_accept = f"{purge} removes what was found elsewhere, and {accept} lets it stay."
         self._accept = (

@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from lyftctl.clients.urls import without_query
 from lyftctl.control import acceptance, discrepancies, scrubbing
-from lyftctl.control.deployments import alive, is_torn_down, lost_progress
+from lyftctl.control.deployments import alive, is_torn_down, lost_progress, site_of
 from lyftctl.control.resources import KINDS
 from lyftctl.control.statedb import State
 from lyftctl.control.teardown import provenance
 from lyftctl.control.teardown.provenance import label
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.endpoints import Site
+from lyftctl.engine.storage.remote_checkpoints import CheckpointsGone
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import DELIVERED, TAKEN_OVER
 from lyftctl.model.manifest import EDGE_KINDS, Owned
@@ -32,6 +33,19 @@ ELSEWHERE = "elsewhere"
 
 def is_kept(thing: Owned) -> bool:
     return thing.retain or thing.shareable
+
+
+def blinded(state: State, record: Deployment) -> Deployment:
+    """With `remains` if its checkpoints are gone from their bucket, so that nothing tries to read them."""
+    try:
+        if record.manifest.checkpoints and not record.remains:
+            site_of(state, record)
+    except CheckpointsGone:
+        lost = {label(it): Provenance(unknown=LOST) for it in record.owned if KINDS[it.kind].holds_events}
+        return replace(
+            record, provenance=lost, destinations=destinations(record), remains=Remains(blind=True)
+        )
+    return record
 
 
 def with_remains(state: State, record: Deployment, site: Site) -> Deployment:
@@ -85,7 +99,11 @@ def _of_release_0_1(state: State, record: Deployment) -> Deployment:
         label(it): Settlement(cleared=True, closed=True) for it in outputs if was_seen(it) and not is_kept(it)
     }
     unseen = [it.address for it in record.owned if it.kind == "folder" and not was_seen(it)]
-    pending = [label(it) for it in outputs if label(it) not in done] + [f"folder {it}" for it in record.left]
+    # It knew nothing of old versions in S3 or of variables that a token cannot see, so those get a new look.
+    pending = [label(it) for it in outputs if label(it) not in done]
+    pending += [label(it) for it in record.owned if not KINDS[it.kind].is_local] + [
+        f"folder {it}" for it in record.left
+    ]
     return replace(
         record,
         provenance={label(it): Provenance(unknown=UNKEPT) for it in outputs},

@@ -260,6 +260,10 @@ class Output(Component):
         """For an output that the committer writes to."""
         return Nowhere()
 
+    def needs_recovery(self, site: Site) -> bool:
+        """False if opening it for a job that has died would make something, and mend nothing."""
+        return True
+
     def batching(self) -> Batching | None:
         """Set for an output that a worker sends to: its batches are committed, then given to `sender`."""
         return None

@@ -39,7 +39,7 @@ def recover(context: JobContext) -> None:
         with suppress(*LEFT_ALONE):
             _open_edge(context, edge).close(commit)
     for step in job.steps:
-        if step.output:
+        if step.output and OUTPUTS.load(step.output).needs_recovery(context):
             # A file that someone else broke must not stand in the way of the apply or destroy that mends it.
             broken = (JobBlocked, FileExistsError) if step.output.kind == "file" else ()
             with suppress(FileNotFoundError, *LEFT_ALONE, *broken):

@@ -29,6 +29,10 @@ CONTENTION_SECONDS = 60
 KEPT_HOLDERS = 50
 
 
+class CheckpointsGone(LyftError):
+    """The bucket answers, and does not have them."""
+
+
 class Lease(Struct, frozen=True):
     launch: str
     """Minted each time that a command starts the job."""
@@ -102,7 +106,8 @@ class RemoteCheckpoints(Checkpoints):
         except Unchanged:
             return
         except Missing:
-            raise LyftError(f"the checkpoints at s3://{self._path} are missing") from None
+            hint = "Restore that object. Without it, the deployment can only be destroyed."
+            raise CheckpointsGone(f"the checkpoints at s3://{self._path} are missing", hint) from None
         except (zlib.error, sqlite3.DatabaseError) as error:
             raise LyftError(f"the checkpoints at s3://{self._path} are damaged: {error}") from None
         if version > FORMAT:

@@ -191,3 +191,11 @@ def test_another_cluster_at_the_address_proves_nothing(cluster, plain_nomad, oth
     assert "No residue" in cluster.destroy().text and not plain_nomad.holds(run_id)
     address.target = elsewhere.target
     assert "another cluster or region" in finding(cluster)["detail"]
+
+
+def test_jobs_and_secrets_go_even_if_the_checkpoints_have(cluster, nomad, s3):
+    job = deploy(cluster, {"copy": FOLLOW}) + "copy"
+    s3.bucket.delete([key for key in s3.keys("") if cluster.status().run_id in key])
+    assert "--discard-undelivered" in cluster.destroy(code=1).text and nomad.holds(job)
+    cluster.destroy("--discard-undelivered")
+    assert not nomad.holds(job) and nomad.get(f"job/{job}") is None

@@ -204,3 +204,24 @@ def test_a_state_may_be_moved_behind_a_link_or_by_a_copy_that_is_tried_first(
         (project / "state").symlink_to(moved)
     project.destroy("--state", moved)
     assert not (project / "out").exists()
+
+
+def test_destroy_does_not_make_a_borrowed_file_anew(project):
+    project.write("in.jsonl", lines("e1"))
+    theirs = project.write("theirs.jsonl", lines("e0"))
+    project.copy_flow(input=files(follow=True), output=to_file("theirs.jsonl", existing="append"))
+    project.apply()
+    eventually(lambda: project.status().ledger.delivered)
+    project.kill_jobs()
+    theirs.unlink()
+    project.destroy("--accept-missing")
+    assert not theirs.exists()
+
+
+def test_an_edge_whose_progress_is_lost_is_not_emptied_unasked(project):
+    project.write("in.jsonl", lines("e1"))
+    project.edge_flow()
+    project.apply()
+    waiting = project.write(f"out/spool/{project.status().run_id}-{1:020}-1-{0:016}.seg", "an event")
+    shutil.rmtree(project / "state/runs")
+    assert "--discard-undelivered" in project.destroy("--purge", code=1).text and waiting.exists()

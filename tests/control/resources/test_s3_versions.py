@@ -155,3 +155,27 @@ def test_checkpoints_go_with_their_versions_through_several_pages(s3, top, tmp_p
     assert kind.observe(site, thing)[3:] == ["place (30 old versions)"]
     kind.remove(site, thing)
     assert (kind.observe(site, thing), versions(s3, top)) == ([], theirs)
+
+
+@pytest.mark.parametrize("consumed", [False, True])
+def test_a_segment_that_was_moved_is_not_called_gone_for_its_old_version(project, s3, top, consumed):
+    s3 = s3.versioned
+    flow(project, s3.options, top, consumed=consumed)
+    deliver(project, "e1")
+    (key,) = segments(s3, top)
+    s3.bucket.put(f"{top}/moved", s3.bucket.get(key)[0])
+    s3.bucket.delete([key])
+    text = said(project.destroy(code=0 if consumed else 3))
+    assert "1 more in old versions" in text and ("1 item kept" if consumed else "Unproven: 1 item") in text
+    assert not versions(s3, f"{top}/out")
+
+
+def test_a_place_that_was_accepted_as_out_of_reach_gets_another_look_after_the_next_run(project, s3, top):
+    flow(project, s3.options, top)
+    deliver(project, "e1")
+    project.env["LYFTCTL_SECRET_S3_KEY"] = "wrong"
+    for code in (3, 0):
+        project.destroy("--accept-missing", code=code)
+    project.env["LYFTCTL_SECRET_S3_KEY"] = SECRET_KEY
+    project.apply()
+    assert "No residue" in project.destroy().text and s3.keys(top) == []

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.support.project import Project, eventually, files, lines, to_file
-from tests.support.teardown import applied, found
+from tests.support.teardown import applied, found, to_store
 
 
 def following(project):
@@ -101,3 +101,12 @@ def test_the_same_state_folder_serves_under_a_new_host_name_once_its_jobs_are_do
     assert "are running on" in renamed.destroy(code=1).text
     project.run("stop")
     assert "No residue" in renamed.destroy().text
+
+
+def test_a_stale_copy_does_not_call_gone_what_a_moved_state_holds(project, tmp_path):
+    applied(project, to_store(str(tmp_path / "store"), retain=True))
+    stale = shutil.copytree(project / "state", project / "stale")
+    project.apply("--state", (project / "state").rename(project / "moved"))
+    project.destroy("--state", stale, "--purge", code=3)
+    assert found(project, "--state", stale, code=3)[str(tmp_path / "store")] == "unproven"
+    project.run("verify", "--state", "moved")

@@ -219,6 +219,26 @@ def test_one_stores_segment_does_not_pass_for_anothers(project, taken):
     assert taken or found(project, code=3)["a"] == "unproven"
 
 
+@pytest.mark.parametrize("output", [to_file(), to_store()], ids=["file", "store"])
+def test_a_backup_beside_a_missing_output_outlasts_a_purge(project, output):
+    applied(project, output)
+    (written,) = (project / "out").rglob("*.jsonl")
+    shell(project, f"cp -a {written} {written}.bak; rm {written}")
+    project.destroy("--purge", code=3)
+    assert project.ids(f"{written}.bak") == numbered(3)
+
+
+@pytest.mark.parametrize("output", [to_file(), to_store()], ids=["file", "store"])
+def test_an_output_that_is_restored_after_destroy_fails_the_audit_until_someone_decides(project, output):
+    applied(project, output)
+    shell(project, "mkdir backup; cp -r out backup; find backup -name '.*' -type f -delete")
+    project.destroy()
+    shell(project, "mv backup/out .")
+    project.destroy(code=3)
+    assert [it.read_text() for it in (project / "out").rglob("*.jsonl")] == [lines(*numbered(3))]
+    assert "No residue" not in project.destroy("--purge", "--accept-missing").text or not segments(project)
+
+
 def test_what_other_programs_consumed_is_kept_not_gone(project):
     applied(project, to_store(consumed=True))
     segments(project)[0].rename(project / "taken.jsonl")

@@ -6,8 +6,10 @@ from pydantic import model_validator
 from lyftctl.engine.components.base import PIN_IT, Output, StepContext, Unsafe
 from lyftctl.engine.components.options import Duration, FieldName, LocalPath, Options, Size
 from lyftctl.engine.pipeline.batch import Transform, each
-from lyftctl.engine.storage.endpoints import JobContext, Sink
+from lyftctl.engine.storage.checkpoints import DEPLOYMENT
+from lyftctl.engine.storage.endpoints import JobContext, Sink, Site
 from lyftctl.engine.storage.file_sink import FileSink
+from lyftctl.engine.storage.output_file import FILE, FileMark
 from lyftctl.model import event_json, fields
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import Event
@@ -93,6 +95,11 @@ class File(Output):
             return value.encode()
 
         return each(line)
+
+    def needs_recovery(self, site: Site) -> bool:
+        mark = site.progress.mark(DEPLOYMENT, FILE + self.path, FileMark)
+        is_borrowed = mark.shared_from is not None if mark else self.existing == "append"
+        return not is_borrowed or (site.base / self.path).exists()
 
     def open(self, context: JobContext, step: str) -> Sink:
         may_share, json = self.existing == "append", self.input_field is None
