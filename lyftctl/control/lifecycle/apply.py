@@ -24,7 +24,7 @@ from lyftctl.control.observation import Observation
 from lyftctl.control.ownership import Claims
 from lyftctl.control.reprocessing import allow_rereads
 from lyftctl.control.statedb import State
-from lyftctl.control.teardown import homes, provenance, tombstones
+from lyftctl.control.teardown import earlier_runs, homes, provenance, tombstones
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
@@ -222,8 +222,8 @@ class _Run:
 
 def _succeeding(state: State, prior: Deployment | None, after: Deployment) -> Deployment:
     """With what a teardown will need to know of earlier manifests, and of earlier runs under this name."""
-    former = sorted({*tombstones.destinations(prior)} - {*tombstones.destinations(after)})
-    after = replace(after, destinations=former, earlier=tombstones.earlier_runs(state, prior, after.owned))
+    former = sorted({*provenance.destinations(prior)} - {*provenance.destinations(after)})
+    after = replace(after, destinations=former, earlier=earlier_runs.inherited(state, prior, after.owned))
     if not (record := alive(prior)):
         return after
     return replace(

@@ -12,9 +12,9 @@ from lyftctl.control.lifecycle.converge import staging_folder
 from lyftctl.control.ownership import Claims
 from lyftctl.control.resources import KINDS, process
 from lyftctl.control.statedb import State
-from lyftctl.control.teardown import homes, tombstones
-from lyftctl.control.teardown.fates import Inspector
+from lyftctl.control.teardown import earlier_runs, homes, provenance, tombstones
 from lyftctl.control.teardown.findings import Findings
+from lyftctl.control.teardown.inspection import Inspector
 from lyftctl.control.teardown.provenance import label
 from lyftctl.control.teardown.remedies import Remedies
 from lyftctl.engine.storage.endpoints import Site
@@ -37,14 +37,14 @@ def audit(folder: Path, name: str | None, strict: bool = False) -> list[Audit]:
 
 
 def audit_of(state: State, record: Deployment, strict: bool = False) -> Audit:
-    record = tombstones.with_its_past(state, record)
+    record = earlier_runs.with_its_past(state, record)
     return concluded(state, record, [look_at(state, run) for run in (record, *record.earlier)], strict)
 
 
 def look_at(state: State, run: Deployment) -> ByLabel:
     site = bare_site(state, run)
     elsewhere = [*_processes(site, run), *homes.findings(state, run), *_run_folder(state, site, run)]
-    found = {tombstones.ELSEWHERE: elsewhere}
+    found = {earlier_runs.ELSEWHERE: elsewhere}
     if not is_torn_down(run):
         return found | {label(thing): _in_use(site, thing) for thing in run.owned}
     run = tombstones.with_remains(state, run, site_of(state, run))
@@ -57,7 +57,7 @@ def concluded(state: State, record: Deployment, looks: list[ByLabel], strict: bo
     """`looks` has one for the record, and then one for each of its earlier runs."""
     own, *earlier = ([finding for found in look.values() for finding in found] for look in looks)
     why = "with no `evidence`, what was sent stays there"
-    own += [Finding("destination", url, "kept", why) for url in tombstones.destinations(record)]
+    own += [Finding("destination", url, "kept", why) for url in provenance.destinations(record)]
     own += version_teardown.findings(state, record)
     for run, found in zip(record.earlier, earlier, strict=True):
         origin = f"from the earlier run {run.run_id}"
@@ -93,13 +93,13 @@ def _processes(site: Site, record: Deployment) -> Iterator[Finding]:
 def _run_folder(state: State, site: Site, record: Deployment) -> Iterator[Finding]:
     address = str(site.run.path.relative_to(state.folder))
     folders = [it for it in (site.run.path, staging_folder(site.run).path) if os.path.lexists(it)]
+    with_it = "with its dead letters and logs"
     if not is_torn_down(record):
-        yield from [Finding("checkpoints", address, "in use", "with its dead letters and logs")] * bool(
-            folders
-        )
+        if folders:
+            yield Finding("checkpoints", address, "in use", with_it)
         return
     if not folders:
-        yield Finding("checkpoints", address, "gone", "with its dead letters and logs")
+        yield Finding("checkpoints", address, "gone", with_it)
     for folder in folders:
         for path in sorted(path for path in folder.rglob("*") if not path.is_dir()) or [folder]:
             yield Finding("checkpoints", str(path.relative_to(state.folder)), "residue")
@@ -108,9 +108,7 @@ def _run_folder(state: State, site: Site, record: Deployment) -> Iterator[Findin
 def _in_use(site: Site, thing: Owned) -> list[Finding]:
     kind = KINDS[thing.kind]
     try:
-        is_there = (
-            kind.occupants(site, thing) or not kind.is_local or os.path.exists(site.base / thing.address)
-        )
+        is_there = kind.occupants(site, thing) or not kind.is_local or (site.base / thing.address).exists()
     except (OSError, LyftError) as error:
         return [Finding(thing.kind, thing.address, "unproven", f"it cannot be looked at: {describe(error)}")]
     if is_there:

@@ -15,10 +15,10 @@ from lyftctl.control.lifecycle.last_look import last_look
 from lyftctl.control.lifecycle.teardown_plan import losses, record_of, unknown_loss
 from lyftctl.control.lifecycle.version_teardown import bury
 from lyftctl.control.resources import process
-from lyftctl.control.teardown import homes, tombstones
+from lyftctl.control.teardown import earlier_runs, homes, tombstones
 from lyftctl.control.teardown.clearing import Clearing
-from lyftctl.control.teardown.fates import Inspector
 from lyftctl.control.teardown.findings import CONSUMED
+from lyftctl.control.teardown.inspection import Inspector
 from lyftctl.control.teardown.permits import Permits
 from lyftctl.model.consents import ACCEPT_MISSING, DISCARD_UNDELIVERED
 from lyftctl.model.manifest import EDGE_KINDS
@@ -39,7 +39,7 @@ class Destroy:
         """`planned` are the consent flags in the plan, and `flags` those given now."""
         self._journal, self._state, self._part = journal, journal.state, part
         self._permits = Permits(flags, planned, part.fates)
-        record = tombstones.with_its_past(self._state, record_of(self._state, part))
+        record = earlier_runs.with_its_past(self._state, record_of(self._state, part))
         if not is_torn_down(record):
             record = tombstones.blinded(self._state, record)
             if record.remains:  # its jobs on the cluster can commit nothing, and are removed first of all
@@ -92,7 +92,7 @@ class Destroy:
         own, *earlier = (
             _with_pending(run, look, is_last=run is record) for run, look in zip(runs, looks, strict=True)
         )
-        self._save(replace(own, earlier=tombstones.still_of_interest(earlier)))
+        self._save(replace(own, earlier=earlier_runs.still_of_interest(earlier)))
         if not found.ok:
             self._journal.failures.append("the audit after it failed")
         return Outcome(record.name, self._part.action, found.ok, audit=found)

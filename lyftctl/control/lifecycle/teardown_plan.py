@@ -12,8 +12,9 @@ from lyftctl.control.lifecycle import version_teardown
 from lyftctl.control.losses import undelivered
 from lyftctl.control.resources import KINDS
 from lyftctl.control.statedb import State
-from lyftctl.control.teardown import homes, tombstones
-from lyftctl.control.teardown.fates import Inspector, needs_acceptance
+from lyftctl.control.teardown import earlier_runs, homes, tombstones
+from lyftctl.control.teardown.fates import Judge
+from lyftctl.control.teardown.inspection import Inspector, needs_acceptance
 from lyftctl.control.teardown.permits import Permits
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.endpoints import Site
@@ -31,7 +32,7 @@ def plan_teardown(
     state: State, record: Deployment, together: list[Deployment], flags: Sequence[str]
 ) -> DeploymentPlan:
     prior = state.deployment(record.name)  # not `record`, if that was created and never applied
-    record = tombstones.blinded(state, tombstones.with_its_past(state, record))
+    record = tombstones.blinded(state, earlier_runs.with_its_past(state, record))
     site = site_of(state, record)
     if alive(record):
         require_nodes(site, record.owned)
@@ -71,11 +72,12 @@ def record_of(state: State, part: DeploymentPlan) -> Deployment:
 def _judge(state: State, run: Deployment, flags: Sequence[str]) -> Iterator[Judged]:
     site = site_of(state, run)
     inspector, permits = Inspector(state, tombstones.with_remains(state, run, site), site), Permits(flags)
+    judge = Judge(inspector)
     for thing in inspector.open_outputs():
-        fate, done = permits.decide(inspector, thing), inspector.settlement(thing)
+        fate, done = permits.decide(judge, thing), inspector.settlement(thing)
         if not is_torn_down(run) and _is_amiss(fate) and _has_moved_on(site, site_of(state, run), thing):
             # A job has committed to it as we looked, and a job commits only to a place that is in order.
-            fate = inspector.decide_unread(thing, fate, PURGE in flags)
+            fate = judge.decide_unread(thing, fate, PURGE in flags)
         if not (done.closed and not fate.events and not fate.size):
             yield thing, fate, done
 

@@ -8,28 +8,19 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from lyftctl.control.resources import file_traces, process, traces
+from lyftctl.control.resources import file_parts, file_traces, process, traces
 from lyftctl.control.resources.base import Contents, Resource
+from lyftctl.control.resources.file_parts import is_ours, mark_of, own_files, rival
 from lyftctl.control.resources.vicinity import Vicinity
-from lyftctl.engine.storage import file_signs, output_file, output_holdings, rotation
+from lyftctl.engine.storage import file_signs, output_file, output_holdings
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.disk import identity
 from lyftctl.engine.storage.endpoints import Holding, Site
 from lyftctl.engine.storage.file_signs import Standing, sign_of
 from lyftctl.engine.storage.output_file import FILE, FileMark
 from lyftctl.engine.storage.positions import Stamp, stamp
-from lyftctl.engine.storage.signs import Claimed, Owner
 from lyftctl.model.manifest import Owned
 from lyftctl.model.teardown import Trace
-from lyftctl.model.text import size, some
-
-
-def mark_of(site: Site, thing: Owned) -> FileMark | None:
-    return site.progress.mark(DEPLOYMENT, FILE + thing.address, FileMark)
-
-
-def _rival(site: Site, thing: Owned) -> Owner | None:
-    return file_signs.rival(site, thing.address, made=mark_of(site, thing) is not None)
 
 
 def _not_ours(site: Site, thing: Owned) -> str:
@@ -41,7 +32,7 @@ def _not_ours(site: Site, thing: Owned) -> str:
 @lru_cache(maxsize=1000)
 def _is_as_committed(path: Path, _: Stamp, mark: FileMark) -> bool:
     """Status polls, so a file that has been touched is read once for each stamp."""
-    return output_file.hash_of(path, mark.length) == (mark.length, mark.digest)
+    return traces.holds(path, mark)
 
 
 class File(Resource):
@@ -61,14 +52,14 @@ class File(Resource):
             return f"{thing.address} exists and is not a regular file"
         if not os.access(path, os.R_OK | os.W_OK):
             return f"{thing.address} is not writable"
-        if (other := _rival(site, thing)) and not other.is_gone():
+        if (other := rival(site, thing)) and not other.is_gone():
             return other.refusal(thing.address)
         if not ours and not thing.shareable:
             return (
                 f"{thing.address} exists, and this deployment did not create it; "
                 "move it, or set `existing: append`"
             )
-        if ours and not thing.shareable and not self._is_ours(site, thing):
+        if ours and not thing.shareable and not is_ours(site, thing):
             return _not_ours(site, thing)
         return None
 
@@ -87,8 +78,9 @@ class File(Resource):
     def observe(self, site: Site, thing: Owned) -> list[str]:
         path = self.path(site, thing)
         if thing.shareable:
-            return [thing.address] * os.path.lexists(path)
-        own = [*self._own_files(site, thing), *[sign_of(path).path] * self._is_signed(site, thing)]
+            return [thing.address] if os.path.lexists(path) else []
+        sign = [sign_of(path).path] if self._is_signed(site, thing) else []
+        own = [*own_files(site, thing), *sign]
         return [thing.address if it == path else str(Path(thing.address).with_name(it.name)) for it in own]
 
     def occupants(self, site: Site, thing: Owned) -> list[str]:
@@ -99,10 +91,10 @@ class File(Resource):
         return found
 
     def is_anothers(self, site: Site, thing: Owned) -> bool:
-        return (other := _rival(site, thing)) is not None and other.run_id != site.run_id
+        return (other := rival(site, thing)) is not None and other.run_id != site.run_id
 
     def remove(self, site: Site, thing: Owned) -> None:
-        for path in self._own_files(site, thing):
+        for path in own_files(site, thing):
             path.unlink(missing_ok=True)
         self.release(site, thing)
 
@@ -119,67 +111,27 @@ class File(Resource):
             sign.path.unlink()
 
     def contents(self, site: Site, thing: Owned) -> Contents:
-        if (other := _rival(site, thing)) and other.run_id == site.run_id:
-            raise Claimed(other.refusal(thing.address))
-        path, known, own = (
-            self.path(site, thing),
-            Standing.of(site, thing.address),
-            self._own_files(site, thing),
-        )
-        if known.mark and known.mark.shared_from is not None:
-            own = traces.regular([path.resolve()])
-            events = known.mark.events if own else 0
-            return Contents(events, known.mark.events, sum(it.st_size for it in own.values()), not own)
-        filled = {it for it, status in own.items() if status.st_size}
-        events = sum(
-            it.events for it in rotation.rotated(path, site.run_id, known.tally.moves) if it.path in filled
-        )
-        departed = sum(it.events for it in file_traces.departed(site, thing))
-        return Contents(
-            events + (known.mark.events if known.mark and path in filled else 0),
-            max(known.events, known.held + known.gone + departed),
-            size=sum(it.st_size for it in own.values()),
-            absent=known.mark is not None and path not in own,
-            links=sum(it.st_nlink - 1 for it in own.values()),
-        )
+        return file_parts.contents(site, thing)
+
+    def alterations(self, site: Site, thing: Owned) -> list[str]:
+        return file_parts.alterations(site, thing)
 
     def pinned(self, site: Site, thing: Owned) -> dict[str, bytes]:
         """The file may be a copy that was put back, or that came with a copy of the checkout."""
         path, mark = self.path(site, thing), mark_of(site, thing)
-        if mark is None or thing.shareable or not self._is_ours(site, thing):
+        if mark is None or thing.shareable or not is_ours(site, thing):
             return {}
         return {FILE + thing.address: msgspec.json.encode(replace(mark, identity=identity(path)))}
-
-    def alterations(self, site: Site, thing: Owned) -> list[str]:
-        path, mark, own = self.path(site, thing), mark_of(site, thing), self._own_files(site, thing)
-        filled = {it for it, status in own.items() if status.st_size}
-        rotated = (it for it in rotation.rotated(path, site.run_id) if it.path in filled)
-        changed = [it.path.name for it in rotated if output_file.hash_of(it.path)[1] != it.digest]
-        found = [f"something else has changed {some(changed, 2)}"] if changed else []
-        if mark is None or path not in filled:
-            return found
-        if output_file.hash_of(path, mark.length) != (mark.length, mark.digest):
-            return ["something else has changed it", *found]
-        more = own[path].st_size - mark.length
-        if more and (not mark.may_hold_more or file_signs.has_unexplained(path, mark)):
-            return [f"something else has added {size(more)} to it", *found]
-        return found
 
     def traces(self, site: Site, thing: Owned, vicinity: Vicinity, lacking: bool) -> list[Trace]:
         if thing.shareable:
             return []
-        path, own = self.path(site, thing), self._own_files(site, thing)
+        path, own = self.path(site, thing), own_files(site, thing)
         found = file_traces.elsewhere(site, thing, own, vicinity, lacking)
-        is_strangers = path not in own and traces.regular([path]) and not _rival(site, thing)
+        is_strangers = path not in own and traces.regular([path]) and not rival(site, thing)
         if is_strangers and vicinity.is_where_it_was(thing.address, path.parent):
             found.append(Trace(str(path.resolve()), "replaced", identity(path)))
         return found
-
-    def _own_files(self, site: Site, thing: Owned) -> dict[Path, os.stat_result]:
-        if (other := _rival(site, thing)) and other.run_id == site.run_id:
-            return {}  # another copy of the state holds the place, and gives the same names
-        path = self.path(site, thing)
-        return traces.regular([path] * self._is_ours(site, thing) + self._set_aside(site, thing))
 
     def examine(self, site: Site, thing: Owned) -> Holding | None:
         mark = mark_of(site, thing)
@@ -187,7 +139,7 @@ class File(Resource):
 
     def beyond(self, site: Site, thing: Owned) -> int | None:
         at_rest = not any(process.is_alive(site.run, job) for job in process.known_jobs(site.run))
-        found = None if _rival(site, thing) else file_signs.newer(site, thing.address, at_rest)
+        found = None if rival(site, thing) else file_signs.newer(site, thing.address, at_rest)
         return found.events - Standing.of(site, thing.address).events if found else None
 
     def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
@@ -201,8 +153,8 @@ class File(Resource):
         path, mark = self.path(site, thing), mark_of(site, thing)
         if mark is None or mark.shared_from is not None or not os.path.lexists(path):
             return None
-        if not self._is_ours(site, thing):
-            return other.refusal(thing.address) if (other := _rival(site, thing)) else _not_ours(site, thing)
+        if not is_ours(site, thing):
+            return other.refusal(thing.address) if (other := rival(site, thing)) else _not_ours(site, thing)
         with suppress(FileNotFoundError):
             status = path.stat()
             length = status.st_size
@@ -221,22 +173,3 @@ class File(Resource):
         return sign_of(self.path(site, thing)).path.exists() and not file_signs.rival(
             site, thing.address, made
         )
-
-    def _set_aside(self, site: Site, thing: Owned) -> list[Path]:
-        """Whatever the options say now, since it may have rotated before."""
-        path = self.path(site, thing)
-        return [it.path for it in rotation.rotated(path, site.run_id)] + rotation.staged(path, site.run_id)
-
-    def _is_ours(self, site: Site, thing: Owned) -> bool:
-        """An empty file counts: a crash may have come before its mark, or logrotate may have made it."""
-        path, mark = self.path(site, thing), mark_of(site, thing)
-        if path.is_symlink() or not path.is_file() or _rival(site, thing):
-            return False
-        if site.buried:  # another run may have written the same lines there since
-            return mark is not None and identity(path) == mark.identity
-        if any(move.identity == identity(path) for move in rotation.tally_of(site, thing.address).moves):
-            return True  # in the middle of a rotation
-        # The sign knows a file that was begun since this state was backed up.
-        signed = file_signs.signed(site, thing.address) if mark else None
-        marks = filter(None, (mark, signed.mark if signed else None))
-        return path.stat().st_size == 0 or any(output_file.locate(path, it) == path for it in marks)

@@ -85,7 +85,7 @@ def of_file(path: Path, mark: FileMark, is_lacking: bool, old: str | None, near:
     """The file that was written, if it has another name now, and its copies if its place lacks it."""
     own = real(path.parent) / path.name
     # Without a birth time, an inode may have passed to a stranger.
-    renamed = [it for it in near.names_of(mark.identity) if mark.identity[1] or _holds(it, mark)]
+    renamed = [it for it in near.names_of(mark.identity) if mark.identity[1] or holds(it, mark)]
     found = {
         it: Trace(str(it), "moved", mark.identity, removable=holds_only(it, mark))
         for it in renamed
@@ -94,14 +94,14 @@ def of_file(path: Path, mark: FileMark, is_lacking: bool, old: str | None, near:
     if is_lacking and mark.events:
         beside = [real(it) for it in Candidates(path, old).like(mark)]
         for copy in (it for it in [*beside, *_possible_copies(mark, own.parent, near)] if it not in found):
-            if copy != own and _holds(copy, mark):
+            if copy != own and holds(copy, mark):
                 removable = not found and copy in beside and _is_rotation(copy) and holds_only(copy, mark)
                 found[copy] = Trace(str(copy), "copied", identity_of(copy), removable=removable)
     others = list(found.values())
     return [replace(others[0], events=mark.events), *others[1:]] if others and is_lacking else others
 
 
-def _holds(path: Path, mark: FileMark) -> bool:
+def holds(path: Path, mark: FileMark) -> bool:
     return hash_of(path, mark.length) == (mark.length, mark.digest)
 
 

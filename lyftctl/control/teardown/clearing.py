@@ -11,8 +11,9 @@ from lyftctl.control.ownership import real_path
 from lyftctl.control.resources import KINDS
 from lyftctl.control.resources.folder import remove_if_empty
 from lyftctl.control.resources.vicinity import identity_of
-from lyftctl.control.teardown.fates import Inspector, needs_acceptance
+from lyftctl.control.teardown.fates import Judge
 from lyftctl.control.teardown.findings import NOT_REMOVED, shown
+from lyftctl.control.teardown.inspection import Inspector, needs_acceptance
 from lyftctl.control.teardown.permits import Permits
 from lyftctl.control.teardown.provenance import label
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE
@@ -35,9 +36,11 @@ class Clearing:
         self._settlements = dict(inspector.remains.settlements)
         self._standing: dict[str, list[Path]] = {}
         """By address, where each folder that has been dealt with may still be."""
-        self._fates = {label(it): permits.decide(inspector, it) for it in inspector.open_outputs()}
+        self._fates: dict[str, Fate] = {}
+        judge = Judge(inspector)
         for thing in inspector.open_outputs():
-            self._settlements[label(thing)] = self._intended(thing, self._fates[label(thing)])
+            fate = self._fates[label(thing)] = permits.decide(judge, thing)
+            self._settlements[label(thing)] = self._intended(thing, fate)
 
     @property
     def record(self) -> Deployment:

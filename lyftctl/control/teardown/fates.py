@@ -1,175 +1,68 @@
-"""Looks at each output of a run, and decides what destroy may do with it. It changes nothing."""
-
-from contextlib import suppress
-from pathlib import Path
+"""Decides what destroy may do with each output. It changes nothing."""
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments import site_of
-from lyftctl.control.ownership import Claims, real_path
+from lyftctl.control.ownership import real_path
 from lyftctl.control.resources import KINDS
-from lyftctl.control.resources.base import Contents
-from lyftctl.control.resources.vicinity import identity_of
-from lyftctl.control.statedb import State
-from lyftctl.control.teardown.provenance import Inputs, label
-from lyftctl.control.teardown.tombstones import is_kept
-from lyftctl.control.teardown.tracking import Tracker
-from lyftctl.engine.storage.endpoints import Site
+from lyftctl.control.teardown.inspection import Inspector
+from lyftctl.control.teardown.provenance import UNKEPT, Inputs, label
 from lyftctl.model.errors import LyftError, describe
-from lyftctl.model.ledger import DELIVERED
 from lyftctl.model.manifest import EDGE_KINDS, Owned
-from lyftctl.model.plan import Deployment
-from lyftctl.model.teardown import Fate, Provenance, Settlement
+from lyftctl.model.teardown import Fate, Provenance
 from lyftctl.model.text import plural
 
 
-class Inspector:
-    """One run's outputs as they are now. Its record must have `remains`."""
-
-    def __init__(self, state: State, record: Deployment, site: Site | None = None) -> None:
-        assert record.remains
-        self.record, self.remains = record, record.remains
-        self.site = site or site_of(state, record)
-        self.claims = Claims.of(state, (it for it in state.deployments().values() if it.name != record.name))
-        self.tracker = Tracker(state, record, self.site)
-        self._inputs = Inputs(self.site)
-
-    def settlement(self, thing: Owned) -> Settlement:
-        return self.after_purging(self.remains.settlements.get(label(thing), Settlement()))
-
-    def after_purging(self, done: Settlement) -> Settlement:
-        """Counts as removed the traces that a purge set out to remove, and that are gone."""
-        if not done.purging:
-            return done
-        gone = {it for it in done.purging if identity_of(Path(it.path)) != it.identity}
-        return replace(
-            done,
-            removed=done.removed + sum(it.events for it in gone),
-            cleared=done.cleared or any(it.how != "replaced" or self.remains.blind for it in gone),
-            traces=[it for it in done.traces if it not in gone],
-            purging=[],
-        )
-
-    def stays(self, thing: Owned) -> bool:
-        return is_kept(thing) and not self.settlement(thing).purged
-
-    def look(self, thing: Owned) -> Fate:
-        """What there is of it, by names and sizes. Its action says only whether the workflow keeps it."""
-        fate = Fate(thing.kind, thing.address, self.record.run_id, "keep" if self.stays(thing) else "remove")
-        try:
-            contents, done = KINDS[thing.kind].contents(self.site, thing), self.settlement(thing)
-            removed = done.removed + max(0, (done.removing or 0) - contents.events)
-            lacking = max(0, self._committed(thing, contents) - removed - contents.events)
-            absent = self._is_absent(thing, contents) and not done.cleared and done.removing is None
-            traces, more_links = self.tracker.traces(thing, done, bool(lacking or absent))
-        except (OSError, LyftError) as error:
-            return replace(fate, action="keep" if self.stays(thing) else "hold", error=describe(error))
-        return replace(
-            fate,
-            events=contents.events,
-            size=contents.size,
-            lacking=lacking,
-            absent=absent,
-            links=contents.links + more_links,
-            hidden=contents.hidden,
-            traces=traces,
-        )
-
-    def _committed(self, thing: Owned, contents: Contents) -> int:
-        if contents.committed is not None:
-            return contents.committed
-        # A step's count is this output's only if the step never had another.
-        outputs = (
-            it for it in self.record.owned if KINDS[it.kind].holds_events and it.kind not in EDGE_KINDS
-        )
-        is_sole = [it for it in outputs if it.step == thing.step] == [thing]
-        return self.site.progress.count(thing.step, DELIVERED) if is_sole else 0
-
-    def _is_absent(self, thing: Owned, contents: Contents) -> bool:
-        kind = KINDS[thing.kind]
-        if self.remains.blind:
-            return not kind.occupants(self.site, thing)
-        folder = kind.folder(self.site, thing)
-        if contents.absent and folder and folder == kind.path(self.site, thing):
-            return not self.tracker.vicinity.moved_folders(thing.address, folder)
-        return contents.absent
+class Judge:
+    def __init__(self, inspector: Inspector) -> None:
+        self.inspector, self._site, self._inputs = inspector, inspector.site, Inputs(inspector.site)
 
     def decide(self, thing: Owned, purge: bool, accept: bool) -> Fate:
         """Reads every byte of an output that could be removed."""
-        fate = self.look(thing)
-        holder = (
-            self.claims.things.get(real_path(self.site, thing) or Path()) if thing.kind == "file" else None
-        )
-        is_there = fate.is_there or bool(fate.traces)
-        if thing.shareable or (fate.action == "keep" and not (purge and is_there and not fate.error)):
-            return replace(fate, reasons=["it was there before" if thing.shareable else "retained"])
-        if fate.error or (holder and is_there):
-            return replace(fate, action="hold", reasons=[fate.error or f"the deployment {holder} uses it"])
-        try:
-            changes, loss = self._risks(thing, fate)
-        except (OSError, LyftError) as error:
-            changes, loss = [f"it cannot be read back: {describe(error)}"], []
-        expendable = self._provenance(thing).expendable
-        objections = changes + ([] if expendable else loss)
-        if fate.links and not (accept or self.settlement(thing).links_accepted):
-            objections.append(f"its bytes would stay under {plural(fate.links, 'other name')} (hard links)")
-        if objections and not purge:
-            return replace(fate, action="hold", reasons=objections)
-        is_needed = bool(objections) or fate.action == "keep" or any(it.removable for it in fate.traces)
-        return replace(fate, action="remove", reasons=changes + loss, purged=purge and is_needed)
+        fate = self.inspector.look(thing)
+        has_any = fate.is_there or bool(fate.traces)
+        if thing.shareable:
+            return replace(fate, reasons=["it was there before"])
+        if fate.action == "keep" and (fate.error or not (purge and has_any)):
+            return replace(fate, reasons=["retained"])
+        if fate.error:
+            return replace(fate, reasons=[fate.error])
+        if has_any and (user := self._other_user(thing)):
+            return replace(fate, action="hold", reasons=[f"the deployment {user} uses it"])
+        return self._weighed(thing, fate, self._changes(thing), purge, accept)
 
     def decide_unread(self, thing: Owned, seen: Fate, purge: bool) -> Fate:
         """For a preview of an output that changes too fast to be compared with the checkpoint."""
-        fate = replace(seen, lacking=0, absent=False, traces=[])
-        if fate.action == "keep" or fate.error:
-            return fate
-        loss = [] if thing.kind in EDGE_KINDS else self._loss(thing)
-        is_held = bool(loss) and not self._provenance(thing).expendable
-        purged = purge and (is_held or self.stays(thing))
-        return replace(
-            fate, action="hold" if is_held and not purge else "remove", reasons=loss, purged=purged
-        )
+        fate = replace(seen, lacking=0, absent=False, traces=[], links=0)
+        return fate if fate.action == "keep" or fate.error else self._weighed(thing, fate, [], purge, False)
 
-    def _loss(self, thing: Owned) -> list[str]:
-        return list(filter(None, [self._inputs.why_irreplaceable(self._provenance(thing))]))
+    def _weighed(self, thing: Owned, fate: Fate, changes: list[str], purge: bool, accept: bool) -> Fate:
+        known = self.inspector.record.provenance.get(label(thing), Provenance(unknown=UNKEPT))
+        loss = self._loss(thing, fate, known)
+        objections = changes + ([] if known.expendable else loss)
+        if fate.links and not (accept or self.inspector.settlement(thing).links_accepted):
+            objections.append(f"its bytes would stay under {plural(fate.links, 'other name')} (hard links)")
+        if objections and not purge:
+            return replace(fate, action="hold", reasons=objections)
+        needs_purge = objections or self.inspector.stays(thing) or any(it.removable for it in fate.traces)
+        return replace(fate, action="remove", reasons=changes + loss, purged=purge and bool(needs_purge))
 
-    def _provenance(self, thing: Owned) -> Provenance:
-        return self.record.provenance.get(label(thing), Provenance(unknown="its inputs are not known"))
+    def _other_user(self, thing: Owned) -> str | None:
+        """A live deployment may append to a file that an earlier destroy kept."""
+        path, claims = real_path(self._site, thing), self.inspector.claims
+        return claims.things[path] if path and path in claims.files else None
 
-    def _risks(self, thing: Owned, fate: Fate) -> tuple[list[str], list[str]]:
-        """What its removal would destroy: bytes of others, and events that cannot be made again."""
+    def _changes(self, thing: Owned) -> list[str]:
+        try:
+            return KINDS[thing.kind].alterations(self._site, thing)
+        except (OSError, LyftError) as error:
+            return [f"it cannot be read back: {describe(error)}"]
+
+    def _loss(self, thing: Owned, fate: Fate, known: Provenance) -> list[str]:
+        """Why the events that its removal would destroy cannot be made again."""
         if thing.kind in EDGE_KINDS:  # its events are undelivered, and their loss has a consent of its own
-            return [], []
+            return []
         # An earlier destroy that could only hide events has had the consent to remove them.
-        hidden = 0 if self.settlement(thing).cleared else fate.hidden
+        hidden = 0 if self.inspector.settlement(thing).cleared else fate.hidden
         has_events = fate.events or hidden or any(trace.events for trace in fate.traces)
-        return KINDS[thing.kind].alterations(self.site, thing), self._loss(thing) if has_events else []
-
-    def open_outputs(self) -> list[Owned]:
-        """Those that destroy has yet to see the end of, and those that have come back."""
-        return [it for it in self.record.owned if KINDS[it.kind].holds_events and self._is_open(it)]
-
-    def _is_open(self, thing: Owned) -> bool:
-        kind = KINDS[thing.kind]
-        with suppress(OSError):
-            # A server may list an event long after it took it, so what is there is always looked at.
-            return not (self.settlement(thing).closed and kind.is_local) or bool(
-                kind.observe(self.site, thing)
-            )
-        return True
-
-
-def needs_acceptance(thing: Owned, fate: Fate, done: Settlement) -> bool:
-    """Whether audit will fail over a part of it that is missing or elsewhere, if it is dealt with so."""
-    if fate.action == "keep":
-        return bool(min(fate.unfound, done.missed)) and not is_accepted(fate, done)
-    traces = fate.left
-    links = any(it.how == "linked" for it in traces) or fate.unfound_links or done.lost_links
-    missing = fate.unfound or fate.is_unaccounted
-    displaced = (missing and not thing.consumed) or any(it.how not in ("linked", "forked") for it in traces)
-    return bool((links and not done.links_accepted) or (displaced and not is_accepted(fate, done)))
-
-
-def is_accepted(fate: Fate, done: Settlement) -> bool:
-    lacking = min(fate.unfound, done.missed) if fate.action == "keep" else fate.lacking
-    return done.accepted is not None and lacking <= done.accepted
+        why = self._inputs.why_irreplaceable(known) if has_events else None
+        return [why] if why else []

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lyftctl.control.ownership import Claims, real_path
 from lyftctl.control.resources import KINDS
-from lyftctl.control.teardown.fates import Inspector, is_accepted
+from lyftctl.control.teardown.inspection import Inspector, is_accepted
 from lyftctl.control.teardown.remedies import Remedies
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from lyftctl.control.resources import KINDS
-from lyftctl.control.teardown.fates import Inspector
+from lyftctl.control.teardown.fates import Judge
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE
 from lyftctl.model.manifest import Owned
 from lyftctl.model.teardown import Fate
@@ -21,11 +21,11 @@ class Permits:
     def has(self, flag: str) -> bool:
         return flag in (*self._now, *self._planned)
 
-    def decide(self, inspector: Inspector, thing: Owned) -> Fate:
-        shown = self._shown.get((inspector.record.run_id, thing.kind, thing.address))
+    def decide(self, judge: Judge, thing: Owned) -> Fate:
+        shown = self._shown.get((judge.inspector.record.run_id, thing.kind, thing.address))
         purge = PURGE in self._now or bool(PURGE in self._planned and shown and shown.purged)
         accept = ACCEPT_MISSING in self._now or bool(self.has(ACCEPT_MISSING) and shown and shown.links)
-        fate = inspector.decide(thing, purge, accept)
+        fate = judge.decide(thing, purge, accept)
         if PURGE in self._now or not (shown and fate.purged):
             return fate
         if _exceeds(fate, shown):

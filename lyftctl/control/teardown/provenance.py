@@ -1,9 +1,10 @@
-"""Which inputs have fed each output, and whether they could make it again."""
+"""Where a run's events came from and went to, and whether its inputs could make each output again."""
 
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from lyftctl.clients.urls import without_query
 from lyftctl.control.resources import KINDS
 from lyftctl.engine.components.registry import INPUTS
 from lyftctl.engine.storage.endpoints import Site
@@ -13,11 +14,16 @@ from lyftctl.model.manifest import EDGE_KINDS, ComponentSpec, Manifest, Owned, d
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Feed, Provenance
 
+UNKEPT = "the state no longer knows what was read"
 ANY_FILES = ComponentSpec("files", {"path": "*"})
 
 
 def label(thing: Owned) -> str:
     return f"{thing.kind} {thing.address}"
+
+
+def is_kept(thing: Owned) -> bool:
+    return thing.retain or thing.shareable
 
 
 def _under(manifest: Manifest) -> dict[str, Provenance]:
@@ -77,6 +83,16 @@ def outliving(record: Deployment, manifest: Manifest, moves: Mapping[str, str]) 
         if gone or name not in coming:
             kept[name] = replace(before, feeds=gone)
     return kept
+
+
+def destinations(record: Deployment | None) -> list[str]:
+    """Every URL that this run or an earlier one has sent events to, with no way to take them back."""
+    if record is None or record.remains:
+        return record.destinations if record else []
+    covered = {thing.step for thing in record.manifest.owned if thing.kind == "objects"}
+    outputs = (it.output for name, it in record.manifest.steps().items() if name not in covered)
+    urls = {without_query(it.options["url"]) for it in outputs if it and it.kind == "http-post"}
+    return sorted(urls.union(record.destinations))
 
 
 def receipts(site: Site, feeds: Iterable[Feed]) -> dict[str, dict[str, bytes]]:

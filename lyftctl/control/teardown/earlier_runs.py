@@ -1,0 +1,46 @@
+"""What the runs before this one, under the same name, have left and an audit must go on listing."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from lyftctl.control import scrubbing
+from lyftctl.control.deployments import alive
+from lyftctl.control.statedb import State
+from lyftctl.control.teardown import format_1
+from lyftctl.control.teardown.provenance import destinations, label
+from lyftctl.model.manifest import Owned
+from lyftctl.model.plan import Deployment
+
+ELSEWHERE = "elsewhere"
+"""Stands among the pending labels for processes, hosts and copies of the state."""
+
+
+def with_its_past(state: State, record: Deployment) -> Deployment:
+    """A run that was created and never applied has yet to take over from the tombstone under its name."""
+    prior = state.deployment(record.name)
+    if prior is None or prior.run_id == record.run_id:
+        return record
+    return replace(record, earlier=inherited(state, prior), destinations=destinations(prior))
+
+
+def inherited(state: State, prior: Deployment | None, owned: Iterable[Owned] = ()) -> list[Deployment]:
+    """What a new record takes over from the one under its name. `owned` is the new record's."""
+    if prior is None or alive(prior):
+        return prior.earlier if prior else []
+    last = prior if prior.remains else scrubbing.tombstone(format_1.with_remains(state, prior))
+    borrowed = {label(thing) for thing in owned if thing.shareable}
+    return still_of_interest([*prior.earlier, replace(last, earlier=[], last_look=None)], borrowed)
+
+
+def still_of_interest(runs: Iterable[Deployment], borrowed: Iterable[str] = ()) -> list[Deployment]:
+    """Each cut down to what it had left at the last look. A file that is `borrowed` again is listed anew."""
+    found, borrowed = [], set(borrowed)
+    for run in runs:
+        assert run.remains
+        pending = None if run.remains.pending is None else set(run.remains.pending)
+        things = [it for it in run.owned if not (it.shareable and label(it) in borrowed)]
+        things = [it for it in things if pending is None or label(it) in pending]
+        if things or pending is None or ELSEWHERE in pending:
+            found.append(replace(run, owned=things, destinations=[]))
+    return found
