@@ -51,7 +51,7 @@ def test_the_commands_work_as_written(router, page):
 def test_every_link_leads_somewhere():
     for page in [*PAGES, *REPOSITORY.glob("docs/reference/*.md")]:
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            text = (page.parent / target if target else page).read_text()
+            text = (page.parent / target if target else page).read_text().replace("'", "")
             assert not anchor or re.search(rf"^#+ {anchor.replace('-', '[ -]')}$", text, re.I | re.M), (
                 page,
                 anchor,

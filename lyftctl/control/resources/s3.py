@@ -12,7 +12,7 @@ from lyftctl.clients.s3 import Archived, Entry, Missing
 from lyftctl.control.resources.base import Contents, Inventory
 from lyftctl.control.resources.s3_contents import alterations
 from lyftctl.control.resources.s3_objects import RunObjects, VersionsLeft
-from lyftctl.control.resources.s3_place import BucketPlace, is_torn_down
+from lyftctl.control.resources.s3_place import BucketPlace, has_no_run_folder
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
 from lyftctl.engine.storage.edge import SEGMENT, Cursor
 from lyftctl.engine.storage.endpoints import Holding, Site
@@ -69,7 +69,7 @@ class _Segments(BucketPlace):
             events,
             committed,
             size=sum(it.size for it in found if it.key != claim.key),
-            absent=claim.is_marked() and not found and not is_torn_down(site),
+            absent=claim.is_marked() and not found and not has_no_run_folder(site),
             hidden=count({objects.name(it): it for it in segments}) - events,
         )
 
@@ -103,7 +103,7 @@ class S3Edge(_Segments):
         folder, saved = _folder(site, thing), site.progress.saved.get(thing.step, ())
         marks = [(thing.step, key) for key in saved if key.startswith((LISTED, SEGMENT))]
         marks += [*more, *(tally_key(folder, writer) for writer in tallies(folder, site.progress))]
-        if not is_torn_down(site):
+        if not has_no_run_folder(site):
             with site.open_checkpoints() as checkpoints:
                 checkpoints.commit(Commit(dict.fromkeys(marks)))
 
@@ -186,7 +186,7 @@ class S3Store(_Segments):
 
     def side_effects(self, site: Site, thing: Owned) -> list[Finding]:
         """What `release` should have removed from a store that is kept."""
-        if not (thing.retain and is_torn_down(site)) or self.is_anothers(site, thing):
+        if not (thing.retain and has_no_run_folder(site)) or self.is_anothers(site, thing):
             return []
         left = self._bookkeeping(site, thing).describe(torn_down=True)
         return [Finding(thing.kind, address, "residue", "it is no part of what is kept") for address in left]

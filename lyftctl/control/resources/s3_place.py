@@ -11,7 +11,7 @@ from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import Owned
 
 
-def is_torn_down(site: Site) -> bool:
+def has_no_run_folder(site: Site) -> bool:
     return not site.run.path.exists()
 
 
@@ -60,7 +60,7 @@ class BucketPlace(Resource):
     def observe(self, site: Site, thing: Owned) -> list[str]:
         """Raises while another state holds the place: what is there is then neither gone nor ours."""
         self.claim_of(site, thing).check()
-        return self.objects(site, thing).describe(is_torn_down(site))
+        return self.objects(site, thing).describe(has_no_run_folder(site))
 
     def is_removable(self, site: Site, thing: Owned) -> bool:
         """Even if nothing is to be seen, since only a removal may show that the bucket keeps versions."""

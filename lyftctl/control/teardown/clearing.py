@@ -122,7 +122,9 @@ class Clearing:
         """Only if it is empty: whatever else is in it is not ours."""
         folders = self._own_folders(thing)
         self._standing[thing.address] = folders
-        for folder in [] if real_path(self._site, thing) in self._inspector.claims.folders else folders:
+        for folder in (
+            [] if real_path(self._site, thing) in self._inspector.lasting_claims.folders else folders
+        ):
             if folder.is_dir() and not folder.is_symlink() and not os.listdir(folder):
                 with self._effect("remove", "folder", shown(folder, self._site.base)):
                     remove_if_empty(folder)

@@ -120,7 +120,8 @@ class Findings:
         if unfound and thing.consumed:
             yield Finding(thing.kind, thing.address, "kept", f"{plural(unfound, 'event')} {CONSUMED}")
         elif unfound or (fate.is_unaccounted and not (is_kept or thing.consumed)):
-            why = "not found, here or nearby" + (f": {plural(unfound, 'event')}" if unfound else "")
+            why = "not found, here or nearby" if KINDS[thing.kind].is_local else "not found at its place"
+            why += f": {plural(unfound, 'event')}" if unfound else ""
             yield self._unless_accepted(thing, why, is_accepted(fate, done))
         if done.lost_links:
             why = f"{plural(done.lost_links, 'hard link')} to it could not be found"

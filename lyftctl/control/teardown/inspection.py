@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments import site_of
+from lyftctl.control.deployments import is_torn_down, site_of
 from lyftctl.control.ownership import Claims
 from lyftctl.control.resources import KINDS
 from lyftctl.control.resources.base import Contents
@@ -27,7 +27,10 @@ class Inspector:
         assert record.remains
         self.record, self.remains = record, record.remains
         self.site = site or site_of(state, record)
-        self.claims = Claims.of(state, (it for it in state.deployments().values() if it.name != record.name))
+        others = [it for it in state.deployments().values() if it.name != record.name]
+        self.claims = Claims.of(state, others)
+        self.lasting_claims = Claims.of(state, (it for it in others if not is_torn_down(it)))
+        """Without those of deployments that are being destroyed along with this one."""
         self.tracker = Tracker(state, record, self.site)
 
     def settlement(self, thing: Owned) -> Settlement:

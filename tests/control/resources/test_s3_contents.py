@@ -104,7 +104,12 @@ def test_a_store_counts_hidden_segments_and_checks_every_version_once(project, s
     first, second = (key for key in s3.keys(top) if key.endswith(".jsonl"))
     s3.bucket.delete([first])
     contents = store.contents(site, thing)
-    assert (contents.events, contents.committed, contents.size) == (2, 2, len(lines("e1", "e2")))
+    assert (contents.events, contents.hidden, contents.committed, contents.size) == (
+        1,
+        1,
+        2,
+        len(lines("e1", "e2")),
+    )
     cold.append(second)
     assert "in cold storage" in store.alterations(site, thing)[0]
     cold.clear()
