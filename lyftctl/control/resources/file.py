@@ -75,6 +75,10 @@ class File(Resource):
             mark = file_signs.claim(site, thing.address, Standing.of(site, thing.address))
             commit.marks[DEPLOYMENT, FILE + thing.address] = mark
 
+    def claim(self, site: Site, thing: Owned, commit: Commit) -> None:
+        if not site.bucket and not process.any_alive(site.run):  # a node does not know where the state is
+            file_signs.renew_claim(site, thing.address)
+
     def observe(self, site: Site, thing: Owned) -> list[str]:
         path = self.path(site, thing)
         if thing.shareable:
@@ -138,7 +142,7 @@ class File(Resource):
         return output_holdings.examine(site, thing.address, mark) if mark else None
 
     def beyond(self, site: Site, thing: Owned) -> int | None:
-        at_rest = not any(process.is_alive(site.run, job) for job in process.known_jobs(site.run))
+        at_rest = not process.any_alive(site.run)
         found = None if rival(site, thing) else file_signs.newer(site, thing.address, at_rest)
         return found.events - Standing.of(site, thing.address).events if found else None
 

@@ -78,6 +78,10 @@ def is_alive(run: RunFolder, job: str) -> bool:
     return is_locked(run.lock(job))
 
 
+def any_alive(run: RunFolder) -> bool:
+    return any(is_alive(run, job) for job in known_jobs(run))
+
+
 def died_at_launch(run: RunFolder, job: str) -> bool:
     return read_report(run.status(job)).pid == 0
 

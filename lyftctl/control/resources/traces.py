@@ -65,7 +65,7 @@ def of_parts(
         if part.name in present and not (is_exact and path.parent in former):
             continue
         events = 0 if part.name in counted else part.events
-        if is_exact and path.parent != folder and (is_home or _was_born_by(path, part.made_by)):
+        if is_exact and path.parent != folder and _is_the_original(path, part, is_home):
             yield Trace(str(path), "moved", identity_of(path), events, removable=part.matches(path))
         elif path != folder / part.name and (is_exact or part.matches(path)):
             was_packed_in_place = is_home and bool(events) and path.suffix in PACKERS
@@ -75,10 +75,10 @@ def of_parts(
         counted.add(part.name)
 
 
-def _was_born_by(path: Path, time: int) -> bool:
-    """A copy that keeps its original's time of change was born after that."""
+def _is_the_original(path: Path, part: Part, is_home: bool) -> bool:
+    """A copy was born later, and after its own time of change if it kept that. Some disks record no birth."""
     _, born = identity_of(path) or (0, 0)
-    return 0 < born <= min(time, path.stat().st_mtime_ns)
+    return born <= min(part.made_by, path.stat().st_mtime_ns) if born else is_home
 
 
 def of_file(path: Path, mark: FileMark, is_lacking: bool, old: str | None, near: Vicinity) -> list[Trace]:

@@ -50,10 +50,6 @@ def _run_in(home: Home, state: State, record: Deployment) -> RunFolder:
     )
 
 
-def _has_jobs_up(run: RunFolder) -> bool:
-    return any(process.is_alive(run, job) for job in process.known_jobs(run))
-
-
 def _holds_the_run(state: State, record: Deployment, home: Home) -> bool:
     """Whether it is another state, on a disk that is mounted here, and has not destroyed the run."""
     run = _run_in(home, state, record).path
@@ -101,7 +97,7 @@ def refusal(state: State, record: Deployment, accepts: bool) -> Problem | None:
     """Why a deployment that is up must not be destroyed from this state, or from this host."""
     name, run = record.name, state.run_folder(record.name, record.run_id)
     own = next((home for home in record.homes if _is_this(state, home)), None)
-    if own and own.host not in ("", _host()) and _has_jobs_up(run):
+    if own and own.host not in ("", _host()) and process.any_alive(run):
         return Problem(f"the jobs of {name} are running on {own.host}", hint="Destroy or stop it there.")
     for home in [] if own else originals(state, record):
         hint = f"Destroy it there, with `--state {home.state}`. This copy can simply be deleted."
@@ -129,7 +125,7 @@ def findings(state: State, record: Deployment) -> Iterator[Finding]:
     remedy = Remedies(record.name).elsewhere
     for home in originals(state, record):
         # A copy can be destroyed only once it has been applied, and has so become a deployment of its own.
-        is_up = _has_jobs_up(_run_in(home, state, record))
+        is_up = process.any_alive(_run_in(home, state, record))
         why = f"this state is a copy of it, and it still {'runs the jobs' if is_up else 'holds the run'}"
         yield Finding("state", home.state, "residue" if is_up and not home.accepted else "kept", why, remedy)
     for home in out_of_sight(state, record):

@@ -92,6 +92,16 @@ def claim(site: Site, name: str, standing: Standing) -> FileMark:
             return output_file.create(path)
 
 
+def renew_claim(site: Site, name: str) -> None:
+    """For a state that has moved, so that a copy of it is refused in its turn. No job may be running."""
+    sign = sign_of(site.base / name)
+    if sign.owner() in (None, Owner.of(site)):
+        return
+    with sign.locked():
+        if standing := signed(site, name):
+            sign.write(standing, Owner.of(site), sign.pending(PendingWrite))
+
+
 def share(site: Site, name: str) -> None:
     """Raises if the file has an owner, which would take what others append for its own, and cut it."""
     sign = sign_of(site.base / name)

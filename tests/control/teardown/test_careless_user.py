@@ -61,7 +61,8 @@ class Judge:
             return "a line of the user's"
         for found in filter(None, map(DELIVERED.fullmatch, lost)):
             output = next(it for it in user.every_output if it.name == found[2].decode())
-            if user.is_retained(output) and not file.names:  # Recovery may cut a write that was under way.
+            # Recovery may cut a write that was under way, or drop a segment that was never committed.
+            if user.is_retained(output) and not file.names and file.home.suffix != ".staged":
                 return "a retained event"
             if output.options.get("retain") is not False and not self.disk.holds(user.events[found[1]]):
                 return "an event whose input is gone"

@@ -103,8 +103,9 @@ def test_the_same_state_folder_serves_under_a_new_host_name_once_its_jobs_are_do
     assert "No residue" in renamed.destroy().text
 
 
-def test_a_stale_copy_does_not_call_gone_what_a_moved_state_holds(project, tmp_path):
-    applied(project, to_store(str(tmp_path / "store"), retain=True))
+@pytest.mark.parametrize("output", [to_file, to_store])
+def test_a_stale_copy_neither_removes_nor_calls_gone_what_a_moved_state_holds(project, tmp_path, output):
+    applied(project, output(str(tmp_path / "store")))
     stale = shutil.copytree(project / "state", project / "stale")
     project.apply("--state", (project / "state").rename(project / "moved"))
     project.destroy("--state", stale, "--purge", code=3)
