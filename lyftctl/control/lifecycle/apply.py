@@ -112,7 +112,7 @@ def _destroy_all(
                 journal = held.enter_context(
                     journalled(state, part.name, "destroy", plan.digest, notify, consents)
                 )
-                destroy = Destroy(journal, part, plan.allowed, flags)
+                destroy = Destroy(journal, part, plan, flags)
                 begun.append((destroy, unfinished.enter_context(held.pop_all())))
         for destroy, held in begun:
             with _collecting(problems), held:

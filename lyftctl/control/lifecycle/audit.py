@@ -75,6 +75,8 @@ def _advice(record: Deployment, failed: list[Finding]) -> list[str]:
         return [f"`lyftctl destroy {record.name}` {'finishes' if is_torn_down(record) else 'removes'} it."]
     remedies = Remedies(record.name)
     usual = {"residue": remedies.left, "unproven": remedies.unseen, "kept": remedies.not_ours_to_remove}
+    # A folder goes once what it holds has gone.
+    failed = [it for it in failed if it.remedy or it.kind != "folder"] or failed
     return list(dict.fromkeys(it.remedy or usual[it.state] for it in failed))
 
 

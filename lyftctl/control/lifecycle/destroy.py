@@ -17,12 +17,13 @@ from lyftctl.control.lifecycle.version_teardown import bury
 from lyftctl.control.resources import process
 from lyftctl.control.teardown import earlier_runs, homes, tombstones
 from lyftctl.control.teardown.clearing import Clearing
+from lyftctl.control.teardown.fates import Judge, doomed_by
 from lyftctl.control.teardown.findings import CONSUMED
 from lyftctl.control.teardown.inspection import Inspector
 from lyftctl.control.teardown.permits import Permits
 from lyftctl.model.consents import ACCEPT_MISSING, DISCARD_UNDELIVERED
 from lyftctl.model.manifest import EDGE_KINDS
-from lyftctl.model.plan import Deployment, DeploymentPlan
+from lyftctl.model.plan import Deployment, DeploymentPlan, Plan
 from lyftctl.model.results import Finding, Outcome
 from lyftctl.model.text import some
 
@@ -33,10 +34,9 @@ class Destroy:
     So deployments that are destroyed together are all judged while each other's outputs are still there.
     """
 
-    def __init__(
-        self, journal: Journal, part: DeploymentPlan, planned: Sequence[str], flags: Sequence[str]
-    ) -> None:
-        """`planned` are the consent flags in the plan, and `flags` those given now."""
+    def __init__(self, journal: Journal, part: DeploymentPlan, plan: Plan, flags: Sequence[str]) -> None:
+        """`flags` are the consents that are given now, beside those in the plan."""
+        planned, self._doomed = plan.allowed, doomed_by(journal.state, plan.deployments)
         self._journal, self._state, self._part = journal, journal.state, part
         self._permits = Permits(flags, planned, part.fates)
         record = earlier_runs.with_its_past(self._state, record_of(self._state, part))
@@ -73,7 +73,7 @@ class Destroy:
             where = some(f"{home.state} on {home.host or 'this host'}" for home in unseen)
             with self._journal.effect("accept", "missing", f"whatever is left at {where} ({ACCEPT_MISSING})"):
                 run = replace(run, homes=homes.accepting(state, run))
-        return Clearing(Inspector(state, run), self._permits, self._journal.effect)
+        return Clearing(Judge(Inspector(state, run), self._doomed), self._permits, self._journal.effect)
 
     def _joined(self, runs: list[Deployment]) -> Deployment:
         return replace(runs[0], earlier=runs[1:])
@@ -83,6 +83,8 @@ class Destroy:
             self._state.save(record)
 
     def finish(self, strict: bool) -> Outcome:
+        for clearing in self._clearings:  # a folder that one run made may hold the outputs of them all
+            clearing.clear(it for it in clearing.record.owned if it.kind not in ("folder", "s3-checkpoints"))
         runs = [self._cleared(clearing) for clearing in self._clearings]
         record = self._joined(runs)
         record = bury(self._journal, replace(record, phase="destroyed"))
@@ -98,17 +100,17 @@ class Destroy:
         return Outcome(record.name, self._part.action, found.ok, audit=found)
 
     def _cleared(self, clearing: Clearing) -> Deployment:
+        """Removes its folders and, last of all, its checkpoints."""
         run, state = clearing.record, self._state
         site = bare_site(state, run)
-        last = [thing for thing in run.owned if thing.kind == "s3-checkpoints"]
-        clearing.clear(thing for thing in run.owned if thing not in last)
+        clearing.clear(it for it in run.owned if it.kind == "folder")
         if folders := [it for it in (site.run.path, staging_folder(site.run).path) if it.exists()]:
             with self._journal.effect(
                 "remove", "checkpoints", f"in {site.run.path.relative_to(state.folder)}"
             ):
                 for folder in folders:
                     shutil.rmtree(folder)
-        clearing.clear(last)
+        clearing.clear(it for it in run.owned if it.kind == "s3-checkpoints")
         run = tombstones.pinned(clearing.record, site_of(state, run))
         return tombstones.trimmed(run)
 

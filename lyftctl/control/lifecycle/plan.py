@@ -22,7 +22,7 @@ from lyftctl.control.deployments import (
     site_of,
 )
 from lyftctl.control.lifecycle import version_teardown
-from lyftctl.control.lifecycle.teardown_plan import plan_teardown
+from lyftctl.control.lifecycle.teardown_plan import plan_teardowns
 from lyftctl.control.ownership import Claims
 from lyftctl.control.statedb import State
 from lyftctl.control.workflow import Inputs, Workflow, load
@@ -77,7 +77,7 @@ def plan(
     if destroy:
         known = version_teardown.with_unapplied(state)
         doomed += [known[it.deployment] for it in workflows if alive(known.get(it.deployment))]
-    plans = [plan_teardown(state, record, doomed, allowed) for record in doomed]
+    plans = plan_teardowns(state, doomed, allowed)
     if not destroy:
         staying = {name: record for name, record in records.items() if record not in doomed}
         parts = plan_workflows(state, staying, [(it, run_id_for(it.deployment)) for it in workflows], inputs)
@@ -112,7 +112,7 @@ def plan_destroy(
         chosen = list(records.values())
     else:
         chosen = [find(state, name, destroyed_too=True, among=records)]
-    return sealed([plan_teardown(state, record, chosen, allowed) for record in chosen], allowed)
+    return sealed(plan_teardowns(state, chosen, allowed), allowed)
 
 
 def _refuse_near_misses(

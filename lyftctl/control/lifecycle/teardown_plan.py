@@ -13,11 +13,11 @@ from lyftctl.control.losses import undelivered
 from lyftctl.control.resources import KINDS
 from lyftctl.control.statedb import State
 from lyftctl.control.teardown import earlier_runs, homes, tombstones
-from lyftctl.control.teardown.fates import Judge
+from lyftctl.control.teardown.fates import Judge, doomed_by
 from lyftctl.control.teardown.inspection import Inspector, needs_acceptance
 from lyftctl.control.teardown.permits import Permits
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT
-from lyftctl.engine.storage.endpoints import Site
+from lyftctl.engine.storage.endpoints import Doomed, Site
 from lyftctl.engine.storage.signs import WAY_ON
 from lyftctl.model.consents import ACCEPT_MISSING, DISCARD_UNDELIVERED, PURGE
 from lyftctl.model.manifest import EDGE_KINDS, Owned
@@ -28,15 +28,26 @@ from lyftctl.model.text import plural
 Judged = tuple[Owned, Fate, Settlement]
 
 
-def plan_teardown(
-    state: State, record: Deployment, together: list[Deployment], flags: Sequence[str]
+def plan_teardowns(state: State, records: list[Deployment], flags: Sequence[str]) -> list[DeploymentPlan]:
+    """What one of them gives up for good may be what another would make its outputs from, and so on."""
+    doomed = Doomed()
+    while True:
+        parts = [_plan_one(state, record, records, flags, doomed) for record in records]
+        found = doomed_by(state, parts)
+        if len(records) < 2 or (found.files <= doomed.files and found.runs <= doomed.runs):
+            return parts
+        doomed = Doomed(doomed.files | found.files, doomed.runs | found.runs)
+
+
+def _plan_one(
+    state: State, record: Deployment, together: list[Deployment], flags: Sequence[str], doomed: Doomed
 ) -> DeploymentPlan:
     prior = state.deployment(record.name)  # not `record`, if that was created and never applied
     record = tombstones.blinded(state, earlier_runs.with_its_past(state, record))
     site = site_of(state, record)
     if alive(record):
         require_nodes(site, record.owned)
-    judged = [it for run in (record, *record.earlier) for it in _judge(state, run, flags)]
+    judged = [it for run in (record, *record.earlier) for it in _judge(state, run, flags, doomed)]
     fates = [fate for _, fate, _ in judged]
     consents, warnings = ([], []) if is_torn_down(record) else _of_a_live_run(state, site, record)
     consents += _consents(judged, consents, None if is_torn_down(record) else record.run_id)
@@ -58,7 +69,7 @@ def plan_teardown(
         consents=consents,
         warnings=[*filter(None, [interruption(state, record.name)]), *warnings],
         teardown=record.owned,
-        fates=fates,
+        fates=_agreeing(fates),
     )
 
 
@@ -69,17 +80,28 @@ def record_of(state: State, part: DeploymentPlan) -> Deployment:
     return recorded if recorded and is_it else version_teardown.with_unapplied(state)[part.name]
 
 
-def _judge(state: State, run: Deployment, flags: Sequence[str]) -> Iterator[Judged]:
+def _judge(state: State, run: Deployment, flags: Sequence[str], doomed: Doomed) -> Iterator[Judged]:
     site = site_of(state, run)
     inspector, permits = Inspector(state, tombstones.with_remains(state, run, site), site), Permits(flags)
-    judge = Judge(inspector)
+    judge = Judge(inspector, doomed)
     for thing in inspector.open_outputs():
         fate, done = permits.decide(judge, thing), inspector.settlement(thing)
         if not is_torn_down(run) and _is_amiss(fate) and _has_moved_on(site, site_of(state, run), thing):
             # A job has committed to it as we looked, and a job commits only to a place that is in order.
             fate = judge.decide_unread(thing, fate, PURGE in flags)
-        if not (done.closed and not fate.events and not fate.size):
+        is_over = done.closed or (site.buried and fate.action == "keep" and not fate.traces)
+        if fate.events or fate.size or fate.error or not is_over:
             yield thing, fate, done
+
+
+def _agreeing(fates: list[Fate]) -> list[Fate]:
+    """A purge of a file that an earlier run kept also takes what a later run appended to it."""
+    removed = {
+        (it.kind, it.address) for it in fates if it.kind == "file" and it.action == "remove" and it.is_there
+    }
+    reasons = ["an earlier run made this file, and is purged"]
+    taken = [it for it in fates if it.action == "keep" and it.is_there and (it.kind, it.address) in removed]
+    return [replace(it, action="remove", reasons=reasons) if it in taken else it for it in fates]
 
 
 def _is_amiss(fate: Fate) -> bool:

@@ -13,7 +13,7 @@ from lyftctl.control.resources.folder import remove_if_empty
 from lyftctl.control.resources.vicinity import identity_of
 from lyftctl.control.teardown.fates import Judge
 from lyftctl.control.teardown.findings import NOT_REMOVED, shown
-from lyftctl.control.teardown.inspection import Inspector, needs_acceptance
+from lyftctl.control.teardown.inspection import needs_acceptance
 from lyftctl.control.teardown.permits import Permits
 from lyftctl.control.teardown.provenance import label
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE
@@ -30,14 +30,14 @@ Effect = Callable[[str, str, str], AbstractContextManager[None]]
 class Clearing:
     """Making one decides everything and changes nothing. Save its `record` before calling `clear`."""
 
-    def __init__(self, inspector: Inspector, permits: Permits, effect: Effect) -> None:
+    def __init__(self, judge: Judge, permits: Permits, effect: Effect) -> None:
+        inspector = judge.inspector
         self._inspector, self._site, self._permits, self._effect = inspector, inspector.site, permits, effect
         self._is_repeat = inspector.site.buried
         self._settlements = dict(inspector.remains.settlements)
         self._standing: dict[str, list[Path]] = {}
         """By address, where each folder that has been dealt with may still be."""
         self._fates: dict[str, Fate] = {}
-        judge = Judge(inspector)
         for thing in inspector.open_outputs():
             fate = self._fates[label(thing)] = permits.decide(judge, thing)
             self._settlements[label(thing)] = self._intended(thing, fate)

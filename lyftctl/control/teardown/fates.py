@@ -1,25 +1,43 @@
 """Decides what destroy may do with each output. It changes nothing."""
 
+import dataclasses
+import os
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
+from lyftctl.control.deployments import base_of
 from lyftctl.control.ownership import real_path
 from lyftctl.control.resources import KINDS
+from lyftctl.control.statedb import State
 from lyftctl.control.teardown.inspection import Inspector
 from lyftctl.control.teardown.provenance import UNKEPT, Inputs, label
+from lyftctl.engine.storage.endpoints import Doomed
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import EDGE_KINDS, Owned
+from lyftctl.model.plan import DeploymentPlan
 from lyftctl.model.teardown import Fate, Provenance
 from lyftctl.model.text import plural
 
+IN_USE = "it is in use by the deployment"
+
+
+def doomed_by(state: State, parts: Iterable[DeploymentPlan]) -> Doomed:
+    """One deployment may read another's output. That is no second copy if it goes too, and for good."""
+    final = [(part, it) for part in parts for it in part.fates if it.action == "remove" and it.reasons]
+    files = (base_of(state, part.source) / it.address for part, it in final if it.kind == "file")
+    return Doomed(frozenset(map(os.path.realpath, files)), frozenset(it.run_id for _, it in final))
+
 
 class Judge:
-    def __init__(self, inspector: Inspector) -> None:
-        self.inspector, self._site, self._inputs = inspector, inspector.site, Inputs(inspector.site)
+    def __init__(self, inspector: Inspector, doomed: Doomed) -> None:
+        self.inspector, self._site = inspector, inspector.site
+        self._inputs = Inputs(dataclasses.replace(inspector.site, doomed=doomed))
 
     def decide(self, thing: Owned, purge: bool, accept: bool) -> Fate:
         """Reads every byte of an output that could be removed."""
         fate = self.inspector.look(thing)
-        has_any = fate.is_there or bool(fate.traces)
+        has_any = fate.is_there or any(it.removable or it.how != "replaced" for it in fate.traces)
         if thing.shareable:
             return replace(fate, reasons=["it was there before"])
         if fate.action == "keep" and (fate.error or not (purge and has_any)):
@@ -27,7 +45,7 @@ class Judge:
         if fate.error:
             return replace(fate, reasons=[fate.error])
         if has_any and (user := self._other_user(thing)):
-            return replace(fate, action="hold", reasons=[f"the deployment {user} uses it"])
+            return replace(fate, action="hold", reasons=[f"{IN_USE} {user}"])
         return self._weighed(thing, fate, self._changes(thing), purge, accept)
 
     def decide_unread(self, thing: Owned, seen: Fate, purge: bool) -> Fate:

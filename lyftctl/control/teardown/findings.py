@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lyftctl.control.ownership import Claims, real_path
 from lyftctl.control.resources import KINDS
+from lyftctl.control.teardown.fates import IN_USE
 from lyftctl.control.teardown.inspection import Inspector, is_accepted
 from lyftctl.control.teardown.remedies import Remedies
 from lyftctl.model.errors import LyftError, describe
@@ -93,6 +94,7 @@ class Findings:
             return [Finding(thing.kind, it, "kept", "retained", self._remedies.retained) for it in found]
         why = "; ".join(done.held) or "destroy has not removed it"
         remedy = self._remedies.left if why.startswith(NOT_REMOVED) else self._remedies.held
+        remedy = self._remedies.in_use if why.startswith(IN_USE) else remedy
         return [Finding(thing.kind, it, "residue", why, remedy) for it in found]
 
     def _elsewhere(self, thing: Owned, fate: Fate, done: Settlement) -> Iterator[Finding]:
@@ -102,9 +104,8 @@ class Findings:
         for (how, removable, folder), traces in groups.items():
             allowed = done.links_accepted if how == "linked" else is_accepted(fate, done)
             state: FindingState = "kept" if allowed or fate.action == "keep" or how == "forked" else "residue"
-            why = (
-                "retained" if how == "replaced" and fate.action == "keep" else HOW[how].format(thing.address)
-            )
+            is_retained = how == "replaced" and fate.action == "keep" and self._inspector.remains.blind
+            why = "retained" if is_retained else HOW[how].format(thing.address)
             remedy = self._remedies.for_trace(removable, is_kept=state == "kept")
             if len(traces) > MOST_NAMED:
                 why = f"{len(traces):,} files: {why}"

@@ -15,6 +15,7 @@ class Remedies:
         self.held = (
             f"Mend what holds an output back and run {again} again, or give it up for good with {purge}."
         )
+        self.in_use = f"Destroy the deployment that uses it before {purge}, or keep it with {again}."
         self.retained = f"--strict allows nothing to be kept. {purge} removes retained outputs."
         self.missing = (
             f"Put back what is missing and run {again} again, or record that it is gone with {accept}."

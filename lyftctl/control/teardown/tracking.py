@@ -50,8 +50,9 @@ class Tracker:
                 path: replace(it, how="moved") if it.how == "forked" else it for path, it in found.items()
             }
         for trace in map(_stamped, self._searched(thing, done, lacking)):
-            if trace.how == "replaced" and self._site.buried and trace.path not in found:
-                trace = replace(trace, removable=self._remains.blind)  # it came after the destroy
+            if trace.how == "replaced" and self._site.buried:  # one that came after the destroy is not ours
+                was_there = trace.path in found and found[trace.path].removable
+                trace = replace(trace, removable=was_there or self._remains.blind)
             if trace.path not in found or trace.events >= found[trace.path].events:
                 found[trace.path] = trace
         wanted = [it for it in found.values() if not thing.consumed or it.how in ("linked", "replaced")]

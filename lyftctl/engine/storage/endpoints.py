@@ -14,6 +14,19 @@ from lyftctl.model.manifest import JobSpec
 
 
 @dataclass(frozen=True)
+class Doomed:
+    """Outputs that a destroy is about to remove for good, so that no input may count on them."""
+
+    files: frozenset[str] = frozenset()
+    """Their real paths."""
+    runs: frozenset[str] = frozenset()
+    """The ids of their runs, which the names of segments, objects and rotated files hold."""
+
+    def includes(self, path: str) -> bool:
+        return path in self.files or any(run in path.rpartition("/")[2] for run in self.runs)
+
+
+@dataclass(frozen=True)
 class Site:
     """Where a deployment lives, and how far it had got when this was made."""
 
@@ -27,6 +40,7 @@ class Site:
     """The name of every job that the run has, or ever had, on a cluster."""
     buried: bool = field(default=False, kw_only=True)
     """A destroy has finished with the run, so its signs are gone and its progress is the tombstone's."""
+    doomed: Doomed = field(default=Doomed(), kw_only=True)
 
     def open_checkpoints(self) -> Checkpoints:
         if self.bucket is None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from lyftctl.engine.storage.checkpoints import Progress
 from lyftctl.engine.storage.content import Content
-from lyftctl.engine.storage.endpoints import Site
+from lyftctl.engine.storage.endpoints import Doomed, Site
 from lyftctl.engine.storage.file_selection import Selection
 from lyftctl.engine.storage.file_tracker import FORGOTTEN, POSITION, positions, remembered
 from lyftctl.engine.storage.positions import Position, stamp
@@ -21,14 +21,17 @@ from lyftctl.model.text import some
 def why_unrepeatable(site: Site, step: str, selection: Selection) -> str | None:
     progress = site.progress
     read = {key: it for key, it in positions(progress, step).items() if it.offset and not it.ignored}
-    outputs = {os.path.realpath(site.base / name) for name in selection.outputs}
+    own = Doomed(
+        frozenset(os.path.realpath(site.base / it) for it in selection.outputs), frozenset([site.run_id])
+    )
 
     def holds(path: Path, position: Position) -> bool:
-        """A link may lead to one of the run's own outputs, which is no second copy."""
-        if _is_untouched(path, position):
-            return True
-        real = os.path.realpath(path)
-        return real not in outputs and site.run_id not in os.path.basename(real) and _fits(path, position)
+        if site.doomed.runs and site.doomed.includes(os.path.realpath(path)):
+            return False
+        # A link may lead to one of the run's own outputs, which is no second copy.
+        return _is_untouched(path, position) or (
+            not own.includes(os.path.realpath(path)) and _fits(path, position)
+        )
 
     lost = {key: it for key, it in read.items() if not holds(site.base / (it.place or it.path), it)}
     if lost:  # they may have been rotated or compressed since the job last looked
@@ -36,13 +39,22 @@ def why_unrepeatable(site: Site, step: str, selection: Selection) -> str | None:
         for file in found.files:
             if file.generation in lost and holds(Path(file.path), lost[file.generation]):
                 del lost[file.generation]
-    if names := {it.path for it in lost.values()}:
-        return f"{some(names, 3)} no longer {'holds' if len(names) == 1 else 'hold'} what was read"
+    if lost:
+        return _why_lost(site, {it.path for it in lost.values()})
     # Version 0.1.0 forgot files without a mark, which shows as more events than the rest have lines.
     events = progress.count(step, READ) - progress.count(step, DEAD)
     if progress.mark(step, FORGOTTEN, bool) or events > sum(it.lines for it in read.values()):
         return "some of the files that it read have been gone for long"
     return None
+
+
+def _why_lost(site: Site, names: set[str]) -> str:
+    present = [it for it in names if os.path.exists(site.base / it)]
+    if doomed := [it for it in present if site.doomed.includes(os.path.realpath(site.base / it))]:
+        return f"this destroy also removes {some(doomed, 3)}, for good"
+    if denied := [it for it in present if not os.access(site.base / it, os.R_OK)]:
+        return f"there is no permission to read {some(denied, 3)}"
+    return f"{some(names, 3)} no longer {'holds' if len(names) == 1 else 'hold'} what was read"
 
 
 def receipts(progress: Progress, step: str) -> dict[str, bytes]:

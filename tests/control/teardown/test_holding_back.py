@@ -181,7 +181,8 @@ def test_a_later_purge_spares_another_file_at_the_kept_ones_path(project):
     project.destroy()
     (project / EVENTS).unlink()
     project.write(EVENTS, lines(*numbered(3)))
-    project.destroy("--purge", code=None)
+    for _ in range(2):
+        assert "it is not the file that the state knows" in project.destroy("--purge").text
     assert project.ids() == numbered(3)
 
 
@@ -190,7 +191,7 @@ def test_a_purge_spares_a_kept_file_that_another_deployment_appends_to(project):
     project.destroy()
     project.copy_flow(output=to_file(existing="append"))
     project.apply("--prefix", "b-")
-    assert "b-flow uses it" in project.destroy("flow", "--purge", code=3).text
+    assert "in use by the deployment b-flow" in project.destroy("flow", "--purge", code=3).text
     assert project.ids() == numbered(3) * 2
 
 
@@ -224,6 +225,37 @@ def test_deployments_that_feed_each_other_go_together(project):
     project.workflow({"on": {"input": files(EVENTS), "output": to_file("more/events.jsonl")}}, name="b")
     project.apply()
     assert project.destroy("--all").text.count("No residue") == 2
+
+
+@pytest.mark.parametrize("first", [to_file(retain=False), to_store(retain=False)], ids=["file", "store"])
+def test_an_input_that_the_same_destroy_gives_up_is_no_second_copy(project, first):
+    applied(project, first, name="a")
+    project.workflow({"on": {"input": files("out/**/*.jsonl"), "output": to_file("more.jsonl")}}, name="b")
+    project.apply()
+    (project / "in.jsonl").unlink()
+    said = project.destroy("--all", code=3).text
+    assert "hold back  file  more.jsonl" in said and "this destroy also removes out/" in said
+    assert project.ids("more.jsonl") == numbered(3) and not (project / "out").exists()
+
+
+def test_an_input_that_cannot_be_read_is_not_called_changed(project):
+    applied(project).obey_permissions()
+    (project / "in.jsonl").chmod(0)
+    assert "no permission to read in.jsonl" in project.destroy(code=3).text
+
+
+def test_a_purge_clears_the_outputs_of_several_runs_and_then_their_folder(project):
+    for flags in ([], [], ["--purge"]):
+        said = applied(project, to_file("out/{{ run_id }}.jsonl", retain=True)).destroy(*flags).text
+    assert "No residue" in said and not (project / "out").exists()
+
+
+def test_a_purge_says_that_it_takes_what_was_appended_to_an_earlier_runs_file(project):
+    applied(project, to_file(retain=True)).destroy()
+    said = applied(project, to_file(existing="append")).destroy("--purge").text
+    assert (
+        "keep  " not in said and "an earlier run made this file" in said and not (project / EVENTS).exists()
+    )
 
 
 def test_what_a_running_job_gathers_is_previewed_and_removed(project):

@@ -65,6 +65,8 @@ class S3Input(BucketOptions, Input):
         return ObjectSource(context, self._objects(), self._template(step), self.encoding)
 
     def why_unrepeatable(self, site: Site, step: str) -> str | None:
+        if doomed := list(filter(site.doomed.includes, object_marks(site.progress, step))):
+            return f"this destroy also removes {some(doomed, 2)}, for good"
         try:
             return why_unrepeatable(self._objects(), site.progress, self._template(step), self.encoding)
         except LyftError as error:
