@@ -241,11 +241,14 @@ class CarelessUser:
         self.disk.after_user()
 
     def _replace(self, path, target, content):
-        origin = self.disk.at(path).origin
+        file = self.disk.at(path)
+        # What is made from a second name of a file that stays at home is a copy, as from `cp`.
+        is_a_link = path != file.home and file.home in file.names
+        origin = (Origin.COPY if is_a_link else Origin.REMADE) if file.origin is Origin.MADE else file.origin
         (draft := path.with_name("draft")).write_bytes(content)
         path.unlink()
         draft.rename(target)
-        self.disk.after_user(lambda new: Origin.REMADE if origin is Origin.MADE else origin)
+        self.disk.after_user(lambda new: origin)
 
     def _compress(self, path, new_line):
         target = path.with_name(f"{path.name}.gz")
