@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from lyftctl.control import restores
 from lyftctl.control.acceptance import shortfall
+from lyftctl.control.deployments import is_torn_down
 from lyftctl.control.ownership import key
 from lyftctl.control.resources import KINDS
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT
@@ -47,7 +48,7 @@ class Discrepancy:
 
 def survey(site: Site, record: Deployment) -> list[Discrepancy]:
     """Changes nothing, and is right while jobs run."""
-    if not site.run.path.exists() or record.phase in ("destroying", "destroyed"):
+    if not site.run.path.exists() or is_torn_down(record):
         return []
     on_nodes = {step.name for job in record.manifest.jobs if job.placement for step in job.steps}
     in_use = set(map(key, record.manifest.owned))

@@ -134,6 +134,11 @@ class Owned(Struct, frozen=True, omit_defaults=True):
     consumed: bool = False
     """Other programs take away what it holds, so nothing counts as missing from it."""
 
+    @property
+    def is_kept(self) -> bool:
+        """Whether destroy leaves it. Ask only one from the state or a plan's teardown, not a manifest's."""
+        return self.retain or self.shareable
+
 
 class ExpectedOutput(Struct, frozen=True, omit_defaults=True):
     count: int | None = None

@@ -154,11 +154,7 @@ def _fate(plan: DeploymentPlan) -> str:
     if callers := [it.step for it in plan.manifest.owned if it.kind == "containers"]:
         kept.append(f"any image pulled or mount written by {some(set(callers))}")
     # What a step wrote to before it was edited or removed is in no line of the flow.
-    kept += (
-        it.address
-        for it in plan.teardown
-        if (it.retain or it.shareable) and (it.kind, it.address) not in current
-    )
+    kept += (it.address for it in plan.teardown if it.is_kept and (it.kind, it.address) not in current)
     if kept:
         return f"will keep {'; '.join(kept)}"
     return "will remove every output" if plan.teardown else "has no output to remove"

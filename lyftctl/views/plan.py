@@ -170,14 +170,9 @@ def _teardown(plan: DeploymentPlan) -> Lines:
 
 
 def _fate(thing: Owned) -> tuple[str, str, str]:
-    if _kept(thing):
+    if thing.is_kept:
         return "keep", thing.kind, thing.address
     return "remove", thing.kind, thing.address + (" (if it is empty)" if thing.kind == "folder" else "")
-
-
-def _kept(thing: Owned) -> bool:
-    """In a plan's teardown, `shareable` marks what was there before the deployment."""
-    return thing.retain or thing.shareable
 
 
 def _orphans(plan: Plan) -> Iterator[Line]:

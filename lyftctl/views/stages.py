@@ -37,7 +37,7 @@ def is_kept(step: StepSpec, things: Sequence[Owned]) -> bool:
     """Whether destroy will leave what the step delivers."""
     if step.output and step.output.kind == "http-post" and "evidence" not in step.output.options:
         return True
-    return any(thing.retain or thing.shareable for thing in _outputs(things))
+    return any(thing.is_kept for thing in _outputs(things))
 
 
 def _outputs(things: Sequence[Owned]) -> list[Owned]:
@@ -103,7 +103,7 @@ def _container(options: Mapping[str, Any]) -> list[Part]:
 def _writing(verb: str, spec: ComponentSpec, things: Sequence[Owned]) -> Stage:
     if not things:
         return Stage([spec.kind])
-    appends, kept = any(it.shareable for it in things), any(it.retain or it.shareable for it in things)
+    appends, kept = any(it.shareable for it in things), any(it.is_kept for it in things)
     words = _place("appends to" if appends else verb, ", ".join(thing.address for thing in things))
     return Stage([*words, *_proxy(spec.options), *[KEPT] * kept], appends or spec.kind == "s3")
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lyftctl.control.compiler import compile_workflow
-from lyftctl.control.deployments import find, site_of
+from lyftctl.control.deployments import find, is_torn_down, site_of
 from lyftctl.control.lifecycle.audit import audit_of
 from lyftctl.control.lifecycle.plan import new_run_id
 from lyftctl.control.lifecycle.verify import verification_of
@@ -29,7 +29,7 @@ def manifests(path: Path, inputs: Inputs) -> list[Manifest]:
 def report(folder: Path, name: str | None) -> Report:
     state = State(folder)
     record = find(state, name, destroyed_too=True)
-    if record.phase in ("destroying", "destroyed"):
+    if is_torn_down(record):
         look = record.last_look or NOTHING_KEPT
         checks, counts = [Check(*it) for it in look.checks], look.counts
     else:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from lyftctl.control.resources import KINDS
 from lyftctl.control.statedb import State
-from lyftctl.control.teardown.provenance import UNKEPT, destinations, is_kept, label
+from lyftctl.control.teardown.provenance import UNKEPT, destinations, label
 from lyftctl.model.ledger import DELIVERED
 from lyftctl.model.manifest import EDGE_KINDS, Owned
 from lyftctl.model.plan import Deployment
@@ -18,7 +18,7 @@ from lyftctl.model.teardown import Provenance, Remains, Settlement
 def with_remains(state: State, record: Deployment) -> Deployment:
     unseen = set(map(label, _unseen(state, record)))
     outputs = [it for it in record.owned if KINDS[it.kind].holds_events]
-    removed = [label(it) for it in outputs if label(it) not in unseen and not is_kept(it)]
+    removed = [label(it) for it in outputs if label(it) not in unseen and not it.is_kept]
     # It knew nothing of old versions in S3 or of variables that a token cannot see, so those get a new look.
     pending = {label(it) for it in record.owned if not KINDS[it.kind].is_local or it.address in record.left}
     remains = Remains(

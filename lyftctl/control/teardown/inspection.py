@@ -10,7 +10,7 @@ from lyftctl.control.resources import KINDS
 from lyftctl.control.resources.base import Contents
 from lyftctl.control.resources.vicinity import identity_of
 from lyftctl.control.statedb import State
-from lyftctl.control.teardown.provenance import is_kept, label
+from lyftctl.control.teardown.provenance import label
 from lyftctl.control.teardown.tracking import Tracker
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, describe
@@ -50,7 +50,7 @@ class Inspector:
         )
 
     def stays(self, thing: Owned) -> bool:
-        return is_kept(thing) and not self.settlement(thing).purged
+        return thing.is_kept and not self.settlement(thing).purged
 
     def look(self, thing: Owned) -> Fate:
         """What there is of it, by names and sizes. Its action says only whether the workflow keeps it."""

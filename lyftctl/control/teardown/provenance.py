@@ -22,10 +22,6 @@ def label(thing: Owned) -> str:
     return f"{thing.kind} {thing.address}"
 
 
-def is_kept(thing: Owned) -> bool:
-    return thing.retain or thing.shareable
-
-
 def _under(manifest: Manifest) -> dict[str, Provenance]:
     steps, found = manifest.steps(), {}
     feeds: dict[str, dict[str, Feed]] = {}

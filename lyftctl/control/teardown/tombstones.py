@@ -10,7 +10,7 @@ from lyftctl.control.deployments import is_torn_down, lost_progress, site_of
 from lyftctl.control.resources import KINDS
 from lyftctl.control.statedb import State
 from lyftctl.control.teardown import format_1, provenance
-from lyftctl.control.teardown.provenance import UNKEPT, destinations, is_kept, label
+from lyftctl.control.teardown.provenance import UNKEPT, destinations, label
 from lyftctl.engine.storage.checkpoints import DEPLOYMENT
 from lyftctl.engine.storage.endpoints import Site
 from lyftctl.engine.storage.remote_checkpoints import CheckpointsGone
@@ -73,7 +73,7 @@ def _sources(record: Deployment, site: Site, outputs: list[Owned], blind: bool) 
 def _begun(site: Site, thing: Owned) -> Settlement:
     """Copies that logrotate has expired are not missed from an output that stays."""
     with suppress(OSError, LyftError):  # the look that follows reports a place that is out of reach
-        missed = KINDS[thing.kind].missing(site, thing) if is_kept(thing) and not thing.consumed else 0
+        missed = KINDS[thing.kind].missing(site, thing) if thing.is_kept and not thing.consumed else 0
         return Settlement(accepted=acceptance.accepted(site, thing) or None, missed=missed)
     return Settlement()
 
@@ -95,7 +95,7 @@ def trimmed(record: Deployment) -> Deployment:
     for thing in record.owned:
         known, name = record.provenance.get(label(thing)), label(thing)
         if known and not settlements.get(name, Settlement()).closed:
-            is_asked = not (is_kept(thing) or known.expendable)
+            is_asked = not (thing.is_kept or known.expendable)
             sources[name] = known if is_asked else Provenance(expendable=known.expendable, unknown=UNKEPT)
     steps = {DEPLOYMENT, *(feed.step for it in sources.values() for feed in it.feeds)}
     marks = {step: saved for step, saved in record.remains.marks.items() if step in steps}
