@@ -13,8 +13,8 @@ from lyftctl.control.workflow.cases import CaseFile
 from lyftctl.control.workflow.json_schema import components, definitions
 from lyftctl.control.workflow.schema import WorkflowFile
 from lyftctl.control.workflow.settings import Settings
-from lyftctl.engine.scripting.helpers import HELPERS
-from lyftctl.engine.scripting.syntax import library_functions
+from lyftctl.sdk.lua.helpers import HELPERS
+from lyftctl.sdk.lua.syntax import library_functions
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
 NOTICE = "<!-- Written by scripts/reference.py: edit the source and run `make docs`. -->"

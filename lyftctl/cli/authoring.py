@@ -16,7 +16,7 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it is missing.")] = Path(),
 ) -> None:
     """Write a small workflow that runs as it is."""
-    from lyftctl.control.scaffold import scaffold
+    from lyftctl.control.authoring.scaffold import scaffold
     from lyftctl.views import workflows
 
     files = scaffold(folder)
@@ -31,7 +31,7 @@ def validate(
     var_file: options.VarFiles = None,
 ) -> None:
     """Report every error in the workflows."""
-    from lyftctl.control.lifecycle import plan
+    from lyftctl.control.planning import plan
     from lyftctl.views import workflows
 
     found = plan.validate(path, options.inputs(prefix, var_file, var))
@@ -48,7 +48,7 @@ def test(
     live_calls: options.LiveCalls = False,
 ) -> None:
     """Run a workflow's test cases, with no side effects."""
-    from lyftctl.control.lifecycle import testing
+    from lyftctl.control.authoring import testing
     from lyftctl.views import rehearsal
 
     results = testing.run_tests(path, options.inputs(None, var_file, var), live_calls)
@@ -79,7 +79,7 @@ def trace(
     var_file: options.VarFiles = None,
 ) -> None:
     """Show what each action and dispatch does to an event. By default, the first of the inputs."""
-    from lyftctl.control.lifecycle import tracing
+    from lyftctl.control.authoring import tracing
     from lyftctl.control.workflow.cases import read_replies
     from lyftctl.views import rehearsal
 

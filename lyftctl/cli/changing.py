@@ -44,8 +44,8 @@ def apply(
 
     A saved plan is its own approval, and is refused if it is stale.
     """
-    from lyftctl.control import plan_file
-    from lyftctl.control.lifecycle import plan as planning
+    from lyftctl.control.planning import plan as planning
+    from lyftctl.control.planning import plan_file
     from lyftctl.model.errors import LyftError
     from lyftctl.views import plan as view
 
@@ -95,7 +95,7 @@ def destroy(
 
     An output that was changed, or that cannot be made again, is held back.
     """
-    from lyftctl.control.lifecycle import plan as planning
+    from lyftctl.control.planning import plan as planning
     from lyftctl.views import plan as view
 
     if (name is not None) + (prefix is not None) + everything > 1:
@@ -124,7 +124,7 @@ def carry_out(
     timeout: float | None = None,
     strict: bool = False,
 ) -> NoReturn:
-    from lyftctl.control.lifecycle import apply as applying
+    from lyftctl.control.applying import apply as applying
     from lyftctl.views import evidence
     from lyftctl.views import plan as view
 
@@ -142,12 +142,12 @@ def carry_out(
 def _run(
     session: Session, made: "Plan", flags: list[str], detach: bool, timeout: float | None, strict: bool
 ) -> "list[Outcome]":
-    from lyftctl.control.lifecycle import apply as applying
+    from lyftctl.control.applying import apply as applying
     from lyftctl.model.errors import LyftError
-    from lyftctl.views.progress import Progress
+    from lyftctl.views.progress import ProgressDisplay
 
     try:
-        with Progress(session.output) as notify:
+        with ProgressDisplay(session.output) as notify:
             return applying.apply(
                 session.state, made, flags=flags, detach=detach, timeout=timeout, strict=strict, notify=notify
             ).outcomes

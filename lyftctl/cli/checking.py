@@ -16,7 +16,7 @@ def verify(
     """Check the outputs against the ledger and `expect`."""
     from msgspec.structs import asdict
 
-    from lyftctl.control.lifecycle import verify as verifying
+    from lyftctl.control.checking import verify as verifying
     from lyftctl.views import evidence
 
     session = Session.of(ctx)
@@ -28,7 +28,7 @@ def audit(
     ctx: typer.Context, name: options.PastNameOrAll = None, strict: options.StrictAudit = False
 ) -> None:
     """Look afresh for residue. It passes only after destroy."""
-    from lyftctl.control.lifecycle import audit as auditing
+    from lyftctl.control.checking import audit as auditing
     from lyftctl.views import evidence
 
     session = Session.of(ctx)

@@ -8,16 +8,16 @@ import typer
 from lyftctl.cli.session import Session
 
 if TYPE_CHECKING:
-    from lyftctl.control.statedb import State
     from lyftctl.model.manifest import Manifest
+    from lyftctl.state.folder import State
 
 
 def _offered(names: "Callable[[State, str | None], Iterable[str]]") -> Callable[[typer.Context], list[str]]:
     """`names` is given the state, and the deployment if one is typed. What cannot be read offers nothing."""
 
     def complete(ctx: typer.Context) -> list[str]:
-        from lyftctl.control.statedb import State
         from lyftctl.model.errors import LyftError
+        from lyftctl.state.folder import State
 
         # An option that still lacks its value leaves the arguments before it unparsed.
         typed = ctx.params.get("name") or next(iter(ctx.args), None)
@@ -30,7 +30,7 @@ def _offered(names: "Callable[[State, str | None], Iterable[str]]") -> Callable[
 
 
 def _bound(state: "State") -> list[str]:
-    from lyftctl.control import catalog
+    from lyftctl.state import catalog
 
     return [binding.name for binding in catalog.bindings(state)]
 
@@ -62,13 +62,13 @@ def steps(state: "State", name: str | None) -> list[str]:
 
 @_offered
 def workflows(state: "State", _: str | None) -> list[str]:
-    from lyftctl.control import catalog
+    from lyftctl.state import catalog
 
     return [it.workflow for it in catalog.drafts(state)] + [it.workflow for it in catalog.versions(state)]
 
 
 @_offered
 def secrets(*_: object) -> list[str]:
-    from lyftctl.control import secret_store
+    from lyftctl.control.operating import secret_store
 
     return [secret.name for secret in secret_store.listed()]

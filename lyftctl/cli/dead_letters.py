@@ -44,7 +44,7 @@ def list_(
     ] = None,
 ) -> None:
     """Show each event, where it came from and why it failed."""
-    from lyftctl.control.lifecycle import dead_letters
+    from lyftctl.control.operating import dead_letters
     from lyftctl.views import dead_letters as view
 
     session = Session.of(ctx)
@@ -71,12 +71,12 @@ def replay(
     Jobs are started as `start` would, so they read any new input too. Exits 3 if any fails again or is left.
     One that fails again gets a new id.
     """
-    from lyftctl.control.lifecycle import replay as lifecycle
+    from lyftctl.control.operating import replay as lifecycle
     from lyftctl.views import dead_letters as view
-    from lyftctl.views.progress import Progress
+    from lyftctl.views.progress import ProgressDisplay
 
     session = Session.of(ctx)
-    with Progress(session.output) as notify:
+    with ProgressDisplay(session.output) as notify:
         found = lifecycle.replay(session.state, name, step, ids or [], timeout=timeout, notify=notify)
     session.finish({"replay": found}, view.replayed(found), ok=not (found.failed_again or found.left))
 
@@ -90,7 +90,7 @@ def discard(
     auto_approve: options.AutoApprove = False,
 ) -> None:
     """Write dead letters off in the ledger, as dropped."""
-    from lyftctl.control.lifecycle import dead_letters
+    from lyftctl.control.operating import dead_letters
     from lyftctl.model.text import plural
     from lyftctl.views import dead_letters as view
 

@@ -21,7 +21,7 @@ def graph(
     var_file: options.VarFiles = None,
 ) -> None:
     """Print the jobs, steps and edges as a diagram. Needs no state."""
-    from lyftctl.control.lifecycle import report as reporting
+    from lyftctl.control.operating import report as reporting
     from lyftctl.views import diagram
 
     manifests = reporting.manifests(path, options.inputs(prefix, var_file, var))
@@ -38,7 +38,7 @@ def report(
 
     It has the graph, ledger, checks, journal and audit. Exits 0 once the page is written, whatever it shows.
     """
-    from lyftctl.control.lifecycle import report as reporting
+    from lyftctl.control.operating import report as reporting
     from lyftctl.views.report.page import page
 
     session = Session.of(ctx)

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from lyftctl.model.errors import LyftError, Problem, describe
 from lyftctl.views import commands, errors
 from lyftctl.views.lines import Line
-from lyftctl.views.output import Output
+from lyftctl.views.output import Printer
 
 FAULT_HINT = "This is a fault in lyftctl. Run again with LYFTCTL_DEBUG=1 to see where it is."
 
 
-def report(output: Output, error: BaseException) -> None:
+def report(output: Printer, error: BaseException) -> None:
     if os.environ.get("LYFTCTL_DEBUG") == "1":
         output.note(_verbatim("".join(traceback.format_exception(error))))
     problems = [_completed(problem, output) for problem in _problems(error)]
@@ -24,7 +24,7 @@ def report(output: Output, error: BaseException) -> None:
     output.failure({"ok": False, "errors": problems}, lines)
 
 
-def _completed(problem: Problem, output: Output) -> Problem:
+def _completed(problem: Problem, output: Printer) -> Problem:
     """A hint in JSON gets run too."""
     return replace(problem, hint=problem.hint and commands.completed(problem.hint, output.state_options))
 

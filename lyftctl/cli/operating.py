@@ -25,28 +25,28 @@ def start(
     ] = False,
 ) -> None:
     """Run what was last applied, from the state alone."""
-    from lyftctl.control.lifecycle import operate
+    from lyftctl.control.operating import operate
     from lyftctl.views import status as view
-    from lyftctl.views.progress import Progress
+    from lyftctl.views.progress import ProgressDisplay
 
     session = Session.of(ctx)
     if foreground:
         # A service manager stops a service with SIGTERM.
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
-    with Progress(session.output) as notify:
+    with ProgressDisplay(session.output) as notify:
         found = operate.start(session.state, name, foreground=foreground, notify=notify)
     session.finish({"deployments": [found]}, view.brief(found))
 
 
 def stop(ctx: typer.Context, name: options.NameOrOnly = None) -> None:
     """Pause a deployment's jobs. Their progress is kept."""
-    from lyftctl.control.lifecycle import operate
+    from lyftctl.control.operating import operate
     from lyftctl.views import status as view
-    from lyftctl.views.progress import Progress
+    from lyftctl.views.progress import ProgressDisplay
 
     session = Session.of(ctx)
-    with Progress(session.output) as notify:
+    with ProgressDisplay(session.output) as notify:
         found = operate.stop(session.state, name, notify)
     session.finish({"deployments": [found]}, view.brief(found))
 
@@ -61,7 +61,7 @@ def status(
     format: Annotated[Format, typer.Option(help="`prometheus` prints metrics.")] = Format.TEXT,
 ) -> None:
     """Show the jobs and the ledger."""
-    from lyftctl.control.lifecycle import observe
+    from lyftctl.control.checking import status as observe
     from lyftctl.views import prometheus
     from lyftctl.views import status as view
 
@@ -82,7 +82,7 @@ def status(
 
 
 def _watch(session: Session, name: str | None) -> None:
-    from lyftctl.control.lifecycle import observe
+    from lyftctl.control.checking import status as observe
     from lyftctl.model.text import now
     from lyftctl.views import status as view
 
@@ -96,7 +96,7 @@ def _watch(session: Session, name: str | None) -> None:
 
 def journal(ctx: typer.Context, name: options.PastNameOrAll = None) -> None:
     """Show who ran each command, and what it did."""
-    from lyftctl.control.lifecycle import observe
+    from lyftctl.control.checking import status as observe
     from lyftctl.views import history
 
     session = Session.of(ctx)
@@ -119,7 +119,7 @@ def logs(
     ] = False,
 ) -> None:
     """Show the jobs' logs."""
-    from lyftctl.control.lifecycle import observe
+    from lyftctl.control.checking import status as observe
     from lyftctl.views import history
     from lyftctl.views.status import nothing_deployed
 

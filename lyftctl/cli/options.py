@@ -88,7 +88,7 @@ def number(text: str) -> int:
 
 
 def seconds(text: str) -> float:
-    from lyftctl.engine.components.options import parse_duration
+    from lyftctl.sdk.options import parse_duration
 
     try:
         duration = parse_duration(f"{text}s" if re.fullmatch(r"[\d.]+", text) else text)

@@ -60,8 +60,8 @@ def plan(
     purge: options.Purge = False,
 ) -> None:
     """Show what apply would change, and change nothing."""
-    from lyftctl.control import plan_file
-    from lyftctl.control.lifecycle import plan as planning
+    from lyftctl.control.planning import plan as planning
+    from lyftctl.control.planning import plan_file
     from lyftctl.views import plan as view
 
     session = Session.of(ctx)
@@ -83,7 +83,7 @@ def plan(
     document: dict[str, Any] = {**view.document(made), "saved": str(out) if out else None}
     verbose, impact_lines, breaches = session.output.verbose, [], []
     if sample or show_events or max_impact is not None:
-        from lyftctl.control.lifecycle import impact
+        from lyftctl.control.planning.impact import assess as impact
         from lyftctl.views import impact as impact_view
 
         # A terminal is the user's own. Markdown and JSON get posted and archived.
@@ -115,8 +115,8 @@ def show(
     ] = None,
 ) -> None:
     """Show a saved plan, or the last one applied."""
-    from lyftctl.control.lifecycle import observe
-    from lyftctl.control.lifecycle import plan as planning
+    from lyftctl.control.checking import status as observe
+    from lyftctl.control.planning import plan as planning
     from lyftctl.model.errors import LyftError
     from lyftctl.views import plan as view
 
@@ -132,7 +132,7 @@ def show(
 
 
 def plan_of_deployment(ctx: typer.Context, name: str, flags: list[str]) -> "Plan":
-    from lyftctl.control.lifecycle.versions import plan_deployment
+    from lyftctl.control.versions.commands import plan_deployment
 
     if refused := options.given(ctx, "path", "var", "prefix", "var_file", "prune", "destroy"):
         ctx.fail(f"{refused} cannot be given with --deployment.")

@@ -23,7 +23,7 @@ def set_(ctx: typer.Context, name: Name) -> None:
     """Store a value from stdin, or from a hidden prompt."""
     import getpass
 
-    from lyftctl.control import secret_store
+    from lyftctl.control.operating import secret_store
     from lyftctl.views import secrets as view
 
     if ctx.args:  # the usual error would repeat the value
@@ -37,7 +37,7 @@ def set_(ctx: typer.Context, name: Name) -> None:
 @app.command("list")
 def list_(ctx: typer.Context) -> None:
     """Show the names of the stored secrets, never their values."""
-    from lyftctl.control import secret_store
+    from lyftctl.control.operating import secret_store
     from lyftctl.views import secrets as view
 
     found = secret_store.listed()
@@ -47,7 +47,7 @@ def list_(ctx: typer.Context) -> None:
 @app.command()
 def remove(ctx: typer.Context, name: Name) -> None:
     """Delete a stored secret."""
-    from lyftctl.control import secret_store
+    from lyftctl.control.operating import secret_store
     from lyftctl.views import secrets as view
 
     removed = secret_store.remove(name)

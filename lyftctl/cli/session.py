@@ -11,7 +11,7 @@ import typer
 
 from lyftctl.model.invocation import VIA
 from lyftctl.views.lines import Line, Lines, bold
-from lyftctl.views.output import Output
+from lyftctl.views.output import Printer
 
 
 class ExitCode(IntEnum):
@@ -27,7 +27,7 @@ class Session:
         self.state = Path(from_environment or "state")
         self.state_chosen = bool(from_environment)
         """By --state or LYFTCTL_STATE. False for the default."""
-        self.output = Output()
+        self.output = Printer()
 
     @staticmethod
     def of(ctx: typer.Context) -> "Session":

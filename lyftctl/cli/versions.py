@@ -26,7 +26,7 @@ def upsert(
     var_file: options.VarFiles = None,
 ) -> None:
     """Validate a workflow, and store it and its files as the draft."""
-    from lyftctl.control.lifecycle import versions
+    from lyftctl.control.versions import commands as versions
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
@@ -37,7 +37,7 @@ def upsert(
 @workflow_app.command()
 def publish(ctx: typer.Context, workflow: Workflow) -> None:
     """Make an immutable version of the draft."""
-    from lyftctl.control.lifecycle import versions
+    from lyftctl.control.versions import commands as versions
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
@@ -50,7 +50,7 @@ def publish(ctx: typer.Context, workflow: Workflow) -> None:
 @workflow_app.command("list")
 def list_(ctx: typer.Context) -> None:
     """Show the drafts and versions, and who uses them."""
-    from lyftctl.control.lifecycle import versions
+    from lyftctl.control.versions import commands as versions
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
@@ -70,15 +70,15 @@ def show(
     ] = None,
 ) -> None:
     """Show the text of a draft or a version."""
-    from lyftctl.control.deployments import base_of
-    from lyftctl.control.lifecycle import versions
-    from lyftctl.control.statedb import State
-    from lyftctl.model.plan import Source
+    from lyftctl.control.deployments.records import base_of
+    from lyftctl.control.versions import commands as versions
+    from lyftctl.model.plan import WorkflowSource
+    from lyftctl.state.folder import State
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
     found = versions.show(session.state, workflow, number)
-    source = Source(found.entry.base, found.snapshot.file)
+    source = WorkflowSource(found.entry.base, found.snapshot.file)
     file = os.path.relpath(base_of(State(session.state), source) / source.file)
     session.finish({"entry": found.entry, "snapshot": found.snapshot}, view.contents(found, file))
 
@@ -95,7 +95,7 @@ def remove(
     ] = None,
 ) -> None:
     """Remove a draft and versions that no deployment uses."""
-    from lyftctl.control.lifecycle import versions
+    from lyftctl.control.versions import commands as versions
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
@@ -115,7 +115,7 @@ def create(
     var_file: options.VarFiles = None,
 ) -> None:
     """Bind a new or existing deployment to a version. Starts nothing."""
-    from lyftctl.control.lifecycle import versions
+    from lyftctl.control.versions import commands as versions
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
@@ -125,7 +125,7 @@ def create(
 
 def history(ctx: typer.Context, name: options.PastNameOrOnly = None) -> None:
     """Show the versions and variables that a deployment has run."""
-    from lyftctl.control.lifecycle import versions
+    from lyftctl.control.versions import commands as versions
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
@@ -156,7 +156,7 @@ def rollback(
     accept_missing: options.AcceptMissing = False,
 ) -> None:
     """Plan and apply an earlier version, with its variables."""
-    from lyftctl.control.lifecycle import versions
+    from lyftctl.control.versions import commands as versions
     from lyftctl.views import plan as view
 
     session = Session.of(ctx)

@@ -12,7 +12,7 @@ from mcp.types import CallToolResult, InputRequiredResult, TextContent, Tool, To
 from msgspec.structs import asdict
 
 from lyftctl import __version__
-from lyftctl.control.confinement import Confinement
+from lyftctl.control.authoring.confinement import Confinement
 from lyftctl.mcp.tools import Answer, Tools
 from lyftctl.mcp.withholding import masked
 from lyftctl.model.errors import LyftError, Problem, describe

@@ -7,12 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from lyftctl.control import confined_versions
-from lyftctl.control.confinement import OUTSIDE, Confinement
-from lyftctl.control.lifecycle import apply as applying
-from lyftctl.control.lifecycle import audit, observe, verify, versions
-from lyftctl.control.lifecycle import plan as planning
-from lyftctl.control.preview import preview
+from lyftctl.control.applying import apply as applying
+from lyftctl.control.authoring import confined_versions
+from lyftctl.control.authoring.confinement import OUTSIDE, Confinement
+from lyftctl.control.authoring.preview import preview
+from lyftctl.control.checking import audit, verify
+from lyftctl.control.checking import status as observe
+from lyftctl.control.planning import plan as planning
+from lyftctl.control.versions import commands as versions
 from lyftctl.control.workflow import Inputs, Reader, Workflow
 from lyftctl.control.workflow.json_schema import workflow_schema
 from lyftctl.mcp.withholding import without_file_texts

@@ -18,7 +18,7 @@ class Example(Struct, frozen=True):
     reason: str = ""
 
 
-class Destination(Struct):
+class Recipient(Struct):
     """An output, or a call: what is sent to one is known, though its answer is not."""
 
     step: str
@@ -55,7 +55,7 @@ class Impact(Struct, frozen=True):
     affected: int
     """Sampled events that move, change, or begin or cease to fail."""
     unknown: int
-    destinations: list[Destination]
+    destinations: list[Recipient]
     errors: list[StepErrors]
     warnings: list[str]
 

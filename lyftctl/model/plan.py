@@ -7,12 +7,12 @@ from msgspec import Struct
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE, Flag
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.teardown import Fate, Home, Provenance, Remains
-from lyftctl.model.versions import Origin
+from lyftctl.model.versions import PlanOrigin
 
 Verb = Literal["create", "update", "delete"]
 
 
-class Source(Struct, frozen=True, omit_defaults=True):
+class WorkflowSource(Struct, frozen=True, omit_defaults=True):
     """Where a deployment's workflow came from."""
 
     base: str
@@ -39,7 +39,7 @@ class Deployment(Struct, frozen=True, omit_defaults=True):
     name: str
     run_id: str
     serial: int
-    source: Source
+    source: WorkflowSource
     manifest: Manifest
     owned: list[Owned] = []
     """All that it made and has not removed, also what the manifest no longer mentions."""
@@ -127,7 +127,7 @@ class DeploymentPlan(Struct, frozen=True, omit_defaults=True):
     lineage: str | None
     """The run that the state held under this name when the plan was made."""
     serial: int
-    source: Source
+    source: WorkflowSource
     manifest: Manifest
     """What will run; for a destroy, what ran."""
     changes: list[Change] = []
@@ -143,7 +143,7 @@ class DeploymentPlan(Struct, frozen=True, omit_defaults=True):
     """For a destroy, each output and edge, also of earlier runs."""
     folder: str | None = None
     """The workflow's folder relative to the working folder, if the state lies outside that."""
-    origin: Origin | None = None
+    origin: PlanOrigin | None = None
     state: str | None = None
     """The state that it was planned against, if that is not a usual one and has no record to tell by."""
 

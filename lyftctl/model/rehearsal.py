@@ -58,7 +58,7 @@ class Visit(Struct, frozen=True):
     """Why each dead letter would be made."""
 
 
-class Trace(Struct, frozen=True):
+class EventTrace(Struct, frozen=True):
     origin: Origin
     line: str
     visits: list[Visit]

@@ -17,7 +17,7 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
     """Those that are not UTF-8, in base64."""
 
 
-class Origin(Struct, frozen=True):
+class PlanOrigin(Struct, frozen=True):
     """What a plan was made from, so that apply can record it as a version."""
 
     snapshot: Snapshot
@@ -80,6 +80,6 @@ class Listed(Struct, frozen=True):
     used_by: list[str]
 
 
-class Contents(Struct, frozen=True):
+class StoredWorkflow(Struct, frozen=True):
     entry: Draft | Version
     snapshot: Snapshot

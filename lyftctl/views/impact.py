@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from lyftctl.model.impact import Destination, Example, Impact, StepErrors
+from lyftctl.model.impact import Example, Impact, Recipient, StepErrors
 from lyftctl.model.text import plural, some
 from lyftctl.views.changes import SIGNS, field_lines
 from lyftctl.views.lines import (
@@ -71,11 +71,11 @@ def _counts(impact: Impact) -> Iterator[Line]:
     yield from map(warning, impact.warnings)
 
 
-def _name(it: Destination) -> str:
+def _name(it: Recipient) -> str:
     return it.step if it.kind == "output" else f"{it.step} (sent to its call)"
 
 
-def _row(it: Destination) -> list[str]:
+def _row(it: Recipient) -> list[str]:
     counts = (it.before, it.after, it.left, it.joined, it.changed)
     nothing_known = it.unknown and not any(counts)
     cells = ["-" if count is None else "?" if nothing_known else f"{count:,}" for count in counts]
@@ -90,7 +90,7 @@ def _details(impact: Impact) -> Iterator[Lines]:
         yield section(f"{impact.deployment}: new errors in {errors.step}", _examples(errors, errors.new))
 
 
-def _destination(it: Destination) -> Iterator[Line]:
+def _destination(it: Recipient) -> Iterator[Line]:
     if it.fields:
         names = (f"{name} ({count:,})" for name, count in it.fields.items())
         yield Line(f"fields that change: {some(names, MOST_FIELDS)}")
@@ -99,7 +99,7 @@ def _destination(it: Destination) -> Iterator[Line]:
     yield from _examples(it, it.left + it.joined + it.changed)
 
 
-def _examples(of: Destination | StepErrors, total: int) -> Iterator[Line]:
+def _examples(of: Recipient | StepErrors, total: int) -> Iterator[Line]:
     for example in sorted(of.examples, key=lambda it: list(MARKS).index(it.fate)):
         yield from _example(example)
     if 0 < len(of.examples) < total:

@@ -10,7 +10,7 @@ from lyftctl.views.changes import SIGNS
 from lyftctl.views.diagram import drawn_jobs, placing
 from lyftctl.views.graph import Readers, readers_by_step, rules
 from lyftctl.views.lines import Line, Part, Span, bold, dim
-from lyftctl.views.stages import Stage, is_kept, stages
+from lyftctl.views.stages import Phrase, is_kept, stages
 
 WIDTH = 78
 """With its indent, 80 columns. A longer step goes on in another line, even in a log."""
@@ -86,7 +86,7 @@ def _job(job: JobSpec) -> Line:
     return Line(bold(f"job {job.name}"), dim(f" ({', '.join(traits)})"))
 
 
-def _pieces(step: StepSpec, staged: Sequence[Stage], readers: Readers) -> list[list[Part]]:
+def _pieces(step: StepSpec, staged: Sequence[Phrase], readers: Readers) -> list[list[Part]]:
     """The stages and then the ports, each led by what joins it to the one before."""
     pieces: list[list[Part]] = [[PIPE, *stage.words] for stage in staged]
     if routes := "; ".join(_routes(step, readers)):

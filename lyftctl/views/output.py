@@ -13,7 +13,7 @@ JSON_VERSION = 1
 
 
 @dataclass
-class Output:
+class Printer:
     json: bool = False
     """Stdout holds one document, and nothing else."""
     verbose: bool = False

@@ -9,7 +9,7 @@ from lyftctl.model.results import Activity, DeploymentStatus
 from lyftctl.model.text import size
 from lyftctl.views import terminal
 from lyftctl.views.lines import Line, dim
-from lyftctl.views.output import Output
+from lyftctl.views.output import Printer
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -19,10 +19,10 @@ LIVE_AFTER = 0.5
 PLAIN_EVERY = 5.0
 
 
-class Progress:
+class ProgressDisplay:
     """Call it with each Activity."""
 
-    def __init__(self, output: Output, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, output: Printer, clock: Callable[[], float] = time.monotonic) -> None:
         self._output = output
         self._clock = clock
         self._began = self._reported = clock()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lyftctl.model.manifest import OUT_PORT
-from lyftctl.model.rehearsal import CaseResult, Effect, Route, Trace, Visit
+from lyftctl.model.rehearsal import CaseResult, Effect, EventTrace, Route, Visit
 from lyftctl.model.text import plural
 from lyftctl.views.changes import field_lines
 from lyftctl.views.lines import Line, Lines, Node, Span, Style, bold, dim, indent, literal, paragraphs, tree
@@ -24,11 +24,11 @@ def cases(results: list[CaseResult]) -> Iterator[Line]:
     yield Line(Span(f"{len(results) - failed} passed, {failed} failed", "red" if failed else "green"))
 
 
-def traces(found: list[Trace]) -> Lines:
+def traces(found: list[EventTrace]) -> Lines:
     return paragraphs(map(_trace, found))
 
 
-def _trace(trace: Trace) -> Iterator[Line]:
+def _trace(trace: EventTrace) -> Iterator[Line]:
     yield Line(bold(f"Event from {trace.origin.path}, line {trace.origin.line}"))
     yield Line(trace.line, lead=["  "])
     for visit in trace.visits:

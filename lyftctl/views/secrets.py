@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lyftctl.control.secret_store import Stored
+from lyftctl.control.operating.secret_store import Stored
 from lyftctl.model import secrets
 from lyftctl.views.lines import Line, Lines, table, warning
 

@@ -12,16 +12,16 @@ from lyftctl.views.lines import Part, Span, dim
 KEPT = Span(" (kept)", "yellow")
 
 
-class Stage(NamedTuple):
+class Phrase(NamedTuple):
     words: list[Part]
     weighty: bool = False
     """It reaches another host, runs a user's code or adds to another's file, so no plan leaves it out."""
 
 
-def stages(step: StepSpec, things: Sequence[Owned], unread: Unread | None) -> Iterator[Stage]:
+def stages(step: StepSpec, things: Sequence[Owned], unread: Unread | None) -> Iterator[Phrase]:
     """In the order that an event meets them. `things` are those that the step writes to now."""
     if step.input:
-        yield Stage([*_input(step.input), *_amount(unread)], step.input.kind not in ("files", "echo"))
+        yield Phrase([*_input(step.input), *_amount(unread)], step.input.kind not in ("files", "echo"))
     if step.transport:
         edges = [thing for thing in things if thing.kind in EDGE_KINDS]
         yield _writing("queues in", step.transport, edges)
@@ -58,12 +58,12 @@ def _input(spec: ComponentSpec) -> list[Part]:
         start = [" from its end"] * (options.get("start-at") == "end")
         return [*_place("follows" if options.get("follow") else "reads", options["path"]), *start]
     if spec.kind == "s3":
-        from lyftctl.engine.storage.s3_segments import address_of
+        from lyftctl.connectors.s3.store.segments import address_of
 
         addresses = (address_of({**options, "prefix": f"{name}*"}) for name in options["object-names"])
         return [*_place("reads", ", ".join(addresses)), *_proxy(options)]
     if spec.kind == "http-server":
-        from lyftctl.engine.components.inputs.http_server import HttpServer
+        from lyftctl.connectors.http.server.input import HttpServer
 
         address, path = (options.get(it, HttpServer.model_fields[it].default) for it in ("address", "path"))
         url = f"{'https' if 'tls' in options else 'http'}://{address}{path}"
@@ -78,13 +78,13 @@ def _amount(unread: Unread | None) -> list[Part]:
     return [dim(f" ({size(unread.bytes)}{files})")]
 
 
-def _action(spec: ComponentSpec) -> Iterator[Stage]:
+def _action(spec: ComponentSpec) -> Iterator[Phrase]:
     if spec.kind != "call":
-        yield Stage([spec.kind], spec.kind in ("script", "java-script"))
+        yield Phrase([spec.kind], spec.kind in ("script", "java-script"))
     elif container := spec.options.get("container"):
-        yield Stage(_container(container), True)
+        yield Phrase(_container(container), True)
     else:
-        yield Stage([*_place("calls", spec.options["http"]["url"]), *_proxy(spec.options["http"])], True)
+        yield Phrase([*_place("calls", spec.options["http"]["url"]), *_proxy(spec.options["http"])], True)
 
 
 def _container(options: Mapping[str, Any]) -> list[Part]:
@@ -100,18 +100,18 @@ def _container(options: Mapping[str, Any]) -> list[Part]:
     return words
 
 
-def _writing(verb: str, spec: ComponentSpec, things: Sequence[Owned]) -> Stage:
+def _writing(verb: str, spec: ComponentSpec, things: Sequence[Owned]) -> Phrase:
     if not things:
-        return Stage([spec.kind])
+        return Phrase([spec.kind])
     appends, kept = any(it.shareable for it in things), any(it.is_kept for it in things)
     words = _place("appends to" if appends else verb, ", ".join(thing.address for thing in things))
-    return Stage([*words, *_proxy(spec.options), *[KEPT] * kept], appends or spec.kind == "s3")
+    return Phrase([*words, *_proxy(spec.options), *[KEPT] * kept], appends or spec.kind == "s3")
 
 
-def _posting(options: Mapping[str, Any], kept: bool) -> Iterator[Stage]:
-    yield Stage([*_place("posts to", options["url"]), *_proxy(options), *[KEPT] * kept], True)
+def _posting(options: Mapping[str, Any], kept: bool) -> Iterator[Phrase]:
+    yield Phrase([*_place("posts to", options["url"]), *_proxy(options), *[KEPT] * kept], True)
     if evidence := options.get("evidence"):
         # The evidence requests carry credentials, so a host that only they reach is named too.
         hosts = {urlsplit(evidence[request]["url"]).netloc for request in ("list", "delete")}
         if others := sorted(hosts - {urlsplit(options["url"]).netloc}):
-            yield Stage(_place("asks for evidence at", ", ".join(others)), True)
+            yield Phrase(_place("asks for evidence at", ", ".join(others)), True)

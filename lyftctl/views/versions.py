@@ -1,6 +1,6 @@
 """Drafts, versions and a deployment's history."""
 
-from lyftctl.model.versions import Binding, Contents, Draft, Listed, Version
+from lyftctl.model.versions import Binding, Draft, Listed, StoredWorkflow, Version
 from lyftctl.views.lines import Line, Lines, dim, literal, paragraphs, section, table, verbatim
 from lyftctl.views.status import next_apply
 
@@ -37,7 +37,7 @@ def listing(found: list[Listed]) -> Lines:
     return table([heading, *rows]) if rows else [Line("No drafts or versions are stored.")]
 
 
-def contents(found: Contents, source: str) -> Lines:
+def contents(found: StoredWorkflow, source: str) -> Lines:
     entry, files = found.entry, found.snapshot
     about = [changed("Workflow", entry), Line(dim(f"stored {entry.created}, from {source}"))]
     others = map(Line, sorted({*files.texts, *files.binaries} - {files.file}))

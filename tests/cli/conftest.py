@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from lyftctl.control.scaffold import scaffold
+from lyftctl.control.authoring.scaffold import scaffold
 from tests.support import warm
 
 COMMAND = [sys.executable, "-m", "lyftctl"]

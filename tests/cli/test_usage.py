@@ -78,7 +78,7 @@ def test_the_version_is_shown(capsys):
 
 @pytest.mark.parametrize("debug", ["", "1"])
 def test_a_fault_shows_its_traceback_only_on_request(debug, monkeypatch, capsys):
-    monkeypatch.setattr("lyftctl.control.scaffold.scaffold", lambda folder: 1 / 0)
+    monkeypatch.setattr("lyftctl.control.authoring.scaffold.scaffold", lambda folder: 1 / 0)
     monkeypatch.setenv("LYFTCTL_DEBUG", debug)
     assert main(["init"]) == 1
     err = capsys.readouterr().err

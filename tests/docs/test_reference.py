@@ -5,11 +5,11 @@ import jsonschema
 import pytest
 import yaml
 
-from lyftctl.control.lifecycle.plan import validate
-from lyftctl.control.lifecycle.testing import run_tests
+from lyftctl.control.authoring.testing import run_tests
+from lyftctl.control.planning.plan import validate
 from lyftctl.control.workflow import Inputs
 from lyftctl.control.workflow.json_schema import components, option_docs, workflow_schema
-from lyftctl.engine.scripting.helpers import HELPERS
+from lyftctl.sdk.lua.helpers import HELPERS
 from scripts import reference
 from tests.support.project import REPOSITORY, files
 

@@ -4,14 +4,16 @@ from contextlib import closing
 
 import pytest
 
-from lyftctl.engine.components.inputs.files import Files
-from lyftctl.engine.storage import file_tracker, lineage
-from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
-from lyftctl.engine.storage.endpoints import JobContext
-from lyftctl.engine.storage.newcomers import replica_key
-from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.connectors.files.reading import lineage
+from lyftctl.connectors.files.reading import tracker as file_tracker
+from lyftctl.connectors.files.reading.input import Files
+from lyftctl.connectors.files.reading.newcomers import replica_key
+from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.model.errors import JobFailed
 from lyftctl.model.manifest import JobSpec, Placement
+from lyftctl.sdk.progress import Commit
+from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.site import JobContext
 from tests.support.log_world import pack
 from tests.support.project import edge, eventually, files, lines, numbered
 

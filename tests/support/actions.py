@@ -7,13 +7,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from lyftctl.control.compiler import compile_workflow
 from lyftctl.control.workflow import Inputs, load
-from lyftctl.engine.components.base import StepContext
-from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.control.workflow.compiler import compile_workflow
 from lyftctl.engine.pipeline.flow import Pipeline
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import NOTE, Origin
+from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.component import StepContext
 
 
 def run_stage(step, stage, batch):

@@ -3,10 +3,10 @@
 import threading
 from contextlib import contextmanager
 
-from lyftctl.engine.components.actions.call import Call
-from lyftctl.engine.components.base import StepContext
-from lyftctl.engine.pipeline.batch import Batch, Failure, Rows
+from lyftctl.actions.call.action import Call
 from lyftctl.model.ledger import Origin
+from lyftctl.sdk.batch import Batch, Failure, Rows
+from lyftctl.sdk.component import StepContext
 
 QUICK = {"backoff": {"base": "1ms", "max": "5ms"}}
 

@@ -20,7 +20,7 @@ import httpx
 import psutil
 import pytest
 
-from lyftctl.clients import tls
+from lyftctl.sdk.net import tls
 from tests.support.certificates import Authority
 from tests.support.project import REPOSITORY, eventually, kill
 from tests.support.tools import require
@@ -86,8 +86,8 @@ class S3:
         self._filer, self._master = (f"http://127.0.0.1:{ports[it]}" for it in ("filer.port", "master.port"))
 
     def wait(self):
-        from lyftctl.clients.s3 import Bucket
         from lyftctl.model.errors import LyftError
+        from lyftctl.sdk.buckets.client import Bucket
 
         self.bucket = Bucket(self.options | {"secret-key": SECRET_KEY})
 

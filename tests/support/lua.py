@@ -1,11 +1,11 @@
-from lyftctl.engine.scripting.lua_sandbox import Sandbox
-from lyftctl.engine.scripting.lua_script import LuaScript
-from lyftctl.engine.scripting.script_syntax import Part
+from lyftctl.actions.scripting.lua_script import LuaScript
+from lyftctl.actions.scripting.script_syntax import ScriptPart
+from lyftctl.sdk.lua.sandbox import Sandbox
 
 
 def value_of(text):
     """From an event to the expression's value, as a script's `let` finds it."""
-    script = LuaScript({"let": Part("let", text)}, Sandbox(), {})
+    script = LuaScript({"let": ScriptPart("let", text)}, Sandbox(), {})
     run = script.runner("let")
 
     def evaluate(event):

@@ -174,7 +174,7 @@ class Project:
 
     def status(self, name=None):
         """In process, since tests poll it."""
-        from lyftctl.control.lifecycle.observe import status
+        from lyftctl.control.checking.status import status
 
         found = status(self.root / "state", name)
         return found[0] if found else None
@@ -187,7 +187,7 @@ class Project:
         return eventually(lambda: (it := self.job(job)) and it.state == state and it)
 
     def dead_letters(self):
-        from lyftctl.control.lifecycle.dead_letters import list_dead_letters
+        from lyftctl.control.operating.dead_letters import list_dead_letters
 
         return [letter.record for letter in list_dead_letters(self.root / "state", None)[0]]
 

@@ -2,13 +2,14 @@
 
 import time
 
-from lyftctl.engine.components.inputs.files import Files
-from lyftctl.engine.pipeline.decoding import decode
-from lyftctl.engine.storage.checkpoints import Checkpoints, Commit
-from lyftctl.engine.storage.endpoints import JobContext
-from lyftctl.engine.storage.listing import CLOCK_STEP_NS
-from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.codecs.decoding import decode
+from lyftctl.connectors.files.reading.input import Files
+from lyftctl.connectors.files.reading.listing import CLOCK_STEP_NS
+from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.model.manifest import JobSpec
+from lyftctl.sdk.progress import Commit
+from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.site import JobContext
 
 
 class Tail:

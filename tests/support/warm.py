@@ -13,7 +13,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-SLOW_IMPORTS = ["deepdiff", "psutil", "sqlite_utils", "lyftctl.control.lifecycle.apply", "lyftctl.views.plan"]
+SLOW_IMPORTS = ["deepdiff", "psutil", "sqlite_utils", "lyftctl.control.applying.apply", "lyftctl.views.plan"]
 USUAL_WORKFLOW = Path(__file__).parents[2] / "examples" / "log-router"
 
 
@@ -54,7 +54,7 @@ def _warm_up():
 
 def _serve():
     from lyftctl.cli.main import main
-    from lyftctl.engine.runtime import children
+    from lyftctl.sdk.system import children
 
     _warm_up()
 

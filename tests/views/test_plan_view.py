@@ -2,7 +2,16 @@ from msgspec.structs import replace
 
 from lyftctl.model.journal import Operation
 from lyftctl.model.manifest import ComponentSpec, JobSpec, Link, Manifest, Owned, StepSpec
-from lyftctl.model.plan import Access, Change, Consent, DeploymentPlan, FieldChange, Plan, Source, Unread
+from lyftctl.model.plan import (
+    Access,
+    Change,
+    Consent,
+    DeploymentPlan,
+    FieldChange,
+    Plan,
+    Unread,
+    WorkflowSource,
+)
 from lyftctl.model.results import Shown
 from lyftctl.views import plan as view
 
@@ -26,7 +35,7 @@ MANIFEST = Manifest("demo", [JobSpec("route", [ROUTE, DROP]), JobSpec("keep", [K
 
 def plan_of(action, **fields):
     deployment = DeploymentPlan(
-        "demo", action, "r1", None, 1, Source(".", "demo.lyft.yaml"), MANIFEST, **fields
+        "demo", action, "r1", None, 1, WorkflowSource(".", "demo.lyft.yaml"), MANIFEST, **fields
     )
     return Plan(1, "p1", "2026-01-01T00:00:00Z", [deployment])
 

@@ -3,11 +3,11 @@ import os
 import subprocess
 from html.parser import HTMLParser
 
-from lyftctl.control.lifecycle import last_look
-from lyftctl.control.lifecycle.apply import apply
-from lyftctl.control.lifecycle.plan import plan_destroy
-from lyftctl.control.statedb import State
+from lyftctl.control.applying import last_look
+from lyftctl.control.applying.apply import apply
+from lyftctl.control.planning.plan import plan_destroy
 from lyftctl.model.manifest import JobSpec, Link, Manifest, StepSpec
+from lyftctl.state.folder import State
 from lyftctl.views.report.layout import lay_out
 from tests.support.project import files, lines, to_file
 from tests.support.tools import require

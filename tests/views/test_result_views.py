@@ -20,8 +20,8 @@ from lyftctl.model.results import (
 from lyftctl.views import dead_letters, errors, evidence, history, status
 from lyftctl.views.changes import field_lines
 from lyftctl.views.lines import Line, Node, advice, hint, indent, tree
-from lyftctl.views.output import Output
-from lyftctl.views.progress import Progress
+from lyftctl.views.output import Printer
+from lyftctl.views.progress import ProgressDisplay
 
 
 def text(lines):
@@ -99,13 +99,13 @@ def test_a_huge_dead_letter_is_clipped_and_says_so():
 
 
 def test_json_keeps_keys_that_hold_their_default(capsys):
-    Output(json=True).result({"errors": [Problem("caf\udce9")]}, [])
+    Printer(json=True).result({"errors": [Problem("caf\udce9")]}, [])
     problem = {"message": "caf\udce9", "file": None, "line": None, "hint": None}
     assert json.loads(capsys.readouterr().out) == {"version": 1, "errors": [problem]}
 
 
 def test_piped_progress_is_an_occasional_plain_line(capsys):
-    with Progress(Output(), clock=iter([0, 1, 6, 7]).__next__) as notify:
+    with ProgressDisplay(Printer(), clock=iter([0, 1, 6, 7]).__next__) as notify:
         for read, unread in [(0, 400), (1500, 100), (1900, 20)]:
             notify(Activity("demo", status=status_of(JobStatus("a", "running", unread_bytes=unread), read)))
     assert capsys.readouterr() == ("", "demo: 1,500 read, 0 delivered, 100 bytes left (75% done) [6s]\n")
@@ -114,7 +114,7 @@ def test_piped_progress_is_an_occasional_plain_line(capsys):
 def test_live_progress_is_redrawn_and_leaves_the_cursor_visible(capsys, monkeypatch):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
-    with Progress(Output(), clock=iter([0, 1, 2]).__next__) as notify:
+    with ProgressDisplay(Printer(), clock=iter([0, 1, 2]).__next__) as notify:
         for read in (1, 2):
             notify(Activity("demo", status=status_of(JobStatus("a", "blocked", cause="[red]full"), read)))
     shown = capsys.readouterr().err
@@ -124,7 +124,7 @@ def test_live_progress_is_redrawn_and_leaves_the_cursor_visible(capsys, monkeypa
 
 
 def test_with_json_printed_events_go_to_stderr(capsys):
-    Progress(Output(json=True))(Activity("demo", printed='{"a":1}\n{"a":2}\n'))
+    ProgressDisplay(Printer(json=True))(Activity("demo", printed='{"a":1}\n{"a":2}\n'))
     assert capsys.readouterr() == ("", '{"a":1}\n{"a":2}\n')
 
 
@@ -163,7 +163,7 @@ def test_status_says_running_only_while_a_job_runs(state, activity, advice):
 )
 def test_only_advice_that_uses_the_state_is_told_where_it_is(command, added, capsys):
     lines = [advice(f"`{command}`"), Line(f"`{command}`")]
-    Output(state_options=["--state", "a b"]).say(indent(lines))
+    Printer(state_options=["--state", "a b"]).say(indent(lines))
     assert capsys.readouterr().out == f"  `{command}{added}`\n  `{command}`\n"
 
 

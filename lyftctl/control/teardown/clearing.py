@@ -7,10 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control.ownership import real_path
-from lyftctl.control.resources import KINDS
-from lyftctl.control.resources.folder import remove_if_empty
-from lyftctl.control.resources.vicinity import identity_of
+from lyftctl.control.deployments.folder import remove_if_empty
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.control.deployments.ownership import real_path
 from lyftctl.control.teardown.fates import Judge
 from lyftctl.control.teardown.findings import NOT_REMOVED, shown
 from lyftctl.control.teardown.inspection import needs_acceptance
@@ -22,6 +21,7 @@ from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Fate, Settlement, Trace
 from lyftctl.model.text import plural
+from lyftctl.sdk.vicinity import identity_of
 
 Effect = Callable[[str, str, str], AbstractContextManager[None]]
 """Journals a verb, a kind and a name around what it does."""

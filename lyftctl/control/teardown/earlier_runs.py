@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from lyftctl.control import scrubbing
-from lyftctl.control.deployments import alive
-from lyftctl.control.statedb import State
+from lyftctl.control.deployments.records import alive
 from lyftctl.control.teardown import format_1
 from lyftctl.control.teardown.provenance import destinations, label
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
+from lyftctl.state import scrubbing
+from lyftctl.state.folder import State
 
 ELSEWHERE = "elsewhere"
 """Stands among the pending labels for processes, hosts and copies of the state."""

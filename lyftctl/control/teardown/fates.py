@@ -6,18 +6,18 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments import base_of
-from lyftctl.control.ownership import real_path
-from lyftctl.control.resources import KINDS
-from lyftctl.control.statedb import State
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.control.deployments.ownership import real_path
+from lyftctl.control.deployments.records import base_of
 from lyftctl.control.teardown.inspection import Inspector
-from lyftctl.control.teardown.provenance import UNKEPT, Inputs, label
-from lyftctl.engine.storage.endpoints import Doomed
+from lyftctl.control.teardown.provenance import UNKEPT, Repeatability, label
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import EDGE_KINDS, Owned
 from lyftctl.model.plan import DeploymentPlan
 from lyftctl.model.teardown import Fate, Provenance
 from lyftctl.model.text import plural
+from lyftctl.sdk.site import Doomed
+from lyftctl.state.folder import State
 
 IN_USE = "it is in use by the deployment"
 
@@ -32,7 +32,7 @@ def doomed_by(state: State, parts: Iterable[DeploymentPlan]) -> Doomed:
 class Judge:
     def __init__(self, inspector: Inspector, doomed: Doomed) -> None:
         self.inspector, self._site = inspector, inspector.site
-        self._inputs = Inputs(dataclasses.replace(inspector.site, doomed=doomed))
+        self._inputs = Repeatability(dataclasses.replace(inspector.site, doomed=doomed))
 
     def decide(self, thing: Owned, purge: bool, accept: bool) -> Fate:
         """Reads every byte of an output that could be removed."""

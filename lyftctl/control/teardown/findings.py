@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from lyftctl.control.ownership import Claims, real_path
-from lyftctl.control.resources import KINDS
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.control.deployments.ownership import Claims, real_path
 from lyftctl.control.teardown.fates import IN_USE
 from lyftctl.control.teardown.inspection import Inspector, is_accepted
 from lyftctl.control.teardown.remedies import Remedies

@@ -6,13 +6,13 @@ from itertools import dropwhile, takewhile
 
 from msgspec.structs import replace
 
-from lyftctl.control.resources import KINDS
-from lyftctl.control.statedb import State
+from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.teardown.provenance import UNKEPT, destinations, label
 from lyftctl.model.ledger import DELIVERED
 from lyftctl.model.manifest import EDGE_KINDS, Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Provenance, Remains, Settlement
+from lyftctl.state.folder import State
 
 
 def with_remains(state: State, record: Deployment) -> Deployment:

@@ -6,21 +6,22 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control.cluster import preflight
-from lyftctl.control.deployments import site_of
-from lyftctl.control.resources import KINDS, process
-from lyftctl.control.resources.vicinity import identity_of, real
-from lyftctl.control.statedb import State
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.control.deployments.records import site_of
 from lyftctl.control.teardown.remedies import Remedies
-from lyftctl.engine.storage.disk import identity
-from lyftctl.engine.storage.endpoints import Site
-from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.executors import local
+from lyftctl.executors.nomad import preflight
 from lyftctl.model.consents import ACCEPT_MISSING
 from lyftctl.model.errors import Problem
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Finding
 from lyftctl.model.teardown import Home, Place
 from lyftctl.model.text import storable
+from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.site import Site
+from lyftctl.sdk.system.disk import identity
+from lyftctl.sdk.vicinity import identity_of, real
+from lyftctl.state.folder import State
 
 MOST_PLACES = 5
 """For each address. An output folder that is deleted before every run gets a new identity each time."""
@@ -97,7 +98,7 @@ def refusal(state: State, record: Deployment, accepts: bool) -> Problem | None:
     """Why a deployment that is up must not be destroyed from this state, or from this host."""
     name, run = record.name, state.run_folder(record.name, record.run_id)
     own = next((home for home in record.homes if _is_this(state, home)), None)
-    if own and own.host not in ("", _host()) and process.any_alive(run):
+    if own and own.host not in ("", _host()) and local.any_alive(run):
         return Problem(f"the jobs of {name} are running on {own.host}", hint="Destroy or stop it there.")
     for home in [] if own else originals(state, record):
         hint = f"Destroy it there, with `--state {home.state}`. This copy can simply be deleted."
@@ -125,7 +126,7 @@ def findings(state: State, record: Deployment) -> Iterator[Finding]:
     remedy = Remedies(record.name).elsewhere
     for home in originals(state, record):
         # A copy can be destroyed only once it has been applied, and has so become a deployment of its own.
-        is_up = process.any_alive(_run_in(home, state, record))
+        is_up = local.any_alive(_run_in(home, state, record))
         why = f"this state is a copy of it, and it still {'runs the jobs' if is_up else 'holds the run'}"
         yield Finding("state", home.state, "residue" if is_up and not home.accepted else "kept", why, remedy)
     for home in out_of_sight(state, record):

@@ -4,20 +4,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments import is_torn_down, site_of
-from lyftctl.control.ownership import Claims
-from lyftctl.control.resources import KINDS
-from lyftctl.control.resources.base import Contents
-from lyftctl.control.resources.vicinity import identity_of
-from lyftctl.control.statedb import State
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.control.deployments.ownership import Claims
+from lyftctl.control.deployments.records import is_torn_down, site_of
 from lyftctl.control.teardown.provenance import label
 from lyftctl.control.teardown.tracking import Tracker
-from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.ledger import DELIVERED
 from lyftctl.model.manifest import EDGE_KINDS, Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Fate, Settlement
+from lyftctl.sdk.resource import Contents
+from lyftctl.sdk.site import Site
+from lyftctl.sdk.vicinity import identity_of
+from lyftctl.state.folder import State
 
 
 class Inspector:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from lyftctl.control.resources import KINDS
+from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.teardown.fates import Judge
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE
 from lyftctl.model.manifest import Owned

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from lyftctl.clients.urls import without_query
-from lyftctl.control.resources import KINDS
-from lyftctl.engine.components.registry import INPUTS
-from lyftctl.engine.storage.endpoints import Site
+from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.ledger import READ
 from lyftctl.model.manifest import EDGE_KINDS, ComponentSpec, Manifest, Owned, digest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Feed, Provenance
+from lyftctl.registry import INPUTS
+from lyftctl.sdk.net.urls import without_query
+from lyftctl.sdk.site import Site
 
 UNKEPT = "the state no longer knows what was read"
 ANY_FILES = ComponentSpec("files", {"path": "*"})
@@ -99,7 +99,7 @@ def receipts(site: Site, feeds: Iterable[Feed]) -> dict[str, dict[str, bytes]]:
     return marks
 
 
-class Inputs:
+class Repeatability:
     """Asks each input once, however many outputs it feeds."""
 
     def __init__(self, site: Site) -> None:

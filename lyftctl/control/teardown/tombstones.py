@@ -5,20 +5,20 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from lyftctl.control import acceptance, discrepancies
-from lyftctl.control.deployments import is_torn_down, lost_progress, site_of
-from lyftctl.control.resources import KINDS
-from lyftctl.control.statedb import State
+from lyftctl.control.deployments import acceptance, discrepancies
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.control.deployments.records import is_torn_down, lost_progress, site_of
 from lyftctl.control.teardown import format_1, provenance
 from lyftctl.control.teardown.provenance import UNKEPT, destinations, label
-from lyftctl.engine.storage.checkpoints import DEPLOYMENT
-from lyftctl.engine.storage.endpoints import Site
-from lyftctl.engine.storage.remote_checkpoints import CheckpointsGone
+from lyftctl.engine.checkpoints.remote import CheckpointsGone
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import TAKEN_OVER
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Provenance, Remains, Settlement
+from lyftctl.sdk.progress import DEPLOYMENT
+from lyftctl.sdk.site import Site
+from lyftctl.state.folder import State
 
 LOST = "the state has lost its record of what was read"
 OLDER = "it has had events that the state does not know the source of"

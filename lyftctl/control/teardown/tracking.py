@@ -8,16 +8,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control.ownership import real_path
-from lyftctl.control.resources import KINDS
-from lyftctl.control.resources.vicinity import Vicinity, identity_of, real
-from lyftctl.control.statedb import State
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.control.deployments.ownership import real_path
 from lyftctl.control.teardown import homes
-from lyftctl.engine.storage.endpoints import Site
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Identity, Settlement, Trace
 from lyftctl.model.text import storable
+from lyftctl.sdk.site import Site
+from lyftctl.sdk.vicinity import Vicinity, identity_of, real
+from lyftctl.state.folder import State
 
 
 class Tracker:

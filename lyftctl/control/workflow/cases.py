@@ -10,11 +10,11 @@ from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.reading import from_disk
 from lyftctl.control.workflow.schema import Count
 from lyftctl.control.workflow.validation import validate
-from lyftctl.engine.components.options import FieldName, LocalPath, Options, in_words
-from lyftctl.engine.scripting.expressions import Expression
 from lyftctl.model import secrets
 from lyftctl.model.errors import LyftError
 from lyftctl.model.rehearsal import CannedReply
+from lyftctl.sdk.lua.expressions import Expression
+from lyftctl.sdk.options import FieldName, LocalPath, Options, in_words
 
 SUFFIX = ".test.yaml"
 Line = dict[str, Any] | str

@@ -8,7 +8,7 @@ import msgspec
 from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.references import References
 from lyftctl.control.workflow.schema import ExpectOptions, OutputExpectation
-from lyftctl.control.workflow.steps import Draft
+from lyftctl.control.workflow.steps import UnwiredStep
 from lyftctl.control.workflow.tree import Where
 from lyftctl.control.workflow.validation import salvage
 from lyftctl.model.errors import LyftError
@@ -17,7 +17,9 @@ from lyftctl.model.manifest import Expect, ExpectedOutput
 NEEDS_ID = "needs `expect.id`", "set `id` to the field that identifies an event"
 
 
-def read_expect(document: Document, data: Any, drafts: Mapping[str, Draft], references: References) -> Expect:
+def read_expect(
+    document: Document, data: Any, drafts: Mapping[str, UnwiredStep], references: References
+) -> Expect:
     where = ("expect",)
     options, sound = salvage(document, ExpectOptions, {} if data is None else data, where)
     if options.file is None:
@@ -41,7 +43,7 @@ def read_expect(document: Document, data: Any, drafts: Mapping[str, Draft], refe
 
 
 def _checked(
-    document: Document, options: ExpectOptions, sound: bool, drafts: Mapping[str, Draft], where: Where
+    document: Document, options: ExpectOptions, sound: bool, drafts: Mapping[str, UnwiredStep], where: Where
 ) -> Expect:
     outputs = {name for name, draft in drafts.items() if draft.has_output is not False}
     named: list[tuple[str, str, str | int]] = [(name, "outputs", name) for name in options.outputs]

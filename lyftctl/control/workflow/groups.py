@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from lyftctl.engine.components.bucket import BucketOptions, KeyFolder
-from lyftctl.engine.components.options import Name, Options, Positive, SecretReference, fixed_text
-from lyftctl.engine.components.tls import ClientTls, require_https
-from lyftctl.engine.components.web import Url
 from lyftctl.engine.runtime.footprint import LEAST_MIB
 from lyftctl.model.manifest import Placement
+from lyftctl.sdk.buckets.options import BucketOptions, KeyFolder
+from lyftctl.sdk.net.options import Url
+from lyftctl.sdk.net.tls_options import ClientTls, require_https
+from lyftctl.sdk.options import Name, Options, Positive, SecretReference, fixed_text
 
 Text = Annotated[str, Field(min_length=1), AfterValidator(fixed_text)]
 

@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from lyftctl.control.workflow.schema import Channel, JobFile, StepOptions, WorkflowFile
-from lyftctl.engine.components.registry import ACTIONS, DISPATCHES, INPUTS, OUTPUTS, TRANSPORTS
+from lyftctl.registry import ACTIONS, DISPATCHES, INPUTS, OUTPUTS, TRANSPORTS
 
 Schema = dict[str, Any]
 TEMPLATE = {"type": "string", "pattern": r"\{\{.*\}\}"}

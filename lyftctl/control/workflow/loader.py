@@ -15,7 +15,7 @@ from lyftctl.control.workflow.references import References
 from lyftctl.control.workflow.schema import JobFile, Named, WorkflowFile
 from lyftctl.control.workflow.scope import Scope
 from lyftctl.control.workflow.settings import check_egress, read_settings
-from lyftctl.control.workflow.steps import Draft, read_step
+from lyftctl.control.workflow.steps import UnwiredStep, read_step
 from lyftctl.control.workflow.tree import FAULTY, quoted
 from lyftctl.control.workflow.typed import Workflow
 from lyftctl.control.workflow.validation import NAME_RULE, is_valid, validate
@@ -174,14 +174,14 @@ class _Loader:
         return named.name
 
 
-def _read_steps(document: Document, data: dict[str, Any]) -> dict[str, Draft]:
+def _read_steps(document: Document, data: dict[str, Any]) -> dict[str, UnwiredStep]:
     steps = data["steps"] if isinstance(data.get("steps"), dict) else {}
     drafts = {name: read_step(document, name, step, ("steps", name)) for name, step in steps.items()}
     connect(document, drafts)
     return drafts
 
 
-def _read_job(document: Document, name: str | None, data: dict[str, Any]) -> dict[str, Draft]:
+def _read_job(document: Document, name: str | None, data: dict[str, Any]) -> dict[str, UnwiredStep]:
     # A missing input or output has been reported with the other keys.
     step = {"input": FAULTY, "output": FAULTY} | {key: data[key] for key in JOB_KEYS if key in data}
     for key in ("input", "output"):

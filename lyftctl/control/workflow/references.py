@@ -8,9 +8,9 @@ from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.reading import Reader, fetch
 from lyftctl.control.workflow.tree import Where
 from lyftctl.control.workflow.typed import Step
-from lyftctl.engine.components.base import FileRef, OptionProblem
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.limits import MAX_REFERRED_FILE_BYTES
+from lyftctl.sdk.component import FileRef, OptionProblem
 
 
 class References:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, SkipValidation, WithJsonSchema
 
-from lyftctl.engine.components.options import FieldName, LocalPath, Name, Options, Positive, Whole
+from lyftctl.sdk.options import FieldName, LocalPath, Name, Options, Positive, Whole
 
 MAX_REPLICAS = 256
 

@@ -7,15 +7,15 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from lyftctl.clients import urls
 from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.groups import CheckpointStore, Group
 from lyftctl.control.workflow.reading import Reader
 from lyftctl.control.workflow.typed import Step
 from lyftctl.control.workflow.validation import validate
-from lyftctl.engine.components.options import Name, Options
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import Placement
+from lyftctl.sdk.net import urls
+from lyftctl.sdk.options import Name, Options
 
 FILE = "lyftctl.yaml"
 
@@ -63,7 +63,7 @@ def read_settings(folder: Path, read: Reader) -> Settings:
 def check_egress(document: Document, steps: Iterable[Step], settings: Settings) -> None:
     for part in (part for step in steps for part in step.parts()) if settings.egress is not None else ():
         if (container := getattr(part.component, "container", None)) and container.has_network():
-            from lyftctl.engine.components.container import NETWORK_UNDER_EGRESS
+            from lyftctl.actions.call.container_options import NETWORK_UNDER_EGRESS
 
             document.report((*part.where, "container"), NETWORK_UNDER_EGRESS)
         for option, url in part.component.endpoints():

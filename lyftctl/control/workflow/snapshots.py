@@ -11,13 +11,13 @@ from lyftctl.control.workflow.loader import Inputs, load
 from lyftctl.control.workflow.reading import from_disk
 from lyftctl.control.workflow.typed import Part, Step, Workflow
 from lyftctl.control.workflow.variables import flatten, revived, storable
-from lyftctl.engine.components.registry import to_spec
 from lyftctl.model.errors import LyftError
 from lyftctl.model.formats import with_old_defaults
-from lyftctl.model.versions import Origin, Snapshot
+from lyftctl.model.versions import PlanOrigin, Snapshot
+from lyftctl.registry import to_spec
 
 
-def origin_of(workflow: Workflow, files: Mapping[Path, bytes], inputs: Inputs) -> Origin:
+def origin_of(workflow: Workflow, files: Mapping[Path, bytes], inputs: Inputs) -> PlanOrigin:
     texts, binaries = {}, {}
     for path, raw in sorted(files.items()):
         name = str(path.relative_to(workflow.base) if path.is_relative_to(workflow.base) else path)
@@ -27,7 +27,7 @@ def origin_of(workflow: Workflow, files: Mapping[Path, bytes], inputs: Inputs) -
             binaries[name] = base64.b64encode(raw).decode()
     given = flatten(inputs.variables)
     snapshot = Snapshot(workflow.name, workflow.file.name, texts, binaries)
-    return Origin(snapshot, storable({name: given[name] for name in workflow.variables}))
+    return PlanOrigin(snapshot, storable({name: given[name] for name in workflow.variables}))
 
 
 def restore(

@@ -8,22 +8,14 @@ from lyftctl.control.workflow.schema import Channel, StepOptions
 from lyftctl.control.workflow.tree import FAULTY, Where, quoted
 from lyftctl.control.workflow.typed import Part, Step
 from lyftctl.control.workflow.validation import salvage, validate
-from lyftctl.engine.components.registry import (
-    ACTIONS,
-    DISPATCHES,
-    INPUTS,
-    OUTPUTS,
-    TRANSPORTS,
-    Kind,
-    Registry,
-)
 from lyftctl.model.manifest import OUT_PORT
+from lyftctl.registry import ACTIONS, DISPATCHES, INPUTS, OUTPUTS, TRANSPORTS, ComponentKind, Components
 
 CHANNEL = "channel"
 
 
 @dataclass(frozen=True)
-class Draft:
+class UnwiredStep:
     """A step before it is joined to the others. None is for what a fault in it leaves unknown."""
 
     step: Step
@@ -34,7 +26,7 @@ class Draft:
     moved_from: str | None
 
 
-def read_step(document: Document, name: str, data: Any, where: Where) -> Draft:
+def read_step(document: Document, name: str, data: Any, where: Where) -> UnwiredStep:
     options, sound = salvage(document, StepOptions, {} if data is None else data, where)
     step = Step(name, where, group=options.group, replicas=options.replicas)
     step.input = _part(document, INPUTS, options.input, (*where, "input"))
@@ -49,7 +41,7 @@ def read_step(document: Document, name: str, data: Any, where: Where) -> Draft:
         hint = "set it on the step where events enter this job, or give this one a durable `transport`"
         document.report((*where, "replicas"), "only an input or a durable transport can be divided", hint)
     has_output = options.output is not None
-    return Draft(
+    return UnwiredStep(
         step,
         sources=options.from_ or ([] if options.input is not None else None),
         ports=_ports(step, options, sound),
@@ -92,7 +84,9 @@ def _read_transport(document: Document, step: Step, options: StepOptions) -> Non
         document.report(where, "a step with an `input` takes no transport, as no events are sent to it", hint)
 
 
-def _part(document: Document, registry: Registry[Kind], data: Any, where: Where) -> Part[Kind] | None:
+def _part(
+    document: Document, registry: Components[ComponentKind], data: Any, where: Where
+) -> Part[ComponentKind] | None:
     if not (choice := _choice(document, registry.role, list(registry.paths), data, where)):
         return None
     kind, settings = choice

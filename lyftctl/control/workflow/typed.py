@@ -7,18 +7,18 @@ from typing import Any, Generic
 
 from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.tree import Where
-from lyftctl.engine.components.base import Action, Dispatch, Input, Output, Transport
-from lyftctl.engine.components.registry import Kind
 from lyftctl.model.errors import Problem
 from lyftctl.model.manifest import Expect, Link, Placement
+from lyftctl.registry import ComponentKind
+from lyftctl.sdk.component import Action, Dispatch, Input, Output, Transport
 
 
 @dataclass(frozen=True)
-class Part(Generic[Kind]):
+class Part(Generic[ComponentKind]):
     """A component where a workflow uses it."""
 
     kind: str
-    component: Kind
+    component: ComponentKind
     where: Where
 
 

@@ -13,8 +13,8 @@ from pydantic_core import ErrorDetails
 
 from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.tree import FAULTY, Where, quoted
-from lyftctl.engine.components.options import Name
 from lyftctl.model.text import some
+from lyftctl.sdk.options import Name
 
 Model = TypeVar("Model", bound=BaseModel)
 

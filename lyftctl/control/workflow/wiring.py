@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 from lyftctl.control.workflow import graph
 from lyftctl.control.workflow.document import Document, chain
-from lyftctl.control.workflow.steps import Draft
+from lyftctl.control.workflow.steps import UnwiredStep
 from lyftctl.control.workflow.tree import Where
 from lyftctl.control.workflow.typed import Step
 from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, Link
 from lyftctl.model.text import some
 
 
-def connect(document: Document, drafts: Mapping[str, Draft]) -> None:
+def connect(document: Document, drafts: Mapping[str, UnwiredStep]) -> None:
     """Sets each step's links."""
     ports = {name: set(draft.ports) for name, draft in drafts.items() if draft.ports is not None}
     read: set[Link] = set()
@@ -38,7 +38,7 @@ def connect(document: Document, drafts: Mapping[str, Draft]) -> None:
     _check_cycles(document, {name: draft.step for name, draft in drafts.items()})
 
 
-def read_moves(document: Document, drafts: Mapping[str, Draft]) -> dict[str, str]:
+def read_moves(document: Document, drafts: Mapping[str, UnwiredStep]) -> dict[str, str]:
     moves: dict[str, str] = {}
     for name, draft in drafts.items():
         old, where = draft.moved_from, (*draft.step.where, "moved-from")
@@ -71,7 +71,7 @@ def _spellings(step: str, ports: set[str]) -> list[str]:
     return [str(Link(step, port)) for port in (*ports, ERRORS_PORT)]
 
 
-def _check_ports_are_read(document: Document, drafts: Mapping[str, Draft], read: set[Link]) -> None:
+def _check_ports_are_read(document: Document, drafts: Mapping[str, UnwiredStep], read: set[Link]) -> None:
     for name, draft in drafts.items():
         for link in (Link(name, port) for port in draft.ports or []):
             if link not in read:

@@ -9,13 +9,10 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from lyftctl.engine.components.base import StepContext
-from lyftctl.engine.components.registry import components_of
-from lyftctl.engine.pipeline import parcels
-from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Parcel, Result, Turn
-from lyftctl.engine.pipeline.decoding import decode_in_slices
-from lyftctl.engine.pipeline.parcels import Entered, Wrapping
-from lyftctl.engine.pipeline.stages import Stage, Step, build_step
+from lyftctl.codecs.decoding import decode_in_slices
+from lyftctl.engine.pipeline import payloads
+from lyftctl.engine.pipeline.payloads import Entered, Wrapping
+from lyftctl.engine.pipeline.stages import BuiltStep, Stage, build_step
 from lyftctl.model import event_json
 from lyftctl.model.ledger import (
     BOXED,
@@ -33,6 +30,9 @@ from lyftctl.model.ledger import (
 from lyftctl.model.limits import MAX_FAN_OUT
 from lyftctl.model.manifest import ERRORS_PORT, JobSpec, Link
 from lyftctl.model.secrets import scrub
+from lyftctl.registry import components_of
+from lyftctl.sdk.batch import Batch, Chunk, Failure, Payload, Result, Turn
+from lyftctl.sdk.component import StepContext
 
 SLICE_EVENTS = 256
 """So few stay in the processor's cache from step to step. Calls and batches to send get whole chunks."""
@@ -65,14 +65,14 @@ def _passed_on(chunk: Chunk) -> Result:
     """What a flow would make of it, with no look at its events."""
     count = len(chunk.lines or ())
     counts = dict.fromkeys((chunk.counter, ENTERED, DELIVERED), count)
-    return Result(outputs={chunk.step: Parcel(chunk.data, count)}, counts={chunk.step: counts})
+    return Result(outputs={chunk.step: Payload(chunk.data, count)}, counts={chunk.step: counts})
 
 
 @dataclass
 class _Visit:
     """One batch inside one step."""
 
-    step: Step
+    step: BuiltStep
     entered: Batch
     counts: Counter[str]
     failed: list[tuple[int, str]] = field(default_factory=list)
@@ -107,7 +107,7 @@ class _Flow:
             self._run_slice(chunk, batch, unparsed)
         result = self._result
         result.outputs, result.edges, result.receipts = (
-            {step: wrapping.parcel() for step, wrapping in by_step.items()}
+            {step: wrapping.payload() for step, wrapping in by_step.items()}
             for by_step in (self._outputs, self._edges, self._receipts)
         )
         for name, counts in self._counts.items():
@@ -138,7 +138,7 @@ class _Flow:
                 self._leave(visit, [])
         while self._arriving:  # those that are left are behind edges
             name, batches = self._arriving.popitem()
-            self._edges[name].add_with_trail(queued := _merge(batches))
+            self._edges[name].add_with_origins(queued := _merge(batches))
             self._counts[name][QUEUED] += len(queued)
 
     def _resume(self, visit: _Visit, maker: Stage) -> None:
@@ -220,15 +220,15 @@ class _Flow:
         name = step.spec.name
         if step.output and (limits := step.output.batching()):
             entered = visit.as_entered(batch.rows) if step.actions else []
-            self._result.boxed += parcels.batches_to_send(self._pipeline.job, name, batch, limits, entered)
+            self._result.boxed += payloads.batches_to_send(self._pipeline.job, name, batch, limits, entered)
             visit.counts[BOXED] += len(batch)
             return
         if step.last:
             lines = [it for it in self._answers(visit, step.last, batch) if type(it) is bytes]
         else:
-            lines = parcels.json_lines(batch)
+            lines = payloads.json_lines(batch)
             if id_field:
-                self._receipts[name].add(parcels.receipts_for(batch.events, lines, id_field))
+                self._receipts[name].add(payloads.receipts_for(batch.events, lines, id_field))
         if lines:
             self._outputs[name].add(lines)
             visit.counts[DELIVERED] += len(lines)
@@ -255,7 +255,7 @@ class _Flow:
         visit.counts[DELIVERED] += len(sent)
         if id_field and sent:
             self._receipts[chunk.step].add(
-                parcels.receipts_for(sent.events, parcels.json_lines(sent), id_field)
+                payloads.receipts_for(sent.events, payloads.json_lines(sent), id_field)
             )
         return True
 

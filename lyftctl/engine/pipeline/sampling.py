@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from lyftctl.engine.components.registry import INPUTS
-from lyftctl.engine.pipeline.batch import Chunk
-from lyftctl.engine.pipeline.decoding import record_starts
-from lyftctl.engine.storage.checkpoints import Checkpoints, Progress
-from lyftctl.engine.storage.endpoints import JobContext, Site
+from lyftctl.codecs.decoding import record_starts
+from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.model.manifest import JobSpec, StepSpec
+from lyftctl.registry import INPUTS
+from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.site import JobContext, Site
 
 
 def chunks_of(

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import compress
 
-from lyftctl.engine.components.base import Action, Component, Output, Sender, StepContext
-from lyftctl.engine.components.registry import ACTIONS, DISPATCHES, OUTPUTS
-from lyftctl.engine.pipeline.batch import Batch, Failure, Outcome, Transform, attempt
 from lyftctl.engine.pipeline.stand_ins import stand_in
-from lyftctl.engine.scripting import expressions
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import OUT_PORT, StepSpec
+from lyftctl.registry import ACTIONS, DISPATCHES, OUTPUTS
+from lyftctl.sdk.batch import Batch, Failure, Outcome, Transform, attempt
+from lyftctl.sdk.component import Action, Component, Output, Sender, StepContext
+from lyftctl.sdk.lua import expressions
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Step:
+class BuiltStep:
     spec: StepSpec
     context: StepContext
     actions: list[Stage]
@@ -40,7 +40,7 @@ class Step:
         return not (self.output is None or self.output.drops or self.actions or self.last or self.sender)
 
 
-def build_step(spec: StepSpec, context: StepContext) -> Step:
+def build_step(spec: StepSpec, context: StepContext) -> BuiltStep:
     keepers: Counter[str] = Counter()
 
     def context_for(kind: str, component: Component) -> StepContext:
@@ -65,7 +65,7 @@ def build_step(spec: StepSpec, context: StepContext) -> Step:
         ports, transform = [], output.build(context_for(kind, output))
     last = Stage(len(actions), kind, transform) if transform else None
     sender = output.sender(context) if output else None
-    return Step(spec, context, actions, last, ports, output, sender, bool(keepers))
+    return BuiltStep(spec, context, actions, last, ports, output, sender, bool(keepers))
 
 
 def _build_action(action: Action, context: StepContext) -> Transform:

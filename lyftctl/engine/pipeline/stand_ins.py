@@ -1,10 +1,10 @@
 """Canned replies in place of calls, so that a rehearsal reaches nothing outside."""
 
-from lyftctl.engine.pipeline.batch import Outcome, Transform, each
-from lyftctl.engine.scripting import expressions
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import Event
 from lyftctl.model.rehearsal import CannedReply
+from lyftctl.sdk.batch import Outcome, Transform, each
+from lyftctl.sdk.lua import expressions
 
 NO_REPLY = "no canned reply fits this event, and no real call was made"
 

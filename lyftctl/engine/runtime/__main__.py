@@ -19,7 +19,7 @@ def main() -> None:
     from pathlib import Path
 
     from lyftctl.engine.runtime.supervisor import Supervisor
-    from lyftctl.engine.storage.run_folder import RunFolder
+    from lyftctl.sdk.run_folder import RunFolder
 
     gc.freeze()
     gc.enable()

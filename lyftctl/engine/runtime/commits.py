@@ -6,12 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import msgspec
 
-from lyftctl.engine.pipeline.batch import Result
+from lyftctl.engine.delivery.outbox import box
 from lyftctl.engine.runtime.heartbeat import Vitals
 from lyftctl.engine.runtime.outlets import Outlets
-from lyftctl.engine.storage.checkpoints import Commit
-from lyftctl.engine.storage.outbox import box
 from lyftctl.model.limits import MIB
+from lyftctl.sdk.batch import Result
+from lyftctl.sdk.progress import Commit
 
 STATE = "state"
 COMMIT_BYTES = 16 * MIB
@@ -67,7 +67,7 @@ class Commits:
             self._changes.marks[step, STATE] = msgspec.Raw(state)
         for batch in result.boxed:
             box(self._changes, batch)
-        made = sum(len(parcel.data) for parcel in (*result.outputs.values(), *result.edges.values()))
+        made = sum(len(payload.data) for payload in (*result.outputs.values(), *result.edges.values()))
         self._bytes += max(size, made + OUTBOX_WEIGHT * sum(len(batch.data) for batch in result.boxed))
 
     def advance(self, busy: bool) -> None:

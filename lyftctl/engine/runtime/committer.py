@@ -6,20 +6,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
-from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.queues.edge_reader import FINISHED
 from lyftctl.engine.runtime.commits import STATE, Commits
 from lyftctl.engine.runtime.heartbeat import Vitals
 from lyftctl.engine.runtime.intake import Intake, Narrowing
-from lyftctl.engine.runtime.job_files import Report
+from lyftctl.engine.runtime.job_files import JobReport
 from lyftctl.engine.runtime.notices import Notices
 from lyftctl.engine.runtime.outlets import Outlets
 from lyftctl.engine.runtime.pieces import join
 from lyftctl.engine.runtime.pool import Pool, Ticket
 from lyftctl.engine.runtime.worker import Reply, Setup, Task
-from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
-from lyftctl.engine.storage.edge import FINISHED
-from lyftctl.engine.storage.endpoints import JobContext, Taken
 from lyftctl.model.errors import JobBlocked, JobFailed
+from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.progress import DEPLOYMENT, Commit
+from lyftctl.sdk.site import JobContext
+from lyftctl.sdk.source import Taken
 
 STOP_GRACE_SECONDS = 2
 REPORT_SECONDS = 0.25
@@ -44,7 +45,7 @@ class Committer:
         self,
         context: JobContext,
         signals: Signals,
-        report: Callable[[Report], None],
+        report: Callable[[JobReport], None],
         held_by: str | None,
         vitals: Vitals,
     ) -> None:
@@ -272,4 +273,4 @@ class Committer:
         self._notices.blocked_by(cause)
         if not self._held_by:  # or each committer of a crash loop would tell of them anew
             self._notices.faults(faults)
-        self._report(Report("blocked" if cause else "running", 0, cause, 0, unread, self.notes(), faults))
+        self._report(JobReport("blocked" if cause else "running", 0, cause, 0, unread, self.notes(), faults))

@@ -12,11 +12,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lyftctl.engine.runtime import children
-from lyftctl.engine.runtime.job_files import Report
+from lyftctl.engine.runtime.job_files import JobReport
 from lyftctl.engine.runtime.traffic import outgoing_traffic
-from lyftctl.engine.storage.disk import opened
 from lyftctl.model import limits
+from lyftctl.sdk.system import children
+from lyftctl.sdk.system.disk import opened
 
 HEARTBEAT_BYTES = 256
 NO_ANSWER = "its supervisor does not answer; it may be stopped, or stuck on the state's disk"
@@ -45,7 +45,7 @@ def read_heartbeat(report_path: Path) -> bytes | None:
     return None
 
 
-def vouched(report: Report, heartbeat: bytes | None, now: float) -> Report:
+def vouched(report: JobReport, heartbeat: bytes | None, now: float) -> JobReport:
     """The report of a live job, overruled if its heartbeat is old or tells of trouble.
 
     `now` is the time on the job's machine. A job that version 0.1.0 started has no heartbeat.

@@ -4,13 +4,14 @@ from collections import deque
 from collections.abc import Iterator
 from math import ceil
 
-from lyftctl.engine.components.registry import ACTIONS, INPUTS, TRANSPORTS, components_of
-from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.engine.delivery.outbox import Outbox
+from lyftctl.engine.queues.replay import Replay
 from lyftctl.engine.runtime.pieces import count_lines, follows
-from lyftctl.engine.storage.endpoints import JobContext, Source, Taken
-from lyftctl.engine.storage.outbox import Outbox
-from lyftctl.engine.storage.replay import Replay
 from lyftctl.model.manifest import ComponentSpec, JobSpec
+from lyftctl.registry import ACTIONS, INPUTS, TRANSPORTS, components_of
+from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.site import JobContext
+from lyftctl.sdk.source import Source, Taken
 
 LARGEST_CHUNK = 512 * 1024
 FIRST_CHUNK = 32 * 1024

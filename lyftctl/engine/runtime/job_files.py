@@ -13,17 +13,18 @@ import msgspec
 from msgspec import Struct
 
 from lyftctl import __version__
-from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Checkpoints, Commit
-from lyftctl.engine.storage.disk import opened
-from lyftctl.engine.storage.endpoints import JobContext
-from lyftctl.engine.storage.remote_checkpoints import Holder, RemoteCheckpoints
-from lyftctl.engine.storage.run_folder import RunFolder
+from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.engine.checkpoints.remote import Holder, RemoteCheckpoints
 from lyftctl.model.formats import FORMAT, upgrade_job
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.results import JobState, LogEntry
 from lyftctl.model.secrets import scrub
 from lyftctl.model.text import now
+from lyftctl.sdk.progress import DEPLOYMENT, Commit
+from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.site import JobContext
+from lyftctl.sdk.system.disk import opened
 
 REPORT_BYTES = 16384
 RUN_ID, RUN_FOLDER, JOB = "LYFTCTL_RUN_ID", "LYFTCTL_RUN_FOLDER", "LYFTCTL_JOB"
@@ -55,7 +56,7 @@ def read_orders(path: Path) -> Orders:
     return msgspec.convert(orders, Orders)
 
 
-class Report(Struct, frozen=True):
+class JobReport(Struct, frozen=True):
     state: JobState = "stopped"
     pid: int = 0
     cause: str | None = None
@@ -67,7 +68,7 @@ class Report(Struct, frozen=True):
     """Of the lyftctl that wrote it. Version 0.1.0 did not say."""
 
 
-def write_report(path: Path, report: Report) -> None:
+def write_report(path: Path, report: JobReport) -> None:
     """In place and at a fixed size, so that a job can still say that its disk is full."""
     notes, faults = ([text[:200] for text in texts[:4]] for texts in (report.notes, report.faults))
     cause = report.cause and report.cause[:1000]
@@ -77,15 +78,15 @@ def write_report(path: Path, report: Report) -> None:
         os.pwrite(descriptor, data.ljust(REPORT_BYTES), 0)
 
 
-def read_report(path: Path) -> Report:
+def read_report(path: Path) -> JobReport:
     for _ in range(5):
         try:
-            return msgspec.json.decode(path.read_bytes(), type=Report)
+            return msgspec.json.decode(path.read_bytes(), type=JobReport)
         except FileNotFoundError:
             break
         except msgspec.DecodeError:  # caught in the middle of a write
             time.sleep(0.002)
-    return Report()
+    return JobReport()
 
 
 class JobLog:

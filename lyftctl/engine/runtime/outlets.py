@@ -2,17 +2,18 @@
 
 from contextlib import suppress
 
-from lyftctl.engine.components.registry import OUTPUTS, TRANSPORTS
-from lyftctl.engine.pipeline.batch import Result
-from lyftctl.engine.storage.checkpoints import DEPLOYMENT, Commit
-from lyftctl.engine.storage.crash_points import crash_points
-from lyftctl.engine.storage.disk import sync_inputs
-from lyftctl.engine.storage.endpoints import JobContext, Sink
-from lyftctl.engine.storage.receipts import ReceiptSink
-from lyftctl.engine.storage.segment_signs import FolderGone
-from lyftctl.engine.storage.signs import Claimed, OlderState
+from lyftctl.connectors.files.store.signs import FolderGone
+from lyftctl.engine.checkpoints.receipts import ReceiptSink
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.manifest import EdgeSpec, StepSpec
+from lyftctl.registry import OUTPUTS, TRANSPORTS
+from lyftctl.sdk.batch import Result
+from lyftctl.sdk.progress import DEPLOYMENT, Commit
+from lyftctl.sdk.signs import Claimed, OlderState
+from lyftctl.sdk.sink import Sink
+from lyftctl.sdk.site import JobContext
+from lyftctl.sdk.system.crash_points import crash_points
+from lyftctl.sdk.system.disk import sync_inputs
 
 OPEN = "open:"
 """Followed by a job's name: it has not closed its sinks, so they may hold uncommitted work."""
@@ -62,12 +63,12 @@ class Outlets:
         return next(filter(None, (sink.obstacle() for sink in self._all)), None)
 
     def _write(self, result: Result) -> None:
-        for step, parcel in result.edges.items():
-            self._edges[step].write(parcel)
-        for step, parcel in result.outputs.items():
-            self._outputs[step].write(parcel)
-        for step, parcel in result.receipts.items():
-            self._receipts[step].write(parcel)
+        for step, payload in result.edges.items():
+            self._edges[step].write(payload)
+        for step, payload in result.outputs.items():
+            self._outputs[step].write(payload)
+        for step, payload in result.receipts.items():
+            self._receipts[step].write(payload)
 
     def commit(self, results: list[Result], commit: Commit) -> None:
         sync_inputs(commit.inputs)

@@ -5,7 +5,7 @@ A source tells its position only at the end of what it gives, and that is all th
 
 from msgspec.structs import replace
 
-from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.sdk.batch import Chunk
 
 
 def count_lines(chunk: Chunk) -> int:

@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from lyftctl.engine.components.registry import components_of
-from lyftctl.engine.runtime import children, footprint, machine
+from lyftctl.engine.runtime import footprint, machine
 from lyftctl.engine.runtime.slots import Pulse, PulsePage, Slot
 from lyftctl.engine.runtime.worker import Reply, Setup, Suspect, Task, Worker
 from lyftctl.model import limits
 from lyftctl.model.limits import MIB
+from lyftctl.registry import components_of
+from lyftctl.sdk.system import children
 
 MOST_WORKERS = 8
 SLOTS_PER_WORKER = 4

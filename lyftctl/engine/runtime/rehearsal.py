@@ -10,12 +10,12 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.runtime.pool import Pool, Ticket
 from lyftctl.engine.runtime.worker import Reply, Setup, Task
 from lyftctl.model.errors import JobBlocked, JobFailed
 from lyftctl.model.manifest import ComponentSpec, JobSpec, Manifest, StepSpec
 from lyftctl.model.rehearsal import CannedReply
+from lyftctl.sdk.batch import Chunk
 
 PATIENCE_SECONDS = 30
 

@@ -10,10 +10,10 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from lyftctl.engine.pipeline import whereabouts
-from lyftctl.engine.storage.disk import LIBC, write_all
 from lyftctl.model.limits import MIB
 from lyftctl.model.text import size
+from lyftctl.sdk import whereabouts
+from lyftctl.sdk.system.disk import LIBC, write_all
 
 MAPPED_BYTES = 2 * MIB
 PULSE_BYTES = 8192

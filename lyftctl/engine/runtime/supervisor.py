@@ -9,14 +9,12 @@ from enum import IntEnum
 
 from msgspec.structs import replace
 
-from lyftctl.engine.calls import remnants
-from lyftctl.engine.components.registry import components_of
-from lyftctl.engine.runtime import children
+from lyftctl.actions.call import remnants
 from lyftctl.engine.runtime.committer import Committer, Signals
 from lyftctl.engine.runtime.heartbeat import Vitals, Watchdog, write_heartbeat
 from lyftctl.engine.runtime.job_files import (
     JobLog,
-    Report,
+    JobReport,
     job_context,
     read_orders,
     read_report,
@@ -24,9 +22,11 @@ from lyftctl.engine.runtime.job_files import (
 )
 from lyftctl.engine.runtime.machine import require_address_space
 from lyftctl.engine.runtime.notices import Notices
-from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model import limits
 from lyftctl.model.errors import JobBlocked, LyftError, describe
+from lyftctl.registry import components_of
+from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.system import children
 
 FIRST_BACKOFF, LONGEST_BACKOFF, LONGEST_BLOCKED_BACKOFF = 0.05, 30.0, 2.0
 HEALTHY_SECONDS, SURVIVED_SECONDS = 30, 2
@@ -49,13 +49,13 @@ class Supervisor:
         self._signals, self._pid = Signals(), os.getpid()
         self._token = os.urandom(8).hex()
         self._committer, self._restarts = 0, 0
-        self._last: Report | None = None
+        self._last: JobReport | None = None
         self._notices, self._patience = Notices(self._log), limits.HUNG_SECONDS
 
     def run(self) -> None:
         signal.signal(signal.SIGTERM, self._on_stop)
         write_heartbeat(self._status)
-        self._report(Report("starting"))
+        self._report(JobReport("starting"))
         for step in self._orders.job.steps:  # import once, here, and every child shares the memory
             list(components_of(step))
             write_heartbeat(self._status)
@@ -63,7 +63,7 @@ class Supervisor:
         self._supervise()
         report = read_report(self._status)
         if report.state not in ("finished", "failed"):
-            self._report(report := Report("stopped", notes=report.notes))
+            self._report(report := JobReport("stopped", notes=report.notes))
         self._log("error" if report.cause else "info", ": ".join(filter(None, (report.state, report.cause))))
 
     def _on_stop(self, *_: object) -> None:
@@ -88,13 +88,13 @@ class Supervisor:
             if cause != logged:
                 self._log("error", logged := cause)
             if errors >= GIVE_UP and not self._orders.job.endless:
-                self._report(Report("failed", cause=f"crash loop: {cause}"))
+                self._report(JobReport("failed", cause=f"crash loop: {cause}"))
                 return
             held_by = cause
             if code != Exit.BLOCKED:
                 self._restarts, crashes = self._restarts + 1, crashes + 1
                 held_by = f"crash loop: {cause}" if crashes >= CRASH_LOOP else hang
-            self._report(Report("blocked" if held_by else "starting", cause=held_by))
+            self._report(JobReport("blocked" if held_by else "starting", cause=held_by))
             longest = LONGEST_BACKOFF if code == Exit.ERROR else LONGEST_BLOCKED_BACKOFF
             self._pause(min(FIRST_BACKOFF * 2 ** min(failures - 1, 16), longest))
 
@@ -132,19 +132,19 @@ class Supervisor:
                 remnants.record(context)
                 committer = Committer(context, self._signals, self._report, held_by, vitals)
                 finished = committer.run()
-            self._report(Report("finished" if finished else "stopped", notes=committer.notes()))
+            self._report(JobReport("finished" if finished else "stopped", notes=committer.notes()))
         except (JobBlocked, OSError) as error:
-            self._report(Report("blocked", cause=describe(error)))
+            self._report(JobReport("blocked", cause=describe(error)))
             return Exit.BLOCKED
         except LyftError as error:
-            self._report(Report("failed", cause=describe(error)))
+            self._report(JobReport("failed", cause=describe(error)))
         except Exception as error:
             self._log("error", traceback.format_exc())
-            self._report(Report("blocked", cause=describe(error)))
+            self._report(JobReport("blocked", cause=describe(error)))
             return Exit.ERROR
         return Exit.ENDED
 
-    def _report(self, report: Report) -> None:
+    def _report(self, report: JobReport) -> None:
         report = replace(report, pid=self._pid, restarts=self._restarts)
         if report != self._last:
             with suppress(OSError):

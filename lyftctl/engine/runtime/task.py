@@ -11,20 +11,20 @@ from pathlib import Path
 
 import msgspec
 
-from lyftctl.clients.s3 import Bucket
+from lyftctl.engine.checkpoints.remote import Fenced
 from lyftctl.engine.runtime.job_files import (
     RUN_FOLDER,
+    JobReport,
     Orders,
-    Report,
     read_orders,
     read_report,
     write_report,
 )
 from lyftctl.engine.runtime.supervisor import Supervisor
-from lyftctl.engine.storage.remote_checkpoints import Fenced
-from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import digest
+from lyftctl.sdk.buckets.client import Bucket
+from lyftctl.sdk.run_folder import RunFolder
 
 
 def _fetch_orders(run: RunFolder, job: str, pointer: str) -> bool:
@@ -32,7 +32,7 @@ def _fetch_orders(run: RunFolder, job: str, pointer: str) -> bool:
     try:
         run.spec(job).write_bytes(Bucket(options).get(key)[0])
     except LyftError as error:
-        write_report(run.status(job), Report("blocked", cause=str(error)))
+        write_report(run.status(job), JobReport("blocked", cause=str(error)))
         return False
     return True
 
@@ -52,7 +52,7 @@ def _wait_for_node(orders: Orders) -> socket.socket:
 def main(job: str, pointer: str) -> int:
     run = RunFolder(Path(os.environ[RUN_FOLDER]))
     run.jobs.mkdir(mode=0o700, parents=True, exist_ok=True)
-    write_report(run.status(job), Report("starting"))
+    write_report(run.status(job), JobReport("starting"))
     if not _fetch_orders(run, job, pointer):
         return 1
     orders = read_orders(run.spec(job))

@@ -13,9 +13,6 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lyftctl.engine.components.base import StepContext
-from lyftctl.engine.pipeline import whereabouts
-from lyftctl.engine.pipeline.batch import Batch, Chunk, Failure, Result, Rows
 from lyftctl.engine.pipeline.flow import Pipeline
 from lyftctl.engine.pipeline.stages import Stage
 from lyftctl.engine.runtime.slots import Pulse, PulsePage, Slot, TooLarge
@@ -25,6 +22,9 @@ from lyftctl.model.ledger import Event, Failed
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.rehearsal import CannedReply
 from lyftctl.model.secrets import scrub
+from lyftctl.sdk import whereabouts
+from lyftctl.sdk.batch import Batch, Chunk, Failure, Result, Rows
+from lyftctl.sdk.component import StepContext
 
 CHUNKS_BETWEEN_COLLECTIONS = 50
 

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from lyftctl.clients.urls import without_query
 from lyftctl.model.journal import Operation
 from lyftctl.model.ledger import Ledger, in_edge, in_outbox
 from lyftctl.model.manifest import EDGE_KINDS, Manifest
 from lyftctl.model.report import ACCEPTED, Report
 from lyftctl.model.results import DEAD_LETTERS_CHECK, Finding
 from lyftctl.model.text import plural
+from lyftctl.sdk.net.urls import without_query
 
 CLEAN = ("gone", "shared")
 """The findings that leave nothing of the deployment behind."""

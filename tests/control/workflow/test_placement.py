@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lyftctl.control.compiler import compile_workflow
+from lyftctl.control.workflow.compiler import compile_workflow
 from lyftctl.model.manifest import Placement, digest
 from tests.support.project import edge, files, to_file
 

@@ -1,8 +1,8 @@
 import pytest
 
-from lyftctl.control.compiler import compile_workflow
-from lyftctl.engine.components.base import Action, FileRef, OptionProblem
-from lyftctl.engine.components.registry import ACTIONS, Registry
+from lyftctl.control.workflow.compiler import compile_workflow
+from lyftctl.registry import ACTIONS, Registry
+from lyftctl.sdk.component import Action, FileRef, OptionProblem
 
 JOB = "name: w\ninput: {echo: {event: x}}\noutput: discard\nactions:\n  - script:\n      "
 

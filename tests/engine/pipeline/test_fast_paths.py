@@ -9,15 +9,16 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lyftctl.control.compiler import compile_workflow
+from lyftctl.actions.common.new_fields import record_maker
+from lyftctl.actions.parsing.log_formats import LOG_FORMATS, format_searcher
+from lyftctl.codecs import decoding
 from lyftctl.control.workflow import Inputs, load
-from lyftctl.engine.components.base import StepContext
-from lyftctl.engine.components.new_fields import record_maker
-from lyftctl.engine.components.parsing.log_formats import LOG_FORMATS, format_searcher
-from lyftctl.engine.pipeline import decoding, flow
-from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.control.workflow.compiler import compile_workflow
+from lyftctl.engine.pipeline import flow
 from lyftctl.model import fields
 from lyftctl.model.ledger import DEQUEUED, Origin
+from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.component import StepContext
 from tests.support.actions import run_stage
 from tests.support.project import edge, files, to_file
 

@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from lyftctl.control.compiler import compile_workflow
 from lyftctl.control.workflow import Inputs, load
-from lyftctl.engine.components.base import StepContext
-from lyftctl.engine.pipeline.batch import Chunk
+from lyftctl.control.workflow.compiler import compile_workflow
 from lyftctl.engine.pipeline.flow import Pipeline
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Ledger, Origin
+from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.component import StepContext
 from tests.support.actions import run_stage
 from tests.support.project import files, to_file
 
@@ -20,7 +20,7 @@ def process(project, steps, text, runner=run_stage):
     chunk = Chunk("read", Origin("read", "in.jsonl", "g", 1, offset=0), text.encode())
     result = Pipeline(job, "run", StepContext).process(chunk, runner)
     assert Ledger.of(result.counts).unexplained == 0
-    return {step: parcel.data.decode().splitlines() for step, parcel in result.outputs.items()}, result
+    return {step: payload.data.decode().splitlines() for step, payload in result.outputs.items()}, result
 
 
 def sink(name, source, *actions):

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from lyftctl.engine.components.base import StepContext
-from lyftctl.engine.pipeline.batch import Chunk
 from lyftctl.engine.pipeline.flow import Pipeline
 from lyftctl.model.ledger import Origin
+from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.component import StepContext
 from tests.support.actions import Bench, run_stage
 from tests.support.calls import call, echo
 from tests.support.project import files, to_file

@@ -10,9 +10,9 @@ from threading import Thread
 import psutil
 import pytest
 
-from lyftctl.engine.runtime import children
 from lyftctl.engine.runtime.heartbeat import NO_ANSWER, Vitals, Watchdog
 from lyftctl.model import limits
+from lyftctl.sdk.system import children
 from tests.support.limits import shrink_limits
 from tests.support.project import eventually, files, kill, lines, numbered, to_file
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lyftctl.engine.pipeline.batch import Chunk
-from lyftctl.engine.pipeline.decoding import decode
+from lyftctl.codecs.decoding import decode
 from lyftctl.engine.runtime.pieces import follows, join
 from lyftctl.model.ledger import Origin
+from lyftctl.sdk.batch import Chunk
 from tests.support.project import eventually, lines, numbered
 
 CHEAP = 5000

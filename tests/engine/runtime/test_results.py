@@ -2,15 +2,15 @@
 
 import pytest
 
-from lyftctl.control.compiler import compile_workflow
 from lyftctl.control.workflow import Inputs, load
+from lyftctl.control.workflow.compiler import compile_workflow
+from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.engine.runtime import pool
 from lyftctl.engine.runtime.committer import Committer, Signals
 from lyftctl.engine.runtime.heartbeat import Vitals
-from lyftctl.engine.storage.checkpoints import Checkpoints
-from lyftctl.engine.storage.endpoints import JobContext
-from lyftctl.engine.storage.run_folder import RunFolder
 from lyftctl.model.errors import JobFailed
+from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.site import JobContext
 from tests.support.project import lines, numbered
 
 

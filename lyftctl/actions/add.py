@@ -1,0 +1,91 @@
+"""The `add` action."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, field_validator
+
+from lyftctl.actions.common.interpolation import Filler, Interpolated, filler
+from lyftctl.actions.common.new_fields import differs, require_apart, undecided
+from lyftctl.model.errors import EventError
+from lyftctl.model.fields import MISSING, getter, same, setter
+from lyftctl.model.ledger import Event
+from lyftctl.sdk.batch import Transform, each
+from lyftctl.sdk.component import Action, StepContext
+from lyftctl.sdk.options import FieldName, fixed_text
+
+
+class Add(Action):
+    """Adds fields to each event.
+
+    A value may be any JSON, and its text may hold `${field}` or `${field||default}`. References read the
+    event as it entered the action. A value that is just one reference keeps that field's type. The
+    default is text, and stands in for a missing or null field. With no default, a missing field sends
+    the event to `errors`. Write `$${` for a literal `${`. Secrets are refused, since they would end up
+    in the events.
+
+    An event goes to `errors` if one of the fields already holds a different value, even null, unless
+    `overwrite` says which value wins. To mask a field, set `overwrite: true`. To remove one, use `remove`.
+    """
+
+    example = """\
+add:
+  output-fields:
+    environment: production
+    origin.host: ${host||unknown}
+    summary: ${method} ${path} gave ${status}
+"""
+    example_events = """\
+in:
+  - {method: GET, path: /, status: 200}
+out:
+  - method: GET
+    path: /
+    status: 200
+    environment: production
+    origin: {host: unknown}
+    summary: GET / gave 200
+"""
+
+    output_fields: dict[Annotated[FieldName, AfterValidator(fixed_text)], Interpolated] = Field(min_length=1)
+    """Each field and its value. A nested field's parents are made as needed."""
+    overwrite: bool | None = None
+    """For a field that holds another value: true replaces it, and false keeps it and counts that in
+    `status`. By default such an event goes to `errors`."""
+
+    @field_validator("output_fields")
+    @classmethod
+    def _independent(cls, fields: dict[str, object]) -> dict[str, object]:
+        """Otherwise the result would depend on the map's order, which a plan ignores."""
+        require_apart(fields)
+        return fields
+
+    def build(self, context: StepContext) -> Transform:
+        fields = [
+            (name, getter(name), setter(name), filler(value)) for name, value in self.output_fields.items()
+        ]
+        overwrite, notes = self.overwrite, context.notes
+
+        def add(event: Event) -> Event:
+            result = event
+            for name, get, put, fill in fields:
+                old = get(event)
+                if old is MISSING:
+                    result = put(result, fill(event))
+                elif overwrite:
+                    if not same(old, new := fill(event)):
+                        result = put(result, new)
+                elif overwrite is None:
+                    if differs(old, fill(event)):
+                        raise undecided(name)
+                elif _would_change(old, fill, event):
+                    notes[f"add: kept the old `{name}` (`overwrite: false`)"] += 1
+            return result
+
+        return each(add)
+
+
+def _would_change(old: Any, fill: Filler, event: Event) -> bool:
+    try:
+        return differs(old, fill(event))
+    except EventError:  # a value that goes unused must not fail the event
+        return False

@@ -1,0 +1,1 @@
+"""The `call` action, which sends each event to a service or a container."""

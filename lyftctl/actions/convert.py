@@ -1,0 +1,169 @@
+"""The `convert` action."""
+
+from collections.abc import Callable
+from typing import Any, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from lyftctl.actions.common.new_fields import require_apart
+from lyftctl.actions.parsing.quantities import CLEANUPS, Cleanup, Unit, scale_of, unit_converter
+from lyftctl.actions.parsing.scalars import CONVERSIONS, guess
+from lyftctl.model.errors import EventError
+from lyftctl.model.fields import MISSING, getter, is_plain, setter
+from lyftctl.model.ledger import Event
+from lyftctl.sdk.batch import Transform, each
+from lyftctl.sdk.component import Action, StepContext
+from lyftctl.sdk.options import FieldName, Options
+
+Converter = Callable[[Any], Any]
+
+DEFAULTS = {"num": 0, "str": "", "bool": False}
+
+
+class Conversion(Options):
+    """One field's new type."""
+
+    field: FieldName
+    """The field to convert."""
+    conversion: Literal["num", "str", "bool"]
+    """`bool` takes true, yes, on and 1, and their opposites, in any case. `str` writes a value as JSON."""
+
+
+class UnitChange(Options):
+    """One field's new unit. `K`, `M` and `G` go by 1024, and `KB`, `MB` and `GB` by 1000."""
+
+    field: FieldName
+    """The field to convert: a number, or text such as `250` or `250ms`."""
+    from_: Unit | None = None
+    """The unit of a value that does not name its own."""
+    to: Unit
+    """The unit of the result, which is a number."""
+
+    @model_validator(mode="after")
+    def _comparable(self) -> Self:
+        if self.from_ and self.from_ not in scale_of(self.to):
+            raise ValueError(f"cannot convert {self.from_} to {self.to}: one is a time and the other a size")
+        return self
+
+
+class Convert(Action):
+    """Changes the types and units of fields, in place.
+
+    Whole numbers stay exact at any size. A field that an event lacks is ignored. `conversions` go first,
+    then `units`, then `auto`.
+    """
+
+    example = """\
+convert:
+  conversions:
+    - {field: status, conversion: num}
+  units:
+    - {field: took, from: s, to: ms}
+"""
+    example_events = """\
+in:
+  - {status: "200", took: "0.25"}
+out:
+  - {status: 200, took: 250}
+"""
+
+    conversions: list[Conversion] = []
+    """Fields and their new types."""
+    units: list[UnitChange] = []
+    """Fields and their new units."""
+    auto: bool = False
+    """Also convert any other top-level text that is plainly a number, `true` or `false`. Text that may be an
+    id, such as `007`, `+44` or `12e34`, is left alone."""
+    null_behaviour: Literal["keep", "default"] = "keep"
+    """`default` turns a null into the type's default: `0`, `""` or `false`."""
+    preprocess: list[Cleanup] = []
+    """What to take out of text before converting it, in any order. A thousands separator is a comma, a
+    space or an apostrophe between whole groups of digits, so `1,5` is an error and never 15."""
+    on_error: Literal["error", "warn", "default", "drop"] = "error"
+    """For a value that does not convert: send the event to `errors`, keep the value, use the type's default,
+    or drop the event. The last three are counted in `status`."""
+
+    @field_validator("conversions", "units")
+    @classmethod
+    def _once_each(cls, items: list[Conversion | UnitChange]) -> list[Conversion | UnitChange]:
+        require_apart(item.field for item in items)
+        return items
+
+    @field_validator("preprocess", mode="before", json_schema_input_type=Cleanup | list[Cleanup])
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("preprocess")
+    @classmethod
+    def _in_working_order(cls, names: list[Cleanup]) -> list[Cleanup]:
+        return [name for name in CLEANUPS if name in names]
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if not (self.conversions or self.units or self.auto):
+            raise ValueError("give `conversions`, `units` or `auto: true`")
+        return self
+
+    def build(self, context: StepContext) -> Transform:
+        work = [(it.field, CONVERSIONS[it.conversion], DEFAULTS[it.conversion]) for it in self.conversions]
+        work += [(it.field, unit_converter(it.from_, it.to), 0) for it in self.units]
+        fields = [
+            (name, None if is_plain(name) else getter(name), setter(name), self._cleaned(change), default)
+            for name, change, default in work
+        ]
+        keeps_null = self.null_behaviour == "keep"
+        convert_rest = self._guesser({name for name, _, _ in work}) if self.auto else None
+
+        def convert(event: Event) -> Event | None:
+            result = event
+            for name, get_nested, put, change, default in fields:
+                old = get_nested(result) if get_nested else result.get(name, MISSING)
+                if old is MISSING or (old is None and keeps_null):
+                    continue
+                try:
+                    new = default if old is None else change(old)
+                except ValueError as error:
+                    if (new := self._instead(f"`{name}` {error}", old, default, context)) is MISSING:
+                        return None
+                if new is old:
+                    continue
+                if get_nested:
+                    result = put(result, new)
+                else:
+                    result = event.copy() if result is event else result
+                    result[name] = new
+            return convert_rest(result) if convert_rest else result
+
+        return each(convert)
+
+    def _instead(self, fault: str, old: Any, default: Any, context: StepContext) -> Any:
+        """What stands for a value that did not convert. MISSING drops the event."""
+        if self.on_error == "error":
+            raise EventError(f"{fault}; see `preprocess` and `on-error`")
+        context.notes[f"convert: {fault}"] += 1
+        return {"warn": old, "default": default, "drop": MISSING}[self.on_error]
+
+    def _cleaned(self, change: Converter) -> Converter:
+        cleanups = [CLEANUPS[name] for name in self.preprocess]
+
+        def clean_and_change(value: Any) -> Any:
+            if type(value) is str:
+                for clean in cleanups:
+                    value = clean(value)
+            return change(value)
+
+        return clean_and_change if cleanups else change
+
+    def _guesser(self, named: set[str]) -> Callable[[Event], Event]:
+        change, skipped = self._cleaned(guess), named | {name.removeprefix("/") for name in named}
+
+        def convert_rest(event: Event) -> Event:
+            changes = {
+                key: new
+                for key, old in event.items()
+                if type(old) is str and key not in skipped and type(new := change(old)) is not str
+            }
+            return event | changes if changes else event
+
+        return convert_rest

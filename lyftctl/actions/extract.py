@@ -1,0 +1,143 @@
+"""The `extract` action."""
+
+from collections.abc import Iterable, Mapping
+from itertools import compress
+from typing import Any
+
+import regex
+from pydantic import field_validator
+
+from lyftctl.actions.common.new_fields import Merge, merger, record_maker, require_apart
+from lyftctl.actions.parsing.log_formats import LOG_FORMATS, format_searcher
+from lyftctl.model.errors import EventError
+from lyftctl.model.fields import column
+from lyftctl.model.ledger import Event
+from lyftctl.model.text import plural, some
+from lyftctl.sdk.batch import Transform, attempt
+from lyftctl.sdk.component import Action, OptionProblem, StepContext
+from lyftctl.sdk.options import FieldName
+from lyftctl.sdk.patterns import Pattern, searcher
+
+SPAN_LINES = "start the pattern with `(?s)` for `.` to match line breaks"
+
+
+class Extract(Action):
+    """Makes fields from the groups of a regular expression, or from a well-known log format.
+
+    The pattern may match anywhere in the text. Each value is text, or null for a group that took no part
+    in the match. An event that does not match, or has no text in `input-field`, passes on unchanged and is
+    counted in `status`. One on which the pattern takes over a second goes to `errors`.
+
+    | Named pattern | Fields |
+    |---|---|
+    | `apache-common` | `client`, `ident`, `user`, `timestamp`, `method`, `path`, `protocol`, `status`, `bytes`, and `bad_request` for a request line that is not HTTP |
+    | `apache-combined` | those, `referrer` and `user_agent` |
+    | `nginx` | those, and `forwarded_for` if the line ends with it |
+    | `syslog-rfc3164` | `priority`, `timestamp`, `host`, `app`, `pid`, `message`; also reads rsyslog's files |
+    | `syslog-rfc5424` | those, `message_id` and `structured_data` |
+    | `syslog` | either form |
+
+    A named pattern matches the whole line, gives null for a `-`, and leaves escapes as they were logged.
+    """  # noqa: E501
+
+    example = r"""extract:
+  pattern: '^(?<level>[A-Z]+) took (?<millis>\d+)ms'
+  remove: true
+"""
+    example_events = """\
+in:
+  - {_raw: WARN took 950ms}
+  - {_raw: starting}
+out:
+  - {level: WARN, millis: "950"}
+  - {_raw: starting}
+"""
+
+    input_field: FieldName = "_raw"
+    """The text to match."""
+    pattern: Pattern
+    """A regular expression with groups, or the name of a log format. `(?<name>...)` names its own field."""
+    output_fields: list[FieldName] = []
+    """A field for each unnamed group, in order, or else for every group."""
+    remove: bool = False
+    """Remove `input-field` from an event that matches. If whole lines of it lie outside the match and are
+    not blank, it is kept and counted in `status`, or the event goes to `errors` if a group would take its
+    place. Start the pattern with `(?s)` for `.` to match line breaks."""
+    drop: bool = False
+    """Drop an event that does not match."""
+    suppress_warnings: bool = False
+    """Do not count non-matches in `status`."""
+    overwrite: bool = False
+    """Replace a field that holds another value. Otherwise such an event goes to `errors`."""
+
+    @field_validator("pattern")
+    @classmethod
+    def _has_groups(cls, pattern: str) -> str:
+        if pattern not in LOG_FORMATS and not regex.compile(pattern).groups:
+            raise ValueError(f"expected a regular expression with groups, or one of: {some(LOG_FORMATS)}")
+        return pattern
+
+    def check(self, files: Mapping[str, str]) -> Iterable[OptionProblem]:
+        try:
+            require_apart(filter(None, self._group_fields()))
+        except ValueError as error:
+            yield OptionProblem(("output-fields" if self.output_fields else "pattern",), str(error))
+
+    def build(self, context: StepContext) -> Transform:
+        search = (format_searcher if self.pattern in LOG_FORMATS else searcher)(self.pattern)
+        read, fields = column(self.input_field), self._group_fields()
+        make = record_maker(tuple(filter(None, fields)))
+        names, wants_all = tuple(filter(None, fields)), all(fields)
+        merge = merger(names, overwrite=self.overwrite, remove=self.input_field if self.remove else None)
+        keep = self._keeper(names, context)
+        may_lose_lines = self.remove and self.pattern not in LOG_FORMATS  # those match the whole text
+
+        def extract(event: Event, text: Any) -> Event | None:
+            if type(text) is str and (match := search(text)):
+                values = match.groups() if wants_all else compress(match.groups(), fields)
+                if may_lose_lines and "\n" in text and _leaves_lines_out(text, *match.span()):
+                    return keep(event, make(*values))
+                return merge(event, make(*values))
+            if not self.suppress_warnings:
+                context.notes[f"extract: `{self.input_field}` did not match"] += 1
+            return None if self.drop else event
+
+        return lambda batch: attempt(extract, batch.events, read(batch.events))
+
+    def _keeper(self, names: tuple[str, ...], context: StepContext) -> Merge:
+        """For when removing the input would lose lines."""
+        merge = merger(names, overwrite=self.overwrite)
+        problem = f"`{self.input_field}` has lines outside the match"
+
+        def keep(event: Event, new: dict[str, Any]) -> Event:
+            if self.input_field in names:
+                raise EventError(f"{problem}, which would be lost; {SPAN_LINES}")
+            context.notes[f"extract: {problem}, so it was kept; {SPAN_LINES}"] += 1
+            return merge(event, new)
+
+        return keep
+
+    def _expression(self) -> str:
+        return LOG_FORMATS.get(self.pattern, self.pattern)
+
+    def _group_fields(self) -> list[str | None]:
+        """Each group's field, or None for one that only groups."""
+        compiled = regex.compile(self._expression())
+        named = {number: name for name, number in compiled.groupindex.items()}
+        given, unnamed = len(self.output_fields), compiled.groups - len(named)
+        if given == compiled.groups:
+            return list(self.output_fields)
+        if given != unnamed and (given or not named):
+            raise ValueError(
+                f"the pattern has {plural(unnamed, 'unnamed group')} and `output-fields` names {given};"
+                " write `(?:...)` for a group that gives no field"
+            )
+        rest = iter(self.output_fields)
+        return [named.get(number) or next(rest, None) for number in range(1, compiled.groups + 1)]
+
+
+def _leaves_lines_out(text: str, start: int, end: int) -> bool:
+    # One character into the match, since a line break at its edge takes in nothing of the line beyond.
+    before = text[: start + 1].rpartition("\n")[0]
+    after = text[max(start, end - 1) :].partition("\n")[2]
+    return bool(before.strip() or after.strip())

@@ -1,0 +1,199 @@
+"""The `script` action."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple, Self
+
+from pydantic import model_validator
+
+from lyftctl.actions.common.new_fields import differs, undecided
+from lyftctl.actions.scripting.lua_script import LuaScript, Runner
+from lyftctl.actions.scripting.script_syntax import Namespace, ScriptPart
+from lyftctl.model.errors import EventError
+from lyftctl.model.fields import MISSING, getter, remover, same, setter
+from lyftctl.model.ledger import Event
+from lyftctl.sdk.batch import Transform, attempt, each
+from lyftctl.sdk.component import Action, FileRef, OptionPath, OptionProblem, StepContext
+from lyftctl.sdk.lua.deadline import deadline
+from lyftctl.sdk.lua.expressions import ExpressionText
+from lyftctl.sdk.lua.sandbox import Sandbox, SourceError
+from lyftctl.sdk.options import LocalPath, Ordered, Positive, Size, fixed_text
+from lyftctl.sdk.whereabouts import announced
+
+Edit = Callable[[Event], Event]
+
+
+class _Source(NamedTuple):
+    label: str
+    kind: Literal["load", "run", "let"]
+    text: str
+    option: OptionPath
+    file: str | None = None
+
+    def problem(self, error: SourceError) -> OptionProblem:
+        return OptionProblem(self.option, error.reason, error.line, self.file)
+
+
+class Script(Action):
+    """Changes each event with Lua 5.4.
+
+    Fields are bare names, as in any expression, and `_E` is the whole event. In `run`, assigning to a
+    name sets that field and assigning `nil` removes it, so use `local` for anything else. The script's
+    own functions, and what the `load` file sets outside its functions, hide fields of the same name.
+
+    An event goes to `errors` if `let` would change a field that it has, unless `overwrite` says which value
+    wins. To replace a field, as in `email: sha256(email)`, set `overwrite: true`. An expression that gives
+    `nil` then removes it. `run` always replaces and removes. Unless `overwrite` is written, validate refuses
+    a `let` that reads its own field, other than as `x or default`.
+
+    Every event starts afresh: only `count()` remembers anything, and it moves once for each event that
+    calls it. `pairs` goes in order of key. There are no files, processes, modules or network.
+
+    What the script does not change comes out as it went in. Lua sees null as `nil`, so a null field
+    stays unless it is given a value, and it sees an integer beyond 64 bits as the nearest float. A new
+    empty table becomes `{}`. A decimal with more digits than a double holds is
+    [the nearest double](../guarantees.md#numbers) to it.
+
+    An event on which the script fails or passes a limit goes to `errors`, without any of its changes.
+    """
+
+    example = """\
+script:
+  load: levels.lua
+  run: |
+    if user then user.email = nil end
+  let:
+    seconds: round(millis / 1000, 1)
+    slow: seconds > 1
+    level: level_of(status)
+"""
+    example_files = {
+        "levels.lua": """\
+function level_of(status)
+  return status >= 500 and "error" or "info"
+end
+"""
+    }
+    example_events = """\
+in:
+  - {status: 503, millis: 1840, user: {id: 7, email: ada@example.org}}
+out:
+  - {status: 503, millis: 1840, user: {id: 7}, seconds: 1.8, slow: true, level: error}
+"""
+
+    run: str | None = None
+    """Statements, which run first."""
+    let: Ordered[str, ExpressionText] = {}
+    """Fields and their expressions, in order. Later ones see earlier ones. `nil` leaves a field out."""
+    overwrite: bool | None = None
+    """For a field of `let` that the event has, even as null: true replaces it, and false skips the
+    expression and counts that in `status`. By default the event goes to `errors` if the values differ."""
+    load: LocalPath | None = None
+    """A file of functions and constants, which is part of the plan."""
+    timeout_ms: Positive | None = None
+    """Wall-clock time for an event. It replaces the usual limits: 50 million instructions, 2 s of CPU."""
+    memory_limit_bytes: Size | None = None
+    """What `run`, or one expression, may allocate beyond the event itself. By default 256 MiB."""
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if not (self.let or (self.run and self.run.strip())):
+            raise ValueError("give `run`, `let` or both")
+        if not all(map(fixed_text, self.let)):
+            raise ValueError("a field in `let` has no name")
+        return self
+
+    def file_refs(self) -> Iterable[FileRef]:
+        return [FileRef(("load",), self.load)] if self.load else []
+
+    def keeps_state(self, files: Mapping[str, str]) -> bool:
+        if super().keeps_state(files):
+            return True
+        return any("count" in ScriptPart(source.kind, source.text).calls for source in self._sources(files))
+
+    def check(self, files: Mapping[str, str]) -> Iterator[OptionProblem]:
+        sources, parts = self._sources(files), []
+        for source in sources:
+            try:
+                parts.append(ScriptPart(source.kind, source.text))
+            except SourceError as error:
+                yield source.problem(error)
+        if len(parts) < len(sources):  # the names that an unreadable part defines would seem unknown
+            return
+        namespace = Namespace(parts)
+        for source, part in zip(sources, parts, strict=True):
+            try:
+                namespace.rewrite(part)
+            except SourceError as error:
+                yield source.problem(error)
+        if self.overwrite is None:
+            yield from self._self_changing_lets(namespace)
+
+    def _self_changing_lets(self, namespace: Namespace) -> Iterator[OptionProblem]:
+        for name, text in self.let.items():
+            if namespace.transforms(ScriptPart("let", text), name):
+                reason = f"this would fail on each event whose `{name}` it changes"
+                yield OptionProblem(("let", name), f"{reason}; set `overwrite: true`")
+
+    def build(self, context: StepContext) -> Transform:
+        parts = {
+            source.label: ScriptPart(source.kind, source.text) for source in self._sources(context.files)
+        }
+        sandbox = Sandbox(self.memory_limit_bytes, has_deadline=self.timeout_ms is not None)
+        script, timeout = LuaScript(parts, sandbox, context.state), self.timeout_ms
+        edits = [_statements(script.runner("run"))] if self.run else []
+        edits += [
+            _assignment(name, script.runner(f"let {name}"), self.overwrite, context.notes)
+            for name in self.let
+        ]
+
+        def change(event: Event) -> Event:
+            script.start_event()
+            for edit in edits:
+                event = edit(event)
+            return event
+
+        def change_in_time(event: Event) -> Event:
+            with deadline(timeout):
+                return change(event)
+
+        # With a limit of its own it may run for long, and status should then name the event.
+        return (lambda batch: attempt(change_in_time, announced(batch))) if timeout else each(change)
+
+    def _sources(self, files: Mapping[str, str]) -> list[_Source]:
+        sources = [_Source("load", "load", files[self.load], ("load",), self.load)] if self.load else []
+        sources += [_Source("run", "run", self.run, ("run",))] if self.run else []
+        return sources + [
+            _Source(f"let {name}", "let", text, ("let", name)) for name, text in self.let.items()
+        ]
+
+
+def _statements(run: Runner) -> Edit:
+    def edit(event: Event) -> Event:
+        event, returned = run(event)
+        if returned is not None:
+            raise EventError("`run` returned a value, which would be lost; assign to fields instead")
+        return event
+
+    return edit
+
+
+def _assignment(name: str, evaluate: Runner, overwrite: bool | None, notes: Counter[str]) -> Edit:
+    get, put, remove = getter(name), setter(name), remover(name)
+    kept = f"script: kept the old `{name}` (`overwrite: false`)"
+
+    def edit(event: Event) -> Event:
+        if overwrite is False and get(event) is not MISSING:
+            notes[kept] += 1
+            return event
+        event, value = evaluate(event)
+        held = get(event)
+        if held is not MISSING and not overwrite:
+            if differs(held, value):
+                raise undecided(name)
+            return event
+        if same(held, value):
+            return event
+        return remove(event) if value is None else put(event, value)
+
+    return edit

@@ -1,0 +1,1 @@
+"""Runs the scripts of the `script` and `java-script` actions."""

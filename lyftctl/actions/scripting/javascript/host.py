@@ -1,0 +1,65 @@
+"""The one Python function that a runtime can call, and the JavaScript that it hands out."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+
+from lyftctl.actions.scripting.javascript.store import Store
+from lyftctl.sdk.lua.helpers import HELPERS
+
+PARTS = ("lyft", "strict", "bigints")
+"""Those that a runtime fetches by itself."""
+STORE_METHODS = ("get", "set", "delete")
+LONG_NUMBER = re.compile(r"\d{16}")
+LONE_SURROGATE = "text with half of a surrogate pair, as from cutting an emoji in two"
+
+
+@cache
+def part(name: str) -> str:
+    """Without comments and indentation, which cost time in every fresh runtime."""
+    text = Path(__file__).with_name(f"{name}.js").read_text()
+    return re.sub(r"(?m)^ *(//.*\n)?", "", text)
+
+
+class Host:
+    """It must not refer to a runtime: workers seldom collect cycles, and there is a runtime an event."""
+
+    def __init__(self, store: Store | None) -> None:
+        self._functions: dict[str, Callable[..., Any]] = HELPERS | {
+            f"store.{name}": getattr(store, name) if store else _no_store for name in STORE_METHODS
+        }
+        names = {name: name for name in HELPERS} | {"store": {it: f"store.{it}" for it in STORE_METHODS}}
+        self._texts = {name: part(name) for name in PARTS} | {"names": _json(names)}
+
+    def answer(self, name: Any = None, arguments: Any = None, *_: Any) -> str:
+        """A part's source, or a function's reply. Never raises: QuickJS would go on running regardless."""
+        if arguments is None:
+            return self._texts.get(name, "")
+        try:
+            reply = _json(self._functions[name](*msgspec.json.decode(arguments, type=list)))
+        except (KeyError, TypeError):
+            reason = "wrong number of arguments"
+        except RecursionError:
+            reason = "a value is nested too deep"
+        except ValueError as error:
+            reason = f"got {LONE_SURROGATE}" if is_about_a_surrogate(error) else str(error)
+        else:
+            return ("#" if reply[0] != '"' and LONG_NUMBER.search(reply) else "=") + reply
+        return "!" + _json(f"{name}(): {reason}")
+
+
+def is_about_a_surrogate(error: ValueError) -> bool:
+    """The text is from JSON.stringify, so the only other fault is a number of thousands of digits."""
+    return isinstance(error, msgspec.DecodeError) and "out of range" not in str(error)
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _no_store(*arguments: Any) -> NoReturn:
+    raise ValueError("only a script that spells out the word `store` has one")

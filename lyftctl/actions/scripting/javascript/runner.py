@@ -1,0 +1,122 @@
+"""A script over batches of events: its runtimes, its time limit and what its results mean."""
+
+import signal
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from lyftctl.actions.scripting.javascript.host import Host
+from lyftctl.actions.scripting.javascript.runtime import OutOfMemory, Program, Runtime
+from lyftctl.actions.scripting.javascript.store import Store
+from lyftctl.model import limits, secrets
+from lyftctl.model.errors import EventError
+from lyftctl.model.ledger import Event
+from lyftctl.model.limits import MAX_FAN_OUT
+from lyftctl.sdk.batch import Batch, Outcome, attempt
+from lyftctl.sdk.lua.deadline import cpu_backstop, deadline
+from lyftctl.sdk.whereabouts import SLACK_SECONDS, announced
+
+Merge = Literal["unless-exists", "overwrite", "error", "replace"]
+KINDS = {str: "a string", int: "a number", float: "a number", bool: "a boolean", list: "an array"}
+KEPT = "java-script: kept an old value (`merge: unless-exists`)"
+"""Names no field, since a script may take its keys from the data."""
+
+
+class ScriptRunner:
+    def __init__(
+        self,
+        script: Program,
+        *,
+        bindings: Mapping[str, str],
+        store: Store | None,
+        merge: Merge,
+        fresh: bool,
+        timeout_ms: int | None,
+        notes: Counter[str],
+    ) -> None:
+        self._script, self._bindings, self._store = script, bindings, store
+        self._merge, self._fresh, self._timeout_ms = merge, fresh, timeout_ms
+        self._host, self._filled, self._notes = Host(store), "", notes
+        self._reused: Runtime | None = None
+
+    def __call__(self, batch: Batch) -> list[Outcome]:
+        filled = msgspec.json.encode({name: secrets.fill(it) for name, it in self._bindings.items()}).decode()
+        if filled != self._filled:  # a secret has been rotated
+            self._filled, self._reused = filled, None
+        if self._timeout_ms is None:
+            with cpu_backstop(limits.JAVA_SCRIPT_SECONDS + SLACK_SECONDS) as wind:
+                return attempt(self._run, announced(batch, wind))
+        with deadline(self._timeout_ms):
+            return attempt(self._run, announced(batch))
+
+    def _run(self, event: Event) -> Outcome:
+        if self._timeout_ms:  # winds the batch's deadline again, which is far cheaper than a new one
+            signal.setitimer(signal.ITIMER_REAL, self._timeout_ms / 1000)
+        used = self._reused is not None
+        try:
+            runtime = self._reused or self._start()
+            same, result = runtime.run(event)
+            if type(result) is dict:
+                outcome: Outcome = result if same else _merged(event, result, self._merge, self._notes)
+            else:
+                outcome = _events(result)
+        except (EventError, RecursionError) as error:
+            if self._store:
+                self._store.roll_back()
+            if not isinstance(error, OutOfMemory):
+                raise
+            self._reused = None
+            if not used:
+                raise
+        else:
+            if self._store:
+                self._store.keep()
+            return outcome
+        del runtime  # what earlier events left in its globals may be to blame, so try a new one
+        return self._run(event)
+
+    def _start(self) -> Runtime:
+        runtime = Runtime(self._script, self._host, self._filled)
+        self._reused = None if self._fresh else runtime
+        return runtime
+
+
+def _events(result: Any) -> list[Event] | None:
+    if result is None:
+        return None
+    if type(result) is not list:
+        raise EventError(f"the result is {_kind(result)}; return an object, an array of objects, or null")
+    if len(result) > MAX_FAN_OUT:  # the pipeline would refuse it too, but after the store had changed
+        raise EventError(f"the result has {len(result):,} events, and the limit is {MAX_FAN_OUT:,}")
+    for index, item in enumerate(result):
+        if type(item) is not dict:
+            raise EventError(f"item {index} of the result is {_kind(item)}; each must be an object")
+    return result
+
+
+def _merged(event: Event, new: Event, merge: Merge, notes: Counter[str]) -> Event:
+    if merge == "replace":
+        return new
+    if merge != "overwrite" and not event.keys().isdisjoint(new):
+        if merge == "error":
+            name = next(name for name in new if name in event)
+            raise EventError(f"the event already has the field `{name}`, and `merge` is `error`")
+        if _disagree(event, new):
+            notes[KEPT] += 1
+        new = {name: value for name, value in new.items() if name not in event}
+    return event | new if new else event
+
+
+def _disagree(event: Event, new: Event) -> bool:
+    """Not by `same`, which is slow, and minds that JavaScript puts an object's numeric keys first."""
+    for name, value in new.items():
+        old = event.get(name, value)
+        if old != value or type(old) is not type(value):
+            return True
+    return False
+
+
+def _kind(value: Any) -> str:
+    return KINDS.get(type(value), "null or undefined")

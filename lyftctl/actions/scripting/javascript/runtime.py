@@ -1,0 +1,174 @@
+"""One QuickJS runtime with a script in it: an event goes in, and the script's result comes out."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+# The `quickjs` package around this module starts a thread, and our processes fork.
+from _quickjs import Context, JSException  # type: ignore[import-not-found]
+
+from lyftctl.actions.scripting.decimals import copies, restored
+from lyftctl.actions.scripting.javascript.host import LONE_SURROGATE, Host, is_about_a_surrogate, part
+from lyftctl.codecs.decoding import TOO_DEEP, could_be_too_deep, is_too_deep
+from lyftctl.model import limits
+from lyftctl.model.errors import EventError
+from lyftctl.model.ledger import Event
+from lyftctl.model.limits import MAX_LINE_BYTES, MIB
+from lyftctl.model.secrets import scrub
+
+FAULTS = (JSException, UnicodeError, SystemError, MemoryError)
+"""The others come from the binding, when it cannot convert a text."""
+MAX_MESSAGE = 1000
+SCRIPT_FRAME = re.compile(r"^    at (?!\$)(?:.* \()?<input>:(\d+)", re.MULTILINE)
+WHOLE_FLOAT = re.compile(rb"\.0[,\]}]")
+SHAPES = bytes.maketrans(b"123456789:[]}-", b"000000000,,,,,")
+LONG_INTEGER, LARGE_FLOAT = b"," + b"0" * 16, b"0e00,"
+
+_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
+_encode_as_doubles = msgspec.json.Encoder(enc_hook=float).encode
+
+
+@dataclass(frozen=True)
+class Program:
+    source: str
+    entry_point: str
+    memory_limit: int | None = None
+
+
+class ScriptError(EventError):
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(f"line {line}: {message}" if line else message)
+        self.message, self.line = message, line
+
+
+class OutOfMemory(ScriptError):
+    pass
+
+
+class Runtime:
+    """Faults of the script raise EventError."""
+
+    def __init__(self, script: Program, host: Host, bindings: str = "{}") -> None:
+        self._script, self._limit = script, script.memory_limit or limits.JAVA_SCRIPT_BYTES
+        self._doubtful = False
+        """The last result needed a check, so the next most likely will."""
+        context = self._context = Context()
+        context.add_callable("$host", host.answer)
+        self._call = context.eval(part("call"))(context.get("$host"), context.parse_json(bindings))
+        context.set_memory_limit(self._limit)
+        try:
+            context.eval(script.source)
+            # A `const` or a `let` is not a property of the global object.
+            self._entry = context.get(script.entry_point) or self.evaluate(script.entry_point)
+        except FAULTS as error:
+            raise self._explain(error) from None
+
+    def evaluate(self, code: str) -> Any:
+        """None if it fails."""
+        with suppress(*FAULTS):
+            return self._context.eval(code)
+        return None
+
+    def run(self, event: Event) -> tuple[bool, Any]:
+        """Whether the script gave back the object that it was given, and its result as JSON data."""
+        try:
+            data = _encode(event)
+        except TypeError:  # it holds a long decimal
+            same, result = self._run(event, _encode_as_doubles(event))
+            return same, event if result is event else restored(result, event, copies(event))
+        return self._run(event, data)
+
+    def _run(self, event: Event, data: bytes) -> tuple[bool, Any]:
+        given, exact = data.decode(), _has_fragile_numbers(data)
+        try:
+            argument = self._numbers("read", given) if exact else self._context.parse_json(given)
+            result = self._call(self._entry, argument)
+        except FAULTS as error:
+            raise self._explain(error) from None
+        if result is True:
+            text = self._write(argument, exact)
+            return True, event if text == given else _read(text)
+        if result is False:
+            raise EventError(
+                f"`{self._script.entry_point}` returned nothing; return the event, or null to drop it"
+            )
+        return False, None if result is None else _read(self._write(result, exact), boxed=True)
+
+    def _write(self, result: Any, exact: bool) -> Any:
+        """Checking each value is slow, and whatever JSON cannot hold leaves a null or a {} behind."""
+        try:
+            if exact:
+                return self._numbers("write", result)
+            try:
+                text = "null" if self._doubtful else result.json() or ""
+                if "null" in text or "{}" in text:
+                    text = self._plain(result) or ""
+                    self._doubtful = "null" in text or "{}" in text
+                return text
+            except JSException:
+                return self._strict(result)
+        except FAULTS as error:
+            raise _unwritable(self._explain(error)) from None
+
+    @cached_property
+    def _plain(self) -> Any:
+        return self._context.eval(part("plain"))
+
+    @cached_property
+    def _strict(self) -> Any:
+        return self._context.eval(part("strict"))
+
+    @cached_property
+    def _numbers(self) -> Any:
+        self._context.add_callable("$isFloat", lambda value=None, *_: type(value) is float)
+        return self._context.eval(part("numbers"))(self._strict, self._context.get("$isFloat"))
+
+    def _explain(self, error: Exception) -> ScriptError:
+        text = scrub(str(error))  # before a cut can leave half of a secret
+        message = text.partition("\n    at ")[0].removesuffix("\nundefined").strip()
+        # With no room left for an error, QuickJS throws null.
+        if message.endswith("Error: out of memory") or message == "null":
+            doubt = ", or threw null" if message == "null" and not self._script.memory_limit else ""
+            return OutOfMemory(f"ran out of memory{doubt}; the limit is {self._limit:,} bytes")
+        if message.startswith("(Failed obtaining") or not isinstance(error, JSException):
+            return ScriptError("the script failed with a value that cannot be shown")
+        if frame := SCRIPT_FRAME.search(text):
+            return ScriptError(message[:MAX_MESSAGE], int(frame[1]))
+        return ScriptError(
+            message[:MAX_MESSAGE] if "Error: " in message else f"threw {message[:MAX_MESSAGE]}"
+        )
+
+
+def _unwritable(fault: ScriptError) -> EventError:
+    if isinstance(fault, OutOfMemory):
+        return fault
+    reason = fault.message.removeprefix("TypeError: ")
+    reason = f"it is {TOO_DEEP}" if "call stack size" in reason else reason
+    return EventError(f"the result is not JSON: {reason}")
+
+
+def _has_fragile_numbers(data: bytes) -> bool:
+    """Errs toward yes. One pattern for all three would take a quarter of a reused runtime's time."""
+    shape = data.translate(SHAPES)
+    return shape.find(LONG_INTEGER) >= 0 or shape.find(LARGE_FLOAT) >= 0 or bool(WHOLE_FLOAT.search(data))
+
+
+def _read(text: Any, boxed: bool = False) -> Any:
+    if type(text) is not str or not text:
+        raise EventError("the result is not JSON: its toJSON gave nothing")
+    if len(text) > MAX_LINE_BYTES:
+        raise EventError(f"the result is larger than {MAX_LINE_BYTES // MIB} MiB")
+    try:
+        value = _decode(text[1:-1] if boxed else text)
+    except RecursionError:
+        raise EventError(f"the result is {TOO_DEEP}") from None
+    except ValueError as error:
+        reason = f"it has {LONE_SURROGATE}" if is_about_a_surrogate(error) else error
+        raise EventError(f"the result is not JSON: {reason}") from None
+    if could_be_too_deep(text) and any(map(is_too_deep, value if type(value) is list else [value])):
+        raise EventError(f"the result is {TOO_DEEP}")
+    return value

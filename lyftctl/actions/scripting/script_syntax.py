@@ -1,0 +1,179 @@
+"""Reads the parts of a Lua script, and settles which names are fields and which are the script's own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tree_sitter import Node
+
+from lyftctl.model.fields import parts_of
+from lyftctl.sdk.lua import syntax
+from lyftctl.sdk.lua.names import (
+    CONSTANTS,
+    DEFINITIONS,
+    INDEXING,
+    LIBRARY,
+    WHOLE_EVENT,
+    call_of,
+    child,
+    enclosed,
+    is_assigned,
+    operands,
+    scan,
+    text_of,
+)
+from lyftctl.sdk.lua.sandbox import SourceError
+
+NEVER_FIELDS = {"ipairs", "pairs", "pcall", "tonumber", "tostring"}
+"""Statements pass functions around, as in `pcall(tonumber, text)` and `local floor = math.floor`."""
+
+
+class ScriptPart:
+    """A script's `load` file, its `run` statements or one `let` expression. Raises SourceError."""
+
+    def __init__(self, kind: Literal["load", "run", "let"], text: str) -> None:
+        self.kind, self.text = kind, text
+        if kind == "let":
+            syntax.check_expression(text)
+            self.source = syntax.HEAD + text.encode() + syntax.TAIL
+        else:
+            self.source = text.encode()
+            syntax.check_statements(self.source)
+        self.root = syntax.tree_of(self.source)
+        self.uses = scan(self.root)[1]
+        self.calls = {name for node, name in self.uses if call_of(node)}
+
+    def definitions(self) -> set[str]:
+        """Its functions, and whatever a file sets outside them."""
+        found = set()
+        for node, name in self.uses:
+            is_function = _is_declared(node) or (name in self.calls - syntax.library_functions())
+            is_constant = self.kind == "load" and not _is_in_function(node)
+            if is_assigned(node) and (is_function or is_constant):
+                found.add(_root(name))
+        return found - {WHOLE_EVENT}
+
+
+@dataclass
+class RewrittenLua:
+    lua: bytes = b""
+    fields: set[str] = field(default_factory=set)
+    """Every field that it may read or set."""
+    uses_definitions: bool = False
+
+
+class Namespace:
+    """What all the parts of one script share."""
+
+    def __init__(self, parts: list[ScriptPart]) -> None:
+        self._defined = frozenset(name for part in parts for name in part.definitions())
+        self._loaded = {name for part in parts if part.kind == "load" for name in part.definitions()}
+        self._declared = {name for part in parts for node, name in part.uses if _is_declared(node)}
+        self._may_have_methods = any("function" in part.text for part in parts)
+
+    def rewrite(self, part: ScriptPart) -> RewrittenLua:
+        """Raises SourceError."""
+        (names, uses), result = scan(part.root), RewrittenLua()
+        for node, name in uses:
+            try:
+                names.replace(node, self._meaning(part, node, name, result))
+            except ValueError as error:
+                raise SourceError(str(error), node.start_point.row + 1) from None
+        if not self._may_have_methods:
+            _check_methods(part, names.methods)
+        result.lua = enclosed(names.rewrite(part.source))
+        syntax.check_statements(result.lua)
+        return result
+
+    def transforms(self, part: ScriptPart, name: str) -> bool:
+        """Whether an expression reads this field, or one inside it, other than as `field or default`."""
+        target, first = parts_of(name), _first_choice(part.root)
+        uses = [(node, used) for node, used in part.uses if not call_of(node)]
+        reads = [_field_read(node, used) for node, used in uses if _root(used) not in self._defined]
+        return any(
+            path[: len(target)] == target and not (path == target and node == first) for node, path in reads
+        )
+
+    def _meaning(self, part: ScriptPart, node: Node, name: str, result: RewrittenLua) -> str:
+        if _root(name) in self._defined and not self._is_library(name):
+            self._check_assignment(part, node, name)
+            result.uses_definitions = True
+            return f"{DEFINITIONS}.{name}"
+        if call := call_of(node):
+            syntax.check_call(name, operands(child(call, "arguments")), self._defined)
+            return f"{LIBRARY}.{name}"
+        is_passed = part.kind != "let" and (name in NEVER_FIELDS or self._is_library(name))
+        if (is_passed or name in CONSTANTS) and not is_assigned(node):
+            return f"{LIBRARY}.{name}"
+        if _declares_method(node):
+            raise ValueError(f"`{name}` is a field, so it cannot have methods; make it a local")
+        syntax.check_field(node, name)
+        result.fields.add(name)
+        return f'_ENV["{name}"]'
+
+    def _check_assignment(self, part: ScriptPart, node: Node, name: str) -> None:
+        if _is_declared(node) and "." in name and _root(name) in ("math", "string", "table", "utf8"):
+            raise ValueError(f"a script cannot add to `{_root(name)}`; give the function a plain name")
+        sets_it = part.kind != "load" and is_assigned(node) and not _is_declared(node)
+        if sets_it and (name in self._loaded or name in self._declared):
+            raise ValueError(f"the script defines `{name}`; write `_E.{name}` to set the field")
+
+    def _is_library(self, name: str) -> bool:
+        return "." in name and name in syntax.library_functions() and name not in self._declared
+
+
+def _check_methods(part: ScriptPart, methods: set[str]) -> None:
+    for method in sorted(methods):
+        try:
+            syntax.check_method(method)
+        except ValueError as error:
+            raise SourceError(str(error), part.text.partition(f":{method}")[0].count("\n") + 1) from None
+
+
+def _field_read(node: Node, name: str) -> tuple[Node, tuple[str, ...]]:
+    """A name with the fixed keys after it, as in `_E["a"].b`, and the path that they spell."""
+    path = () if name == WHOLE_EVENT else parts_of(name)
+    while (parent := node.parent) and parent.type in INDEXING and child(parent, "table") == node:
+        key = child(parent, "field")
+        if key.type == "string":
+            path += parts_of(syntax.literal(key).decode(errors="replace"))
+        elif parent.type == "dot_index_expression":
+            path += (text_of(key),)
+        else:
+            break
+        node = parent
+    return node, path
+
+
+def _first_choice(root: Node) -> Node | None:
+    """The `a` of an expression `a or b or c`."""
+    node, first = operands(operands(root)[0])[0], None  # inside the `return`
+    while True:
+        if node.type in ("expression_list", "parenthesized_expression"):
+            node = operands(node)[0]
+        elif node.type == "binary_expression" and any(it.type == "or" for it in node.children):
+            node = first = child(node, "left")
+        else:
+            return first and node
+
+
+def _root(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _is_declared(node: Node) -> bool:
+    return node.parent is not None and node.parent.type == "function_declaration"
+
+
+def _declares_method(node: Node) -> bool:
+    parent = node.parent
+    return parent is not None and parent.type == "method_index_expression" and _is_declared(parent)
+
+
+def _is_in_function(node: Node) -> bool:
+    return any(it.type in ("function_declaration", "function_definition") for it in _ancestors(node))
+
+
+def _ancestors(node: Node) -> Iterator[Node]:
+    while node.parent:
+        yield (node := node.parent)

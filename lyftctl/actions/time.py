@@ -1,0 +1,140 @@
+"""The `time` action."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from lyftctl.actions.common.interpolation import as_text
+from lyftctl.actions.common.new_fields import placer
+from lyftctl.actions.parsing.time_formats import ISO, reader, writer
+from lyftctl.actions.parsing.zones import Ambiguous, Clock, zone_named
+from lyftctl.model.errors import EventError
+from lyftctl.model.event_json import as_double
+from lyftctl.model.fields import MISSING, column, parts_of, setter
+from lyftctl.model.ledger import Event
+from lyftctl.sdk.batch import Batch, Transform, attempt, each
+from lyftctl.sdk.component import Action, StepContext
+from lyftctl.sdk.options import FieldName, Whole
+
+
+def _accepted_by(build: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        build(text)
+        return text
+
+    return AfterValidator(check)
+
+
+InputFormat = Annotated[str, _accepted_by(lambda format: reader(format, Clock()))]
+
+
+class Time(Action):
+    """Reads a time and writes it in UTC, by default as ISO 8601 with milliseconds.
+
+    A format is `default_iso`, `epoch_secs`, `epoch_msecs`, or strftime text with these directives:
+
+    | Part | Directives |
+    |---|---|
+    | Date | `%Y`, `%y` (1969 to 2068), `%m`, `%b`, `%B`, `%d`, `%e`, `%j`, `%a`, `%A`; names are English |
+    | Time | `%H`, `%k`, `%I` or `%l` with `%p`, `%M`, `%S` |
+    | Fraction | `%f` (writes 6 digits), `%3f`, `%6f`, `%9f`; with its point, and optional, as `%.f` or `%.3f` |
+    | Zone | `%z`, `%:z`; `%Z` reads UTC, GMT and the abbreviations of `input-timezone` |
+    | Shorthand | `%F`, `%T`, `%R`, `%D`; `%c`, `%x`, `%X` and `%r` as in the C locale; `%+` for RFC 3339 |
+    | Output only | `%u`, `%w` (weekday); `%G`, `%g`, `%V` (ISO year and week); `%U`, `%W` (week); `%C` |
+    | Other | `%s`, `%%`, and `%-d` and the like for no padding |
+
+    Times are kept to the microsecond. A value that fits no format, or is a local time that never happened,
+    sends its event to `errors`. An event whose field is missing or null passes on, counted in `status`.
+    """  # noqa: E501
+
+    example = """\
+time:
+  input-field: at
+  input-format: "%d/%b/%Y:%H:%M:%S %z"
+"""
+    example_events = """\
+in:
+  - {at: "10/Oct/2025:13:55:36 +0200"}
+out:
+  - {at: "2025-10-10T11:55:36.000Z"}
+"""
+
+    input_field: FieldName | None = None
+    """The time to read. Without it, the action writes the current time."""
+    input_format: InputFormat | None = None
+    """How the time is written. By default `default_iso`, which reads ISO 8601 and RFC 3339."""
+    input_formats: list[InputFormat] = []
+    """Several formats, in place of `input-format`. The first that fits is used."""
+    input_timezone: Annotated[str, _accepted_by(zone_named)] = "UTC"
+    """The zone of a time that gives none: a name such as `Europe/Berlin`, or an offset such as `+02:00`."""
+    input_year: Annotated[Whole, Field(ge=1000, le=9999)] | None = None
+    """The year of a time that gives none, as in syslog. By default the latest that puts the time no more
+    than a day from now, so set it for logs that are over a year old."""
+    ambiguous: Ambiguous = "error"
+    """Which instant a local time means when the clocks go back and it happens twice. By default its event
+    goes to `errors`."""
+    output_field: FieldName | None = None
+    """Where to write the time. By default it replaces `input-field`."""
+    output_format: Annotated[str, _accepted_by(writer)] = ISO
+    """How to write it. The epoch formats give whole numbers."""
+    overwrite: bool = False
+    """Replace another value in `output-field`. Otherwise such an event goes to `errors`."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.input_format and self.input_formats:
+            raise ValueError("give `input-format` or `input-formats`, not both")
+        if self.input_field is None:
+            if self.input_format or self.input_formats or self._clock() != Clock():
+                raise ValueError("`input-field` is required with the options that say how to read it")
+            if self.output_field is None:
+                raise ValueError("give `input-field`, or `output-field` alone for the current time")
+        return self
+
+    def build(self, context: StepContext) -> Transform:
+        put = self._putter()
+        if self.input_field is None:
+            write = writer(self.output_format)
+            return each(lambda event: put(event, write(datetime.now(UTC))))
+        read, rewrite = column(self.input_field), self._rewriter()
+        seen: dict[str, str | int] = {}
+
+        def change(event: Event, text: Any) -> Event:
+            if type(text) is not str:
+                if text is MISSING or text is None:
+                    context.notes[f"time: `{self.input_field}` was missing"] += 1
+                    return event
+                text = as_text(as_double(text))
+            if (new := seen.get(text)) is None:
+                new = seen[text] = rewrite(text)
+            return put(event, new)
+
+        def transform(batch: Batch) -> list[Any]:
+            seen.clear()  # neighbours often share a time, and distant events seldom do
+            return attempt(change, batch.events, read(batch.events))
+
+        return transform
+
+    def _clock(self) -> Clock:
+        return Clock(zone_named(self.input_timezone), self.ambiguous, self.input_year)
+
+    def _putter(self) -> Callable[[Event, Any], Event]:
+        target = str(self.output_field or self.input_field)
+        in_place = self.input_field is not None and parts_of(target) == parts_of(self.input_field)
+        return setter(target) if self.overwrite or in_place else placer(target, overwrite=False)
+
+    def _rewriter(self) -> Callable[[str], str | int]:
+        formats = self.input_formats or [self.input_format or ISO]
+        readers, write = [reader(format, self._clock()) for format in formats], writer(self.output_format)
+
+        def rewrite(text: str) -> str | int:
+            for read in readers:
+                try:
+                    return write(read(text.strip()).astimezone(UTC))
+                except (ValueError, OverflowError):
+                    continue
+            raise EventError(f"`{self.input_field}` is not a time in the format `{'` or `'.join(formats)}`")
+
+        return rewrite

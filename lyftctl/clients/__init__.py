@@ -1,1 +1,0 @@
-"""Talks to other systems."""

@@ -1,0 +1,311 @@
+"""Cuts an input file into chunks of whole lines."""
+
+import base64
+import codecs
+import json
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from lyftctl.codecs.content import Content
+from lyftctl.codecs.decoding import record_starts, too_long, undecodable
+from lyftctl.codecs.positions import WINDOW, Position, fingerprint
+from lyftctl.model.ledger import Failed, Origin
+from lyftctl.model.limits import MIB
+from lyftctl.sdk.batch import Chunk
+
+HOLE = bytes(4)
+"""How a file starts once it is truncated under a writer that goes on at its old offset (`app > log`)."""
+TAKEN_EARLY = (
+    "the start of this line was delivered as an event of its own, since its file ended there and no writer "
+    "had it open; this is the whole line"
+)
+START_LOST = "this is the rest of a line whose start was lost when its file was truncated"
+
+
+class Rewritten(Exception):
+    """The bytes before the position are no longer the ones that were read."""
+
+
+def codec_for(head: bytes, declared: str | None) -> str:
+    """A codec that can start at any line. The ones that look for a byte-order mark cannot."""
+    name = codecs.lookup(declared or json.detect_encoding(head)).name.removesuffix("-sig")
+    if name in ("utf-16", "utf-32"):
+        return f"{name}-be" if head.startswith("\ufeff".encode(f"{name}-be")) else f"{name}-le"
+    return name
+
+
+def is_json(line: bytes, codec: str) -> bool:
+    try:
+        msgspec.json.decode(line.decode(codec).removeprefix("\ufeff"), type=dict[str, msgspec.Raw])
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def fragment(step: str, reason: str, origin: Origin, line: bytes, codec: str = "utf-8") -> Failed:
+    """A record of a line that may not be whole, and so must never become an event."""
+    record = Failed(step, reason, origin, replayable=False)
+    try:
+        return replace(record, raw=line.decode(codec).removeprefix("\ufeff").removesuffix("\r"))
+    except UnicodeError:
+        return replace(record, raw_base64=base64.b64encode(line).decode())
+
+
+def line_of(record: Failed) -> bytes:
+    return record.raw.encode() if record.raw is not None else base64.b64decode(record.raw_base64 or "")
+
+
+def _count_lines(data: bytes) -> int:
+    """Five times as fast as `count`, which looks at one byte at a time."""
+    return len(data) - len(data.replace(b"\n", b""))
+
+
+@dataclass
+class RecordReader:
+    content: Content
+    position: Position
+    template: Chunk
+    """Says what every chunk has in common."""
+    encoding: str | None
+
+    def __post_init__(self) -> None:
+        head = self.content.read(0, 4)
+        self._has_hole = head == HOLE
+        self._healed: bytes | None = None
+        self._use(self.position.codec or codec_for(b"" if self._has_hole else head, self.encoding))
+
+    def _use(self, codec: str) -> None:
+        self.codec, self._newline = codec, "\n".encode(codec)
+
+    def read(self, budget: int, complete: bool, record_complete: bool = False) -> Chunk | None:
+        """The next lines, moving the position past them.
+
+        `complete` says that the file will not grow, so that a last line needs no newline.
+        `record_complete` says only that no more lines will join the last multi-line record.
+        """
+        seen = self.content.stamp()
+        if self._has_hole and not self.position.lines:
+            self._skip_hole()
+        start = self.position.offset
+        overlap, size = min(start, WINDOW), max(budget, len(self._newline))
+        while True:
+            # One read gives the new bytes with those before them, so a rewrite cannot slip between.
+            data = self.content.read(start - overlap, overlap + size)
+            if fingerprint(data[:overlap]) != self.position.tail or not (
+                start or self._starts_as_known(data)
+            ):
+                raise Rewritten
+            at_end = len(data) < overlap + size
+            end = self._after_last_newline(data, overlap, len(data))
+            if at_end and complete and not self.content.fault:
+                end = len(data)
+            elif (
+                self.template.start_pattern
+                and not (at_end and record_complete)
+                and size <= self._longest_line()
+            ):
+                end = self._last_record_start(data, overlap, end)
+            if end > overlap or at_end:
+                break
+            if size > self._longest_line():
+                return self._skip_line(complete)
+            size = min(size * 4, self._longest_line() + 1)
+        chunk = self._chunk(data[overlap:end]) if end > overlap else None
+        if chunk:
+            checksum = zlib.crc32(memoryview(data)[overlap:end], self.position.checksum)
+            self._advance(start + end - overlap, checksum, data[max(0, end - WINDOW) : end], data[:WINDOW])
+        if at_end and end == len(data) and not self.content.fault:
+            self.position = replace(self.position, finished=seen)
+        return chunk
+
+    def hole(self) -> int | None:
+        """How many NUL bytes the file begins with. None until something follows them."""
+        if self.content.read(0, len(HOLE)) == HOLE and not self.position.lines:
+            self._skip_hole()
+        return self.position.offset if self.content.read(self.position.offset, 1) else None
+
+    def rest(self) -> bytes | None:
+        """What follows the last whole record. None if that is longer than any line may be."""
+        data = self.content.read(self.position.offset, self._longest_line() + 1)
+        return data if len(data) <= self._longest_line() else None
+
+    def ends_in_half_a_line(self, rest: bytes | None) -> bool:
+        if rest is None:
+            return True
+        if self.position.unterminated:
+            return False
+        last = (self.position.carry + rest).rpartition(self._newline)[2]
+        return bool(last) and not (self.template.form == "json" and is_json(last, self.codec))
+
+    def last_line(self) -> bytes | None:
+        """The line that was taken without its newline. None if it is not to be had whole."""
+        end, size = self.position.offset, WINDOW
+        while True:
+            start = max(0, end - size)
+            data = self.content.read(start, end - start)
+            if begin := self._after_last_newline(data, 0, len(data)):
+                return data[begin:]
+            if not start or size > self._longest_line():
+                return None if start else self.position.carry + data.lstrip(b"\0") or None
+            size *= 16
+
+    def pass_over(self, rest: bytes) -> None:
+        """Move past bytes that have been accounted for in some other way."""
+        self._jump(self.position.offset + len(rest), zlib.crc32(rest, self.position.checksum))
+        self.position = replace(self.position, unterminated=False, carry=b"", finished=self.content.stamp())
+
+    def skip_to_end(self) -> Position:
+        with suppress(Rewritten):
+            while self.read(4 * MIB, complete=False, record_complete=True):
+                pass
+        return self.position
+
+    def take_healed(self) -> bytes | None:
+        """The half line of JSON, taken earlier, that the last chunk gave again with its rest."""
+        half, self._healed = self._healed, None
+        return half
+
+    def _starts_as_known(self, data: bytes) -> bool:
+        return self.position.starts(data) or self.position.fits(self.content)
+
+    def _longest_line(self) -> int:
+        return (self.template.limit + 2) * len(self._newline)
+
+    def _after_last_newline(self, data: bytes, start: int, before: int) -> int:
+        width = len(self._newline)
+        while (found := data.rfind(self._newline, start, before)) >= 0:
+            if (found - start) % width == 0:
+                return found + width
+            before = found + width - 1
+        return start
+
+    def _last_record_start(self, data: bytes, start: int, end: int) -> int:
+        """Everything before it is whole records."""
+        starts = record_starts(str(self.template.start_pattern))
+        while end > start:
+            begin = self._after_last_newline(data, start, end - len(self._newline))
+            if starts(data[begin:end].decode(self.codec, "replace")):
+                return begin
+            end = begin
+        return start
+
+    def _split(self, data: bytes) -> list[bytes]:
+        """At newlines that start a code unit: in UTF-16 the same bytes occur across two characters."""
+        pieces: list[list[bytes]] = [[]]
+        offset = 0
+        for piece in data.split(self._newline):
+            pieces[-1].append(piece)
+            offset += len(piece)
+            if offset % len(self._newline) == 0:
+                pieces.append([])
+        return [self._newline.join(line) for line in pieces if line]
+
+    def _origin(self) -> Origin:
+        # What follows an unterminated line is a line of its own, unless it is that line's newline.
+        return replace(self.template.origin, line=self.position.lines + 1, offset=self.position.offset)
+
+    def _chunk(self, data: bytes) -> Chunk:
+        origin, carry = self._origin(), self.position.carry
+        rejects: list[Failed] = []
+        has_newline = self._newline in data
+        if self.position.unterminated:
+            data, origin = self._go_on_with_line(data, origin, rejects)
+        elif carry:
+            data, origin = carry + data, replace(origin, offset=None)
+        if self.codec != "utf-8":
+            data, origin = self._transcode(data, origin, rejects), replace(origin, offset=None)
+        if self.position.offset == 0 and b"\n" not in data:
+            # A whole file with no LF ends its lines with CR. In any other, a lone CR is part of its line.
+            data = data.replace(b"\r", b"\n")
+        lines = origin.line - 1 + _count_lines(data) + (not data.endswith(b"\n"))
+        self.position = replace(self.position, lines=lines, carry=b"" if has_newline else carry)
+        return replace(self.template, origin=origin, data=data, rejects=rejects)
+
+    def _go_on_with_line(self, data: bytes, origin: Origin, rejects: list[Failed]) -> tuple[bytes, Origin]:
+        """The data begins with the rest of a line whose start was taken for all of it, or has been lost."""
+        rest, line = self._split(data)[0], max(1, origin.line - 1)
+        if not rest.decode(self.codec, "replace").strip():
+            return data, replace(origin, line=line)
+        start = self.last_line()
+        is_own_line = self.template.form == "json" and is_json(start or rest, self.codec)
+        if is_own_line or len(rest) > self._longest_line():
+            return data, origin
+        if self.template.form == "json" and start:
+            self._healed = start.decode(self.codec, "surrogateescape").encode(errors="surrogateescape")
+            return start + data, replace(origin, line=line, offset=None)
+        whole = (start or b"") + rest
+        offset = self.position.offset - len(start or b"")
+        place = replace(origin, line=line, offset=offset if offset >= 0 else None, length=len(whole))
+        record = fragment(self.template.step, TAKEN_EARLY if start else START_LOST, place, whole, self.codec)
+        rejects.append(replace(record, replayable=bool(start) and len(rest) < len(data)))
+        # It is left blank, to keep the numbers and offsets of the lines that follow.
+        blank = " ".encode(self.codec) * (len(rest) // len(self._newline))
+        return blank + data[len(rest) :], replace(origin, line=line)
+
+    def _transcode(self, data: bytes, origin: Origin, rejects: list[Failed]) -> bytes:
+        """To UTF-8. A line that does not decode is rejected and left blank, to keep the numbering."""
+        lines = []
+        for index, line in enumerate(self._split(data)):
+            try:
+                lines.append(line.decode(self.codec).encode())
+            except UnicodeError:
+                place = replace(origin, line=origin.line + index, offset=None, length=len(line))
+                rejects.append(undecodable(self.template.step, place, line, self.codec))
+                lines.append(b"")
+        return b"\n".join(lines)
+
+    def _skip_line(self, complete: bool) -> Chunk | None:
+        """Pass over a line that is too long, without ever holding all of it."""
+        origin, end, checksum = self._origin(), self.position.offset, self.position.checksum
+        while True:
+            data = self.content.read(end, MIB)
+            first, *rest = self._split(data)
+            end, checksum = end + len(first), zlib.crc32(first, checksum)
+            if rest or len(data) < MIB:
+                break
+        if not rest and (not complete or self.content.fault):
+            return None
+        place = replace(origin, length=end - self.position.offset)
+        if rest:
+            end, checksum = end + len(self._newline), zlib.crc32(self._newline, checksum)
+        self.position = replace(self.position, lines=origin.line, carry=b"")
+        self._jump(end, checksum)
+        reject = too_long(self.template.step, place, self.template.limit)
+        return replace(self.template, origin=origin, rejects=[reject])
+
+    def _skip_hole(self) -> None:
+        before, length = self.position, MIB
+        end, checksum = before.offset, before.checksum
+        while length == MIB:
+            data = self.content.read(end, MIB)
+            length = MIB if data == bytes(MIB) else len(data) - len(data.lstrip(b"\0"))
+            if length < len(data):  # the NULs that belong to a wide character stay
+                text = end + length
+                self._use(codec_for(self.content.read(text + -text % 4, 4), self.encoding))
+                self.position = replace(self.position, codec=self.codec)
+                length -= text % len(self._newline)
+            end, checksum = end + length, zlib.crc32(data[:length], checksum)
+        if end > before.offset:
+            self._jump(end, checksum)
+            self.position = replace(self.position, unterminated=before.unterminated)
+
+    def _jump(self, offset: int, checksum: int) -> None:
+        head = self.content.read(0, WINDOW)
+        self._advance(offset, checksum, self.content.read(max(0, offset - WINDOW), min(offset, WINDOW)), head)
+
+    def _advance(self, offset: int, checksum: int, tail: bytes, head: bytes) -> None:
+        """`head` is the start of the file whenever the old position lay within the window."""
+        old = self.position
+        self.position = replace(
+            old,
+            offset=offset,
+            head=fingerprint(head[:offset]) if old.offset < WINDOW else old.head,
+            tail=fingerprint(tail),
+            checksum=checksum,
+            unterminated=not tail.endswith(self._newline),
+            finished=None,
+        )

@@ -1,0 +1,108 @@
+"""What a command can tell of a `files` input's unread and lost bytes. It changes nothing."""
+
+from collections.abc import Iterator
+
+from lyftctl.connectors.files.reading.listing import Found
+from lyftctl.connectors.files.reading.losses import gap, how_it_went
+from lyftctl.connectors.files.reading.read_options import ReadOptions
+from lyftctl.connectors.files.reading.selection import Selection
+from lyftctl.connectors.files.reading.survey import survey
+from lyftctl.connectors.files.reading.tracker import remembered
+from lyftctl.connectors.files.reading.write_offs import is_owed
+from lyftctl.model.results import Check
+from lyftctl.model.text import size, some
+from lyftctl.sdk.site import Site
+from lyftctl.sdk.source import Backlog
+
+
+class FileBacklog:
+    def __init__(self, site: Site, step: str, selection: Selection, options: ReadOptions) -> None:
+        self._step, self._options = step, options
+        self._skips = options.skips_existing(site.progress, step)
+        self._memory = remembered(site.progress, step, selection, options.followed)
+        self._found = survey(selection, self._memory)
+
+    def knows_files(self) -> bool:
+        return bool(self._memory.positions)
+
+    def found_nothing(self) -> bool:
+        found = self._found
+        return not (
+            found.faults or self._gaps() or any(it.selected or not it.position.ignored for it in found.files)
+        )
+
+    def backlog(self) -> Backlog:
+        found, known = self._found, self._memory.positions
+        backlog = Backlog({it.name: 0 for it in found.files if it.selected}, passed_over=self._skips)
+        for file in found.wanted:
+            if not self._skips and (unread := _unread(file)):
+                (backlog.unread if self._options.is_old_enough(file) else backlog.held_back)[file.name] = (
+                    unread
+                )
+        went = [it for it in found.gone.values() if not it.gone_since]
+        backlog.due = bool(found.faults or went) or any(
+            known.get(it.generation) != it.position for it in found.files
+        )
+        faults = found.faults | {it.place: it.fault for it in found.wanted if it.fault}
+        # With one file unreadable the others still flow, and the job says which.
+        archives = {file.place for file in found.files if file.position.packed}
+        denied = [why for place, why in faults.items() if place not in archives]
+        is_useless = all(file.fault for file in found.wanted)
+        (backlog.problems if is_useless else backlog.warnings).extend(denied)
+        backlog.warnings += [*found.unlisted.values(), *self._gaps()]
+        if copies := [
+            it.name
+            for it in found.files
+            if it.selected and it.position.copy_of and it.generation not in known
+        ]:
+            backlog.warnings.append(
+                f"not read, as named and made like a copy of another file: {some(copies, 3)}"
+            )
+        if backlog.held_back:
+            backlog.warnings.append(
+                f"`min-age` holds back {some(backlog.held_back, 3)}, changed too recently"
+            )
+        replaced = {
+            it.path
+            for key, it in found.gone.items()
+            if not it.gone_since and it.offset and key not in found.traced
+        }
+        backlog.warnings += [
+            f"{file.name} no longer starts with what was read from it, so it will be read from its start"
+            for file in found.wanted
+            if not file.position.offset and file.name in replaced
+        ]
+        return backlog
+
+    def checks(self) -> Iterator[Check]:
+        """For a job that is at rest, and so has not recorded what has happened since."""
+        title, found = f"input {self._step}", self._found
+        yield from (Check(title, "failed", why) for why in self._gaps())
+        unread = {it.name: count for it in found.wanted if (count := _unread(it) + _carried(it))}
+        if unread and not self._skips:
+            yield Check(
+                title, "unchecked", f"{size(sum(unread.values()))} not read yet, in {some(unread, 3)}"
+            )
+
+    def _gaps(self) -> list[str]:
+        found, seen = self._found, self._memory.seen
+        owed = (
+            (key, it) for key, it in found.gone.items() if key in seen and is_owed(found, key, self._options)
+        )
+        return [
+            gap(self._step, key, it, seen[key], how_it_went(it)).reason
+            for key, it in owed
+            if seen[key].exceeds(it)
+        ]
+
+
+def _carried(file: Found) -> int:
+    return 0 if file.position.unterminated else len(file.position.carry)
+
+
+def _unread(file: Found) -> int:
+    if file.finished or (content := file.open()) is None:
+        return 0
+    if content.compressed:  # its full size is not known without reading all of it
+        return file.stat.st_size if content.read(file.position.offset, 1) or content.fault else 0
+    return max(0, file.stat.st_size - file.position.offset)

@@ -1,0 +1,156 @@
+"""Reads an input's files a chunk at a time, and decides what becomes of a last line that has no newline."""
+
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from lyftctl.codecs.positions import FLUSHED_BLOCK, Seen
+from lyftctl.codecs.records import RecordReader, Rewritten, is_json, line_of
+from lyftctl.connectors.files.reading.listing import Found
+from lyftctl.connectors.files.reading.survey import Survey
+from lyftctl.connectors.files.reading.tracker import FileTracker
+from lyftctl.connectors.files.reading.write_offs import WriteOffs
+from lyftctl.model.ledger import READ, REPLAYED
+from lyftctl.sdk.batch import Chunk
+
+IsOver = Callable[[Found, RecordReader], bool]
+"""Asked once no whole record is left: whether nothing more will be written to the file."""
+
+
+class FileReading:
+    def __init__(self, tracker: FileTracker, is_over: IsOver) -> None:
+        self._tracker, self._is_over, self._write_offs = tracker, is_over, WriteOffs(tracker)
+        self._readers: dict[str, RecordReader] = {}
+        """Kept between chunks, since an archive can be read only from its start."""
+
+    def take_in(self, found: Survey, patient: bool) -> bool:
+        """Go on from a survey. Returns whether all is settled, or another is needed soon."""
+        places = {(it.generation, it.stat.st_ino) for it in found.files}
+        kept = (it for it in self._readers.items() if it[1].content.compressed)
+        self._readers = {key: reader for key, reader in kept if (key, reader.position.inode) in places}
+        self._tracker.take_in(found)
+        self._write_offs.settle(found, patient)
+        return found.settled and not self._write_offs.missing
+
+    def must_wait(self, file: Found) -> bool:
+        """For the generation before it, unless that cannot be read."""
+        if previous := self._tracker.files.get(file.position.follows or ""):
+            return previous.place not in self._tracker.damaged
+        return file.position.follows in self._write_offs.missing
+
+    def read(self, file: Found, budget: int, record_complete: bool = False) -> Chunk | None:
+        """None once there is no more for now. Raises Rewritten if the input needs another look."""
+        chunk, fault = None, None
+        try:
+            if reader := self._readers.pop(file.generation, None) or self._tracker.reader(file):
+                chunk = self._next(file, reader, budget, record_complete)
+                fault = reader.content.fault and f"{file.name} is {reader.content.fault}"
+                if chunk and (file.handle or reader.content.compressed):
+                    self._readers[file.generation] = reader
+            elif not file.fault:
+                raise Rewritten
+        except OSError as error:
+            file.refuse(error)
+        if fault := file.fault or fault:
+            self._tracker.damaged[file.place] = fault
+        else:
+            self._tracker.damaged.pop(file.place, None)
+        return chunk
+
+    def close(self) -> None:
+        self._readers.clear()
+        self._tracker.close()
+
+    def _next(self, file: Found, reader: RecordReader, budget: int, record_complete: bool) -> Chunk | None:
+        tracker, was_cut = self._tracker, file.generation in self._tracker.successors
+        position, modified = file.position, reader.content.stat().st_mtime_ns
+        reader.position = replace(
+            position, modified=modified, grows=position.grows or modified != position.modified
+        )
+        if reader.position.cut_at:
+            self._check_hole(file, reader)
+        chunk = reader.read(budget, False, record_complete and not was_cut) if reader.position.first else None
+        is_final = was_cut or reader.content.compressed
+        if chunk is None and not reader.content.fault and (is_final or self._is_over(file, reader)):
+            chunk = self._finish(file, reader, budget)
+        if chunk:
+            reader.position = replace(reader.position, read_at=time.time_ns(), sealed=False)
+            tracker.held.rest_on(file, reader.content, reader.position.offset, tracker.changes)
+        if half := reader.take_healed():
+            self._withdraw(half)
+        tracker.move(file.generation, reader.position)
+        return chunk
+
+    def _check_hole(self, file: Found, reader: RecordReader) -> None:
+        """A writer that keeps its offset through a truncation leaves a hole as long as all it had written."""
+        tracker, cut_at = self._tracker, reader.position.cut_at
+        if (hole := reader.hole()) is None:
+            return
+        position = reader.position = replace(reader.position, cut_at=0)
+        if hole > cut_at:
+            what = f"{position.path} grew between a copy and its truncation, and was cut"
+            tracker.lose(file.generation, replace(position, offset=cut_at), what, Seen(hole))
+            tracker.drop_carry(file.generation, position)
+            reader.position = replace(position, carry=b"", unterminated=True)
+
+    def _finish(self, file: Found, reader: RecordReader, budget: int) -> Chunk | None:
+        """Nothing more will be written to the file, and no whole record is left in it."""
+        tracker, generation, position = self._tracker, file.generation, reader.position
+        rest, seen = reader.rest(), tracker.sightings.seen.get(generation, Seen(0))
+        if rest is not None and not seen.packed and seen.size > position.offset + len(rest):
+            if not (file.rotated or reader.content.compressed):
+                raise Rewritten
+            # Its half line goes with the gap, as the other half is among the bytes that were lost.
+            tracker.lose(generation, position, f"{position.path} was copied only in part, and went")
+            tracker.hand_over(generation, unterminated=seen.torn)
+            reader.pass_over(rest)
+        elif generation in tracker.successors and rest is None:
+            tracker.hand_over(generation, unterminated=True)
+            return reader.read(budget, True)
+        elif generation in tracker.successors and rest is not None and reader.ends_in_half_a_line(rest):
+            reader.pass_over(rest)
+            self._hand_over(file, reader, position.carry + rest, is_delivered=False)
+        elif position.first and (chunk := reader.read(budget, True)):
+            return chunk
+        elif position.first is None and rest != b"":
+            raise Rewritten  # it has been written to since the scan, and has yet to be judged
+        self._end(file, reader)
+        return None
+
+    def _end(self, file: Found, reader: RecordReader) -> None:
+        tracker, position = self._tracker, reader.position
+        if file.generation in tracker.successors:
+            self._hand_over(file, reader, self._delivered_half(reader), is_delivered=True)
+        if reader.content.compressed or (tracker.options.followed and file.rotated):
+            tracker.drop_carry(file.generation, position)
+            finished = position.finished or reader.content.stamp()
+            reader.position = replace(position, sealed=True, carry=b"", finished=finished)
+
+    def _hand_over(self, file: Found, reader: RecordReader, half: bytes, is_delivered: bool) -> None:
+        self._tracker.hand_over(
+            file.generation,
+            carry=half,
+            unterminated=is_delivered and bool(half),
+            codec=reader.codec if half and reader.codec != "utf-8" else None,
+            cut_at=reader.position.offset,
+        )
+
+    def _delivered_half(self, reader: RecordReader) -> bytes:
+        """A last line that was taken without its newline, if the next generation may hold its rest.
+
+        A file that is written anew each time may never end in a newline, so it takes some other sign.
+        """
+        start = (reader.last_line() or b"") if reader.position.unterminated else b""
+        if self._tracker.options.form == "json":
+            return b"" if is_json(start, reader.codec) else start
+        return start if reader.content.compressed or reader.position.offset % FLUSHED_BLOCK == 0 else b""
+
+    def _withdraw(self, half: bytes) -> None:
+        """The dead letter for half a line of JSON is settled by the whole line, as by a replay."""
+        tracker, step = self._tracker, self._tracker.step
+        for letter in tracker.context.checkpoints.dead_letters(step):
+            if line_of(letter.record) == half and letter.id not in tracker.changes.resolved:
+                tracker.changes.resolved.append(letter.id)
+                tracker.changes.counts.update({(step, REPLAYED): 1, (step, READ): -1})
+                return

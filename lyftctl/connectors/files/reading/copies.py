@@ -1,0 +1,103 @@
+"""Tells by their bytes whether one input file is a copy of another."""
+
+import time
+import zlib
+
+from msgspec.structs import replace
+
+from lyftctl.codecs.content import Content
+from lyftctl.codecs.positions import WINDOW, Position, fingerprint, stamp
+from lyftctl.connectors.files.reading.listing import Found
+from lyftctl.model.limits import MIB
+
+QUIET_SECONDS = 1
+"""A large file that has changed more recently may still be being copied, and is not compared yet."""
+
+
+def quiet_for(file: Found) -> float:
+    """A rename or a removal counts as a change."""
+    return time.time() - file.stat.st_ctime
+
+
+def is_fresh(file: Found) -> bool:
+    return quiet_for(file) < QUIET_SECONDS
+
+
+def is_varied(head: bytes) -> bool:
+    """A lone banner, or one line said over and over, may well fill two generations of a log."""
+    return len(set(head.splitlines())) > 1
+
+
+def measure(file: Found, content: Content, original: Content | None = None) -> Position | None:
+    """A position at the content's end, or None if the original does not begin with all of it."""
+    length, checksum, tail = 0, 0, b""
+    head = content.read(0, WINDOW)
+    while data := content.read(length, MIB if length else WINDOW):
+        if original and original.read(length, len(data)) != data:
+            return None
+        length, checksum, tail = (
+            length + len(data),
+            zlib.crc32(data, checksum),
+            (tail + data[-WINDOW:])[-WINDOW:],
+        )
+    return replace(
+        file.position,
+        offset=length,
+        head=fingerprint(head),
+        tail=fingerprint(tail),
+        checksum=checksum,
+        finished=stamp(file.stat),
+        modified=file.stat.st_mtime_ns,
+    )
+
+
+def sketch(file: Found, content: Content | None) -> Position:
+    """Enough to know the file again once it is compressed, at the cost of two small reads."""
+    position = replace(file.position, finished=stamp(file.stat), modified=file.stat.st_mtime_ns)
+    if content is None:
+        return position
+    head = content.read(0, WINDOW)
+    length = len(head) if content.compressed else max(len(head), file.stat.st_size)
+    tail = content.read(max(0, length - WINDOW), min(length, WINDOW))
+    return replace(position, offset=length, head=fingerprint(head), tail=fingerprint(tail))
+
+
+def compare(copy: Found, original: Found, patient: bool) -> Position | None:
+    """The copy's position if it is one. Where that cannot be told yet, it is marked as waiting."""
+    mine, theirs = copy.open(), original.open()
+    if mine is None or theirs is None:
+        copy.waits = copy.waits or not original.fault
+        return None
+    if patient and copy.stat.st_size > MIB and is_fresh(copy):
+        position, copy.waits = None, _ends_agree(copy, mine, theirs)
+    else:
+        position = measure(copy, mine, theirs)
+    # The original may have been truncated as we compared, and an archive may be only half made.
+    if position is None and (theirs.fault or not _is_intact(original, theirs)):
+        copy.waits = copy.waits or not theirs.fault or is_fresh(original)
+    return position
+
+
+def _ends_agree(copy: Found, mine: Content, theirs: Content) -> bool:
+    last = 0 if mine.compressed or theirs.compressed else copy.stat.st_size - WINDOW
+    return all((part := mine.read(start, WINDOW)) == theirs.read(start, len(part)) for start in (0, last))
+
+
+def _is_intact(file: Found, content: Content) -> bool:
+    return content.compressed or (content.stat().st_size >= file.stat.st_size and file.position.fits(content))
+
+
+def is_outrun(copy: Found, content: Content, old: Position) -> bool:
+    """Whether it is a copy that was made before its original, now gone, was last read.
+
+    It ends before the position, so no hash can prove that. All else must point to a rotation.
+    """
+    head, born, modified = content.read(0, WINDOW), copy.position.born, copy.stat.st_mtime_ns
+    if old.packed or old.ignored or not old.starts(head):
+        return False
+    looks_right = (
+        fingerprint(head) == old.head if len(head) == WINDOW else old.truncated or content.compressed
+    )
+    # An archive is born later than the copy in it, but keeps that copy's time.
+    made = min(born or modified, modified)
+    return looks_right and made <= old.read_at and not (content.read(old.offset - 1, 1) or content.fault)

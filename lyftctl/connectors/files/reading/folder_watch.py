@@ -1,0 +1,35 @@
+"""Hears from the kernel that something in a folder has changed."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from lyftctl.sdk.system.disk import LIBC
+
+_ANY_CHANGE = 0x2 | 0x4 | 0x40 | 0x80 | 0x100 | 0x200
+"""To a file's bytes, its permissions or its name."""
+
+
+class FolderWatch:
+    """Only ever a hint to look sooner: it hears nothing on NFS, or past the kernel's limits."""
+
+    def __init__(self) -> None:
+        self._descriptor: int = LIBC.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+
+    def watch(self, folders: Mapping[str, int | None]) -> None:
+        """For one that is not there, which has None, it watches the nearest that is."""
+        for name, changed in folders.items():
+            folder = name if changed else next(it for it in Path(name).parents if os.path.isdir(it))
+            LIBC.inotify_add_watch(self._descriptor, os.fsencode(folder), _ANY_CHANGE)
+
+    def changed(self) -> bool:
+        """Since the last call."""
+        with suppress(OSError):
+            return bool(os.read(self._descriptor, 1 << 16))
+        return False
+
+    def close(self) -> None:
+        with suppress(OSError):
+            os.close(self._descriptor)
+        self._descriptor = -1

@@ -1,0 +1,169 @@
+import codecs
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from lyftctl.connectors.files.reading import repeats
+from lyftctl.connectors.files.reading.backlog import FileBacklog
+from lyftctl.connectors.files.reading.follower import Follower
+from lyftctl.connectors.files.reading.losses import doubts
+from lyftctl.connectors.files.reading.read_options import ReadOptions
+from lyftctl.connectors.files.reading.selection import Selection
+from lyftctl.connectors.files.reading.source import FileSource
+from lyftctl.connectors.files.reading.tracker import FileTracker
+from lyftctl.connectors.files.writing.output_file import FILE
+from lyftctl.model.errors import JobFailed
+from lyftctl.model.limits import DEFAULT_LINE_BYTES, MAX_LINE_BYTES
+from lyftctl.model.results import Check
+from lyftctl.model.text import some
+from lyftctl.sdk.component import PIN_IT, Input, Unsafe
+from lyftctl.sdk.options import Duration, FieldName, LocalPath, Options, Size, duration
+from lyftctl.sdk.patterns import Pattern
+from lyftctl.sdk.progress import DEPLOYMENT, Progress
+from lyftctl.sdk.site import JobContext, Site
+from lyftctl.sdk.source import Backlog, Source
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "\n".encode(name)
+    except LookupError:
+        raise ValueError("expected a text encoding such as utf-8, utf-16 or latin-1") from None
+    return codecs.lookup(name).name
+
+
+Encoding = Annotated[str, AfterValidator(_text_encoding)]
+Globs = Annotated[
+    list[str],
+    BeforeValidator(lambda it: [it] if isinstance(it, str) else it, json_schema_input_type=str | list[str]),
+]
+
+
+class Multiline(Options):
+    start: Pattern
+    """A line that matches starts a record. Any other joins the record before it."""
+    timeout: Duration = duration("2s")
+    """With `follow`, the last record is complete once its file has been quiet for this long."""
+
+
+class Files(Input):
+    """Reads files, plain, gzip, bzip2 or xz, an event a line. Blank lines are skipped.
+
+    Name the log itself, as in `app.log` or `logs/*.log`. Its rotations are found by themselves, compressed
+    or not, and neither they nor its copies are read twice. A file that is rewritten is read from its start.
+    """
+
+    example = """
+    files:
+      path: logs/*.jsonl
+      json: true
+    """
+
+    path: LocalPath
+    """A file or a glob. `**` stands for any number of folders."""
+    exclude: Globs = []
+    """A glob, or a list of them, for the paths or file names to leave out."""
+    json_: bool = False
+    """Each line is a JSON object. Otherwise a line arrives as the field `_raw`."""
+    encoding: Encoding | None = None
+    """By default UTF-8, or UTF-16 or UTF-32 if the file starts that way."""
+    follow: bool = False
+    """Keep reading as files grow, appear and rotate. Otherwise read to the end and finish."""
+    multiline: Multiline | None = None
+    """Join lines into records, such as stack traces."""
+    start_at: Literal["beginning", "end"] = "beginning"
+    """`end` skips what the files hold when the step first runs. Later files are read whole."""
+    min_age: Duration = duration("0s")
+    """Leave a file until it has gone unchanged for this long."""
+    allow_empty: bool = False
+    """It is no error when no file matches."""
+    max_line_bytes: Annotated[Size, Field(le=MAX_LINE_BYTES)] = DEFAULT_LINE_BYTES
+    """A longer line goes to `errors`, by its path, offset and length. At most 64 MiB."""
+    file_path_field: FieldName | None = None
+    """Add the file's path to each event, under this name. An event that has this field goes to `errors`."""
+    shared: bool = False
+    """The path is one file system on the nodes and on this machine. Nomad needs this, unless the
+    group is pinned to one node."""
+
+    def endless(self) -> bool:
+        return self.follow
+
+    def reads_json(self) -> bool:
+        return self.json_
+
+    def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
+        hint = f"{PIN_IT}; or, if every host mounts one file system there, set `shared: true`"
+        return None if pinned or self.shared else Unsafe("each node has its own files at this path", hint)
+
+    def unsafe_in_replicas(self, files: Mapping[str, str]) -> str | None:
+        if self.follow:
+            return "a followed file and the ones that it rotates into need one reader"
+        if self.start_at == "end":
+            return "with `start-at: end`, replicas that start at different times would disagree on the end"
+        return None
+
+    def selection(self, base: Path) -> Selection:
+        return Selection(base, self.path, self.exclude)
+
+    def open(self, context: JobContext, step: str) -> Source:
+        if context.job.placement and not self.follow:  # plan cannot see a node's files
+            for problem in self.backlog(context, step).problems:
+                raise JobFailed(f"step {step}: {problem}")
+        tracker = FileTracker(context, step, self._selection(context), self._read_options())
+        return Follower(tracker) if self.follow else FileSource(tracker)
+
+    def sample(self, context: JobContext, step: str) -> Source:
+        options = replace(self._read_options(), start_at_end=False, followed=False, is_sample=True)
+        return FileSource(FileTracker(context, step, self._selection(context), options))
+
+    def backlog(self, site: Site, step: str) -> Backlog:
+        look = FileBacklog(site, step, self._selection(site), self._read_options())
+        backlog = look.backlog()
+        # A followed file may be between two rotations just now.
+        if look.found_nothing() and not self.allow_empty and not (self.follow and look.knows_files()):
+            backlog.problems.append(self._why_no_file(site.base))
+        return backlog
+
+    def checks(self, site: Site, step: str, look: bool) -> Iterator[Check]:
+        if texts := doubts(site.progress, step):
+            yield Check(
+                f"input {step}", "unchecked", f"{some(texts, 2)}; `apply --accept-missing` accepts this"
+            )
+        if look:
+            yield from FileBacklog(site, step, self._selection(site), self._read_options()).checks()
+
+    def why_unrepeatable(self, site: Site, step: str) -> str | None:
+        return repeats.why_unrepeatable(site, step, self._selection(site))
+
+    def receipts(self, progress: Progress, step: str) -> dict[str, bytes]:
+        return repeats.receipts(progress, step)
+
+    def _why_no_file(self, base: Path) -> str:
+        if (base / self.path).is_dir():
+            return f"{self.path} is a folder; to read its files, write {self.path}/*"
+        if os.path.exists(base / self.path):
+            return f"{self.path} is excluded, or is not a regular file"
+        return f"no file matches {self.path}; set `allow-empty: true` if that is fine"
+
+    def _selection(self, site: Site) -> Selection:
+        outputs = [
+            key.removeprefix(FILE) for key in site.progress.saved.get(DEPLOYMENT, ()) if key.startswith(FILE)
+        ]
+        return Selection(site.base, self.path, self.exclude, site.run.path.parent, outputs)
+
+    def _read_options(self) -> ReadOptions:
+        return ReadOptions(
+            form="json" if self.json_ else "text",
+            encoding=self.encoding,
+            max_line_bytes=self.max_line_bytes,
+            start_at_end=self.start_at == "end",
+            min_age=self.min_age,
+            path_field=self.file_path_field,
+            start_pattern=self.multiline.start if self.multiline else None,
+            record_timeout=self.multiline.timeout if self.multiline else 0,
+            followed=self.follow,
+        )

@@ -1,0 +1,292 @@
+"""Pairs the files that are on disk now with the positions that were saved.
+
+A generation is one life of a log: the bytes that were written to it between two rotations. They may
+move from file to file, and the generation's position moves with them. A survey changes nothing.
+"""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from lyftctl.codecs.content import Content
+from lyftctl.codecs.positions import Position, Seen, Stamp, is_same_stream, stamp
+from lyftctl.connectors.files.reading.heirs import Heirs
+from lyftctl.connectors.files.reading.lineage import Lineage
+from lyftctl.connectors.files.reading.listing import FileListing, Folders, Found, by_inode
+from lyftctl.connectors.files.reading.newcomers import Newcomers
+from lyftctl.connectors.files.reading.open_files import InputFile
+from lyftctl.connectors.files.reading.selection import Selection
+from lyftctl.connectors.files.rotation_names import originals, stem
+from lyftctl.model.limits import MIB
+from lyftctl.sdk.system.disk import identity
+
+MOST_RECHECKED_BYTES = 64 * MIB
+"""A followed file that has grown past this since the last run is known by the two ends of what was read."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What an input knows before it looks."""
+
+    positions: Mapping[str, Position]
+    seen: Mapping[str, Seen]
+    first_look: bool
+    """Rotations that are there now are from before its time."""
+    followed: bool
+    reads: bool = False
+    """It is a job's, which goes on to read what it finds."""
+    watching_since: int = field(default_factory=time.time_ns)
+    held: Mapping[str, InputFile] = field(default_factory=dict)
+    checked: Mapping[str, Stamp] = field(default_factory=dict)
+    """It spares a second look at files that have not changed since their position last fitted."""
+
+
+@dataclass
+class Survey:
+    files: list[Found]
+    gone: dict[str, Position]
+    """By generation: deleted, truncated or rewritten, with no file to inherit the position."""
+    deselected: set[str]
+    """Those of the gone that the workflow's path no longer reaches, and so are not missed."""
+    traced: set[str]
+    """Those of the gone that left a copy as they went, though one with nothing more to read."""
+    unproven: dict[str, Position]
+    """Generations that go on in a copy which need not hold all that they did."""
+    faults: dict[str, str]
+    unlisted: dict[str, str]
+    unopened: dict[str, str]
+    """By generation: why a file that may be its heir cannot be read."""
+    suspects: dict[str, str]
+    """By place: files that may be rotations of a log, but are not read. Each has the log's name."""
+    folders: Folders
+    certain: bool
+    """No folder changed during the look, so what was not found is really not there."""
+    settled: bool
+    """No file was left for the next look."""
+
+    @property
+    def is_conclusive(self) -> bool:
+        return self.certain or (self.settled and all(it.gone_since for it in self.gone.values()))
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {file.name for file in self.files}
+
+    @property
+    def wanted(self) -> list[Found]:
+        return [file for file in self.files if not file.position.ignored]
+
+
+def survey(selection: Selection, memory: Memory) -> Survey:
+    listing = FileListing(selection, memory.positions.values())
+    look = _Look(listing, memory)
+    look.claim(list(listing.files.values()))
+    look.search_below()
+    look.claim_departed()
+    files = [*listing.files.values(), *look.departed]
+    lineage = Lineage(listing, files, look.gone, memory.seen, memory.first_look)
+    new = Newcomers(listing, files, lineage.homes(), memory.first_look, memory.reads)
+    heirs = Heirs(listing, files, new, look.gone, memory.seen, memory.watching_since)
+    heirs.find()
+    lineage.trace(new, patient=memory.followed)
+    settled = not any(file.waits and not file.fault for file in files)
+    files = [it for it in files if it.generation and (it.selected or listing.reaches(it.position.path))]
+    return Survey(
+        files=sorted(files, key=_reading_order),
+        gone=look.gone,
+        deselected={key for key, it in look.gone.items() if not (it.gone_since or listing.reaches(it.path))},
+        traced=heirs.traced(),
+        unproven=heirs.unproven,
+        faults=listing.faults | {file.place: file.fault for file in files if file.fault},
+        unlisted=listing.unlisted,
+        unopened=heirs.unopened,
+        suspects=lineage.suspects,
+        folders=listing.folders,
+        certain=settled and listing.is_certain(),
+        settled=settled,
+    )
+
+
+def _reading_order(file: Found) -> tuple[bool, bool, int]:
+    """Files that have been begun, then rotations from the oldest, then the selected ones by name."""
+    return not file.position.offset, file.selected, 0 if file.selected else file.stat.st_mtime_ns
+
+
+class _Look:
+    """Finds the files that are the very ones that were seen before."""
+
+    def __init__(self, listing: FileListing, memory: Memory) -> None:
+        self._listing, self._memory = listing, memory
+        known = (it for it in memory.positions.items() if listing.last_place(it[1]) not in listing.faults)
+        known = ((generation, listing.relocated(position)) for generation, position in known)
+        # One that has not begun fits any bytes, so it chooses last.
+        self.gone = dict(sorted(known, key=lambda item: item[1].first is None))
+        self._by_inode = by_inode(self.gone)
+        self._note_succeeded()
+        self.departed: list[Found] = []
+
+    def _note_succeeded(self) -> None:
+        """A job may have died after it saved a truncated file's next generation, and before it saved more."""
+        for generation in {it.follows for it in self.gone.values()} & self.gone.keys():
+            old = self.gone[str(generation)]
+            sharers = (self.gone[key] for key in self._by_inode[old.inode] if key != generation)
+            if any(it.follows and it.born == old.born for it in sharers):
+                self.gone[str(generation)] = replace(old, truncated=True)
+
+    def claim(self, files: list[Found]) -> None:
+        for file in files:
+            for generation in self._by_inode.get(file.stat.st_ino, ()):
+                if generation in self.gone and not file.generation and self._is_same_file(file, generation):
+                    self._resume(file, generation)
+
+    def search_below(self) -> None:
+        """A log may have been rotated into a folder beside it, as by logrotate's `olddir`."""
+        by_folder: dict[str, dict[str, int]] = {}
+        for home, since in self._disturbed_logs().items():
+            folder, name = os.path.split(home)
+            by_folder.setdefault(folder, {})[name] = since
+        for folder, logs in by_folder.items():
+            stems = set(map(stem, logs))
+            for inner, names in self._listing.below(folder):
+                for name in (it for it in names if stem(it) in stems):
+                    self._consider(os.path.join(inner, name), folder, logs, names)
+
+    def _disturbed_logs(self) -> dict[str, int]:
+        """Those that may have been rotated, each with the time before which no rotation matters."""
+        listing, latest = self._listing, dict[str, int]()
+        for old in (it for it in self._memory.positions.values() if not it.ignored):
+            home = listing.home_of(old)
+            latest[home] = max(latest.get(home, 0), old.modified)
+        live = {file.place: file for file in listing.files.values() if file.selected}
+        found = {
+            home: since
+            for home, since in latest.items()
+            if _is_disturbed(live.get(home), listing.is_log(home))
+        }
+        for old in self.gone.values():
+            if not (old.gone_since or old.ignored) and listing.reaches(old.path):
+                home = listing.home_of(old)
+                found[home] = min(found.get(home, old.modified), old.modified)
+        return found
+
+    def _consider(self, place: str, folder: str, logs: Mapping[str, int], beside: set[str]) -> None:
+        name = os.path.basename(place)
+        named = {log: naming for log, naming in originals(name).items() if log in logs and log not in beside}
+        if (named or name in logs) and (file := self._listing.add(place)):
+            self.claim([file])
+            recent = (log for log in named if file.stat.st_mtime_ns >= logs[log])
+            file.homes |= {os.path.join(folder, log): named[log] for log in recent}
+
+    def claim_departed(self) -> None:
+        for generation, handle in self._memory.held.items():
+            if position := self.gone.get(generation):
+                place, stat = self._listing.last_place(position), os.fstat(handle.fileno())
+                file = Found(
+                    position.path, place, self._listing.places.path(place), stat, position, departed=True
+                )
+                if self._is_same_file(file, generation):
+                    self._resume(file, generation)
+                    self.departed.append(file)
+
+    def _resume(self, file: Found, generation: str) -> None:
+        old = self.gone.pop(generation)
+        if old.passed_over and file.selected:  # the input has been asked for it after all
+            old = Position(file.name, file.stat.st_ino, born=old.born, home=old.home)
+        file.generation, file.position = generation, old
+        path, was_at = file.name if file.selected else old.path, self._listing.last_place(old)
+        if not file.waits and (old.gone_since or (old.path, was_at) != (path, file.place)):
+            home = self._listing.home_of(old)
+            if file.selected and home not in self._listing.homes_of(file.place):
+                home = file.place  # it has a new name as a log in its own right
+            file.position = replace(old.at(path, file.place, home), gone_since=None)
+
+    def _is_same_file(self, file: Found, generation: str) -> bool:
+        position, stat = self.gone[generation], file.stat
+        if position.truncated or (position.gone_since and not position.born):
+            return False
+        handle = self._memory.held.get(generation)
+        if handle and not os.path.samestat(os.fstat(handle.fileno()), stat):
+            return False
+        unchanged = stamp(stat) in (position.finished, self._memory.checked.get(generation))
+        if not (unchanged or handle or _has_birth(file, position)):
+            return False
+        file.handle = handle
+        if unchanged or file.waits or self._was_only_renamed(file, generation) or position.passed_over:
+            return True
+        # A copy that has grown is judged anew, as it may have become a file of its own.
+        has_grown = position.copy_of and position.finished and position.finished[0] != stat.st_size
+        if not has_grown and (
+            (content := file.open()) is None or self._still_fits(file, content, generation)
+        ):
+            return True
+        self.gone[generation] = replace(position, truncated=True)
+        return False
+
+    def _was_only_renamed(self, file: Found, generation: str) -> bool:
+        """A new name changes a file's stamp, and must not cost a reading of all that it holds."""
+        position, stat = self.gone[generation], file.stat
+        moved = file.departed or position.ignored or self._listing.last_place(position) != file.place
+        untouched = position.finished and (position.finished[0], position.modified) == (
+            stat.st_size,
+            stat.st_mtime_ns,
+        )
+        if moved and untouched:
+            self.gone[generation] = replace(position, finished=stamp(stat))
+        return bool(moved and untouched)
+
+    def _still_fits(self, file: Found, content: Content, generation: str) -> bool:
+        position, seen = self.gone[generation], self._memory.seen.get(generation)
+        try:
+            fits = is_same_stream(position, seen, content)
+            return fits and (
+                not self._is_suspect(generation, file.stat) or _fits_throughout(position, content)
+            )
+        except OSError as error:
+            file.refuse(error)
+            return True
+
+    def _is_suspect(self, generation: str, stat: os.stat_result) -> bool:
+        """Whether all that was read deserves another look. Growth is what followed logs do."""
+        position = self.gone[generation]
+        if not self._memory.followed:
+            return True
+        if stat.st_mtime_ns == position.modified:
+            return False
+        if checked := self._memory.checked.get(generation):
+            return stat.st_size == checked[0]
+        return position.offset <= MOST_RECHECKED_BYTES or stat.st_size <= position.offset
+
+
+def _is_disturbed(live: Found | None, was_there: bool) -> bool:
+    """A file of which next to nothing was read shows no sign of having been truncated."""
+    if live is None:
+        return was_there
+    return not live.generation or (
+        live.position.lines <= 1 and live.position.modified != live.stat.st_mtime_ns
+    )
+
+
+def _has_birth(file: Found, position: Position) -> bool:
+    """A file system gives a freed inode to the very next file, which may even begin with the same bytes."""
+    found = identity(file.path)
+    if found is None or found[0] != position.inode:
+        file.waits = True
+        return True
+    return position.born in (0, found[1])
+
+
+_last_verdict: dict[object, bool] = {}
+
+
+def _fits_throughout(position: Position, content: Content) -> bool:
+    """One command surveys several times, and should read a large file only once."""
+    if position.offset < MOST_RECHECKED_BYTES:
+        return position.fits_throughout(content)
+    key = (position, content.stamp())
+    if key not in _last_verdict:
+        _last_verdict[key] = position.fits_throughout(content)
+    return _last_verdict[key]

@@ -1,0 +1,1 @@
+"""The `file-store` output and transport: a folder of immutable segments."""

@@ -1,0 +1,125 @@
+"""The signs in a store or an edge. Each job that publishes or deletes segments there keeps one."""
+
+import errno
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from xxhash import xxh3_64_intdigest
+
+from lyftctl.model.errors import JobBlocked
+from lyftctl.sdk.progress import DEPLOYMENT, Commit
+from lyftctl.sdk.signs import SIGNED, Claimed, OlderState, Owner, SignFile
+from lyftctl.sdk.site import JobContext, Site
+
+SUFFIX = ".sign"
+CLAIMED = "claimed:"
+"""Followed by a folder's path, the mark that this state has claimed its run's names there."""
+
+
+class FolderGone(JobBlocked):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the folder {name} is gone; put it back, or run `lyftctl start` to make a new one")
+
+
+def signs_in(folder: Path, run_id: str) -> list[Path]:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        names = (name for name in os.listdir(folder) if name.endswith(SUFFIX))
+        return [folder / name for name in names if name.startswith(f".{run_id}-")]
+    return []
+
+
+def claim_of(folder: Path, run_id: str) -> SignFile:
+    return SignFile(folder / f".{run_id}-{SUFFIX}")
+
+
+def has_claimed(site: Site, name: str) -> bool:
+    return bool(site.progress.mark(DEPLOYMENT, CLAIMED + name, bool))
+
+
+def _place(folder: Path) -> int:
+    """A claim holds this, so that one which was copied along with its folder binds no one."""
+    return xxh3_64_intdigest(os.fsencode(os.path.realpath(folder)))
+
+
+def rival(site: Site, name: str) -> Owner | None:
+    """Another copy of this state, if it has claimed this very folder and is still where it was."""
+    if site.bucket:  # copies then share their checkpoints, whose leases admit one writer
+        return None
+    sign = claim_of(site.base / name, site.run_id)
+    owner = sign.owner()
+    if owner and os.path.isdir(owner.folder) and sign.read(int) == _place(site.base / name):
+        return None if os.path.realpath(owner.folder) == os.path.realpath(site.run.path) else owner
+    return None
+
+
+def claim(site: Site, name: str) -> None:
+    """Runs share a folder freely, but copies of one state use the same names, as do states with one plan.
+
+    A state that has moved makes its claim anew, so that a copy of it is refused in its turn.
+    """
+    sign, ours = claim_of(site.base / name, site.run_id), (_place(site.base / name), Owner.of(site))
+    if (sign.read(int), sign.owner()) == ours:
+        return
+    with sign.locked():
+        owner = rival(site, name) if has_claimed(site, name) else sign.owner()
+        if owner and owner != Owner.of(site):
+            raise Claimed(owner.refusal(name))
+        sign.write(*ours)
+
+
+def _counter(name: str, sign: Path) -> tuple[str, str]:
+    return DEPLOYMENT, f"{SIGNED}{name}/{sign.name}"
+
+
+def _read(site: Site, name: str) -> dict[tuple[str, str], int]:
+    folder = site.base / name
+    signs = set(signs_in(folder, site.run_id)) - {claim_of(folder, site.run_id).path}
+    return {_counter(name, it): SignFile(it).read(int) or 0 for it in signs}
+
+
+def _ahead(site: Site, signs: dict[tuple[str, str], int]) -> dict[tuple[str, str], int]:
+    return {key: more for key, events in signs.items() if (more := events - site.progress.count(*key)) > 0}
+
+
+def ahead(site: Site, name: str) -> dict[tuple[str, str], int]:
+    """What the state's counters lack to be level with the signs."""
+    return _ahead(site, _read(site, name))
+
+
+class Signer:
+    """Counts the events that one job has put in a folder of segments, or taken out of it."""
+
+    def __init__(self, context: JobContext, name: str) -> None:
+        """Raises if the folder is gone or another's, or if the state is behind any job's sign there."""
+        if not (context.base / name).is_dir():
+            raise FolderGone(name)
+        if other := rival(context, name):
+            raise Claimed(other.refusal(name))
+        self._sign = SignFile(context.base / name / f".{context.run_id}-{context.job.name}{SUFFIX}")
+        self._key = _counter(name, self._sign.path)
+        signs = _read(context, name)
+        # Other jobs may have committed and signed since this one read the checkpoint.
+        if _ahead(context, signs) and _ahead(replace(context, progress=context.checkpoints.read()), signs):
+            raise OlderState(name)
+        self._events, self._signed = context.progress.count(*self._key), signs.get(self._key, 0)
+
+    def count(self, commit: Commit, events: int) -> None:
+        commit.counts[self._key] += events
+
+    def counted_in(self, commit: Commit) -> int:
+        return commit.counts.get(self._key, 0)
+
+    def sign(self, more: int = 0) -> None:
+        """Call it once the commit that counted `more` is durable."""
+        self._events += more
+        if self._events == self._signed:
+            return
+        try:
+            self._sign.write(self._events)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # a reader must still empty a full disk
+                raise
+        else:
+            self._signed = self._events

@@ -1,0 +1,1 @@
+"""The `file` output: one file that is appended to, and its rotations."""

@@ -1,0 +1,108 @@
+from collections.abc import Iterable, Mapping
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from lyftctl.connectors.files.writing.output_file import FILE, FileMark
+from lyftctl.connectors.files.writing.sink import FileSink
+from lyftctl.model import event_json, fields
+from lyftctl.model.errors import EventError
+from lyftctl.model.ledger import Event
+from lyftctl.model.manifest import Owned
+from lyftctl.sdk.batch import Transform, each
+from lyftctl.sdk.component import PIN_IT, Output, StepContext, Unsafe
+from lyftctl.sdk.options import Duration, FieldName, LocalPath, Options, Size
+from lyftctl.sdk.progress import DEPLOYMENT
+from lyftctl.sdk.sink import Sink
+from lyftctl.sdk.site import JobContext, Site
+
+
+class Rotate(Options):
+    every: Duration | None = None
+    """Rotate once the file's first event is this old. An empty file is never rotated."""
+    size: Size | None = None
+    """Rotate before an event would take the file past this size."""
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.every is None and self.size is None:
+            raise ValueError("give `every`, `size` or both")
+        if self.every is not None and self.every < 1:
+            raise ValueError("`every` must be at least 1s")
+        return self
+
+
+class File(Output):
+    """Appends events to a file as JSON Lines, exactly once through any crash."""
+
+    example = """
+    file:
+      path: out/events.jsonl
+    """
+
+    path: LocalPath
+    """The file. Missing folders are made, and removed again by destroy."""
+    existing: Literal["refuse", "append"] = "refuse"
+    """What to do with a file that this deployment did not create. One that is appended to is never
+    cut back or removed, so a crash may repeat lines in it."""
+    input_field: FieldName | None = None
+    """Write this field as the line, in place of the whole event."""
+    newlines: Literal["reject", "escape", "keep"] = "reject"
+    r"""What to do when `input-field` holds a line feed or a carriage return, which would let one event
+    pass for several. `reject` sends the event to `errors`, `escape` writes them as `\n` and `\r`, and
+    `keep` writes them as they are."""
+    rotate: Rotate | None = None
+    """Set the file aside by age or size, and go on in a new one. `events.jsonl` becomes
+    `events.NUMBER-TIME-RUN-EVENTS-HASH.jsonl`, which verify still checks and destroy removes."""
+
+    @model_validator(mode="after")
+    def _rotates_only_its_own(self) -> Self:
+        if self.rotate and self.existing == "append":
+            raise ValueError("`rotate` cannot go with `existing: append`: the file may be someone else's")
+        return self
+
+    def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
+        hint = f"{PIN_IT}, or use `s3` or a shared `file-store`"
+        return (
+            None if pinned else Unsafe("a job that moved to another node would leave its file behind", hint)
+        )
+
+    def unsafe_in_replicas(self, files: Mapping[str, str]) -> str | None:
+        return "a file can have only one writer, unlike a `file-store`"
+
+    def owns(self, step: str) -> Iterable[Owned]:
+        options = {"rotates": True} if self.rotate else {}
+        return [Owned("file", self.path, step, options=options, shareable=self.existing == "append")]
+
+    def build(self, context: StepContext) -> Transform | None:
+        if self.input_field is None:
+            return None
+        get = fields.getter(self.input_field)
+        newlines = self.newlines
+
+        def line(event: Event) -> bytes:
+            value = get(event)
+            if value is fields.MISSING:
+                raise EventError(f"the event has no field {self.input_field}")
+            if not isinstance(value, str):
+                return event_json.encode(value)
+            if newlines != "keep" and ("\n" in value or "\r" in value):
+                if newlines == "reject":
+                    raise EventError(
+                        f"the field {self.input_field} holds a line break; "
+                        "to write it, set `newlines: escape` or `newlines: keep` on the output"
+                    )
+                value = value.replace("\n", r"\n").replace("\r", r"\r")
+            return value.encode()
+
+        return each(line)
+
+    def needs_recovery(self, site: Site) -> bool:
+        mark = site.progress.mark(DEPLOYMENT, FILE + self.path, FileMark)
+        is_borrowed = mark.shared_from is not None if mark else self.existing == "append"
+        return not is_borrowed or (site.base / self.path).exists()
+
+    def open(self, context: JobContext, step: str) -> Sink:
+        may_share, json = self.existing == "append", self.input_field is None
+        every, size = (self.rotate.every, self.rotate.size) if self.rotate else (None, None)
+        return FileSink(context, step, self.path, may_share, json, every, size)

@@ -1,0 +1,1 @@
+"""The `http-server` input: events that others post to a job."""

@@ -1,0 +1,90 @@
+"""A request's body as lines of JSON: all of its events, or a refusal."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+
+import msgspec
+
+from lyftctl.codecs.decoding import TOO_DEEP, decode
+from lyftctl.model.ledger import Failed, Origin
+from lyftctl.model.text import size
+from lyftctl.sdk.batch import Chunk
+
+MOST_EVENTS = 100_000
+DOCUMENT = re.compile(rb"\s*(\[|\{[ \t\r]*\n)")
+"""Starts an array or an indented object, and so not JSON Lines."""
+ARRAY = re.compile(rb"\s*\[")
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+def too_large(limit: int) -> Refusal:
+    return Refusal(413, f"the body is larger than `max-body-bytes`, which is {size(limit)}")
+
+
+def inflate(body: bytes, limit: int) -> bytes:
+    try:
+        plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise Refusal(400, "the body is not valid gzip") from None
+    if len(plain) > limit:
+        raise too_large(limit)
+    return plain
+
+
+def json_lines(body: bytes) -> tuple[bytes, int]:
+    """The events, one a line, and how many there are."""
+    body = body.removeprefix(codecs.BOM_UTF8)
+    items = _items(body)
+    if (body.rstrip().count(b"\n") + 1 if items is None else len(items)) > MOST_EVENTS:
+        raise Refusal(413, f"the body has more than {MOST_EVENTS:,} events")
+    data = body.rstrip() if items is None else b"\n".join(map(_on_one_line, items))
+    # The workers' own decoder, so that what is accepted here is never rejected there.
+    batch, failures = decode(Chunk("", Origin("", "", "", line=1), data), "")
+    if failures:
+        raise _malformed(failures[0], body, items)
+    return data + b"\n", len(batch)
+
+
+def _items(body: bytes) -> list[msgspec.Raw] | None:
+    """Of a body that is one JSON document. None for any other."""
+    try:
+        if ARRAY.match(body):
+            return msgspec.json.decode(body, type=list[msgspec.Raw])
+        return [msgspec.json.decode(body, type=msgspec.Raw)]
+    except msgspec.DecodeError as error:
+        at = re.search(r"\(byte (\d+)\)", str(error))
+        offset, reason = int(at[1]) if at else len(body.rstrip()), str(error)
+    except RecursionError:
+        offset, reason = 0, f"the body is {TOO_DEEP}"
+    if DOCUMENT.match(body):
+        raise Refusal(400, f"line {_line_at(body, offset)}: {reason}")
+    return None
+
+
+def _on_one_line(item: msgspec.Raw) -> bytes:
+    text = bytes(item)
+    return msgspec.json.format(text, indent=-1) if b"\n" in text or b"\r" in text else text
+
+
+def _line_at(body: bytes, offset: int) -> int:
+    return body.count(b"\n", 0, offset) + 1
+
+
+def _malformed(failure: Failed, body: bytes, items: list[msgspec.Raw] | None) -> Refusal:
+    number = failure.origin.line
+    reason = "the line is not valid UTF-8" if failure.raw_base64 else failure.reason
+    if items is None:
+        return Refusal(400, f"line {number}: {reason}")
+    start = end = body.index(b"[") + 1 if ARRAY.match(body) else 0
+    for item in map(bytes, items[:number]):
+        start = body.index(item, end)
+        end = start + len(item)
+    return Refusal(400, f"line {_line_at(body, start)}: {reason.replace('the line', f'event {number}', 1)}")

@@ -1,0 +1,135 @@
+"""Requests on their way to a commit, and the keys of the latest that reached one."""
+
+import asyncio
+import hashlib
+import uuid
+from collections import OrderedDict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from lyftctl.connectors.http.server.bodies import Refusal
+from lyftctl.model.ledger import Origin
+from lyftctl.model.limits import MIB
+from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.progress import Commit
+from lyftctl.sdk.site import JobContext
+from lyftctl.sdk.source import Taken
+
+HELD_BYTES = 64 * MIB
+"""Of all the bodies that are arriving or uncommitted. No one body may be larger."""
+MOST_KEYS = 10_000
+SERIAL = "requests"
+KEY = "request:"
+"""Followed by the hash of an Idempotency-Key."""
+
+
+class KnownKey(Struct, frozen=True, array_like=True):
+    serial: int
+    digest: str
+
+
+@dataclass
+class _Request:
+    chunk: Chunk
+    key: str | None
+    digest: str
+    outcome: asyncio.Future[Refusal | None]
+    serial: int = 0
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+class Inbox:
+    """A request is one chunk, so a commit holds all of its events or none."""
+
+    def __init__(self, context: JobContext, step: str, path: str) -> None:
+        self._step, self._path = step, path
+        self._serial = context.progress.mark(step, SERIAL, int) or 0
+        saved = context.progress.marks(step, KEY, KnownKey)
+        self._seen = OrderedDict(sorted(saved.items(), key=lambda item: item[1].serial))
+        self._waiting: deque[_Request] = deque()
+        self._taken: deque[_Request] = deque()
+        self._uncommitted_keys: set[str | None] = set()
+        self._closed: tuple[int, str] | None = None
+        self.held_bytes = 0
+
+    def check_room(self, size: int) -> None:
+        if self._closed:
+            raise Refusal(*self._closed)
+        if not self.has_room(size):
+            raise Refusal(429, "the job is full")
+
+    def has_room(self, size: int) -> bool:
+        return self.held_bytes + size <= HELD_BYTES
+
+    @contextmanager
+    def holding(self, size: int) -> Iterator[None]:
+        self.check_room(size)
+        self.held_bytes += size
+        try:
+            yield
+        finally:
+            self.held_bytes -= size
+
+    async def deliver(self, data: bytes, idempotency_key: bytes | None, add: dict[str, str]) -> bool:
+        """Returns once the events are durable: True if this request made them so, False for a repeat."""
+        key, digest = (_hash(idempotency_key), _hash(data)) if idempotency_key else (None, "")
+        if key and self._is_repeat(key, digest):
+            return False
+        # The events of a retry get the same keys, so the calls made for them are known as repeats too.
+        generation = _hash(f"{self._step}/{key}/{digest}".encode()) if key else uuid.uuid4().hex
+        origin = Origin(self._step, self._path, generation, line=1)
+        chunk = Chunk(self._step, origin, data, add=add, overwrite=True)
+        request = _Request(chunk, key, digest, asyncio.get_running_loop().create_future())
+        with self.holding(len(data)):
+            self._waiting.append(request)
+            self._uncommitted_keys.add(key)
+            if refusal := await request.outcome:
+                raise refusal
+        return True
+
+    def _is_repeat(self, key: str, digest: str) -> bool:
+        if key in self._uncommitted_keys:
+            raise Refusal(429, "a request with this Idempotency-Key is still in progress")
+        if key in self._seen and self._seen[key].digest != digest:
+            raise Refusal(422, "this Idempotency-Key was used for other events")
+        return key in self._seen
+
+    def take(self) -> Taken | None:
+        if not self._waiting:
+            return None
+        self._taken.append(request := self._waiting.popleft())
+        request.serial = self._serial = self._serial + 1
+        changes = Commit({(self._step, SERIAL): request.serial})
+        if request.key:
+            seen = self._seen[request.key] = KnownKey(request.serial, request.digest)
+            changes.marks[self._step, KEY + request.key] = seen
+        while len(self._seen) > MOST_KEYS:
+            changes.marks[self._step, KEY + self._seen.popitem(last=False)[0]] = None
+        return Taken(request.chunk, changes, awaited=True)
+
+    def committed(self, commit: Commit) -> None:
+        serial = commit.marks.get((self._step, SERIAL), 0)
+        while self._taken and self._taken[0].serial <= serial:
+            self._answer(self._taken.popleft(), None)
+
+    def held_up(self, cause: str | None) -> None:
+        """The cause is for the operator, and senders are not told it."""
+        self._closed = (429, "the job is blocked") if cause else None
+        while self._closed and self._waiting:
+            self._answer(self._waiting.popleft(), Refusal(*self._closed))
+
+    def close(self) -> None:
+        self._closed = (503, "the job is stopping")
+        for queue in (self._taken, self._waiting):
+            while queue:
+                self._answer(queue.popleft(), Refusal(*self._closed))
+
+    def _answer(self, request: _Request, refusal: Refusal | None) -> None:
+        self._uncommitted_keys.discard(request.key)
+        request.outcome.set_result(refusal)

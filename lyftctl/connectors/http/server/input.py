@@ -1,0 +1,120 @@
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from pydantic import AfterValidator, Field
+
+from lyftctl.connectors.http.server import sockets
+from lyftctl.model import secrets
+from lyftctl.model.errors import JobBlocked
+from lyftctl.model.limits import MIB
+from lyftctl.sdk.component import PIN_IT, Input, OptionProblem, Preflight, Unsafe
+from lyftctl.sdk.options import FieldName, LocalPath, Options, SecretReference, Size, in_words
+from lyftctl.sdk.site import JobContext, Site
+from lyftctl.sdk.source import Backlog, Source
+
+UrlPath = Annotated[
+    str,
+    Field(pattern=r"^/[A-Za-z0-9._~/:@%+-]*$"),
+    in_words("must start with /, and hold only letters, digits and any of . _ ~ / : @ % + -"),
+]
+
+
+class Tls(Options):
+    cert: LocalPath
+    """A PEM file with the certificate and its chain. A renewed one is used from the next connection on."""
+    key: LocalPath
+    """A PEM file with its unencrypted key. It never becomes part of a plan."""
+
+
+class HttpServer(Input):
+    """Takes events by POST: a JSON object, an array of them, or JSON Lines, plain or gzip.
+
+    A request is taken whole or not at all, and gets 200 only once what came of its events is committed.
+    A sender that gets no answer should send it again with the same `Idempotency-Key` header: a repeat
+    of any of the latest 10,000 keys gets 200 and adds nothing.
+
+    | Status | Meaning |
+    |---|---|
+    | 400 | The body is malformed. The answer names the line |
+    | 401 | The token is missing or wrong |
+    | 403 | It has an `Origin` header, so it comes from a web page |
+    | 408 | The body took more than a minute to arrive |
+    | 413 | The body is larger than `max-body-bytes`, or has more than 100,000 events |
+    | 415 | The `Content-Encoding` is not gzip |
+    | 422 | The `Idempotency-Key` was used for other events |
+    | 429 | The job is blocked, holds 64 MiB of requests, or is at work on this key. See `Retry-After` |
+    | 503 | The job is stopping, or cannot read its token. See `Retry-After` |
+
+    It serves 256 connections at once, and closes one that sends no request for 10 seconds. When another
+    sender needs a connection, or room for its body, it closes the one that has stalled for longest. One
+    has stalled once it is half a second behind a pace of 1,000 bytes a second. The job is unhealthy while
+    it cannot read its token, or has been unable to take a new connection for 5 seconds.
+    """
+
+    example = """
+    http-server:
+      address: 127.0.0.1:8080
+      path: /events
+    """
+
+    address: Annotated[str, AfterValidator(sockets.canonical)] = "127.0.0.1:8080"
+    """An IP address and a port. Any but a loopback address needs a `token`."""
+    path: UrlPath = "/"
+    """The path to post to. A query string is ignored."""
+    token: SecretReference | None = None
+    """A `${secret|scope/name}`, which senders give as `Authorization: Bearer TOKEN`."""
+    tls: Tls | None = None
+    """Serve HTTPS."""
+    source_ip_field: FieldName | None = None
+    """Add the IP address that the connection came from to each event, under this name. It replaces any
+    value there, so that a sender cannot claim another address."""
+    max_body_bytes: Annotated[Size, Field(le=32 * MIB)] = 8 * MIB
+    """The largest body, both as it is sent and once it is inflated. At most 32 MiB."""
+
+    can_be_read_again: ClassVar[bool] = False
+
+    def endless(self) -> bool:
+        return True
+
+    def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
+        return None if pinned else Unsafe("senders would not know which node is listening", PIN_IT)
+
+    def unsafe_in_replicas(self, files: Mapping[str, str]) -> str | None:
+        return "only one job can listen on an address"
+
+    def check(self, files: Mapping[str, str]) -> Iterable[OptionProblem]:
+        if self._is_exposed() and not self.token:
+            yield OptionProblem(("address",), f"{self.address} is not loopback, so it needs a `token`")
+
+    def secret_uses(self) -> Iterable[tuple[str, str | None]]:
+        return ((name, None) for name in secrets.references(self.token))
+
+    def preflight(self, site: Site) -> Preflight:
+        found = Preflight()
+        if obstacle := sockets.obstacle(self.address, site.run_id):
+            found.problems.append(obstacle)
+        try:
+            self._certificate(site.base)
+        except JobBlocked as error:
+            found.problems.append(str(error))
+        if self._is_exposed() and not self.tls:
+            found.warnings.append(f"without `tls`, the token and events reach {self.address} unencrypted")
+        return found
+
+    def backlog(self, site: Site, step: str) -> Backlog:
+        return Backlog()
+
+    def open(self, context: JobContext, step: str) -> Source:
+        from lyftctl.connectors.http.server.conversation import Rules  # asyncio is slow to import
+        from lyftctl.connectors.http.server.listener import Listener
+
+        rules = Rules(self.path, self.token, self.max_body_bytes, self.source_ip_field)
+        certificate = self._certificate(context.base)
+        return Listener(context, step, sockets.listen(self.address), rules, certificate)
+
+    def _is_exposed(self) -> bool:
+        return not sockets.split(self.address)[0].is_loopback
+
+    def _certificate(self, base: Path) -> sockets.Certificate | None:
+        return sockets.Certificate(base / self.tls.cert, base / self.tls.key) if self.tls else None

@@ -1,0 +1,135 @@
+"""How far an S3 object has been read, and whether a new version of it holds what the old one did."""
+
+import hashlib
+import re
+import zlib
+from collections.abc import Generator
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lyftctl.codecs.positions import Position
+from lyftctl.connectors.s3.content import READ_AHEAD, ObjectContent
+from lyftctl.sdk.buckets.client import Bucket, Entry
+from lyftctl.sdk.progress import Progress
+
+OBJECT = "object:"
+"""Followed by an object's URL, the key of its ObjectMark."""
+REREAD = "reread:"
+"""Followed by an object's URL, the key of the e-tag that a person has allowed to be read from its start."""
+START = Position("", 0)
+MD5 = re.compile("[0-9a-f]{32}")
+
+
+class ObjectMark(Struct, frozen=True, omit_defaults=True):
+    """Saved as soon as an object is listed, so that it is missed if it goes before it is read."""
+
+    etag: str
+    position: Position | None = None
+    """None if it was read to its end by version 0.1.0, which kept no checksum and no `size`."""
+    size: int | None = None
+    """As it is stored."""
+    packed: bool = False
+    """It is an archive, so its position is in decompressed bytes."""
+    first_etag: str | None = None
+    """The one that reading began under, if that was another. Events' keys are made from it."""
+    lost: bool = False
+    """A gap has been recorded for its unread part."""
+    gaps: int = 0
+    """How many have been recorded for all its versions together."""
+    superseded: bool = False
+    """Bytes were read from an earlier version, which this one does not start with."""
+    successor: "ObjectMark | None" = None
+    """A later version that has been listed, but that reading has not moved on to."""
+
+    @property
+    def finished(self) -> bool:
+        return self.position is None or self.position.finished is not None
+
+    @property
+    def begun(self) -> bool:
+        return self.position is None or self.position.offset > 0
+
+    def awaited(self) -> list["ObjectMark"]:
+        """The versions with bytes that are neither read nor accounted for."""
+        return [it for it in (self, self.successor) if it and not (it.finished or it.lost)]
+
+    def is_about(self, entry: Entry) -> bool:
+        return self.etag == entry.etag and self.successor is None
+
+    def unread_bytes(self, entry: Entry) -> int:
+        """An estimate for an archive."""
+        return 0 if self.finished else max(1, entry.size - (self.position or START).offset)
+
+
+def object_marks(progress: Progress, step: str) -> dict[str, ObjectMark]:
+    return progress.marks(step, OBJECT, ObjectMark)
+
+
+def unread_mark(entry: Entry) -> ObjectMark:
+    return ObjectMark(entry.etag, START, entry.size)
+
+
+def content_of(bucket: Bucket, entry: Entry) -> ObjectContent:
+    """Every read names the e-tag, so all of its bytes are from one version."""
+    return ObjectContent(partial(bucket.read, entry), entry.size)
+
+
+@dataclass(frozen=True)
+class Succession:
+    """What a new version of an object is to the one that a mark is about."""
+
+    mark: ObjectMark | None
+    """Where to go on in it. None if it does not start with what was read, or that cannot be told."""
+    lost: list[ObjectMark]
+    """The earlier versions that had unread bytes, where nothing proves that the new one holds them."""
+
+
+def compare(bucket: Bucket, entry: Entry, old: ObjectMark) -> Generator[None, None, Succession]:
+    """It may have to download the whole object, so it yields after each piece."""
+    lost = []
+    for version in old.awaited():
+        if version.etag != entry.etag and not (yield from _holds(bucket, entry, version.etag, version.size)):
+            lost.append(version)
+    if old.etag == entry.etag:
+        return Succession(replace(old, successor=None), lost)
+    if not old.begun:
+        return Succession(unread_mark(entry), lost)
+    mark = ObjectMark(entry.etag, size=entry.size, first_etag=old.first_etag or old.etag)
+    if old.position is None:
+        same = yield from _holds(bucket, entry, old.first_etag or old.etag, entry.size)
+        return Succession(mark if same else None, lost)
+    content = content_of(bucket, entry)
+    if not (yield from _starts_as_read(content, old.position)):
+        return Succession(None, lost)
+    has_more = content.read(old.position.offset, 1) or content.fault
+    position = replace(old.position, finished=None if has_more else content.stamp())
+    return Succession(replace(mark, position=position, packed=content.compressed), lost)
+
+
+def _starts_as_read(content: ObjectContent, position: Position) -> Generator[None, None, bool]:
+    checksum = 0
+    for start in range(0, position.offset, READ_AHEAD):
+        size = min(READ_AHEAD, position.offset - start)
+        if len(data := content.read(start, size)) < size:
+            return False
+        checksum = zlib.crc32(data, checksum)
+        yield
+    return checksum == position.checksum
+
+
+def _holds(bucket: Bucket, entry: Entry, etag: str, size: int | None) -> Generator[None, None, bool]:
+    """Whether the object is sure to start with the whole of the version that had this e-tag and size.
+
+    The e-tag of an object that was uploaded in one part is, on most servers, the MD5 of its bytes.
+    """
+    end, wanted = size or entry.size, etag.strip('"')
+    if end > entry.size or not MD5.fullmatch(wanted):
+        return False
+    digest = hashlib.md5(usedforsecurity=False)
+    for start in range(0, end, READ_AHEAD):
+        digest.update(bucket.read(entry, start, min(READ_AHEAD, end - start)))
+        yield
+    return digest.hexdigest() == wanted

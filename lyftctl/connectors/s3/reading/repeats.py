@@ -1,0 +1,75 @@
+"""Whether an `s3` input could give again all that it has read. It changes nothing."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+
+from lyftctl.codecs.decoding import decode
+from lyftctl.codecs.records import RecordReader
+from lyftctl.connectors.s3.content import READ_AHEAD
+from lyftctl.connectors.s3.reading.backlog import succession_of
+from lyftctl.connectors.s3.reading.marks import START, ObjectMark, content_of, object_marks
+from lyftctl.connectors.s3.reading.source import ObjectSelection
+from lyftctl.model.ledger import READ
+from lyftctl.model.text import plural, some
+from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.buckets.client import Bucket, Entry, side_by_side
+from lyftctl.sdk.progress import Progress
+
+_counted: dict[tuple[str, Entry, str], int] = {}
+"""One destroy asks several times, and a count downloads the object."""
+
+
+def why_unrepeatable(
+    selection: ObjectSelection, progress: Progress, template: Chunk, encoding: str | None
+) -> str | None:
+    """Raises if a bucket cannot be looked at."""
+    marks = object_marks(progress, template.step)
+    if superseded := [url for url, mark in marks.items() if mark.superseded]:
+        return f"replaced since it was first read: {some(superseded, 3)}"
+    gaps = sum(mark.gaps for mark in marks.values())  # the ledger counts each as a record that was read
+    marks = {url: mark for url, mark in marks.items() if mark.begun}
+    found = _look_for(selection, marks)
+    if gone := marks.keys() - found.keys():
+        return f"no longer there: {some(gone, 3)}"
+    if changed := [url for url, mark in marks.items() if not _starts_as_read(url, *found[url], mark)]:
+        return f"replaced since it was read: {some(changed, 3)}"
+    # Version 0.1.0 read a replaced object as a new one and kept no trace of the old, so only a count tells.
+    uncounted = (found[url] for url, mark in marks.items() if mark.position is None)
+    held = sum(side_by_side(partial(_records_in, template, encoding), uncounted))
+    held += sum(mark.position.lines for mark in marks.values() if mark.position)
+    if held < (read := progress.count(template.step, READ) - gaps):
+        return f"it has read {plural(read, 'record')}, and its objects now hold only {held:,} of them"
+    return None
+
+
+def _look_for(selection: ObjectSelection, urls: Iterable[str]) -> dict[str, tuple[Bucket, Entry]]:
+    """By URL, those that are there. The input may have had another bucket or other prefixes before."""
+    wanted: dict[tuple[str, str], dict[str, str]] = {}
+    for url in urls:
+        name, _, key = url.removeprefix("s3://").partition("/")
+        folder = "".join(key.rpartition("/")[:2]) or key
+        prefix = next((it for it in selection.prefixes if key.startswith(it)), folder)
+        wanted.setdefault((name, prefix), {})[key] = url
+    found: dict[str, tuple[Bucket, Entry]] = {}
+    for (name, prefix), by_key in wanted.items():
+        found |= _listed(selection.bucket.named(name), prefix, by_key)
+    return found
+
+
+def _listed(bucket: Bucket, prefix: str, urls: Mapping[str, str]) -> dict[str, tuple[Bucket, Entry]]:
+    return {urls[it.key]: (bucket, it) for it in bucket.starting_with(prefix) if it.key in urls and it.size}
+
+
+def _starts_as_read(url: str, bucket: Bucket, entry: Entry, mark: ObjectMark) -> bool:
+    return mark.etag == entry.etag or succession_of(bucket, url, entry, mark).mark is not None
+
+
+def _records_in(template: Chunk, encoding: str | None, place: tuple[Bucket, Entry]) -> int:
+    bucket, entry = place
+    if (key := (bucket.name, entry, template.step)) not in _counted:
+        reader, records = RecordReader(content_of(bucket, entry), START, template, encoding), 0
+        while chunk := reader.read(READ_AHEAD // 16, complete=True):
+            batch, failures = decode(chunk, "")
+            records += len(batch) + len(failures)
+        _counted[key] = records
+    return _counted[key]

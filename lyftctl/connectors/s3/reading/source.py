@@ -1,0 +1,199 @@
+"""Reads the S3 objects that are there now, to their ends, in the order of their keys."""
+
+from collections import deque
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
+
+from lyftctl.codecs.records import RecordReader
+from lyftctl.connectors.s3.reading.marks import (
+    OBJECT,
+    REREAD,
+    START,
+    ObjectMark,
+    compare,
+    object_marks,
+    unread_mark,
+)
+from lyftctl.connectors.s3.reading.prefetch import Prefetcher
+from lyftctl.connectors.s3.store.sink import is_bookkeeping
+from lyftctl.model.consents import ALLOW_REPROCESS
+from lyftctl.model.ledger import DEAD, GAPS, READ, Failed, Origin
+from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.buckets.client import Archived, Bucket, BucketRefusal, Entry
+from lyftctl.sdk.progress import Commit
+from lyftctl.sdk.site import JobContext
+from lyftctl.sdk.source import Source, Taken
+
+
+@dataclass(frozen=True)
+class ObjectSelection:
+    bucket: Bucket
+    prefixes: Sequence[str]
+
+    def entries(self) -> dict[str, Entry]:
+        """By URL, in the order of their keys."""
+        found = {entry.key: entry for prefix in self.prefixes for entry in self.bucket.starting_with(prefix)}
+        return {self._url(key): found[key] for key in sorted(found) if not is_bookkeeping(key)}
+
+    def awaited(self, marks: Mapping[str, ObjectMark]) -> list[str]:
+        """The URLs of those that a job has listed, and has yet to read to their ends."""
+        starts = tuple(map(self._url, self.prefixes))
+        return [url for url, mark in marks.items() if mark.awaited() and url.startswith(starts)]
+
+    def vanished(self, marks: Mapping[str, ObjectMark], entries: Mapping[str, Entry]) -> list[str]:
+        """Those of the awaited that are gone or empty."""
+        return [url for url in self.awaited(marks) if url not in entries or not entries[url].size]
+
+    def _url(self, key: str) -> str:
+        return f"s3://{self.bucket.name}/{key}"
+
+
+def why_unreadable(url: str, error: BucketRefusal) -> str:
+    if isinstance(error, Archived):
+        return f"{url} is in cold storage; restore it, or leave it out of `object-names`"
+    return f"{url} is listed, but the server will not give it: {error.cause}"
+
+
+class ObjectSource(Source):
+    def __init__(
+        self, context: JobContext, selection: ObjectSelection, template: Chunk, encoding: str | None
+    ) -> None:
+        self._bucket, self._template, self._encoding = selection.bucket, template, encoding
+        self._step, self._checkpoints, self._log = template.step, context.checkpoints, context.log
+        marks = object_marks(context.progress, self._step)
+        self._marks = {url: mark for url, mark in marks.items() if context.job.takes(url)}
+        self._allowed = context.progress.marks(self._step, REREAD, str)
+        self._changes = Commit()
+        """Those that have yet to be handed on."""
+        self._faults: list[str] = []
+        entries = {url: it for url, it in selection.entries().items() if it.size and context.job.takes(url)}
+        self._register(entries)
+        for url in selection.vanished(self._marks, entries):
+            self._record_gaps(url, self._marks[url].awaited(), "removed")
+        self._queue = deque((url, entry) for url, entry in entries.items() if self._unread(url, entry))
+        self._unread_behind = sum(self._unread(url, entry) for url, entry in self._queue)
+        """In the queue, which does not hold the current object."""
+        self._current: tuple[str, Entry] | None = None
+        self._prefetcher = Prefetcher(self._bucket)
+        self._chunks, self._budget = self._read_all(), 0
+
+    def _register(self, entries: Mapping[str, Entry]) -> None:
+        """At once, since the job may be killed, or held up by its outputs, before it makes a commit."""
+        for url, entry in entries.items():
+            if (mark := self._marks.get(url)) is None:
+                self._save(url, unread_mark(entry))
+            elif mark.etag != entry.etag and mark.successor is None:
+                self._save(url, replace(mark, successor=unread_mark(entry)))
+        self._checkpoints.commit(self._changes)
+        self._changes = Commit()
+
+    def take(self, budget: int) -> Taken | None:
+        self._budget = budget
+        chunk = next(self._chunks, None)
+        changes, self._changes = self._changes, Commit()
+        return Taken(chunk, changes) if chunk or changes or not self.exhausted() else None
+
+    def _read_all(self) -> Iterator[Chunk | None]:
+        """Yields None after a piece of work that gave no records, so that the job stays responsive."""
+        while self._queue:
+            self._current = self._queue.popleft()
+            self._unread_behind -= self._unread(*self._current)
+            while self._current:
+                url, entry = self._current
+                try:
+                    yield from self._read(url, entry)
+                    self._current = None
+                except BucketRefusal as error:
+                    self._current = self._look_again(url, entry, error)
+                    yield None
+
+    def _read(self, url: str, entry: Entry) -> Iterator[Chunk | None]:
+        if not self._marks[url].is_about(entry) and not (yield from self._adopt(url, entry)):
+            return
+        mark = replace(self._marks[url], size=entry.size, lost=False)
+        if mark.finished:
+            return
+        content = self._prefetcher.content(entry, (upcoming for _, upcoming in self._queue))
+        template = replace(self._template, origin=self._origin(url, mark))
+        reader = RecordReader(content, mark.position or START, template, self._encoding)
+        while not mark.finished:
+            chunk = reader.read(self._budget, complete=True)
+            self._save(url, mark := replace(mark, position=reader.position, packed=content.compressed))
+            if not chunk:
+                break
+            yield chunk
+        if content.fault:
+            self._pass_over(f"{url} is {content.fault}")
+
+    def _adopt(self, url: str, entry: Entry) -> Generator[None, None, bool]:
+        """Moves the object's mark to its new version. Returns False if that takes a person's consent."""
+        succession = yield from compare(self._bucket, entry, self._marks[url])
+        self._record_gaps(url, succession.lost, "replaced")
+        old = self._marks[url]
+        mark = succession.mark or (unread_mark(entry) if self._allowed.get(url) == entry.etag else None)
+        if mark is None:
+            self._save(url, replace(old, successor=unread_mark(entry)))
+            self._pass_over(
+                f"{url} was replaced, and is not known to start with what was read; "
+                f"to read it from its start, apply with {ALLOW_REPROCESS}"
+            )
+            return False
+        self._save(url, replace(mark, gaps=old.gaps, superseded=old.superseded or not succession.mark))
+        if self._allowed.pop(url, None):
+            self._changes.marks[self._step, REREAD + url] = None
+        return True
+
+    def _look_again(self, url: str, entry: Entry, error: BucketRefusal) -> tuple[str, Entry] | None:
+        """What to read in its place. This raises if it is the bucket or the key that is refused."""
+        now = self._bucket.entry(entry.key)
+        if now is None or not now.size:
+            self._record_gaps(url, self._marks[url].awaited(), "removed")
+        elif now.etag != entry.etag:
+            return url, now
+        else:
+            self._pass_over(why_unreadable(url, error))
+        return None
+
+    def _pass_over(self, why: str) -> None:
+        self._faults.append(why)
+        self._log("error", why)  # status has room for only the first few
+
+    def _record_gaps(self, url: str, versions: list[ObjectMark], fate: str) -> None:
+        for version in versions:
+            position = version.position or START
+            in_stored_bytes = not (version.packed and version.begun)
+            length = version.size - position.offset if version.size and in_stored_bytes else None
+            origin = replace(
+                self._origin(url, version), line=position.lines + 1, offset=position.offset, length=length
+            )
+            reason = f"{url} was {fate} before it was read to its end"
+            self._changes.dead.append(Failed(self._step, reason, origin, replayable=False, gap=True))
+            self._changes.counts.update((self._step, counter) for counter in (READ, DEAD, GAPS))
+        mark = self._marks[url]
+        lost, gaps = mark.lost or mark in versions, mark.gaps + len(versions)
+        self._save(url, replace(mark, lost=lost, gaps=gaps, successor=None))
+
+    def _origin(self, url: str, mark: ObjectMark) -> Origin:
+        return Origin(self._step, url, xxh3_64_hexdigest(f"{url} {mark.first_etag or mark.etag}".encode()))
+
+    def _save(self, url: str, mark: ObjectMark) -> None:
+        self._marks[url] = self._changes.marks[self._step, OBJECT + url] = mark
+
+    def _unread(self, url: str, entry: Entry) -> int:
+        mark = self._marks[url]
+        return mark.unread_bytes(entry) if mark.is_about(entry) else entry.size
+
+    def exhausted(self) -> bool:
+        return not self._queue and not self._current
+
+    def unread_bytes(self) -> int:
+        return self._unread_behind + (self._unread(*self._current) if self._current else 0)
+
+    def faults(self) -> list[str]:
+        return self._faults
+
+    def close(self) -> None:
+        self._prefetcher.close()

@@ -1,0 +1,1 @@
+"""The `s3` output and transport: immutable segments in a folder of a bucket."""

@@ -1,0 +1,271 @@
+"""The segments that a run has in a folder of an S3 bucket, as a store or as a durable edge."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from xxhash import xxh3_64_hexdigest
+
+from lyftctl.connectors.files.store.segments import STORED
+from lyftctl.connectors.s3.store.alterations import alterations
+from lyftctl.connectors.s3.store.edge import LISTED, SUFFIX
+from lyftctl.connectors.s3.store.segments import FINAL, MARKER, NAME, STAGED, BucketFolder, events_in, part
+from lyftctl.connectors.s3.store.signs import SIGN, BucketTally, ahead, read_signs, tallies, tally_key
+from lyftctl.connectors.s3.store.sink import final_name, publish, ready_prefix, shown_tallies, split_by_commit
+from lyftctl.engine.checkpoints.opening import open_checkpoints
+from lyftctl.engine.queues.edge_reader import SEGMENT, Cursor
+from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
+from lyftctl.model.manifest import Manifest, Owned
+from lyftctl.model.results import Finding
+from lyftctl.model.text import some
+from lyftctl.sdk.buckets.client import Archived, Entry, NoSuchObject
+from lyftctl.sdk.buckets.objects import RunObjects, VersionsLeft
+from lyftctl.sdk.buckets.resource import BucketPlace, has_no_run_folder
+from lyftctl.sdk.progress import DEPLOYMENT, Commit
+from lyftctl.sdk.resource import Contents, Inventory, Readback
+from lyftctl.sdk.site import Site
+
+
+def _folder(site: Site, thing: Owned) -> BucketFolder:
+    return BucketFolder(thing.options, site.run_id)
+
+
+class _BucketSegments(BucketPlace):
+    suffixes: ClassVar[tuple[str, ...]]
+
+    def damage(self, site: Site, thing: Owned) -> str | None:
+        return self.claim_of(site, thing).refusal()
+
+    def objects(self, site: Site, thing: Owned) -> RunObjects:
+        def is_own(name: str) -> bool:
+            return bool(SIGN.fullmatch(name) or MARKER.fullmatch(name)) or _suffix(name) in self.suffixes
+
+        folder = _folder(site, thing)
+        # Staged ones first, or a segment that is published meanwhile could be in neither listing.
+        starts = [f".{site.run_id}-", f"{site.run_id}-"]
+        return RunObjects(
+            folder.bucket, thing.address, folder.key(""), starts, is_own, folder.claim, folder.probe
+        )
+
+    def _contents(
+        self, site: Site, thing: Owned, committed: int, count: Callable[[dict[str, Entry]], int]
+    ) -> Contents:
+        """`count` takes the segments by name. One that a delete marker hides may have been moved."""
+        claim, objects = self.claim_of(site, thing), self.objects(site, thing)
+        claim.check()
+        found = list(objects.versions())
+        segments = sorted(_segments_among(objects, found), key=lambda it: it.size)
+        events = count({objects.name(it): it for it in segments if it.current})
+        return Contents(
+            events,
+            committed,
+            size=sum(it.size for it in found if it.key != claim.key),
+            absent=claim.is_marked() and not found and not has_no_run_folder(site),
+            hidden=count({objects.name(it): it for it in segments}) - events,
+        )
+
+
+def _suffix(name: str) -> str | None:
+    """None unless it is a segment's name."""
+    match = NAME.fullmatch(name)
+    return match["suffix"] if match else None
+
+
+class S3Remains(_BucketSegments):
+    """The old versions that could not be removed when an edge was retired."""
+
+    suffixes = (SUFFIX,)
+
+
+class S3EdgeResource(_BucketSegments):
+    holds_events = True
+    suffixes = (SUFFIX,)
+
+    def remove(self, site: Site, thing: Owned) -> None:
+        try:
+            super().remove(site, thing)
+        except VersionsLeft:
+            self._forget(site, thing)
+            raise
+        self._forget(site, thing, self.claim_of(site, thing).mark)
+
+    def _forget(self, site: Site, thing: Owned, *more: tuple[str, str]) -> None:
+        """Clears its marks, or the step's next edge would look for those segments."""
+        folder, saved = _folder(site, thing), site.progress.saved.get(thing.step, ())
+        marks = [(thing.step, key) for key in saved if key.startswith((LISTED, SEGMENT))]
+        marks += [*more, *(tally_key(folder, writer) for writer in tallies(folder, site.progress))]
+        if not has_no_run_folder(site):
+            with open_checkpoints(site) as checkpoints:
+                checkpoints.commit(Commit(dict.fromkeys(marks)))
+
+    def contents(self, site: Site, thing: Owned) -> Contents:
+        pending = in_edge(site.progress.counts.get(thing.step, {}))
+        return self._contents(site, thing, pending, lambda segments: min(pending, events_in(segments)))
+
+    def beyond(self, site: Site, thing: Owned) -> int | None:
+        """Its writers count the events that they put in, and its readers those that they took out."""
+        folder = _folder(site, thing)
+        return max(ahead(folder, site.progress, read_signs(folder)).values(), default=None)
+
+    def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
+        folder, step, progress = _folder(site, thing), thing.step, site.progress
+        signs, known, found = read_signs(folder), tallies(folder, progress), folder.segments(SUFFIX)
+        listed, cursors = progress.marks(step, LISTED, int), progress.marks(step, SEGMENT, Cursor)
+        for name in found.keys() - listed.keys():
+            before, signed = (it.get(part(name, "writer"), BucketTally()) for it in (known, signs))
+            if before.tick < int(part(name, "tick")) <= signed.tick:  # any other was never committed
+                commit.marks[step, LISTED + name] = found[name].size
+                commit.counts.update(dict.fromkeys([(step, QUEUED), (step, TAKEN_OVER)], events_in([name])))
+        for name in listed.keys() - found.keys():
+            commit.marks.update(dict.fromkeys([(step, LISTED + name), (step, SEGMENT + name)]))
+            pending = events_in([name]) - cursors.get(name, Cursor()).events
+            commit.counts.update(dict.fromkeys([(step, DEQUEUED), (step, PASSED_ON)], pending))
+        commit.marks.update({tally_key(folder, it): signs[it] for it in ahead(folder, progress, signs)})
+
+
+class S3StoreResource(_BucketSegments):
+    holds_events = True
+    suffixes = (STAGED, FINAL)
+
+    def examine(self, site: Site, thing: Owned) -> Readback:
+        folder, found, archived, events, faults = _folder(site, thing), [], [], 0, []
+        for name in _committed(site, folder):
+            try:
+                data = _read(folder, name)
+            except NoSuchObject:  # another program may take it as we look
+                continue
+            except Archived:
+                archived.append(name)
+                faults.append(f"{thing.address}/{name} is in cold storage, so it cannot be checked")
+                continue
+            found.append(name)
+            events += data.count(b"\n")
+            if xxh3_64_hexdigest(data) != part(name, "digest"):
+                faults.append(f"{thing.address}/{name} is not what was written")
+
+        def lines() -> Iterator[bytes]:
+            for name in found:
+                with suppress(NoSuchObject):
+                    yield from (line + b"\n" for line in _read(folder, name).split(b"\n") if line)
+
+        missing = _lacking(site, thing, found + archived)
+        return Readback(events + events_in(archived), lines, faults, missing=missing)
+
+    def contents(self, site: Site, thing: Owned) -> Contents:
+        def count(segments: dict[str, Entry]) -> int:
+            known, later = split_by_commit(_folder(site, thing), site.progress, segments)
+            return events_in(known + later)  # a removal would take both
+
+        return self._contents(site, thing, site.progress.count(DEPLOYMENT, STORED + thing.address), count)
+
+    def alterations(self, site: Site, thing: Owned) -> list[str]:
+        objects = self.objects(site, thing)
+        found = alterations(objects, _segments_among(objects, objects.versions()))
+        return [
+            f"{why}: {some((it for it in found if found[it] == why), 2)}" for why in sorted({*found.values()})
+        ]
+
+    def release(self, site: Site, thing: Owned) -> None:
+        """Leaves the final objects alone. Staged ones hold their events a second time."""
+        if self.is_anothers(site, thing):
+            return
+        folder = _folder(site, thing)
+        found = folder.segments(STAGED, FINAL)
+        for name in site.progress.marks(DEPLOYMENT, ready_prefix(folder), bool).keys() & found.keys():
+            publish(folder, found[name], found.get(final_name(name)))  # its job was killed first
+        self._bookkeeping(site, thing).remove()
+
+    def side_effects(self, site: Site, thing: Owned) -> list[Finding]:
+        """What `release` should have removed from a store that is kept."""
+        if not (thing.retain and has_no_run_folder(site)) or self.is_anothers(site, thing):
+            return []
+        left = self._bookkeeping(site, thing).describe(torn_down=True)
+        return [Finding(thing.kind, address, "residue", "it is no part of what is kept") for address in left]
+
+    def _bookkeeping(self, site: Site, thing: Owned) -> RunObjects:
+        """The signs and staged objects, but none that holds other bytes or the only copy of its events."""
+        objects = self.objects(site, thing)
+        segments = _segments_among(objects, objects.versions())
+        names = set(map(objects.name, segments))
+        ready = site.progress.marks(DEPLOYMENT, ready_prefix(_folder(site, thing)), bool)
+        spared = {name for name in ready if final_name(name) not in names}
+        spared.update(alterations(objects, (it for it in segments if it.key.endswith(STAGED))))
+        return replace(
+            objects,
+            starts=objects.starts[:1],
+            is_own=lambda name: objects.is_own(name) and name not in spared,
+        )
+
+    def inventory(self, site: Site, thing: Owned) -> Inventory:
+        folder = _folder(site, thing)
+        parts = [(int(part(name, "tick")), events_in([name])) for name in _committed(site, folder)]
+        latest = max((it.tick for it in tallies(folder, site.progress).values()), default=time.time_ns())
+        return Inventory(parts, latest, site.progress.count(DEPLOYMENT, STORED + thing.address))
+
+    def beyond(self, site: Site, thing: Owned) -> int | None:
+        folder = _folder(site, thing)
+        return sum(ahead(folder, site.progress, _shown(site, folder)).values()) or None
+
+    def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
+        folder = _folder(site, thing)
+        shown = _shown(site, folder)
+        for writer, events in ahead(folder, site.progress, shown).items():
+            commit.marks[tally_key(folder, writer)] = shown[writer]
+            commit.counts[DEPLOYMENT, STORED + thing.address] += events
+            commit.counts.update({(thing.step, DELIVERED): events, (thing.step, TAKEN_OVER): events})
+
+
+def _segments_among(objects: RunObjects, found: Iterable[Entry]) -> list[Entry]:
+    return [it for it in found if not it.marker and _suffix(objects.name(it))]
+
+
+def _shown(site: Site, folder: BucketFolder) -> dict[str, BucketTally]:
+    return shown_tallies(folder, site.progress, folder.segments(STAGED, FINAL), read_signs(folder))
+
+
+def _committed(site: Site, folder: BucketFolder) -> list[str]:
+    """Those that the progress covers, since a running job publishes more while we look."""
+    return split_by_commit(folder, site.progress, folder.segments(STAGED, FINAL))[0]
+
+
+def _lacking(site: Site, thing: Owned, names: list[str]) -> int:
+    return max(0, site.progress.count(DEPLOYMENT, STORED + thing.address) - events_in(names))
+
+
+def _read(folder: BucketFolder, name: str) -> bytes:
+    if name.endswith(STAGED):
+        with suppress(NoSuchObject):  # it has been published since
+            return folder.get(name)
+        name = final_name(name)
+    return folder.get(name)
+
+
+def overlaps(manifest: Manifest, owned: list[Owned]) -> Iterator[tuple[str, str]]:
+    """Each step whose folder in a bucket the workflow also reads or writes elsewhere, and how."""
+    inputs = {
+        name: it.input.options for name, it in manifest.steps().items() if it.input and it.input.kind == "s3"
+    }
+    for thing in owned:
+        if thing.kind in ("s3-store", "s3-edge", "s3-checkpoints"):
+            for step, options in inputs.items():
+                if _reads(options, thing.options):
+                    yield (
+                        thing.step or step,
+                        f"{thing.address} is written to, and also an input of step {step}",
+                    )
+    writers: dict[str, Owned] = {}
+    for thing in (it for it in manifest.owned if it.kind in ("s3-store", "s3-edge")):
+        if (other := writers.setdefault(thing.address, thing)) is not thing:
+            yield thing.step, f"{thing.address} is the same place as the {other.kind} of step {other.step}"
+
+
+def _reads(reader: Mapping[str, Any], writer: Mapping[str, Any]) -> bool:
+    buckets = {(it.get("endpoint", "").rstrip("/"), it["bucket-name"]) for it in (reader, writer)}
+    folder = f"{writer['prefix']}/"
+    # A prefix within the folder may match a segment's name, unless it leads on to a folder below.
+    return len(buckets) == 1 and any(
+        folder.startswith(prefix) or prefix.rpartition("/")[0] == writer["prefix"]
+        for prefix in reader["object-names"]
+    )

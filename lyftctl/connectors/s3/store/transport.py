@@ -1,0 +1,46 @@
+from collections.abc import Iterable
+from typing import Any
+
+from lyftctl.connectors.s3.store.edge import S3EdgeSink, S3EdgeSource, waiting_events
+from lyftctl.connectors.s3.store.segments import BucketFolder, address_of
+from lyftctl.model.manifest import Owned
+from lyftctl.sdk.buckets.options import BucketOptions, KeyFolder
+from lyftctl.sdk.component import Transport
+from lyftctl.sdk.options import Size
+from lyftctl.sdk.sink import Sink
+from lyftctl.sdk.site import JobContext, Site
+from lyftctl.sdk.source import Source
+
+
+class S3Edge(BucketOptions, Transport):
+    """A queue in S3, which joins jobs that share no disk. The step runs in a job of its own. Events
+    are deleted from the queue once the step has committed them. Needs the `s3` extra.
+    """
+
+    example = """
+    s3:
+      bucket-name: logs
+      prefix: spool
+      access-key: ${secret|s3/id}
+      secret-key: ${secret|s3/key}
+    """
+
+    prefix: KeyFolder
+    """A folder in the bucket for this edge alone."""
+    max_bytes: Size = 1 << 30
+    """Writers wait while the queue holds this much."""
+
+    def owns(self, step: str) -> Iterable[Owned]:
+        return [Owned("s3-edge", address_of(self._place()), step, options=self._place())]
+
+    def writer(self, context: JobContext, step: str) -> Sink:
+        return S3EdgeSink(context, step, BucketFolder(self._place(), context.run_id), self.max_bytes)
+
+    def reader(self, context: JobContext, step: str) -> Source:
+        return S3EdgeSource(context, step, BucketFolder(self._place(), context.run_id))
+
+    def stored(self, site: Site, step: str) -> int:
+        return waiting_events(BucketFolder(self._place(), site.run_id), site.progress, step)
+
+    def _place(self) -> dict[str, Any]:
+        return self.bucket_options() | {"prefix": self.prefix}

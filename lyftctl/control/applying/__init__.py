@@ -1,0 +1,1 @@
+"""Carries out a plan, one journalled effect at a time."""

@@ -1,0 +1,251 @@
+"""Carries out a plan."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lyftctl.control.applying import reconciling
+from lyftctl.control.applying.consent import back_out_if_unapproved
+from lyftctl.control.applying.converge import converge, settle
+from lyftctl.control.applying.destroy import Destroy
+from lyftctl.control.applying.jobs import start_jobs, stop_jobs, with_work
+from lyftctl.control.applying.waiting import Waiter
+from lyftctl.control.checking.status import status_of
+from lyftctl.control.checking.verify import verification_of_finite
+from lyftctl.control.deployments import ownership
+from lyftctl.control.deployments.journal import Journal, Notify, journalled
+from lyftctl.control.deployments.ownership import Claims
+from lyftctl.control.deployments.records import alive, bare_site, base_of, cluster_jobs, site_of
+from lyftctl.control.planning import losses, observation, planner
+from lyftctl.control.planning.observation import Observation
+from lyftctl.control.planning.plan import why_stale
+from lyftctl.control.planning.reprocessing import allow_rereads
+from lyftctl.control.teardown import earlier_runs, homes, provenance, tombstones
+from lyftctl.executors import jobs as executors
+from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
+from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.manifest import JobSpec
+from lyftctl.model.plan import Deployment, DeploymentPlan, Plan, WorkflowSource
+from lyftctl.model.results import Applied, Outcome
+from lyftctl.model.secrets import how_to_set
+from lyftctl.model.text import some
+from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.site import Site
+from lyftctl.state import catalog
+from lyftctl.state.folder import State
+
+
+def check(folder: Path, plan: Plan, flags: Sequence[str]) -> None:
+    """Refuse early what apply would refuse, so that no one is asked to approve it."""
+    state = State(folder)
+    for part in plan.deployments:
+        state.refuse_if_locked(part.name)
+    _check(state, plan, flags)
+
+
+def _check(state: State, plan: Plan, flags: Sequence[str]) -> None:
+    if stale := why_stale(state, plan):
+        raise LyftError([Problem(reason, hint="Make a new plan.") for reason in stale])
+    accepts = ACCEPT_MISSING in (*plan.allowed, *flags)
+    doomed = (state.deployment(part.name) for part in plan.deployments if part.action == "destroy")
+    if refusals := [
+        why
+        for it in doomed
+        if it and alive(it) and (why := homes.refusal(state, tombstones.blinded(state, it), accepts))
+    ]:
+        raise LyftError(refusals)
+    running = (part.manifest for part in plan.deployments if not _is_teardown(state, part))
+    if unset := {use.name for it in running for use in observation.secret_uses(it) if not use.resolves}:
+        raise LyftError([Problem(how_to_set(name)) for name in sorted(unset)])
+    if unmet := plan.missing_consents(list(flags)):
+        raise LyftError([Problem(it.message, hint=f"{it.hint} Or allow it with {it.flag}.") for it in unmet])
+
+
+def apply(
+    folder: Path,
+    plan: Plan,
+    *,
+    flags: Sequence[str] = (),
+    detach: bool = False,
+    timeout: float | None = None,
+    strict: bool = False,
+    notify: Notify = lambda activity: None,
+) -> Applied:
+    state = State(folder)
+    deadline = None if timeout is None else time.monotonic() + timeout
+    with ExitStack() as held:
+        commands = {
+            part.name: "destroy" if _is_teardown(state, part) else "apply" for part in plan.deployments
+        }
+        for name, command in sorted(commands.items()):
+            held.enter_context(state.lock(name, command))
+        _check(state, plan, flags)
+        teardowns = [part for part in plan.deployments if commands[part.name] == "destroy"]
+        outcomes = _destroy_all(state, plan, teardowns, flags, notify, strict)
+        runs, consents = [], _consents(plan, flags)
+        for part in (part for part in plan.deployments if commands[part.name] == "apply"):
+            journal = held.enter_context(journalled(state, part.name, "apply", plan.digest, notify, consents))
+            runs.append(_Applying(journal, part, plan.allowed, flags))
+        if runs:
+            state.keep_plan(plan)
+        return Applied(outcomes + [run.finish(detach, deadline) for run in runs])
+
+
+def _consents(plan: Plan, flags: Sequence[str]) -> list[str]:
+    return sorted({*plan.allowed, *flags})
+
+
+def _is_teardown(state: State, part: DeploymentPlan) -> bool:
+    return part.action == "destroy" or (part.action == "none" and not alive(state.deployment(part.name)))
+
+
+def _destroy_all(
+    state: State, plan: Plan, parts: list[DeploymentPlan], flags: Sequence[str], notify: Notify, strict: bool
+) -> list[Outcome]:
+    """One that fails does not keep the others standing."""
+    outcomes, begun, problems = [], [], list[Problem]()
+    with ExitStack() as unfinished:
+        for part in parts:
+            with _collecting(problems), ExitStack() as held:
+                consents = _consents(plan, flags)
+                journal = held.enter_context(
+                    journalled(state, part.name, "destroy", plan.digest, notify, consents)
+                )
+                destroy = Destroy(journal, part, plan, flags)
+                begun.append((destroy, unfinished.enter_context(held.pop_all())))
+        for destroy, held in begun:
+            with _collecting(problems), held:
+                outcomes.append(destroy.finish(strict))
+    if any(part.action == "destroy" for part in parts):
+        state.keep_plan(plan)
+    if problems:
+        raise LyftError(problems)
+    return outcomes
+
+
+@contextmanager
+def _collecting(problems: list[Problem]) -> Iterator[None]:
+    try:
+        yield
+    except LyftError as error:
+        problems += error.problems
+
+
+class _Applying:
+    """One deployment's apply. Making it starts the jobs, so that several deployments work at once."""
+
+    def __init__(
+        self, journal: Journal, part: DeploymentPlan, planned: Sequence[str], flags: Sequence[str]
+    ) -> None:
+        """`planned` are the consent flags in the plan, and `flags` those given now."""
+        self._journal, self._part, self._state = journal, part, journal.state
+        self._planned, self._flags = planned, flags
+        self._record = self._switch()
+        site = bare_site(self._state, self._record)
+        jobs = self._record.manifest.jobs
+        self._was_busy = any(not job.endless and executors.is_alive(site, job) for job in jobs)
+        self._waiter = Waiter(self._state, self._record, journal.notify)
+        if ALLOW_REPROCESS in (*planned, *flags):
+            self._record = settle(journal, self._record)  # renamed steps must have their marks first
+            allow_rereads(site_of(self._state, self._record), self._record.manifest)
+        self._record = converge(journal, self._record)
+
+    def finish(self, detach: bool, deadline: float | None) -> Outcome:
+        state, record, verification = self._state, self._record, None
+        if not detach:
+            self._waiter.wait(self._journal, record, deadline)
+            if self._was_busy:  # a job that was already at work has not seen the files that came since
+                start_jobs(self._journal, record, with_work(site_of(state, record), record))
+                self._waiter.wait(self._journal, record, deadline)
+            if not all(job.endless for job in record.manifest.jobs):
+                verification = verification_of_finite(state, record)
+        failed = [it.name for it in verification.checks if it.outcome == "failed"] if verification else []
+        if failed:
+            self._journal.failures.append(f"checks failed: {some(failed)}")
+        return Outcome(record.name, self._part.action, not failed, status_of(state, record), verification)
+
+    def _switch(self) -> Deployment:
+        """Stop what must stop, then record the new manifest. From then on, only forward."""
+        state, part, journal = self._state, self._part, self._journal
+        prior = state.deployment(part.name)
+        record = alive(prior)
+        source = _rebased(state, part, record)
+        affected = planner.affected_jobs(record.manifest, part.manifest) if record else []
+        if record:
+            record = settle(journal, replace(record, source=replace(record.source, base=source.base)))
+            reconciling.take_over(journal, record, part.consents, self._planned, self._flags)
+            reconciling.accept_missing(journal, record, part.consents, self._planned, self._flags)
+            if affected:
+                self._stop(record, source, affected)
+        with state.claiming():
+            owned = self._observe(record, source).owned
+            serial = (prior.serial if prior else 0) + (part.action != "none")
+            after = Deployment(part.name, part.run_id, serial, source, part.manifest, owned, part.moves)
+            after = _succeeding(state, prior, after)
+            entries = catalog.applying(state, part, after)
+            if after != prior:
+                with journal.effect("record", "serial", str(serial)):
+                    state.save(after, entries)
+            else:
+                state.change(entries)
+        return after
+
+    def _stop(self, record: Deployment, source: WorkflowSource, jobs: list[JobSpec]) -> None:
+        part, held = self._part, self._observe(record, source).held  # it refuses before anything is stopped
+        edges = {edge.step for edge in ownership.retired_edges(held, part.manifest)}
+        drain = [name for name in record.manifest.steps() if part.moves.get(name, name) in edges]
+        stopped = stop_jobs(self._journal, record, jobs, drain)
+        site = site_of(self._state, record)
+        statuses = executors.job_statuses(site, record.manifest)
+        recount, _ = losses.of_change(site, record, part.manifest, part.moves, statuses)
+        back_out_if_unapproved(
+            self._journal, record, stopped, recount, part.consents, self._planned, self._flags
+        )
+        self._journal.consented(recount)
+        for job in jobs:
+            executors.mark_stopped(site, job)
+
+    def _observe(self, record: Deployment | None, source: WorkflowSource) -> Observation:
+        """The disk may have changed since the plan was made, or be another disk."""
+        state, part = self._state, self._part
+        run = state.run_folder(part.name, part.run_id)
+        site = (
+            site_of(state, record) if record else Site(base_of(state, source), run, part.run_id, Progress())
+        )
+        claims = Claims.of(state, (it for it in state.deployments().values() if it.name != part.name))
+        seen = observation.observe(site, record, part.manifest, part.moves, claims)
+        if seen.faults:
+            raise LyftError([Problem(f"step {step}: {why}") for step, why in seen.faults])
+        return seen
+
+
+def _succeeding(state: State, prior: Deployment | None, after: Deployment) -> Deployment:
+    """With what a teardown will need to know of earlier manifests, and of earlier runs under this name."""
+    former = sorted({*provenance.destinations(prior)} - {*provenance.destinations(after)})
+    after = replace(after, destinations=former, earlier=earlier_runs.inherited(state, prior, after.owned))
+    if not (record := alive(prior)):
+        return after
+    return replace(
+        after,
+        former_jobs=sorted({*cluster_jobs(record)} - {*cluster_jobs(after)}),
+        homes=record.homes,
+        rewired=record.rewired,
+        provenance=provenance.outliving(record, after.manifest, after.moves),
+    )
+
+
+def _rebased(state: State, part: DeploymentPlan, record: Deployment | None) -> WorkflowSource:
+    """The workflow's folder goes with the state, unless the state is kept outside the checkout."""
+    if record and base_of(state, record.source).exists():
+        return replace(part.source, base=record.source.base)
+    places = [] if part.folder is None else [Path(part.folder)]
+    places.append(base_of(state, part.source))
+    places.append(Path(os.path.normpath(Path(part.state or "state", part.source.base))))  # as it was planned
+    for place in places:
+        if (place / part.source.file).is_file():
+            return replace(part.source, base=os.path.relpath(place.resolve(), state.anchor))
+    return part.source

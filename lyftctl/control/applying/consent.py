@@ -1,0 +1,49 @@
+"""The recount after writers have stopped: no more is lost than was approved."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from lyftctl.control.applying.jobs import start_jobs
+from lyftctl.control.deployments.journal import Journal
+from lyftctl.model.consents import ACCEPT_MISSING, DISCARD_UNDELIVERED
+from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.plan import Consent, Deployment
+from lyftctl.model.text import size
+
+
+def back_out_if_unapproved(
+    journal: Journal,
+    record: Deployment,
+    stopped: list[str],
+    needed: list[Consent],
+    planned: list[Consent],
+    allowed: Sequence[str],
+    given_now: Sequence[str] = (),
+) -> None:
+    """A flag given now covers any skip, since a live input would outgrow every plan."""
+    approved: Counter[tuple[str, str]] = Counter()
+    for consent in planned:
+        approved[consent.flag, consent.step] += consent.amount
+    problems = []
+    for consent in needed:
+        grows = consent.skips or consent.flag == ACCEPT_MISSING
+        capped = consent.flag == DISCARD_UNDELIVERED or (grows and consent.flag not in given_now)
+        if consent.flag not in (*allowed, *given_now):
+            hint = f"Nothing was changed. {consent.hint} Or allow it with {consent.flag}."
+            problems.append(Problem(consent.message, hint=hint))
+        elif capped and consent.amount > (most := approved[consent.flag, consent.step]):
+            problems.append(_more_than(most, consent, record))
+    if problems:
+        start_jobs(journal, record, stopped)
+        raise LyftError(problems)
+
+
+def _more_than(most: int, consent: Consent, record: Deployment) -> Problem:
+    if consent.skips or consent.flag == ACCEPT_MISSING:
+        shown, advice = (
+            size(most) if consent.skips else f"{most:,}",
+            f"Plan again, or give {consent.flag} to apply",
+        )
+    else:
+        shown, advice = f"{most:,}", f"Run `lyftctl stop {record.name}`, then plan again"
+    return Problem(f"{consent.message}, but the plan showed {shown}", hint=f"Nothing was changed. {advice}.")

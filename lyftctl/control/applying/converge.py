@@ -1,0 +1,166 @@
+"""Makes the system match a recorded deployment. Each part looks first, so it can be run again."""
+
+import os
+import shutil
+from collections import Counter
+
+from msgspec.structs import replace
+
+from lyftctl.control.applying.jobs import start_jobs, with_work
+from lyftctl.control.deployments import restarts, restores
+from lyftctl.control.deployments.journal import Journal
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.control.deployments.ownership import key, real_path, retired_edges
+from lyftctl.control.deployments.records import bare_site, require_progress, site_of
+from lyftctl.control.planning.losses import unsendable
+from lyftctl.control.teardown import homes
+from lyftctl.engine.checkpoints import remote
+from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.engine.delivery.outbox import OUTBOX
+from lyftctl.executors import local
+from lyftctl.executors.jobs import commit
+from lyftctl.executors.nomad import storage_proof
+from lyftctl.executors.nomad.jobs import NomadJob
+from lyftctl.executors.nomad.resource import NomadJobs
+from lyftctl.model.errors import LyftError
+from lyftctl.model.ledger import ABANDONED, UNSENT, in_edge
+from lyftctl.model.manifest import Owned
+from lyftctl.model.plan import Deployment
+from lyftctl.model.text import some
+from lyftctl.sdk.buckets.objects import VersionsLeft
+from lyftctl.sdk.progress import Commit
+from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.signs import Claimed
+from lyftctl.sdk.site import Site
+from lyftctl.sdk.system.disk import sync_folder, write_atomically
+
+
+def converge(journal: Journal, record: Deployment) -> Deployment:
+    record = settle(journal, record)
+    needed = _create_missing(journal, record)
+    site = site_of(journal.state, record)
+    if (known := homes.noted(journal.state, record, site)) != record.homes:
+        journal.state.save(record := replace(record, homes=known))
+    for job in local.known_jobs(site.run) - {job.name for job in record.manifest.jobs if not job.placement}:
+        local.stop(site, [job])
+        local.forget(site.run, job)
+    users = {job.name for job in record.manifest.jobs if needed.intersection(step.name for step in job.steps)}
+    due = with_work(site, record) | users | restarts.due(site, record.manifest.jobs)
+    _prepare_cluster(journal, site, record, due)
+    start_jobs(journal, record, due)
+    return record
+
+
+def _prepare_cluster(journal: Journal, site: Site, record: Deployment, due: set[str]) -> None:
+    placed = [(job, job.placement) for job in record.manifest.jobs if job.placement]
+    for thing in (thing for thing in record.owned if thing.kind == "nomad"):
+        here = (thing.options["address"], thing.options["namespace"])
+        NomadJobs().remove_others(
+            site, thing, {job.name for job, it in placed if (it.address, it.namespace) == here}
+        )
+    for job, _ in placed:
+        if job.name not in due:  # so that an apply is all it takes to rotate a secret
+            NomadJob(site, job).hand_over_secrets()
+    for folder, users in storage_proof.shared_folders(site, record.manifest).items() if due else ():
+        with journal.effect("prove", "storage", os.path.relpath(folder, site.base)):
+            storage_proof.prove(site, folder, users)
+
+
+def settle(journal: Journal, record: Deployment) -> Deployment:
+    """Finish what recording a new manifest leaves to do: its folder, its renames and its old edges."""
+    run = journal.state.run_folder(record.name, record.run_id)
+    if not run.path.exists():
+        require_progress(journal.state, record)
+        with journal.effect("create", "checkpoints", f"in {run.path.relative_to(journal.state.folder)}"):
+            if record.manifest.checkpoints:  # first, so that the folder vouches for them
+                _claim_checkpoints(journal, record)
+                remote.create(record.manifest.checkpoints, record.run_id)
+            _create_run_folder(run)
+    commit(site_of(journal.state, record), Commit(renamed=record.moves))
+    for edge in retired_edges(record.owned, record.manifest):
+        record = _retire(journal, record, edge)
+    site = site_of(journal.state, record)
+    commit(site, restores.note(site, record.manifest))
+    for step, count in unsendable(site.progress, record.manifest).items():
+        with journal.effect("remove", "batches", f"of step {step}"):
+            batches = (name for name in site.progress.saved[step] if name.startswith(OUTBOX))
+            commit(site, Commit({(step, name): None for name in batches}, Counter({(step, UNSENT): count})))
+    return record
+
+
+def _claim_checkpoints(journal: Journal, record: Deployment) -> None:
+    """A state that is refused has made nothing yet, and all that bears its run's id is the other's."""
+    thing = next(it for it in record.manifest.owned if it.kind == "s3-checkpoints")
+    try:
+        KINDS[thing.kind].claim(bare_site(journal.state, record), thing, Commit())
+    except Claimed:
+        journal.state.save(replace(record, owned=[]))
+        raise
+
+
+def _retire(journal: Journal, record: Deployment, edge: Owned) -> Deployment:
+    with journal.effect("remove", edge.kind, edge.address):
+        site, changes, owned = (
+            site_of(journal.state, record),
+            Commit(),
+            [it for it in record.owned if it != edge],
+        )
+        try:
+            KINDS[edge.kind].remove(site, edge)
+        except VersionsLeft:  # audit goes on listing them, and destroy tries again
+            owned.append(replace(edge, kind="s3-remains"))
+        changes.counts[edge.step, ABANDONED] = in_edge(site.progress.counts.get(edge.step, {}))
+        commit(site, changes)
+        journal.state.save(record := replace(record, owned=owned))
+    return record
+
+
+def staging_folder(run: RunFolder) -> RunFolder:
+    return RunFolder(run.path.with_name(f".{run.path.name}"))
+
+
+def _create_run_folder(run: RunFolder) -> None:
+    """Whole or not at all, so that a folder without checkpoints always means damage."""
+    staged = staging_folder(run)
+    shutil.rmtree(staged.path, ignore_errors=True)
+    staged.path.mkdir(mode=0o700, parents=True)  # dead letters and logs hold events
+    staged.jobs.mkdir()
+    staged.receipts.mkdir()
+    write_atomically(staged.checkpoints, Checkpoints.blank())
+    staged.path.rename(run.path)
+    sync_folder(run.path.parent)
+
+
+def _create_missing(journal: Journal, record: Deployment) -> set[str]:
+    """Returns the steps that they were for."""
+    site, wanted = site_of(journal.state, record), set(map(key, record.manifest.owned))
+    folders = sorted((thing for thing in record.owned if thing.kind == "folder"), key=lambda it: it.address)
+    # Two states that want the same places meet at the first of them, so one gets them all.
+    things = sorted((it for it in record.owned if key(it) in wanted), key=lambda it: str(real_path(site, it)))
+    if refused := [address for _, address, _ in wanted - set(map(key, things))]:
+        raise LyftError(f"another state held {some(refused)} at the last apply", "Plan and apply again.")
+    steps = {thing.step for thing in things if KINDS[thing.kind].is_missing(site, thing)}
+    for done, thing in enumerate(folders + things):
+        try:
+            _create(journal, site, thing)
+        except Claimed:
+            _disown(journal, site, record, (folders + things)[done:])
+            raise
+    return steps
+
+
+def _create(journal: Journal, site: Site, thing: Owned) -> None:
+    kind = KINDS[thing.kind]
+    if kind.is_missing(site, thing):
+        with journal.effect("create", thing.kind, thing.address):
+            kind.create(site, thing, changes := Commit())
+            commit(site, changes)
+    kind.claim(site, thing, changes := Commit())
+    commit(site, changes)
+
+
+def _disown(journal: Journal, site: Site, record: Deployment, unmade: list[Owned]) -> None:
+    """So that destroy leaves alone what the other state has made, or is about to."""
+    unused = (it for it in unmade if it is unmade[0] or it.step not in site.progress.counts)
+    theirs = [it for it in unused if KINDS[it.kind].is_unclaimed(site, it)]
+    journal.state.save(replace(record, owned=[it for it in record.owned if it not in theirs]))

@@ -1,0 +1,113 @@
+"""Stopping and starting a recorded deployment's jobs, in an order that loses nothing."""
+
+import time
+from collections.abc import Collection, Iterable
+
+from lyftctl.actions.call import resource as container
+from lyftctl.control.deployments.backlogs import backlog_of, unseen_inputs
+from lyftctl.control.deployments.journal import Journal
+from lyftctl.control.deployments.records import bare_site, site_of
+from lyftctl.engine.queues.edge_reader import FINISHED
+from lyftctl.engine.runtime.job_files import job_context
+from lyftctl.engine.runtime.outlets import recover
+from lyftctl.executors import jobs as executors
+from lyftctl.executors import local
+from lyftctl.executors.jobs import commit, job_statuses
+from lyftctl.model.errors import LyftError
+from lyftctl.model.ledger import pending
+from lyftctl.model.manifest import JobSpec
+from lyftctl.model.plan import Deployment
+from lyftctl.model.results import Activity
+from lyftctl.model.text import some
+from lyftctl.sdk.progress import DEPLOYMENT, Commit
+from lyftctl.sdk.site import Site
+
+DRAIN_PATIENCE_SECONDS = 5
+"""How long a drain may go without progress."""
+
+
+def stop_jobs(
+    journal: Journal, record: Deployment, jobs: Iterable[JobSpec], drain: Collection[str] = ()
+) -> list[str]:
+    """Stop and recover them, writers first, emptying the edges to the `drain` steps on the way.
+
+    Returns the ones that were running.
+    """
+    site, stopped = bare_site(journal.state, record), []  # unreadable checkpoints must not keep jobs up
+    if not site.run.path.exists():  # the locks that would show its jobs went with the folder
+        local.stop(site, [], strays_too=True)
+    group: list[JobSpec] = []
+    for job in jobs:
+        if steps := [step.name for step in job.steps if step.name in drain]:
+            stopped += _stop_together(journal, record, site, group)
+            group = []
+            _drain(journal, record, job, steps)
+        group.append(job)
+    return stopped + _stop_together(journal, record, site, group)
+
+
+def _stop_together(journal: Journal, record: Deployment, site: Site, jobs: list[JobSpec]) -> list[str]:
+    active = [job for job in jobs if executors.is_alive(site, job)]
+    if active:
+        with journal.effect("stop", "job", some(job.name for job in active)):
+            executors.stop(site, active)
+    for job in jobs if site.run.checkpoints.exists() else ():
+        with job_context(site.run, executors.orders_for(site, job)) as context:
+            recover(context)
+    _remove_containers(journal, record, site, jobs)
+    return [job.name for job in active]
+
+
+def _remove_containers(journal: Journal, record: Deployment, site: Site, jobs: list[JobSpec]) -> None:
+    """A daemon that is down must not keep a job from stopping. Destroy and audit insist on an answer."""
+    job_of = {step.name: job.name for job in jobs for step in job.steps}
+    for thing in record.manifest.owned:
+        if thing.kind == "containers" and thing.step in job_of:
+            try:
+                container.sweep(site, thing, job_of[thing.step])
+            except LyftError as error:
+                text = f"could not look for containers that step {thing.step} left: {error}"
+                journal.notify(Activity(record.name, done=text))
+
+
+def _drain(journal: Journal, record: Deployment, job: JobSpec, steps: list[str]) -> None:
+    least, deadline = None, 0.0
+    while True:
+        site = site_of(journal.state, record)
+        waiting = sum(pending(site.progress.counts.get(step, {})) for step in steps)
+        if least is None or waiting < least:
+            least, deadline = waiting, time.monotonic() + DRAIN_PATIENCE_SECONDS * (4 if job.placement else 1)
+        if not waiting or time.monotonic() > deadline or not executors.is_alive(site, job):
+            return
+        time.sleep(0.05)
+
+
+def with_work(site: Site, record: Deployment) -> set[str]:
+    """The jobs that are not running, and either never finished or have more to do since."""
+
+    def has_work(job: JobSpec) -> bool:
+        if unseen_inputs([job]) or any(pending(site.progress.counts.get(it.name, {})) for it in job.steps):
+            return True
+        backlogs = (backlog_of(site, step) for step in job.steps)
+        return any(backlog.due or any(backlog.unread.values()) for backlog in backlogs)
+
+    statuses = job_statuses(site, record.manifest)
+    idle = (job for job in record.manifest.jobs if not local.is_active(statuses[job.name]))
+    return {job.name for job in idle if statuses[job.name].state != "finished" or has_work(job)}
+
+
+def start_jobs(journal: Journal, record: Deployment, names: Collection[str]) -> None:
+    """Finite readers of these jobs start afresh too, since they may be about to take them for finished."""
+    site, starting = site_of(journal.state, record), set(names)
+    for job in record.manifest.jobs:
+        if not job.endless and starting.intersection(job.upstream):
+            starting.add(job.name)
+    jobs = [job for job in record.manifest.jobs if job.name in starting]
+    _stop_together(journal, record, site, [job for job in jobs if executors.is_alive(site, job)])
+    _remove_containers(journal, record, site, jobs)
+    for job in jobs:
+        executors.mark_stopped(site, job)  # if we are cut off here, the next plan sees that it is due
+    commit(site, Commit({(DEPLOYMENT, FINISHED + job.name): None for job in jobs}))
+    for job in jobs:
+        with journal.effect("start", "job", job.name):
+            executors.launch(site, job)

@@ -1,0 +1,1 @@
+"""Helps with writing a workflow: scaffolds, tests, traces and previews."""

@@ -1,0 +1,116 @@
+"""Follows single events through a workflow."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+from pydantic import TypeAdapter, ValidationError
+
+from lyftctl.codecs.decoding import decode
+from lyftctl.control.workflow import Inputs
+from lyftctl.control.workflow.differences import differences
+from lyftctl.control.workflow.rehearsing import RUN_ID, delivered, given_chunks, input_steps, load_one
+from lyftctl.engine.pipeline.sampling import chunks_of
+from lyftctl.engine.runtime.rehearsal import Rehearsal
+from lyftctl.engine.runtime.worker import Moment, Reply
+from lyftctl.model import event_json
+from lyftctl.model.errors import LyftError
+from lyftctl.model.ledger import PORT
+from lyftctl.model.manifest import ERRORS_PORT, Manifest, StepSpec
+from lyftctl.model.rehearsal import CannedReply, Effect, EventTrace, Route, Visit
+from lyftctl.model.text import some
+from lyftctl.registry import DISPATCHES
+from lyftctl.sdk.batch import Chunk, attempt
+from lyftctl.sdk.lua import expressions
+from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.site import Site
+
+
+def trace(
+    state: Path,
+    path: Path,
+    inputs: Inputs,
+    *,
+    lines: Sequence[str] = (),
+    where: str | None = None,
+    input_step: str | None = None,
+    replies: Mapping[str, list[CannedReply]] | None = None,
+    live: bool = False,
+) -> list[EventTrace]:
+    """The given lines, or else the first event of the inputs that `where` holds for."""
+    workflow, manifest = load_one(path, inputs)
+    steps = input_steps(manifest)
+    if input_step is not None and input_step not in steps:
+        raise LyftError(f"there is no input step called {input_step}", f"The inputs are: {some(steps)}.")
+    chosen = [steps[input_step]] if input_step else list(steps.values())
+    if lines and len(chosen) > 1:
+        raise LyftError(f"the workflow has several inputs: {some(steps)}", "Choose one with --input STEP.")
+    site = Site(workflow.base, RunFolder(state.resolve() / "runs" / RUN_ID), RUN_ID, Progress())
+    chunks = list(given_chunks(chosen[0], list(lines), "--event")) or [_pick(site, chosen, where)]
+    with Rehearsal(manifest, workflow.base, replies or {}, live) as rehearsal:
+        return [
+            EventTrace(
+                chunk.origin, chunk.data.decode(), list(_visits(manifest, rehearsal.run(chunk, watch=True)))
+            )
+            for chunk in chunks
+        ]
+
+
+def _pick(site: Site, steps: list[StepSpec], where: str | None) -> Chunk:
+    try:
+        holds = expressions.predicate(
+            TypeAdapter(expressions.Expression).validate_python(where or "true"), {}
+        )
+    except ValidationError as error:
+        raise LyftError(f"--where: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+    for chunk in (chunk for step in steps for chunk in chunks_of(site, step)):
+        batch, _ = decode(chunk, RUN_ID)
+        for event, row, verdict in zip(batch.events, batch.rows, attempt(holds, batch.events), strict=True):
+            if verdict is True:
+                return Chunk(chunk.step, batch.table.origin(row), event_json.encode(event))
+    if where is None:
+        raise LyftError("the inputs hold no event to trace", "Give one with --event.")
+    hint = "It sees events as they are read, before any action: a text line is the field `_raw`."
+    raise LyftError("no event of the inputs matches --where", hint)
+
+
+def _visits(manifest: Manifest, reply: Reply) -> Iterator[Visit]:
+    result, steps = reply.result, manifest.steps()
+    for name, step in steps.items():
+        if counts := result.counts.get(name):
+            moments = (it for it in reply.moments if it.step == name)
+            ports = {key.removeprefix(PORT): count for key, count in counts.items() if key.startswith(PORT)}
+            yield Visit(
+                step=name,
+                effects=[_effect(it) for it in moments if it.position < len(step.actions) or it.failure],
+                routes=[
+                    Route(port, count, _why(step, port), _readers(steps, name, port))
+                    for port, count in ports.items()
+                ],
+                output=step.output.kind if step.output else None,
+                delivered=delivered(step, result.outputs.get(name)),
+                dead=[record.reason for record in result.dead if record.step == name],
+            )
+
+
+def _effect(moment: Moment) -> Effect:
+    if moment.failure:
+        return Effect(moment.kind, "failed", reason=moment.failure)
+    before, after = msgspec.json.decode(moment.before), msgspec.json.decode(moment.after)
+    if isinstance(after, dict):
+        changes = differences(before, after)
+        return Effect(moment.kind, "changed" if changes else "unchanged", changes)
+    return Effect(moment.kind, "split", events=after) if after else Effect(moment.kind, "dropped")
+
+
+def _why(step: StepSpec, port: str) -> str:
+    if port == ERRORS_PORT:
+        return "it failed"
+    return DISPATCHES.load(step.dispatch).why(port) if step.dispatch else ""
+
+
+def _readers(steps: Mapping[str, StepSpec], step: str, port: str) -> list[str]:
+    return [
+        name for name, it in steps.items() if any((link.step, link.port) == (step, port) for link in it.links)
+    ]

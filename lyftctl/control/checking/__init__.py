@@ -1,0 +1,1 @@
+"""status, verify and audit. They look, and change nothing."""

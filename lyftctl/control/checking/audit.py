@@ -1,0 +1,119 @@
+"""Asks the system, not the state, what there is of a deployment."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lyftctl.control.applying.converge import staging_folder
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.control.deployments.ownership import Claims
+from lyftctl.control.deployments.records import bare_site, find, is_torn_down, recorded, site_of
+from lyftctl.control.teardown import earlier_runs, homes, provenance, tombstones
+from lyftctl.control.teardown import versions as version_teardown
+from lyftctl.control.teardown.findings import Findings
+from lyftctl.control.teardown.inspection import Inspector
+from lyftctl.control.teardown.provenance import label
+from lyftctl.control.teardown.remedies import Remedies
+from lyftctl.executors import local
+from lyftctl.model.errors import LyftError, describe
+from lyftctl.model.manifest import Owned
+from lyftctl.model.plan import Deployment
+from lyftctl.model.results import Audit, Finding
+from lyftctl.sdk.site import Site
+from lyftctl.state.folder import State
+
+FAILING = ("in use", "residue", "unproven")
+ByLabel = dict[str, list[Finding]]
+
+
+def audit(folder: Path, name: str | None, strict: bool = False) -> list[Audit]:
+    state = State(folder)
+    known = recorded(state) | version_teardown.with_unapplied(state)
+    records = list(known.values()) if name is None else [find(state, name, destroyed_too=True, among=known)]
+    if not records:
+        raise LyftError(f"the state at {state.folder} holds no deployment to audit", "Check --state.")
+    return [audit_of(state, record, strict) for record in records]
+
+
+def audit_of(state: State, record: Deployment, strict: bool = False) -> Audit:
+    record = earlier_runs.with_its_past(state, record)
+    return concluded(state, record, [look_at(state, run) for run in (record, *record.earlier)], strict)
+
+
+def look_at(state: State, run: Deployment) -> ByLabel:
+    site = bare_site(state, run)
+    elsewhere = [*_processes(site, run), *homes.findings(state, run), *_run_folder(state, site, run)]
+    found = {earlier_runs.ELSEWHERE: elsewhere}
+    if not is_torn_down(run):
+        return found | {label(thing): _in_use(site, thing) for thing in run.owned}
+    run = tombstones.with_remains(state, run, site_of(state, run))
+    others = (it for it in state.deployments().values() if it.name != run.name)
+    findings = Findings(Inspector(state, run), Claims.of(state, others, kept_too=True))
+    return found | {label(thing): findings.of(thing) for thing in run.owned}
+
+
+def concluded(state: State, record: Deployment, looks: list[ByLabel], strict: bool) -> Audit:
+    """`looks` has one for the record, and then one for each of its earlier runs."""
+    own, *earlier = ([finding for found in look.values() for finding in found] for look in looks)
+    why = "with no `evidence`, what was sent stays there"
+    own += [Finding("destination", url, "kept", why) for url in provenance.destinations(record)]
+    own += version_teardown.findings(state, record)
+    for run, found in zip(record.earlier, earlier, strict=True):
+        origin = f"from the earlier run {run.run_id}"
+        left = (it for it in found if it.state not in ("gone", "shared"))
+        own += [replace(it, detail="; ".join(filter(None, [it.detail, origin]))) for it in left]
+    failing = (*FAILING, "kept") if strict else FAILING
+    failed = [finding for finding in own if finding.state in failing]
+    ok = is_torn_down(record) and not failed
+    advice = [] if ok else _advice(record, failed)
+    return Audit(record.name, is_torn_down(record), ok, own, record.phase == "destroying", advice)
+
+
+def _advice(record: Deployment, failed: list[Finding]) -> list[str]:
+    if record.phase != "destroyed":
+        return [f"`lyftctl destroy {record.name}` {'finishes' if is_torn_down(record) else 'removes'} it."]
+    remedies = Remedies(record.name)
+    usual = {"residue": remedies.left, "unproven": remedies.unseen, "kept": remedies.not_ours_to_remove}
+    # A folder goes once what it holds has gone.
+    failed = [it for it in failed if it.remedy or it.kind != "folder"] or failed
+    return list(dict.fromkeys(it.remedy or usual[it.state] for it in failed))
+
+
+def _processes(site: Site, record: Deployment) -> Iterator[Finding]:
+    found = local.marked(site)
+    jobs = {} if is_torn_down(record) else local.sessions(site.run, record.manifest.jobs)
+    for it in found:
+        if it.session in jobs:
+            yield Finding("process", f"pid {it.pid}", "in use", f"job {jobs[it.session]}")
+        else:
+            yield Finding("process", f"pid {it.pid}", "residue", f"{it.name} carries this run's mark")
+    if not found and is_torn_down(record):
+        yield Finding("process", f"any marked {record.run_id}", "gone")
+
+
+def _run_folder(state: State, site: Site, record: Deployment) -> Iterator[Finding]:
+    address = str(site.run.path.relative_to(state.folder))
+    folders = [it for it in (site.run.path, staging_folder(site.run).path) if os.path.lexists(it)]
+    with_it = "with its dead letters and logs"
+    if not is_torn_down(record):
+        if folders:
+            yield Finding("checkpoints", address, "in use", with_it)
+        return
+    if not folders:
+        yield Finding("checkpoints", address, "gone", with_it)
+    for folder in folders:
+        for path in sorted(path for path in folder.rglob("*") if not path.is_dir()) or [folder]:
+            yield Finding("checkpoints", str(path.relative_to(state.folder)), "residue")
+
+
+def _in_use(site: Site, thing: Owned) -> list[Finding]:
+    kind = KINDS[thing.kind]
+    try:
+        is_there = kind.occupants(site, thing) or not kind.is_local or (site.base / thing.address).exists()
+    except (OSError, LyftError) as error:
+        return [Finding(thing.kind, thing.address, "unproven", f"it cannot be looked at: {describe(error)}")]
+    if is_there:
+        return [Finding(thing.kind, thing.address, "in use")]
+    return [Finding(thing.kind, thing.address, "unproven", "it is not at its place")]

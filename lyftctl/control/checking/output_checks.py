@@ -1,0 +1,114 @@
+"""What verify says of each output: what it holds, and what has become of the rest."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from lyftctl.control.checking.evidence import Delivered, check, name_differences
+from lyftctl.control.deployments import restores
+from lyftctl.control.deployments.acceptance import accepted
+from lyftctl.control.deployments.discrepancies import Discrepancy
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.model.consents import ACCEPT_MISSING
+from lyftctl.model.errors import LyftError, describe
+from lyftctl.model.ledger import DELIVERED, DISCARDED, ROTATED_AWAY, TAKEN_OVER, VANISHED, taken_over
+from lyftctl.model.manifest import EDGE_KINDS, Expect, Owned
+from lyftctl.model.plan import Deployment
+from lyftctl.model.report import ACCEPTED
+from lyftctl.model.results import Check
+from lyftctl.model.text import plural
+from lyftctl.sdk.resource import Readback
+from lyftctl.sdk.site import Site
+
+
+def state_checks(site: Site, found: list[Discrepancy]) -> Iterator[Check]:
+    for it in found:
+        if it.beyond is not None or it.thing.kind in EDGE_KINDS:
+            yield Check(
+                f"edge to {it.thing.step}" if it.beyond is None else "state", "failed", "; ".join(it.faults())
+            )
+    if restores.is_in_doubt(site):
+        why = (
+            "it was restored or copied, so it lacks any events that were acknowledged after the copy was "
+            f"made and were not yet sent; `lyftctl apply {ACCEPT_MISSING}` accepts that"
+        )
+        yield Check("state", "unchecked", why)
+    for step in site.progress.counts:
+        if taken := site.progress.count(step, TAKEN_OVER):
+            why = f"{plural(taken, 'event')} taken over by an older state, which may be repeated"
+            yield Check(f"step {step}", "unchecked", why)
+
+
+def look_at_outputs(site: Site, record: Deployment, found: list[Discrepancy]) -> dict[str, Delivered]:
+    """By step, also for those that are gone but whose output is still owned."""
+    things: dict[str, list[tuple[Owned, Readback]]] = defaultdict(list)
+    for thing in record.owned:
+        if holding := _examine(site, thing):
+            things[thing.step].append((thing, holding))
+    steps = [name for name, step in record.manifest.steps().items() if step.output]
+    holding_steps = {thing.step for thing in record.manifest.owned if thing.kind not in EDGE_KINDS}
+    outputs = {}
+    for step in dict.fromkeys([*steps, *things]):
+        counts, holdings = site.progress.counts.get(step, {}), [holding for _, holding in things[step]]
+        wrong = [it for it in found if it.thing.step == step and it.beyond is None]
+        lost = sum(it.missing for it in wrong)
+        vanished = max(0, counts.get(VANISHED, 0) + sum(it.missing for it in holdings) - lost)
+        outputs[step] = Delivered(
+            holdings=holdings,
+            delivered=counts.get(DELIVERED, 0),
+            discarded=counts.get(DISCARDED, 0),
+            rotated_away=max(0, counts.get(ROTATED_AWAY, 0) + sum(it.away for it in holdings)),
+            vanished=vanished,
+            id_field=record.manifest.expect.id,
+            open_ended=step in steps and step not in holding_steps,
+            lost=lost,
+            accepted=min(vanished, sum(_accepted(site, thing) for thing, _ in things[step])),
+            consumed=any(thing.consumed for thing, _ in things[step]),
+            faults=[fault for it in wrong if it.thing.kind not in EDGE_KINDS for fault in it.faults()],
+            may_repeat=taken_over(site.progress.counts),
+        )
+    return outputs
+
+
+def _accepted(site: Site, thing: Owned) -> int:
+    try:
+        return accepted(site, thing)
+    except (OSError, LyftError):  # `_examine` reports an output that cannot be read
+        return 0
+
+
+def _examine(site: Site, thing: Owned) -> Readback | None:
+    try:
+        return KINDS[thing.kind].examine(site, thing)
+    except (OSError, LyftError) as error:
+        return Readback(0, None, [f"cannot read {thing.address}: {describe(error)}"])
+
+
+def output_checks(site: Site, step: str, evidence: Delivered, expect: Expect) -> Iterator[Check]:
+    title = f"output {step}"
+    if evidence.holdings or evidence.faults:
+        yield _contents(site, step, evidence)
+    if evidence.unproven:
+        why = f"{plural(evidence.unproven, 'event')} delivered; unproven at the destination"
+        yield Check(title, "unchecked", why)
+    if evidence.rotated_away:
+        why = f"{plural(evidence.rotated_away, 'event')} in files that were rotated away"
+        yield Check(title, "unchecked", why)
+    if (gone := evidence.vanished - evidence.accepted) and evidence.consumed:
+        yield Check(title, "unchecked", f"{plural(gone, 'event')} in files that other programs have taken")
+    elif gone:
+        promised = step in expect.outputs or step in expect.partition
+        why = f"{plural(gone, 'event')} in files that are gone"
+        yield Check(title, "failed" if promised else "unchecked", why)
+
+
+def _contents(site: Site, step: str, evidence: Delivered) -> Check:
+    faults = [fault for holding in evidence.holdings for fault in holding.faults] + evidence.faults
+    if not evidence.exact and not faults and evidence.total - evidence.discarded < evidence.delivered:
+        faults.append(f"it holds {plural(evidence.held, 'event')}, but {evidence.delivered:,} were delivered")
+    if faults or (evidence.readable and not evidence.exact):  # repeats could hide a loss in the count
+        faults += name_differences(site, step, evidence)
+    held = f"holds {plural(evidence.held, 'event')}, {'as written' if evidence.exact else 'at least once'}"
+    if others := sum(holding.others for holding in evidence.holdings):
+        held += f", and {plural(others, 'more line')} that may be repeats or another writer's"
+    rest = f"; {evidence.accepted:,} more were {ACCEPTED}" if evidence.accepted else ""
+    return check(f"output {step}", faults, held + rest)

@@ -1,0 +1,170 @@
+"""status, journal and logs."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lyftctl.control.deployments import discrepancies, restarts
+from lyftctl.control.deployments.records import (
+    alive,
+    bare_site,
+    find,
+    find_all,
+    interruption,
+    lost_progress,
+    site_of,
+)
+from lyftctl.executors import local
+from lyftctl.executors.jobs import LogReader, job_statuses, log_reader
+from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.journal import Operation
+from lyftctl.model.ledger import Ledger, open_gaps
+from lyftctl.model.manifest import JobSpec
+from lyftctl.model.plan import Deployment, Plan
+from lyftctl.model.results import DAMAGED, NOT_APPLIED, DeploymentStatus, JobStatus, LogEntry
+from lyftctl.model.text import plural, some
+from lyftctl.sdk.progress import DEPLOYMENT, Progress
+from lyftctl.sdk.site import Site
+from lyftctl.state import catalog
+from lyftctl.state.folder import State
+
+WATCH_SECONDS, FOLLOW_SECONDS = 1.0, 0.2
+
+
+def _deployed(state: State, name: str | None) -> list[Deployment]:
+    return [find(state, name)] if name else [it for it in state.deployments().values() if alive(it)]
+
+
+def is_anything_deployed(folder: Path) -> bool:
+    return bool(_deployed(State(folder), None))
+
+
+def status(folder: Path, name: str | None) -> list[DeploymentStatus]:
+    state = State(folder)
+    waiting = [it for it in _unapplied(state) if name in (None, it.name)]
+    applied = [] if name and waiting else _deployed(state, name)
+    return sorted([*(status_of(state, it) for it in applied), *waiting], key=lambda it: it.name)
+
+
+def _unapplied(state: State) -> Iterator[DeploymentStatus]:
+    """Those that `deployment create` made, and that have not been applied since."""
+    for bound in catalog.bindings(state):
+        if not alive(state.deployment(bound.name)):
+            yield DeploymentStatus(bound.name, bound.run_id, 0, NOT_APPLIED, False, 0, [], Ledger(), {})
+
+
+def watch(folder: Path, name: str | None) -> Iterator[list[DeploymentStatus]]:
+    """The status now, and again whenever it has changed."""
+    last = None
+    while True:
+        if (found := status(folder, name)) != last:
+            yield (last := found)
+        time.sleep(WATCH_SECONDS)
+
+
+def status_of(state: State, record: Deployment, outputs_too: bool = True) -> DeploymentStatus:
+    if lost := lost_progress(state, record):
+        return _damaged(record, lost)
+    site = site_of(state, record)
+    jobs = list(job_statuses(site, record.manifest).values())
+    if not any(map(local.is_active, jobs)):  # one may have finished since the counts were read
+        site = site_of(state, record)
+    progress, interrupted = site.progress, interruption(state, record.name)
+    faults = list(_faults(record, jobs, progress, bool(interrupted)))
+    found = discrepancies.survey(site, record) if outputs_too else []
+    faults += [fault for it in found for fault in it.faults()]
+    # In the order that events flow, and then those that are gone.
+    steps = [step for step in (*record.manifest.steps(), *progress.counts) if step != DEPLOYMENT]
+    return DeploymentStatus(
+        name=record.name,
+        run_id=record.run_id,
+        serial=record.serial,
+        phase=record.phase,
+        healthy=not faults and all(job.state != "stopped" for job in jobs),
+        dead_letters=progress.dead_letters,
+        jobs=jobs,
+        ledger=Ledger.of(progress.counts),
+        steps={step: counts for step in steps if (counts := progress.counts.get(step))},
+        interrupted=interrupted,
+        faults=faults,
+        advice=[*discrepancies.advice(found), *_restart_advice(record, jobs)],
+    )
+
+
+def _restart_advice(record: Deployment, jobs: list[JobStatus]) -> Iterator[str]:
+    for job in jobs if record.phase == "running" else ():
+        if why := restarts.reason(job):
+            yield f"`lyftctl start {record.name}` restarts job {job.name}, as {why}."
+
+
+def _damaged(record: Deployment, lost: Problem) -> DeploymentStatus:
+    blank = DeploymentStatus(record.name, record.run_id, record.serial, DAMAGED, False, 0, [], Ledger(), {})
+    return replace(blank, faults=[lost.message], advice=[str(lost.hint)])
+
+
+def _faults(
+    record: Deployment, jobs: list[JobStatus], progress: Progress, interrupted: bool
+) -> Iterator[str]:
+    if record.phase == "destroying":
+        yield "its destroy is unfinished"
+    elif interrupted:
+        yield "a command was interrupted"
+    states = Counter(job.state for job in jobs if job.state != "stopped" or record.phase == "running")
+    for state in ("failed", "blocked", "stopped"):
+        if states[state]:
+            yield plural(states[state], f"{state} job")
+    if input_faults := sum(len(job.faults) for job in jobs):
+        yield plural(input_faults, "input fault")
+    if gaps := open_gaps(progress.counts):
+        yield f"{plural(gaps, 'gap')} in the input"
+    if (dead_letters := progress.dead_letters - gaps) > (allowed := record.manifest.expect.dead_letters):
+        yield plural(dead_letters, "dead letter") + (f" ({allowed:,} allowed)" if allowed else "")
+
+
+def journal(folder: Path, name: str | None) -> list[Operation]:
+    state = State(folder)
+    names = state.journalled()
+    if not names or name not in (None, *names):
+        find_all(state, name)  # says why there is nothing to show
+    operations = (it for known in names if name in (None, known) for it in state.operations(known))
+    return sorted(operations, key=lambda operation: operation.id)
+
+
+def last_attempts(folder: Path, plan: Plan) -> list[Operation]:
+    """The latest operation that carried this plan out on each deployment, if the journal still holds it."""
+    operations = (it for part in plan.deployments for it in State(folder).operations(part.name))
+    return list({it.deployment: it for it in operations if it.plan_digest == plan.digest}.values())
+
+
+def _loggers(state: State, name: str | None) -> dict[tuple[str, str, str | None], tuple[Site, JobSpec]]:
+    """By job, run and group."""
+    return {
+        (job.name, record.run_id, job.group): (bare_site(state, record), job)
+        for record in _deployed(state, name)
+        for job in record.manifest.jobs
+    }
+
+
+def follow_logs(
+    folder: Path, name: str | None, job: str | None = None, tail: int | None = None
+) -> Iterator[list[LogEntry]]:
+    """What the logs hold, and then what is new at each look, also from jobs that an update adds."""
+    state = State(folder)
+    loggers = _loggers(state, name)
+    if job is not None and job not in (names := {key[0] for key in loggers}):
+        raise LyftError(f"there is no job called {job}", f"The jobs are: {some(names) or 'none'}.")
+    readers: dict[object, LogReader] = {}
+    while True:
+        chosen = (key for key in loggers if job in (None, key[0]))
+        readers = {key: readers.get(key) or log_reader(*loggers[key]) for key in chosen}
+        entries = sorted((it for log in readers.values() for it in log.read_new()), key=lambda it: it.time)
+        yield entries if tail is None else entries[max(0, len(entries) - tail) :]
+        time.sleep(FOLLOW_SECONDS)
+        loggers, tail = _loggers(state, name), None
+
+
+def logs(folder: Path, name: str | None, job: str | None = None, tail: int | None = None) -> list[LogEntry]:
+    return next(follow_logs(folder, name, job, tail))

@@ -1,0 +1,148 @@
+"""Checks that the ledger balances, and that what outputs really hold agrees with it and with `expect`."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lyftctl.control.checking.evidence import Delivered, check, id_checks
+from lyftctl.control.checking.input_checks import input_checks
+from lyftctl.control.checking.output_checks import look_at_outputs, output_checks, state_checks
+from lyftctl.control.deployments import discrepancies
+from lyftctl.control.deployments.backlogs import backlog_of, unseen_inputs
+from lyftctl.control.deployments.records import find, require_progress, site_of
+from lyftctl.executors import local
+from lyftctl.executors.jobs import job_statuses
+from lyftctl.model.ledger import Ledger, in_edge, in_outbox, open_gaps
+from lyftctl.model.manifest import Expect, JobSpec, Manifest
+from lyftctl.model.plan import Deployment
+from lyftctl.model.report import ACCEPTED
+from lyftctl.model.results import DEAD_LETTERS_CHECK, Check, JobStatus, Verification
+from lyftctl.model.text import plural, size, some
+from lyftctl.registry import TRANSPORTS
+from lyftctl.sdk.site import Site
+from lyftctl.state.folder import State
+
+
+def verify(folder: Path, name: str | None, strict: bool = False) -> Verification:
+    """`strict` also fails on whatever is unchecked."""
+    state = State(folder)
+    found = verification_of(state, find(state, name))
+    return replace(found, ok=all(it.outcome == "passed" for it in found.checks)) if strict else found
+
+
+def verification_of(state: State, record: Deployment) -> Verification:
+    require_progress(state, record)
+    manifest, expect = record.manifest, record.manifest.expect
+    jobs = job_statuses(site_of(state, record), manifest)
+    site = site_of(state, record)  # after the jobs: if none was active, this is their last word
+    found = discrepancies.survey(site, record)
+    ledger, outputs = Ledger.of(site.progress.counts), look_at_outputs(site, record, found)
+    checks = [
+        _balance(ledger),
+        *_jobs(site, manifest, jobs),
+        *state_checks(site, found),
+        *input_checks(site, manifest, jobs),
+        *_edges(site, manifest, at_rest=not any(map(local.is_active, jobs.values()))),
+        _dead_letters(site, record, ledger),
+        *(it for step, evidence in outputs.items() for it in output_checks(site, step, evidence, expect)),
+        *_counts(ledger, outputs, expect),
+        *id_checks(site, manifest, outputs),
+    ]
+    ok = all(it.outcome != "failed" for it in checks)
+    totals = {step: it.total for step, it in outputs.items()}
+    advice, gaps = discrepancies.advice(found), open_gaps(site.progress.counts)
+    return Verification(record.name, ok, ledger, totals, checks, advice, gaps)
+
+
+def verification_of_finite(state: State, record: Deployment) -> Verification:
+    """What can be verified while endless jobs run on: their counts are still moving."""
+    manifest, expect = record.manifest, record.manifest.expect
+    jobs = [job for job in manifest.jobs if not job.endless]
+    if len(jobs) == len(manifest.jobs):
+        return verification_of(state, record)
+    steps = {step.name for job in jobs for step in job.steps}
+    outputs = {step: wanted for step, wanted in expect.outputs.items() if step in steps}
+    finite = replace(manifest, jobs=jobs, expect=replace(expect, inputs=None, outputs=outputs, partition=[]))
+    owned = [thing for thing in record.owned if thing.step in steps]
+    found = verification_of(state, replace(record, manifest=finite, owned=owned))
+    endless = some(job.name for job in manifest.jobs if job.endless)
+    why = f"{endless}: their outputs, and what `expect` says of them or of all input, are left to verify"
+    return replace(found, checks=[*found.checks, Check("endless jobs", "unchecked", why)])
+
+
+def _balance(ledger: Ledger) -> Check:
+    sums = (
+        f"{ledger.read:,} read + {ledger.made:,} made = {ledger.delivered:,} delivered"
+        f" + {ledger.dropped:,} dropped + {ledger.dead_letters:,} dead-lettered + {ledger.pending:,} pending"
+    )
+    return check(
+        "ledger",
+        [f"{ledger.unexplained:,} unexplained in: {sums}"] * bool(ledger.unexplained),
+        f"counted {sums}",
+    )
+
+
+def _jobs(site: Site, manifest: Manifest, statuses: Mapping[str, JobStatus]) -> Iterator[Check]:
+    for job in manifest.jobs:
+        status = statuses[job.name]
+        if status.state == "failed":
+            yield Check(f"job {job.name}", "failed", f"it has failed: {status.cause}")
+        elif status.state != "finished" and (status.state != "running" or not job.endless):
+            why = f"it is {status.state}, so some input may be unread"
+            yield Check(f"job {job.name}", "unchecked", f"{why}: {status.cause}" if status.cause else why)
+        elif job.endless and (behind := _behind(site, job, status)):
+            yield Check(f"job {job.name}", "unchecked", f"it is running, with {behind}")
+
+
+def _behind(site: Site, job: JobSpec, status: JobStatus) -> str | None:
+    """A job's report may be older than what was last written to its input, so look at that too."""
+    backlogs = (backlog_of(site, step) for step in job.steps if step.name not in unseen_inputs([job]))
+    if unread := sum(sum(it.unread.values()) for it in backlogs) or (job.placement and status.unread_bytes):
+        return f"{size(unread)} of input unread"
+    unsent = sum(in_outbox(site.progress.counts.get(step.name, {})) for step in job.steps)
+    return f"{plural(unsent, 'event')} still to send" if unsent else None
+
+
+def _edges(site: Site, manifest: Manifest, at_rest: bool) -> Iterator[Check]:
+    for name, step in manifest.steps().items():
+        if step.transport is None:
+            continue
+        waiting, title = in_edge(site.progress.counts.get(name, {})), f"edge to {name}"
+        if not at_rest:
+            yield Check(
+                title, "unchecked", f"{plural(waiting, 'event')} pending; counted on disk once jobs rest"
+            )
+            continue
+        stored = TRANSPORTS.load(step.transport).stored(site, name)
+        faults = [f"it holds {plural(stored, 'event')}, but the ledger has {waiting:,} pending"] * (
+            stored != waiting
+        )
+        yield check(title, faults, f"{plural(waiting, 'event')} pending")
+
+
+def _dead_letters(site: Site, record: Deployment, ledger: Ledger) -> Check:
+    held, allowed, faults = site.progress.dead_letters, record.manifest.expect.dead_letters, []
+    if held != ledger.dead_letters:
+        faults.append(f"{held:,} are stored, but the ledger has {ledger.dead_letters:,}")
+    if held > allowed:
+        faults.append(f"{held:,} unresolved, and {allowed:,} allowed")
+    return check(DEAD_LETTERS_CHECK, faults, f"{held:,} unresolved")
+
+
+def _counts(ledger: Ledger, outputs: Mapping[str, Delivered], expect: Expect) -> Iterator[Check]:
+    if expect.inputs is not None:
+        yield _count("inputs", ledger.read, expect.inputs)
+    for step, wanted in expect.outputs.items():
+        if wanted.count is not None:
+            evidence = outputs[step]
+            yield _count(step, evidence.total, wanted.count, evidence.unseen, evidence.accepted)
+
+
+def _count(name: str, found: int, wanted: int, unseen: int = 0, accepted: int = 0) -> Check:
+    title, events = f"expect {name}", plural(found, "event")
+    if found != wanted:
+        return Check(title, "failed", f"{events}, but {wanted:,} expected")
+    if unseen:
+        return Check(title, "unchecked", f"{events} by the ledger, {unseen:,} of them not read back")
+    return Check(title, "passed", f"{events}, {accepted:,} of them {ACCEPTED}" if accepted else events)

@@ -1,0 +1,1 @@
+"""A recorded deployment: where it lives, what it owns, and what is amiss with that."""

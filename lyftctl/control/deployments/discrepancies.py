@@ -1,0 +1,127 @@
+"""Where outputs and edges disagree with the state: they are newer, lack events, or were changed.
+
+Status polls this, so it goes by names, sizes and signs. Verify reads every byte as well.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from lyftctl.control.deployments import restores
+from lyftctl.control.deployments.acceptance import shortfall
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.control.deployments.ownership import key
+from lyftctl.control.deployments.records import is_torn_down
+from lyftctl.engine.checkpoints.opening import open_checkpoints
+from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
+from lyftctl.model.errors import LyftError, describe
+from lyftctl.model.manifest import Owned
+from lyftctl.model.plan import Consent, Deployment
+from lyftctl.model.text import plural
+from lyftctl.sdk.progress import DEPLOYMENT
+from lyftctl.sdk.signs import WAY_ON, older_state
+from lyftctl.sdk.site import Site
+
+DOUBT = "doubt:"
+"""Begins the key of an input's mark of events that it may have missed."""
+HOW_TO_ACCEPT = (
+    f"If missing events are meant to be gone, or are kept elsewhere, run `lyftctl apply {ACCEPT_MISSING}`. "
+    "If other programs take them away as a rule, give the output `consumed: true`."
+)
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    thing: Owned
+    beyond: int | None = None
+    """Set if the place is newer than the state: how many events more it has had."""
+    missing: int = 0
+    """Delivered events that are gone, and that no one has accepted."""
+    damage: str | None = None
+
+    def faults(self) -> Iterator[str]:
+        if self.beyond is not None:
+            yield older_state(self.thing.address, self.beyond)
+        if self.missing:
+            yield f"{self.thing.address} is missing {plural(self.missing, 'delivered event')}"
+        if self.damage:
+            yield self.damage
+
+
+def survey(site: Site, record: Deployment) -> list[Discrepancy]:
+    """Changes nothing, and is right while jobs run."""
+    if not site.run.path.exists() or is_torn_down(record):
+        return []
+    on_nodes = {step.name for job in record.manifest.jobs if job.placement for step in job.steps}
+    in_use = set(map(key, record.manifest.owned))
+    things = (it for it in record.owned if it.kind != "file" or it.step not in on_nodes)
+    firsts = ((_look(site, it, key(it) in in_use), key(it) in in_use) for it in things)
+    found = (_confirmed(site, record, first, used) for first, used in firsts if any(first.faults()))
+    return [it for it in found if any(it.faults())]
+
+
+def _look(site: Site, thing: Owned, in_use: bool) -> Discrepancy:
+    kind = KINDS[thing.kind]
+    try:
+        if (beyond := kind.beyond(site, thing)) is not None:
+            return Discrepancy(thing, beyond)  # an older state cannot tell what else is wrong
+        if thing.kind == "file" and not in_use:  # it is no output any more, so it may be deleted
+            return Discrepancy(thing)
+        missing = 0 if thing.consumed else shortfall(site, thing).unaccepted
+        return Discrepancy(thing, None, missing, kind.damage(site, thing))
+    except (OSError, LyftError) as error:
+        return Discrepancy(thing, damage=f"cannot look at {thing.address}: {describe(error)}")
+
+
+def _confirmed(site: Site, record: Deployment, first: Discrepancy, in_use: bool) -> Discrepancy:
+    """A job may have committed or renamed a file as we looked, so only what two looks agree on counts."""
+    before = _now(site, record)
+    second = _look(before, first.thing, in_use)
+    missing = second.missing if first.beyond is not None else min(first.missing, second.missing)
+    if bearing(before, first.thing) != bearing(_now(site, record), first.thing):
+        return Discrepancy(first.thing, missing=missing)  # a job commits only to a place that is in order
+    return replace(second, missing=missing, damage=first.damage and second.damage)
+
+
+def _now(site: Site, record: Deployment) -> Site:
+    with open_checkpoints(site) as checkpoints:
+        return replace(site, progress=checkpoints.read().renamed(record.moves))
+
+
+def bearing(site: Site, thing: Owned) -> object:
+    """The part of the progress that a commit to this place changes."""
+    marks = site.progress.saved.get(DEPLOYMENT, {}).items()
+    return site.progress.counts.get(thing.step), [it for it in marks if thing.address in it[0]]
+
+
+def advice(found: list[Discrepancy]) -> list[str]:
+    older, missing = any(it.beyond is not None for it in found), any(it.missing for it in found)
+    return [WAY_ON] * older + [HOW_TO_ACCEPT] * missing
+
+
+def doubts(site: Site) -> list[tuple[str, str]]:
+    saved = site.progress.saved.items()
+    found = {(step, name) for step, marks in saved for name in marks if name.startswith(DOUBT)}
+    return sorted(found | {restores.RESTORED} if restores.is_in_doubt(site) else found)
+
+
+def takeovers(found: Iterable[Discrepancy]) -> list[Consent]:
+    hint = "Restore a newer state if there is one. Otherwise they are kept, and input may be read again."
+    return [
+        Consent(ALLOW_REPROCESS, it.thing.step, it.beyond, older_state(it.thing.address, it.beyond), hint)
+        for it in found
+        if it.beyond is not None
+    ]
+
+
+def acceptances(found: Iterable[Discrepancy], site: Site) -> list[Consent]:
+    hint = "Status and verify fail until someone accepts that they are gone."
+    consents = [
+        Consent(ACCEPT_MISSING, it.thing.step, it.missing, next(it.faults()), hint)
+        for it in found
+        if it.missing
+    ]
+    if count := len(doubts(site)):
+        message = f"input may have been missed in {plural(count, 'place')}"
+        hint = "Verify says where, and lists them as unchecked until someone accepts that."
+        consents.append(Consent(ACCEPT_MISSING, DEPLOYMENT, count, message, hint))
+    return consents

@@ -1,0 +1,185 @@
+"""What a deployment would own under a manifest, and why it could not."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lyftctl.connectors.files.reading.selection import Selection
+from lyftctl.connectors.files.writing import rotation
+from lyftctl.connectors.files.writing.copies import originals_of
+from lyftctl.connectors.files.writing.output_file import FileMark
+from lyftctl.connectors.s3.store.resource import overlaps
+from lyftctl.control.deployments.folder import why_unwritable
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.control.deployments.records import alive, bare_site
+from lyftctl.model.manifest import EDGE_KINDS, Manifest, Owned
+from lyftctl.model.plan import Deployment
+from lyftctl.sdk.site import Site
+from lyftctl.state.folder import State
+
+Fault = tuple[str, str]
+"""A step and what is wrong with it."""
+
+
+def key(thing: Owned) -> tuple[str, str, str]:
+    """An output may pass from one step to another. An edge holds events for its own step alone."""
+    return thing.kind, thing.address, thing.step if thing.kind in EDGE_KINDS else ""
+
+
+def real_path(site: Site, thing: Owned) -> Path | None:
+    path = KINDS[thing.kind].path(site, thing)
+    return path and path.resolve()
+
+
+class Claims:
+    """The paths that other deployments hold."""
+
+    def __init__(self) -> None:
+        self.things: dict[Path, str] = {}
+        self.folders: dict[Path, str] = {}
+        self.files: set[Path] = set()
+        """Those of `things` that are output files."""
+
+    @classmethod
+    def of(cls, state: State, records: Iterable[Deployment], kept_too: bool = False) -> "Claims":
+        """`kept_too` adds what destroyed deployments left on purpose."""
+        claims = cls()
+        for record in records:
+            site = bare_site(state, record)
+            kept = [it for it in record.owned if kept_too and (it.retain or it.address in record.left)]
+            claims.add(record.name, site, record.owned if alive(record) else kept)
+        return claims
+
+    def add(self, name: str, site: Site, owned: Iterable[Owned]) -> None:
+        for thing in owned:
+            if path := real_path(site, thing):
+                (self.folders if thing.kind == "folder" else self.things)[path] = name
+                if thing.kind == "file":
+                    self.files.add(path)
+
+    def holder(self, path: Path) -> str | None:
+        return self.things.get(path) or self.folders.get(path)
+
+
+def carried_over(record: Deployment | None, moves: Mapping[str, str]) -> list[Owned]:
+    return [replace(it, step=moves.get(it.step, it.step)) for it in (record.owned if record else ())]
+
+
+def retired_edges(owned: Iterable[Owned], manifest: Manifest | None) -> list[Owned]:
+    wanted = set(map(key, manifest.owned)) if manifest else set()
+    return [thing for thing in owned if thing.kind in EDGE_KINDS and key(thing) not in wanted]
+
+
+def merged(site: Site, held: list[Owned], manifest: Manifest, claims: Claims) -> list[Owned]:
+    """What is held now, what the manifest adds, and the folders that those need."""
+    owned, steps = {key(thing): thing for thing in held}, manifest.steps()
+    for thing in manifest.owned:
+        if earlier := owned.get(key(thing)):
+            shareable = earlier.shareable
+            if earlier.retain and (output := steps[thing.step].output) and "retain" not in output.options:
+                thing = replace(
+                    thing, retain=True
+                )  # what it gathered while endless still cannot be made again
+        else:
+            shareable = thing.shareable and thing.address in KINDS[thing.kind].occupants(site, thing)
+        owned[key(thing)] = replace(thing, shareable=shareable)
+    for folder in sorted(_folders_needed(site, manifest)):
+        for made in _folders_to_own(site, folder, claims):
+            owned.setdefault(key(made), made)
+    return list(owned.values())
+
+
+def _folders_needed(site: Site, manifest: Manifest) -> dict[Path, str]:
+    folders = ((KINDS[thing.kind].folder(site, thing), thing.step) for thing in manifest.owned)
+    return {folder: step for folder, step in folders if folder}
+
+
+def _folders_to_own(site: Site, folder: Path, claims: Claims) -> Iterator[Owned]:
+    """Those that are missing, and those that another deployment made: whichever goes last removes them."""
+    for path in reversed((folder, *folder.parents)):
+        if path.name != ".." and (not os.path.lexists(path) or path.resolve() in claims.folders):
+            yield Owned(
+                "folder", str(path.relative_to(site.base) if path.is_relative_to(site.base) else path)
+            )
+
+
+def faults(
+    site: Site,
+    held: list[Owned],
+    owned: list[Owned],
+    manifest: Manifest,
+    claims: Claims,
+    selections: Mapping[str, Selection],
+) -> Iterator[Fault]:
+    for folder, step in _folders_needed(site, manifest).items():
+        if why := why_unwritable(folder, site.base):
+            yield step, f"cannot write its output: {why}"
+    yield from overlaps(manifest, owned)
+    ours, wanted = set(map(key, held)), set(map(key, manifest.owned))
+    retired = set(map(key, retired_edges(owned, manifest)))
+    readers = defaultdict(list)
+    for step, selection in selections.items():
+        readers[selection.root].append((step, selection))
+    writers: dict[Path, Owned] = {}
+    for thing in owned:
+        path = None if thing.kind == "folder" or key(thing) in retired else real_path(site, thing)
+        why = None
+        if path:
+            why = _is_read(site, thing, path, readers) or _is_taken(site, thing, path, claims, writers)
+        if not why and key(thing) in wanted:
+            why = KINDS[thing.kind].conflict(site, thing, key(thing) in ours)
+        if why:
+            yield thing.step, why
+    yield from _lookalikes({path: it for path, it in writers.items() if it.kind == "file"}, claims)
+
+
+def _lookalikes(own: Mapping[Path, Owned], claims: Claims) -> Iterator[Fault]:
+    """A job waits for what looks like logrotate's copy of its output, and may cut it after a crash."""
+    files = own.keys() | claims.files
+    for copy in sorted(files):
+        for original in files.intersection(originals_of(copy)):
+            if thing := own.get(copy) or own.get(original):
+                why = (
+                    f"the output {copy.name} would be taken for a rotated copy of the output {original.name}"
+                )
+                yield thing.step, f"{why}; end both names with an extension such as .jsonl"
+
+
+def _written(site: Site, thing: Owned, path: Path) -> Iterator[tuple[Path, str]]:
+    """An example of each kind of file that it puts on disk, and what to say if an input would read that."""
+    written = {"store": path / "segment.jsonl", "edge": path / "segment.seg"}.get(thing.kind, path)
+    yield written, "is an output, and also an input"
+    if thing.kind == "file":
+        names = [it.path.name for it in rotation.rotated(path, site.run_id)[-1:]]
+        if thing.options.get("rotates"):
+            names.append(rotation.rotated_name(path, site.run_id, 1, FileMark((0, 0))))
+        for name in names:
+            yield path.with_name(name), "has rotated files that would be an input"
+
+
+def _is_read(
+    site: Site, thing: Owned, path: Path, readers: Mapping[Path, list[tuple[str, Selection]]]
+) -> str | None:
+    for written, fault in _written(site, thing, path):
+        for root in (written, *written.parents):
+            for step, selection in readers.get(root, ()):
+                if selection.covers(written):
+                    return f"{thing.address} {fault} of step {step} ({selection.pattern})"
+    return None
+
+
+def _is_taken(site: Site, thing: Owned, path: Path, claims: Claims, writers: dict[Path, Owned]) -> str | None:
+    if path.is_relative_to(site.run.path.parent):
+        return f"{thing.address} is inside the state's own folder"
+    if holder := next(filter(None, map(claims.things.get, (path, *path.parents))), None):
+        return (
+            f"{thing.address} belongs to the deployment {holder}; "
+            "give each its own path, for example with `{{ deployment }}`"
+        )
+    other = writers.setdefault(path, thing)
+    if other is not thing:
+        return f"{thing.address} is the same place as the {other.kind} {other.address} of step {other.step}"
+    return None

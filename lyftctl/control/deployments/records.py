@@ -1,0 +1,143 @@
+"""Finding a recorded deployment, and where it lives."""
+
+import difflib
+import os
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+
+from lyftctl.engine.checkpoints.opening import open_checkpoints
+from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.journal import Operation
+from lyftctl.model.plan import Deployment, WorkflowSource
+from lyftctl.model.text import some
+from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.site import Site
+from lyftctl.state import catalog
+from lyftctl.state.folder import State
+
+
+def base_of(state: State, source: WorkflowSource) -> Path:
+    return Path(os.path.normpath(state.anchor / source.base))
+
+
+def bare_site(state: State, record: Deployment) -> Site:
+    """With no look at its progress."""
+    run, base = state.run_folder(record.name, record.run_id), base_of(state, record.source)
+    bucket, jobs = record.manifest.checkpoints, tuple(cluster_jobs(record))
+    buried = record.phase == "destroyed"
+    return Site(base, run, record.run_id, Progress(), bucket=bucket, cluster_jobs=jobs, buried=buried)
+
+
+def cluster_jobs(record: Deployment | None) -> list[str]:
+    if record is None:
+        return []
+    return sorted({*record.former_jobs, *(job.name for job in record.manifest.jobs if job.placement)})
+
+
+def site_of(state: State, record: Deployment) -> Site:
+    """Reads the checkpoint. A run that has not got as far as its folder has no progress."""
+    site = bare_site(state, record)
+    if remains := record.remains:
+        saved = {
+            step: {key: it.encode() for key, it in marks.items()} for step, marks in remains.marks.items()
+        }
+        return replace(site, progress=Progress(saved, remains.counts))
+    being_removed = is_torn_down(record) and not site.run.checkpoints.exists()
+    if being_removed or not site.run.path.exists():
+        return site
+    with open_checkpoints(site) as checkpoints:
+        return replace(
+            site, progress=checkpoints.read().renamed(record.moves)
+        )  # in case an apply was cut off
+
+
+def lost_progress(state: State, record: Deployment) -> Problem | None:
+    """A run folder that has been lost must not pass for one that is yet to be made."""
+    folder = state.run_folder(record.name, record.run_id).path
+    if folder.exists() or record.manifest.checkpoints or is_torn_down(record):
+        return None
+    this_run = list(takewhile(lambda it: not _ended_a_run(it), reversed(state.operations(record.name))))
+    made_it = any(it.done and it.intent.endswith(folder.name) for op in this_run for it in op.entries)
+    has_worked = made_it or any(
+        it.command not in ("stop", "destroy") and it.outcome in ("done", "checks failed") for it in this_run
+    )
+    if not has_worked or folder.exists():  # an apply may have made it as we looked
+        return None
+    return Problem(
+        f"the state is damaged: {folder} is gone, and with it the progress of {record.name}",
+        hint=f"Restore it from a backup. To read all input again, run `lyftctl destroy {record.name}` first.",
+    )
+
+
+def _ended_a_run(operation: Operation) -> bool:
+    removed = any(it.intent.startswith("remove checkpoints") for it in operation.entries)
+    return operation.command == "destroy" and (removed or operation.outcome in ("done", "checks failed"))
+
+
+def require_progress(state: State, record: Deployment) -> None:
+    if lost := lost_progress(state, record):
+        raise LyftError([lost])
+
+
+def alive(record: Deployment | None) -> Deployment | None:
+    return record if record and record.phase != "destroyed" else None
+
+
+def is_torn_down(record: Deployment) -> bool:
+    """Whether a destroy has begun to remove it, or has finished."""
+    return record.phase in ("destroying", "destroyed")
+
+
+def refuse_if_partly_destroyed(record: Deployment) -> None:
+    if record.phase == "destroying":
+        name = record.name
+        raise LyftError(f"{name} is partly destroyed", f"Finish that with `lyftctl destroy {name}`.")
+
+
+def recorded(state: State) -> dict[str, Deployment]:
+    """A missing state is an error, since a wrong --state must never look like "all clean"."""
+    if not state.exists():
+        raise LyftError(
+            f"there is no state at {state.folder}", "Run `lyftctl apply` first, or give --state DIR."
+        )
+    return state.deployments()
+
+
+def find(
+    state: State, name: str | None, *, destroyed_too: bool = False, among: dict[str, Deployment] | None = None
+) -> Deployment:
+    """By name, or the only one there is."""
+    records = among or recorded(state)
+    if name is None:
+        names = [it.name for it in records.values() if alive(it)] or list(records)
+        if not names:
+            raise LyftError(f"the state at {state.folder} holds no deployment", "Run `lyftctl apply` first.")
+        if len(names) > 1:
+            raise LyftError(f"there are several deployments: {some(names)}", "Name the one you mean.")
+        name = names[0]
+    if among is None and not alive(records.get(name)) and catalog.binding(state, name):
+        hint = f"Run `lyftctl apply --deployment {name}`."
+        raise LyftError(f"{name} has been created, but not yet applied", hint)
+    if name not in records:
+        names = [it.name for it in records.values() if destroyed_too or alive(it)]
+        close = difflib.get_close_matches(name, names, 1)
+        hint = f"Did you mean {close[0]}?" if close else f"It holds: {some(names) or 'nothing'}."
+        raise LyftError(f"the state at {state.folder} has no deployment called {name}", hint)
+    if not (destroyed_too or alive(records[name])):
+        raise LyftError(f"{name} has been destroyed", f"`lyftctl audit {name}` shows what is left of it.")
+    return records[name]
+
+
+def find_all(state: State, name: str | None) -> list[Deployment]:
+    """The one named, or every one, tombstones included."""
+    return list(recorded(state).values()) if name is None else [find(state, name, destroyed_too=True)]
+
+
+def interruption(state: State, name: str) -> str | None:
+    for operation in state.operations(name, last=1):
+        if operation.outcome == "interrupted":
+            undone = [entry.intent for entry in operation.entries if not entry.done]
+            doing = f" while about to {undone[-1]}" if undone else ""
+            return f"the {operation.command} of {name} begun at {operation.started} was interrupted{doing}"
+    return None

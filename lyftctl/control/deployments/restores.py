@@ -1,0 +1,43 @@
+"""Notices a state that has been restored or copied, where no output could show what that has lost.
+
+Events that wait for an output such as `http-post` are kept in the checkpoints alone, and an input such as
+`http-server` cannot give them again. So the checkpoints record their own file's identity, which a move
+within a file system keeps and a copy does not. A snapshot, or a copy over the old file, goes unnoticed.
+"""
+
+from lyftctl.model.manifest import Manifest
+from lyftctl.registry import INPUTS, OUTPUTS
+from lyftctl.sdk.progress import DEPLOYMENT, Commit
+from lyftctl.sdk.site import Site
+from lyftctl.sdk.system.disk import Identity, identity
+
+OWN_FILE = (DEPLOYMENT, "own-file")
+RESTORED = (DEPLOYMENT, "doubt:restored-state")
+
+
+def note(site: Site, manifest: Manifest) -> Commit:
+    """Records which file the checkpoints are, and the doubt if they were another."""
+    if site.bucket or not _is_at_risk(manifest):
+        return Commit({OWN_FILE: None} if _recorded(site) else {})
+    recorded, found = _recorded(site), identity(site.run.checkpoints)
+    if recorded == found:
+        return Commit()
+    return Commit({OWN_FILE: found} | ({RESTORED: True} if recorded else {}))
+
+
+def is_in_doubt(site: Site) -> bool:
+    """Also before any command has noted it."""
+    recorded = _recorded(site)
+    is_a_copy = recorded is not None and recorded != identity(site.run.checkpoints)
+    return is_a_copy or bool(site.progress.mark(*RESTORED, bool))
+
+
+def _recorded(site: Site) -> Identity | None:
+    return site.progress.mark(*OWN_FILE, tuple[int, int])
+
+
+def _is_at_risk(manifest: Manifest) -> bool:
+    steps = manifest.steps().values()
+    if all(INPUTS.load(step.input).can_be_read_again for step in steps if step.input):
+        return False
+    return any(OUTPUTS.load(step.output).batching() for step in steps if step.output)

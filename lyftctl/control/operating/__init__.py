@@ -1,0 +1,1 @@
+"""Commands for a deployment that is already applied."""

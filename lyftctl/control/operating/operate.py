@@ -1,0 +1,82 @@
+"""start and stop: run or pause what was last applied, from the state alone."""
+
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lyftctl.control.applying.converge import converge
+from lyftctl.control.applying.jobs import stop_jobs
+from lyftctl.control.applying.waiting import Waiter
+from lyftctl.control.checking.status import status_of
+from lyftctl.control.deployments.journal import Notify, journalled
+from lyftctl.control.deployments.records import find, refuse_if_partly_destroyed
+from lyftctl.engine.runtime.heartbeat import NO_ANSWER
+from lyftctl.model.errors import LyftError
+from lyftctl.model.plan import Deployment
+from lyftctl.model.results import DeploymentStatus
+from lyftctl.state.folder import State
+
+WATCH_SECONDS = 0.5
+
+
+def start(folder: Path, name: str | None, *, foreground: bool = False, notify: Notify) -> DeploymentStatus:
+    state = State(folder)
+    name = find(state, name).name
+    with state.lock(name, "start"), journalled(state, name, "start", "", notify) as journal:
+        record = replace(_operable(state, name), phase="running")
+        state.save(record)
+        waiter = Waiter(state, record, notify)
+        record = converge(journal, record)
+        if not foreground:
+            waiter.wait(journal, record, None, only_up=True)
+    if foreground:
+        try:
+            _stay(state, name, waiter, notify)
+        except KeyboardInterrupt:
+            return stop(folder, name, notify)
+    return status_of(state, state.deployment(name) or record)
+
+
+def _stay(state: State, name: str, waiter: Waiter, notify: Notify) -> None:
+    """Watch without the lock, so that apply, stop and destroy go on working."""
+    while True:
+        record = state.deployment(name)
+        if record is None or record.phase != "running":
+            return
+        jobs = waiter.tell(record).jobs
+        if all(job.state == "finished" for job in jobs):
+            return
+        is_down = any(job.state in ("failed", "stopped") for job in jobs)
+        is_silent = any(job.cause == NO_ANSWER for job in jobs) and waiter.unanswering(record)
+        if (is_down or is_silent) and not state.is_locked(name):
+            _revive(state, name, waiter, notify)
+        time.sleep(WATCH_SECONDS)
+
+
+def _revive(state: State, name: str, waiter: Waiter, notify: Notify) -> None:
+    with ExitStack() as held:
+        try:
+            held.enter_context(state.lock(name, "start"))
+        except LyftError:  # whoever has the lock is looking after the jobs
+            return
+        record = state.deployment(name)
+        if record and record.phase == "running":
+            waiter.revive(held.enter_context(journalled(state, name, "start", "", notify)), record)
+
+
+def stop(folder: Path, name: str | None, notify: Notify) -> DeploymentStatus:
+    state = State(folder)
+    name = find(state, name).name
+    with state.lock(name, "stop"), journalled(state, name, "stop", "", notify) as journal:
+        record = replace(_operable(state, name), phase="paused")
+        state.save(record)
+        stop_jobs(journal, record, record.manifest.jobs)
+    return status_of(state, record)
+
+
+def _operable(state: State, name: str) -> Deployment:
+    record = find(state, name)
+    refuse_if_partly_destroyed(record)
+    return record

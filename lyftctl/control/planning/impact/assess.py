@@ -1,0 +1,64 @@
+"""What a plan would do to real events. Nothing is called, written or recorded."""
+
+from pathlib import Path
+
+from lyftctl.control.deployments.records import alive, base_of
+from lyftctl.control.planning import planner
+from lyftctl.control.planning.impact.comparison import Comparison
+from lyftctl.control.planning.impact.fates import WHOLE_JOB, Side
+from lyftctl.control.planning.impact.sample import draw
+from lyftctl.model.errors import JobBlocked, LyftError, describe
+from lyftctl.model.impact import Impact
+from lyftctl.model.plan import DeploymentPlan, Plan
+from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.site import Site
+from lyftctl.state.folder import State
+
+
+def measure(folder: Path, plan: Plan, size: int, most_examples: int = 0) -> list[Impact]:
+    """Up to `size` events for each deployment. Without examples, the answer holds no value from any."""
+    state = State(folder)
+    try:
+        return [_measure(state, part, size, most_examples) for part in plan.deployments]
+    except (JobBlocked, OSError) as error:
+        raise LyftError(f"cannot run the sample: {describe(error)}") from None
+
+
+def breaches(impacts: list[Impact], limit: float) -> list[str]:
+    found = []
+    for it in impacts:
+        if it.has_changes and not it.sampled:
+            found.append(f"{it.deployment}: no event could be sampled, so --max-impact cannot be checked")
+        elif any(errors.step == WHOLE_JOB and errors.new for errors in it.errors):
+            found.append(f"{it.deployment}: a sampled event would stop a job, and so all that follows it")
+        elif it.percent > limit:
+            share = f"{it.affected:,} of {it.sampled:,} sampled events are affected"
+            found.append(f"{it.deployment}: {share}, which is over --max-impact {limit:g}%")
+    return found
+
+
+def _measure(state: State, part: DeploymentPlan, size: int, most_examples: int) -> Impact:
+    record = alive(state.deployments().get(part.name))
+    old = Side(record.manifest if record else planner.NOTHING, part.moves)
+    new = Side(planner.NOTHING if part.action == "destroy" else part.manifest, {})
+    base = base_of(state, part.source)
+    site = Site(base, state.run_folder(part.name, part.run_id), part.run_id, Progress())
+    (old_sample, new_sample), warnings = draw(site, [old.inputs(), new.inputs()], size)
+    before, after = old.run(base, old_sample), new.run(base, new_sample)
+    # A second turn tells the plan's doing from that of the clock and of chance.
+    again = (before, after) if before == after else (old.run(base, old_sample), new.run(base, new_sample))
+    compared = Comparison((before, again[0]), (after, again[1]), most_examples)
+    calls = old.targets("call") & new.targets("call")
+    was, will_be = old.targets("output") | calls, new.targets("output") | calls
+    destinations = [compared.destination(it, it in was, it in will_be) for it in sorted(was | will_be)]
+    errors = compared.errors()
+    return Impact(
+        deployment=part.name,
+        has_changes=part.action != "none",
+        sampled=len(compared.places),
+        affected=len(compared.affected),
+        unknown=len(compared.unknown),
+        destinations=destinations,
+        errors=errors,
+        warnings=warnings,
+    )

@@ -1,0 +1,113 @@
+"""Looks at the system for the planner, and changes nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from lyftctl.control.deployments import discrepancies, ownership
+from lyftctl.control.deployments.backlogs import backlogs_of, unseen_inputs
+from lyftctl.control.deployments.discrepancies import Discrepancy
+from lyftctl.control.deployments.kinds import KINDS
+from lyftctl.control.deployments.ownership import Claims, Fault
+from lyftctl.control.planning import losses
+from lyftctl.control.workflow.differences import as_written
+from lyftctl.executors.jobs import job_statuses
+from lyftctl.executors.nomad import preflight
+from lyftctl.executors.nomad.jobs import secret_names
+from lyftctl.model import secrets
+from lyftctl.model.manifest import Manifest, Owned
+from lyftctl.model.plan import Access, Consent, Deployment, SecretUse, Unread
+from lyftctl.model.results import JobStatus
+from lyftctl.registry import INPUTS, components_of
+from lyftctl.sdk.site import Site
+from lyftctl.sdk.source import Backlog
+
+
+@dataclass(frozen=True)
+class Observation:
+    jobs: dict[str, JobStatus]
+    """The recorded manifest's."""
+    held: list[Owned]
+    """What is owned now, under the steps' new names."""
+    owned: list[Owned]
+    """What would be owned after apply."""
+    missing: list[Owned]
+    discrepancies: list[Discrepancy]
+    unread: list[Unread]
+    consents: list[Consent]
+    access: list[Access]
+    warnings: list[str]
+    faults: list[Fault]
+
+
+def observe(
+    site: Site, record: Deployment | None, manifest: Manifest, moves: Mapping[str, str], claims: Claims
+) -> Observation:
+    after = replace(site, progress=site.progress.renamed(moves))
+    preflight.require_cluster(site, record.manifest if record else None, manifest)
+    preflight.require_nodes(site, record.owned if record else ())
+    inputs = {name: INPUTS.load(step.input) for name, step in manifest.steps().items() if step.input}
+    unseen = unseen_inputs(manifest.jobs)
+    backlogs = backlogs_of(after, manifest)
+    selections = {name: files for name, it in inputs.items() if (files := it.selection(site.base))}
+    held = ownership.carried_over(record, moves)
+    owned = ownership.merged(after, held, manifest, claims)
+    faults = [(step, problem) for step, backlog in backlogs.items() for problem in backlog.problems]
+    faults += ownership.faults(after, held, owned, manifest, claims, selections)
+    warnings = [f"step {step}: {text}" for step, backlog in backlogs.items() for text in backlog.warnings]
+    warnings += [f"step {step}: its input is on a node, so plan cannot look at it" for step in sorted(unseen)]
+    for name, step in manifest.steps().items():
+        for checked in (component.preflight(site) for component in components_of(step) if name not in unseen):
+            faults += [(name, problem) for problem in checked.problems]
+            warnings += [f"step {name}: {text}" for text in checked.warnings]
+    jobs: dict[str, JobStatus] = {}
+    consents: list[Consent] = []
+    found: list[Discrepancy] = []
+    if record:
+        jobs = job_statuses(site, record.manifest)
+        consents, draining = losses.of_change(site, record, manifest, moves, jobs, backlogs)
+        warnings += draining
+        found = discrepancies.survey(site, record)
+        consents += discrepancies.takeovers(found) + discrepancies.acceptances(found, site)
+    wanted = set(map(ownership.key, manifest.owned))
+    warnings += [] if faults else [text for it in owned for text in KINDS[it.kind].warnings(after, it)]
+    return Observation(
+        jobs=jobs,
+        held=held,
+        owned=owned,
+        missing=[it for it in held if ownership.key(it) in wanted and KINDS[it.kind].is_missing(after, it)],
+        discrepancies=found,
+        unread=[unread for step, backlog in backlogs.items() if (unread := _unread(step, backlog)).bytes],
+        consents=consents,
+        access=[Access(step, "read", it.pattern) for step, it in selections.items()]
+        + [Access(it.step, "write", it.address) for it in manifest.owned],
+        warnings=warnings,
+        faults=faults,
+    )
+
+
+def secret_uses(manifest: Manifest) -> list[SecretUse]:
+    uses = (
+        (name, *use)
+        for name, step in manifest.steps().items()
+        if any(secrets.references(as_written(step)))  # far cheaper than loading its components
+        for component in components_of(step)
+        for use in component.secret_uses()
+    )
+    on_nomad = [
+        (job.steps[0].name, name, to)
+        for job in manifest.jobs
+        if job.placement
+        for names, to in (
+            (secret_names(job, manifest.checkpoints), "a Nomad variable"),
+            (secrets.references([job.placement.token, job.placement.tls]), None),
+        )
+        for name in names
+    ]
+    return [
+        SecretUse(step, name, secrets.resolves(name), to)
+        for step, name, to in dict.fromkeys([*uses, *on_nomad])
+    ]
+
+
+def _unread(step: str, backlog: Backlog) -> Unread:
+    return Unread(step, sum(backlog.unread.values()), sum(map(bool, backlog.unread.values())))

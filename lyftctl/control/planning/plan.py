@@ -1,0 +1,288 @@
+"""validate, plan and show. None of them changes anything."""
+
+import os
+import secrets
+from collections.abc import Callable, Container, Sequence
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from lyftctl.control.deployments import ownership
+from lyftctl.control.deployments.ownership import Claims
+from lyftctl.control.deployments.records import (
+    alive,
+    base_of,
+    cluster_jobs,
+    find,
+    interruption,
+    recorded,
+    refuse_if_partly_destroyed,
+    require_progress,
+    site_of,
+)
+from lyftctl.control.planning import observation, plan_file, planner
+from lyftctl.control.planning.teardown_plan import plan_teardowns
+from lyftctl.control.teardown import versions as version_teardown
+from lyftctl.control.workflow import Inputs, Workflow, load
+from lyftctl.control.workflow.compiler import compile_workflow
+from lyftctl.control.workflow.loader import load_with_files, workflow_files
+from lyftctl.control.workflow.snapshots import origin_of
+from lyftctl.model.errors import LyftError, Problem
+from lyftctl.model.formats import FORMAT
+from lyftctl.model.plan import Deployment, DeploymentPlan, Plan, WorkflowSource
+from lyftctl.model.results import Shown, Validated
+from lyftctl.model.secrets import how_to_set
+from lyftctl.model.text import now, some
+from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.site import Site
+from lyftctl.state.folder import State
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(8)
+
+
+def validate(path: Path, inputs: Inputs) -> list[Validated]:
+    compiled = [(it, compile_workflow(it)) for it in load(path, inputs, lambda _: new_run_id())]
+    return [
+        Validated(workflow.name, os.path.relpath(workflow.file), len(manifest.steps()), len(manifest.jobs))
+        for workflow, manifest in compiled
+    ]
+
+
+def plan(
+    folder: Path,
+    path: Path,
+    inputs: Inputs,
+    *,
+    destroy: bool = False,
+    prune: bool = False,
+    allowed: Sequence[str] = (),
+) -> Plan:
+    state = State(folder)
+    records = state.deployments()
+
+    @cache
+    def run_id_for(name: str) -> str:
+        record = alive(records.get(name))
+        return record.run_id if record else new_run_id()
+
+    all_gone = (
+        path.is_dir() and not workflow_files(path) and _orphans(state, records, path, [], inputs.prefix)
+    )
+    loaded = [] if all_gone else load_with_files(path, inputs, run_id_for)
+    workflows = [workflow for workflow, _ in loaded]
+    orphans = _orphans(state, records, path, workflows, inputs.prefix)
+    doomed = orphans if prune else []
+    if destroy:
+        known = version_teardown.with_unapplied(state)
+        doomed += [known[it.deployment] for it in workflows if alive(known.get(it.deployment))]
+    plans = plan_teardowns(state, doomed, allowed)
+    if not destroy:
+        staying = {name: record for name, record in records.items() if record not in doomed}
+        parts = plan_workflows(state, staying, [(it, run_id_for(it.deployment)) for it in workflows], inputs)
+        plans += [replace(it, origin=origin_of(*own, inputs)) for it, own in zip(parts, loaded, strict=True)]
+    return sealed(plans, allowed, [] if prune else [record.name for record in orphans])
+
+
+def plan_destroy(
+    folder: Path,
+    name: str | None,
+    *,
+    prefix: str | None = None,
+    everything: bool = False,
+    if_exists: bool = False,
+    allowed: Sequence[str] = (),
+) -> Plan:
+    state = State(folder)
+    records = state.deployments() if if_exists else recorded(state)
+    records |= version_teardown.with_unapplied(state)
+    if prefix is not None:
+        chosen = [record for record in records.values() if record.source.prefix == prefix]
+        if not chosen or (if_exists and not any(map(alive, chosen))):
+            _refuse_near_misses(records, prefix, f"has the prefix {prefix}", _could_have_prefix)
+        if not chosen and not if_exists:
+            raise LyftError(f"no deployment has the prefix {prefix}", f"The state holds: {some(records)}.")
+    elif everything:
+        chosen = list(records.values())
+    elif if_exists and (not records or (name is not None and name not in records)):
+        _refuse_near_misses(records, name or "", f"is called {name}", _could_be_called)
+        chosen = []
+    elif name is None and records and not any(map(alive, records.values())):
+        chosen = list(records.values())
+    else:
+        chosen = [find(state, name, destroyed_too=True, among=records)]
+    return sealed(plan_teardowns(state, chosen, allowed), allowed)
+
+
+def _refuse_near_misses(
+    records: dict[str, Deployment], given: str, what: str, is_near: Callable[[Deployment, str], bool]
+) -> None:
+    """With --if-exists, a slip would otherwise pass for a deployment that is gone already."""
+    if near := [it for it in records.values() if alive(it) and is_near(it, given.strip().casefold())]:
+        names = some(f"{it.name} (prefix {it.source.prefix})" if it.source.prefix else it.name for it in near)
+        raise LyftError(
+            f"no deployment {what}, but the state holds {names}", "Give its whole name or prefix."
+        )
+
+
+def _could_have_prefix(record: Deployment, given: str) -> bool:
+    """Other pull requests' deployments differ in a digit, so likeness alone must not count."""
+    return record.name.casefold().startswith(given)
+
+
+def _could_be_called(record: Deployment, given: str) -> bool:
+    return given in (record.name.casefold(), record.source.prefix.casefold() or None)
+
+
+def show(folder: Path, file: Path | None) -> Shown:
+    state = State(folder)
+    if file is None:
+        recorded(state)
+    shown = plan_file.read(file) if file else state.last_plan()
+    if shown is None:
+        raise LyftError("no plan has been applied here", "Name a plan file, or run `lyftctl apply`.")
+    warnings = ["Unread input is as it was when the plan was made; jobs may have moved on since."]
+    return Shown(
+        shown, why_stale(state, shown), warnings if any(it.unread for it in shown.deployments) else []
+    )
+
+
+def why_stale(state: State, made: Plan) -> list[str]:
+    reasons = []
+    for part in made.deployments:
+        record, operations = state.deployment(part.name), state.operations(part.name)
+        tries = [operation for operation in operations if operation.plan_digest == made.digest]
+        if done := next(
+            (operation for operation in tries if operation.outcome in ("done", "checks failed")), None
+        ):
+            reasons.append(f"this plan is stale: it was already applied to {part.name} at {done.started}")
+        elif tries and tries[-1] == operations[-1] and tries[-1].outcome in ("interrupted", "running"):
+            continue  # nothing has happened since, so it can be taken up again
+        elif record is None and part.lineage:
+            reasons.append(f"this plan is stale: it updates {part.name}, which this state does not hold")
+        elif record and (record.run_id, record.serial) != (part.lineage, part.serial):
+            what = "changed" if alive(record) else "destroyed"
+            reasons.append(f"this plan is stale: {part.name} has been {what} since it was made")
+    return reasons
+
+
+def sealed(plans: list[DeploymentPlan], allowed: Sequence[str], orphans: Sequence[str] = ()) -> Plan:
+    return plan_file.seal(Plan(FORMAT, secrets.token_hex(8), now(), plans, list(allowed), list(orphans)))
+
+
+def plan_workflows(
+    state: State, records: dict[str, Deployment], workflows: list[tuple[Workflow, str]], inputs: Inputs
+) -> list[DeploymentPlan]:
+    plans, problems = [], []
+    earlier: list[tuple[Site, DeploymentPlan]] = []
+    for workflow, run_id in workflows:
+        claims = Claims.of(state, (it for it in records.values() if it.name != workflow.deployment))
+        for site, other in earlier:
+            claims.add(other.name, site, other.teardown)
+        try:
+            earlier.append(
+                _plan_one(state, records.get(workflow.deployment), workflow, run_id, inputs, claims)
+            )
+            plans.append(earlier[-1][1])
+        except LyftError as error:
+            problems += error.problems
+    if problems:
+        raise LyftError(problems)
+    return plans
+
+
+def _plan_one(
+    state: State, prior: Deployment | None, workflow: Workflow, run_id: str, inputs: Inputs, claims: Claims
+) -> tuple[Site, DeploymentPlan]:
+    name, record, manifest = workflow.deployment, alive(prior), compile_workflow(workflow)
+    if record:
+        _check_same_deployment(state, record, workflow)
+        require_progress(state, record)
+    before = record.manifest if record else planner.NOTHING
+    known = before.steps()
+    moves = {old: new for old, new in workflow.moves.items() if old in known}
+    progress = site_of(state, record).progress if record else Progress()
+    run, jobs = state.run_folder(name, run_id), tuple(cluster_jobs(record))
+    site = Site(workflow.base, run, run_id, progress, bucket=before.checkpoints, cluster_jobs=jobs)
+    seen = observation.observe(site, record, manifest, moves, claims)
+    faults = seen.faults + [
+        (new, f"cannot take over from {old}: both are deployed") for old, new in moves.items() if new in known
+    ]
+    if faults:
+        raise LyftError([_located(workflow, manifest.steps(), step, why) for step, why in faults])
+    changes = planner.changes(before, manifest, moves, seen)
+    base, here = os.path.relpath(workflow.base.resolve(), state.anchor), Path.cwd()
+    portable = workflow.base.is_relative_to(here) and not state.folder.is_relative_to(here)
+    uses = observation.secret_uses(manifest)
+    unset = [how_to_set(it) for it in sorted({use.name for use in uses if not use.resolves})]
+    retired = ownership.retired_edges(seen.owned, manifest)
+    return site, DeploymentPlan(
+        name=name,
+        action="create" if record is None else "update" if changes else "none",
+        run_id=run_id,
+        lineage=prior.run_id if prior else None,
+        serial=prior.serial if prior else 0,
+        source=WorkflowSource(base, workflow.file.name, workflow.digest, inputs.prefix, workflow.variables),
+        manifest=manifest,
+        changes=changes,
+        moves=moves,
+        unread=seen.unread,
+        consents=seen.consents,
+        warnings=[*filter(None, [interruption(state, name)]), *seen.warnings, *unset],
+        access=seen.access,
+        secrets=uses,
+        teardown=[thing for thing in seen.owned if thing not in retired],
+        folder=str(workflow.base.relative_to(here)) if portable else None,
+        state=None if prior else _unusual(state, workflow),
+    )
+
+
+def _unusual(state: State, workflow: Workflow) -> str | None:
+    """Relative if it is inside the working folder, since CI may apply in another checkout."""
+    here = Path.cwd()
+    if state.folder in (here / "state", workflow.base / "state"):
+        return None
+    return str(state.folder.relative_to(here) if state.folder.is_relative_to(here) else state.folder)
+
+
+def _located(workflow: Workflow, steps: Container[str], step: str, why: str) -> Problem:
+    message = f"step {step}: {why}"
+    return (
+        workflow.problem(step, message) if step in steps else Problem(message, os.path.relpath(workflow.file))
+    )
+
+
+def _check_same_deployment(state: State, record: Deployment, workflow: Workflow) -> None:
+    refuse_if_partly_destroyed(record)
+    base = base_of(state, record.source)
+    if base.exists() and not base.samefile(workflow.base):
+        raise LyftError(
+            f"{record.name} was applied from {base}, and its outputs are there",
+            "Plan from that folder, or give this one its own name with --prefix.",
+        )
+    left_out = sorted(workflow.declared.intersection(record.source.variables) - set(workflow.variables))
+    if left_out:
+        raise LyftError(
+            f"the last apply of {record.name} was given {some(left_out)}, and this plan was not",
+            f"Give it again: --var {left_out[0]}=VALUE. `lyftctl history {record.name}` shows its value. "
+            "To go back to the default, give that value.",
+        )
+
+
+def _orphans(
+    state: State, records: dict[str, Deployment], path: Path, workflows: list[Workflow], prefix: str
+) -> list[Deployment]:
+    """From the same folder and prefix, with a file that is gone or now names another workflow."""
+    named, files = {it.deployment for it in workflows}, {it.file.name for it in workflows}
+    whole_folder = path.is_dir()
+    folder = (path if whole_folder else path.parent).resolve()
+    return [
+        record
+        for record in records.values()
+        if alive(record)
+        and record.name not in named
+        and (record.source.prefix, base_of(state, record.source)) == (prefix, folder)
+        and (record.source.file in files or (whole_folder and not (folder / record.source.file).exists()))
+    ]

@@ -1,0 +1,66 @@
+"""A plan on disk: JSON that a person can read, sealed with a digest of itself."""
+
+import shlex
+from pathlib import Path
+
+import msgspec
+
+from lyftctl.model.errors import LyftError
+from lyftctl.model.formats import FORMAT
+from lyftctl.model.manifest import digest
+from lyftctl.model.plan import Plan
+from lyftctl.sdk.system.disk import write_atomically
+from lyftctl.state.migrations import upgrade_plan
+
+AGAIN = "Make a new one with `lyftctl plan --out FILE`."
+
+
+def seal(plan: Plan) -> Plan:
+    return msgspec.structs.replace(plan, digest=_digest(msgspec.json.decode(msgspec.json.encode(plan))))
+
+
+def save(plan: Plan, path: Path) -> None:
+    if path.is_file() and path.stat().st_size and not is_plan(path):
+        raise LyftError(f"{path} exists and is not a plan, so it was not overwritten", "Choose another name.")
+    if not path.parent.is_dir():
+        raise LyftError(f"cannot save the plan as {path}: there is no folder {path.parent}")
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(plan)) + b"\n")
+
+
+def is_plan(path: Path) -> bool:
+    """Also true of a plan that has been damaged, so that it is refused as one."""
+    if not path.is_file():
+        return False
+    text = path.read_bytes()
+    if path.suffix in (".yaml", ".yml") and not text.startswith(b'{\n  "format"'):
+        return False  # a workflow may hold both words
+    return b'"deployments"' in text and b'"format"' in text
+
+
+def read(path: Path) -> Plan:
+    """A plan of an earlier format is checked as it was written, and then upgraded."""
+    try:
+        document = msgspec.json.decode(path.read_bytes(), type=dict)
+        if isinstance(document.get("format"), int) and document["format"] > FORMAT:
+            raise LyftError(f"{path} was written by a newer lyftctl", "Upgrade lyftctl.")
+        intact = document.get("digest") == _digest(document)
+        if intact:
+            upgrade_plan(document)
+        plan = msgspec.convert(document, Plan)
+    except ValueError as error:
+        raise LyftError(f"{path} is not a plan, or has been edited or damaged: {error}", AGAIN) from None
+    if not intact:
+        raise LyftError(f"{path} has been edited since it was made: its digest does not match", AGAIN)
+    return plan
+
+
+def require_its_state(plan: Plan, folder: Path) -> None:
+    """A first apply is stale in no state, so a forgotten --state would deploy it into a second one."""
+    for part in plan.deployments:
+        if part.state and Path(part.state).resolve() != folder.resolve():
+            hint = f"Give the state to apply it to, as in `--state {shlex.quote(part.state)}`."
+            raise LyftError(f"this plan was made for the state at {part.state}, not for ./{folder}", hint)
+
+
+def _digest(document: dict[str, object]) -> str:
+    return digest({key: value for key, value in document.items() if key != "digest"})

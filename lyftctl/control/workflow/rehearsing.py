@@ -1,0 +1,58 @@
+"""What test and trace share."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from lyftctl.control.workflow import Inputs, Workflow, load
+from lyftctl.control.workflow.compiler import compile_workflow
+from lyftctl.model import event_json
+from lyftctl.model.errors import LyftError
+from lyftctl.model.ledger import Event, Origin
+from lyftctl.model.manifest import Manifest, StepSpec
+from lyftctl.model.text import some
+from lyftctl.registry import INPUTS
+from lyftctl.sdk.batch import Chunk, Payload
+
+RUN_ID = "rehearsal"
+
+
+def load_one(path: Path, inputs: Inputs) -> tuple[Workflow, Manifest]:
+    workflow, *others = load(path, inputs, lambda name: RUN_ID)
+    if others:
+        names = some(it.file.name for it in (workflow, *others))
+        raise LyftError(f"{path} holds several workflows: {names}", "Name the file you mean.")
+    return workflow, compile_workflow(workflow)
+
+
+def input_steps(manifest: Manifest) -> dict[str, StepSpec]:
+    return {name: step for name, step in manifest.steps().items() if step.input}
+
+
+def given_chunks(step: StepSpec, items: list[Event | str], source: str) -> Iterator[Chunk]:
+    """One for each item, unless the input joins lines. Text is read as the step's input would read it."""
+    assert step.input
+    reads_json = INPUTS.load(step.input).reads_json()
+    texts = [item for item in items if isinstance(item, str)]
+    if (multiline := step.input.options.get("multiline")) and texts and texts == items:
+        data, origin = "\n".join(texts).encode(), Origin(step.name, source, RUN_ID, 1)
+        yield Chunk(
+            step.name, origin, data, "json" if reads_json else "text", start_pattern=multiline["start"]
+        )
+        return
+    for number, item in enumerate(items, 1):
+        origin = Origin(step.name, source, RUN_ID, number)
+        if isinstance(item, str) and reads_json:
+            yield Chunk(step.name, origin, item.encode())
+        else:
+            event = {"_raw": item} if isinstance(item, str) else item
+            yield Chunk(step.name, origin, event_json.encode(event))
+
+
+def delivered(step: StepSpec, payload: Payload | None) -> list[Any]:
+    """Events, or lines where the output writes one field."""
+    lines = payload.data.split(b"\n")[:-1] if payload else []
+    as_text = step.output and "input-field" in step.output.options
+    return [line.decode() if as_text else msgspec.json.decode(line) for line in lines]

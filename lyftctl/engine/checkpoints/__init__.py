@@ -1,0 +1,1 @@
+"""Where a deployment's progress is saved: a SQLite file, or one object in a bucket."""

@@ -1,0 +1,162 @@
+"""Checkpoints in S3: the same SQLite database as one object, replaced only if it has not changed."""
+
+import random
+import secrets
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from lyftctl.engine.checkpoints.database import FORMAT, Checkpoints, require_serializing
+from lyftctl.model.errors import JobBlocked, JobFailed, LyftError
+from lyftctl.model.limits import MIB
+from lyftctl.model.text import size
+from lyftctl.sdk.buckets.client import Bucket, Conflict, NoSuchObject, Unchanged
+from lyftctl.sdk.progress import DEPLOYMENT, Commit
+
+DATABASE = "checkpoints.db.z"
+LEASE = "lease:"
+"""Followed by a job's name, the key of its Lease. A job that has none may not run."""
+LAST_COMMIT = "commit:"
+MOST_BYTES = 32 * MIB
+CONTENTION_SECONDS = 60
+KEPT_HOLDERS = 50
+
+
+class CheckpointsGone(LyftError):
+    """The bucket answers, and does not have them."""
+
+
+class Lease(Struct, frozen=True):
+    launch: str
+    """Minted each time that a command starts the job."""
+    holders: list[str] = []
+    """Each copy of the job that has run since. Only the last may commit."""
+
+
+class Holder(Struct, frozen=True):
+    job: str
+    launch: str
+    token: str
+
+
+class Fenced(JobFailed):
+    def __init__(self) -> None:
+        super().__init__("this copy of the job has been replaced or stopped, so it may not commit")
+
+
+def folder_of(options: Mapping[str, Any], run_id: str) -> str:
+    """All that a run keeps in the bucket for its own bookkeeping."""
+    return f"{options['prefix']}/{run_id}"
+
+
+def _key(options: Mapping[str, Any], run_id: str) -> str:
+    return f"{folder_of(options, run_id)}/{DATABASE}"
+
+
+def create(options: Mapping[str, Any], run_id: str) -> None:
+    """Also proves that the server honours conditions, since every promise on a cluster rests on that."""
+    require_serializing()
+    bucket, key, blank = Bucket(options), _key(options, run_id), zlib.compress(Checkpoints.blank())
+    with suppress(Conflict):
+        bucket.put(key, blank, new=True)
+    with suppress(Conflict):
+        bucket.put(key, blank, replacing=f'"{secrets.token_hex(16)}"')
+        raise LyftError(
+            f"the S3 bucket {bucket.name} ignores conditional writes, so it cannot hold checkpoints"
+        )
+
+
+class RemoteCheckpoints(Checkpoints):
+    """A command's are not fenced: the deployment's lock stands in for that."""
+
+    def __init__(self, options: Mapping[str, Any], run_id: str, holder: Holder | None = None) -> None:
+        require_serializing()
+        self._bucket, self._key, self._holder = Bucket(options), _key(options, run_id), holder
+        connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        super().__init__(connection, Path(self._bucket.name, self._key))
+        self._etag: str | None = None
+        if holder:
+            self._swap(Commit(), claim=True)
+
+    def commit(self, commit: Commit) -> None:
+        if commit:
+            self._swap(commit)
+
+    def confirm(self) -> None:
+        self._swap(Commit())
+
+    @contextmanager
+    def _transaction(self, mode: str) -> Iterator[sqlite3.Connection]:
+        with self._turn:
+            self._refresh()
+            yield self._connection
+
+    def _refresh(self) -> None:
+        try:
+            data, etag = self._bucket.get(self._key, unless=self._etag)
+            self._connection.deserialize(zlib.decompress(data))
+            (version,) = self._connection.execute("PRAGMA user_version").fetchone()
+        except Unchanged:
+            return
+        except NoSuchObject:
+            hint = "Restore that object. Without it, the deployment can only be destroyed."
+            raise CheckpointsGone(f"the checkpoints at s3://{self._path} are missing", hint) from None
+        except (zlib.error, sqlite3.DatabaseError) as error:
+            raise LyftError(f"the checkpoints at s3://{self._path} are damaged: {error}") from None
+        if version > FORMAT:
+            raise LyftError(f"s3://{self._path} was written by a newer lyftctl", "Upgrade lyftctl.")
+        self._etag = etag
+
+    def _swap(self, commit: Commit, claim: bool = False) -> None:
+        """A write whose answer was lost comes back as a conflict, so each leaves a token to know it by."""
+        last, token = LAST_COMMIT + (self._holder.job if self._holder else ""), secrets.token_hex(8)
+        deadline, pause = time.monotonic() + CONTENTION_SECONDS, 0.01
+        while time.monotonic() < deadline:
+            with self._transaction("IMMEDIATE") as db:
+                if self._own_mark(last, str) == token:
+                    return
+                marks = commit.marks | {(DEPLOYMENT, last): token} | self._check_lease(claim)
+                etag, self._etag = self._etag, None  # our copy is ahead of the object until the write lands
+                self._apply(db, replace(commit, marks=marks))
+                with suppress(Conflict):
+                    self._etag = self._bucket.put(self._key, self._packed(commit), replacing=etag)
+                    return
+            time.sleep(random.uniform(0, pause := min(2 * pause, 1)))
+        raise JobBlocked(f"too many jobs are committing to s3://{self._path} at once")
+
+    def _packed(self, commit: Commit) -> bytes:
+        if commit.resolved:
+            self._connection.execute("VACUUM")
+        data = self._connection.serialize()
+        if commit.dead and len(data) > MOST_BYTES:
+            raise JobBlocked(
+                f"the checkpoints are at their limit of {size(MOST_BYTES)}; discard dead letters"
+            )
+        return zlib.compress(data, 1)
+
+    def _own_mark(self, key: str, shape: Any) -> Any:
+        query = "SELECT value FROM marks WHERE step = ? AND key = ?"
+        row = self._connection.execute(query, (DEPLOYMENT, key)).fetchone()
+        return row and msgspec.json.decode(row[0], type=shape)
+
+    def _check_lease(self, claim: bool) -> dict[tuple[str, str], Lease]:
+        """Returns the change that takes the lease over. A copy that once lost it never gets it back."""
+        if (me := self._holder) is None:
+            return {}
+        lease = self._own_mark(LEASE + me.job, Lease)
+        if lease and lease.launch == me.launch:
+            if lease.holders[-1:] == [me.token]:
+                return {}
+            if claim and me.token not in lease.holders:
+                return {
+                    (DEPLOYMENT, LEASE + me.job): Lease(me.launch, [*lease.holders[-KEPT_HOLDERS:], me.token])
+                }
+        raise Fenced

@@ -1,0 +1,24 @@
+"""The bookkeeping that a run on a cluster keeps in S3."""
+
+import re
+
+from lyftctl.engine.checkpoints.remote import DATABASE, folder_of
+from lyftctl.model.manifest import Owned
+from lyftctl.sdk.buckets.client import Bucket
+from lyftctl.sdk.buckets.objects import RunObjects
+from lyftctl.sdk.buckets.resource import BucketPlace
+from lyftctl.sdk.site import Site
+
+CLAIM, PROBE = "claim.json", "probe"
+ORDERS = re.compile(r"orders/[^/]+/[0-9a-f]{16}\.json")
+"""What a job on the cluster is to do, under the job's name and that of its launch."""
+
+
+def _is_own(name: str) -> bool:
+    return name in (DATABASE, CLAIM, PROBE) or bool(ORDERS.fullmatch(name))
+
+
+class CheckpointObjects(BucketPlace):
+    def objects(self, site: Site, thing: Owned) -> RunObjects:
+        folder = f"{folder_of(thing.options, site.run_id)}/"
+        return RunObjects(Bucket(thing.options), thing.address, folder, [""], _is_own, CLAIM, PROBE)

@@ -1,1 +1,0 @@
-"""Inputs, actions, dispatches, transports and outputs: options, docs and behaviour."""

@@ -1,8 +1,0 @@
-from lyftctl.engine.components.base import Output
-
-
-class Discard(Output):
-    """Drops events on purpose. The ledger counts them."""
-
-    example = "discard: {}"
-    drops = True

@@ -1,1 +1,0 @@
-"""Durable ways for events to reach a step."""

@@ -1,0 +1,1 @@
+"""Sends committed batches to the outputs that are not sinks."""

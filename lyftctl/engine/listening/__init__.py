@@ -1,1 +1,0 @@
-"""Events that others post to a job over HTTP."""

@@ -1,0 +1,93 @@
+"""Events as the bytes that a sink writes."""
+
+import secrets
+import sys
+import time
+from collections.abc import Iterator
+from itertools import accumulate
+
+import msgspec
+from msgspec.structs import replace
+from xxhash import xxh32_intdigest
+
+from lyftctl.engine.checkpoints import receipts
+from lyftctl.model import fields
+from lyftctl.model.event_json import encode
+from lyftctl.model.ledger import UNBOXED, Event
+from lyftctl.model.manifest import JobSpec
+from lyftctl.sdk.batch import Batch, Chunk, Origins, Payload
+from lyftctl.sdk.component import Batching
+
+Entered = tuple[Event, tuple[int, str] | None]
+"""An event as a failure would record it, and the action that made it, if any."""
+
+
+def json_lines(batch: Batch) -> list[bytes]:
+    """An event that no action changed leaves as the bytes it came in."""
+    raw, parsed = batch.table.raw, batch.table.parsed
+    pairs = zip(batch.events, batch.rows, strict=True)
+    return [raw[row] if event is parsed[row] else encode(event) for event, row in pairs]
+
+
+class Wrapping:
+    """Gathers the lines of several batches into one payload."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+        self._count = 0
+        self._origins: Origins | None = None
+
+    def add(self, lines: list[bytes]) -> None:
+        self._parts.append(b"\n".join(lines))
+        self._count += len(lines)
+
+    def add_with_origins(self, batch: Batch) -> None:
+        lines, table = json_lines(batch), batch.table
+        origins = self._origins = self._origins or Origins(
+            replace(table.source, line=0, offset=None), [], {}, []
+        )
+        if table.children:
+            rows = enumerate(batch.rows, self._count)
+            origins.children |= {index: table.children[row] for index, row in rows if table.children.get(row)}
+        origins.lines += map(table.lines.__getitem__, batch.rows)
+        origins.hashes += map(xxh32_intdigest, lines)
+        self.add(lines)
+
+    def payload(self) -> Payload:
+        origins = msgspec.msgpack.encode(self._origins) if self._origins else b""
+        return Payload(b"\n".join([*self._parts, b""]), self._count, origins)
+
+
+def receipts_for(events: list[Event], lines: list[bytes], id_field: str) -> list[bytes]:
+    ids = [None if it is fields.MISSING else it for it in fields.column(id_field)(events)]
+    return [receipts.encode(ids, lines)]
+
+
+def _batch_key(job: JobSpec) -> str:
+    """One that this replica takes, so that no other, starting meanwhile, sends the batch as well."""
+    while True:
+        if job.takes(key := f"{time.time_ns()}-{secrets.token_hex(8)}-"):
+            return key
+
+
+def batches_to_send(
+    job: JobSpec, step: str, batch: Batch, limits: Batching, entered: list[Entered]
+) -> Iterator[Chunk]:
+    """`entered` is empty if the events are still as they entered."""
+    lines, table, start = json_lines(batch), batch.table, 0
+    while start < len(lines):
+        sizes = accumulate(len(line) + 1 for line in lines[start : start + limits.events])
+        end = start + max(1, sum(size <= limits.bytes for size in sizes))
+        rows = batch.rows[start:end]
+        yield Chunk(
+            step,
+            replace(table.source, offset=None),
+            b"\n".join(lines[start:end]),
+            counter=UNBOXED,
+            lines=[table.lines[row] for row in rows],
+            children={index: table.children[row] for index, row in enumerate(rows) if row in table.children},
+            limit=sys.maxsize,
+            batch_key=_batch_key(job),
+            entered=encode(entered[start:end]),
+        )
+        start = end

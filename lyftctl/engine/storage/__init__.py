@@ -1,1 +1,0 @@
-"""What a job keeps on disk."""

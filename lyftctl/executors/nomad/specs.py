@@ -1,0 +1,111 @@
+"""Jobs as Nomad takes them. No secret's value is ever in one."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from lyftctl import __version__
+from lyftctl.engine.runtime.job_files import JOB, NODE_ID, RUN_FOLDER, RUN_ID
+from lyftctl.executors.local import MALLOC
+from lyftctl.executors.nomad.client import Json
+from lyftctl.model import secrets
+from lyftctl.model.manifest import JobSpec, Placement
+
+SECOND = 10**9
+RUN_PATH = "data/run"
+"""A job's run folder, below its allocation's shared folder."""
+LAUNCHED_BY = "lyftctl_version"
+"""The key, in a job's metadata, of the version that launched it."""
+SUBMITTED_AT = "lyftctl_address"
+"""The key of the address that it was submitted at, since one cluster may have several."""
+VARIABLES = "nomad/jobs/"
+ERRAND = "proof~"
+"""Starts the name of a storage proof's job. Eight random hex digits follow."""
+UNUSED = "~probe"
+"""A name that no job has, for asking what the token may do with any of a run's names."""
+
+
+def prefix(run_id: str) -> str:
+    return f"lyftctl-{run_id}-"
+
+
+def variable_path(job_id: str) -> str:
+    """Nomad lets a job read the variable at this path with no policy."""
+    return VARIABLES + job_id
+
+
+def _job(id: str, kind: str, placement: Placement, task: Json, group: Json) -> Json:
+    pin = {"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": placement.node}
+    task |= {"Name": "job", "Driver": "raw_exec", "LogConfig": {"MaxFiles": 2, "MaxFileSizeMB": 2}}
+    return {
+        "ID": id,
+        "Name": id,
+        "Type": kind,
+        "Namespace": placement.namespace,
+        "NodePool": placement.node_pool,
+        "Datacenters": ["*"],
+        "Constraints": [pin] if placement.node else [],
+        "TaskGroups": [{"Name": "job", "Count": 1, "Tasks": [task], **group}],
+    }
+
+
+def job_spec(
+    run_id: str,
+    job: JobSpec,
+    placement: Placement,
+    bucket: Mapping[str, Any],
+    orders: str,
+    names: Sequence[str],
+) -> Json:
+    """`orders` is their key in the bucket. `names` are the secrets, in the order of the variable's items."""
+    id = prefix(run_id) + job.name
+    # In base64, since Nomad would take the `${` of a secret reference for one of its own.
+    pointer = base64.b64encode(msgspec.json.encode((bucket, orders))).decode()
+    marks = {RUN_ID: run_id, JOB: job.name, RUN_FOLDER: f"${{NOMAD_ALLOC_DIR}}/{RUN_PATH}"}
+    marks[NODE_ID] = "${node.unique.id}"
+    task = {
+        "Config": {
+            "command": placement.python,
+            "args": ["-P", "-m", "lyftctl.engine.runtime.task", job.name, pointer],
+        },
+        "Env": MALLOC | marks | {secrets.FOLDER_VARIABLE: "${NOMAD_SECRETS_DIR}/lyftctl"},
+        "Templates": [
+            {
+                "EmbeddedTmpl": f'{{{{ with nomadVar "{variable_path(id)}" }}}}{{{{ .s{at} }}}}{{{{ end }}}}',
+                "DestPath": f"secrets/lyftctl/{name}",
+                "ChangeMode": "noop",
+                "Perms": "0600",
+            }
+            for at, name in enumerate(names)
+        ],
+        "Resources": {"CPU": placement.cpu, "MemoryMB": placement.memory},
+        "KillSignal": "SIGTERM",
+        "KillTimeout": 5 * SECOND,
+    }
+    group = {
+        "RestartPolicy": {"Attempts": 3, "Interval": 300 * SECOND, "Delay": SECOND, "Mode": "fail"},
+        "ReschedulePolicy": {
+            "Unlimited": True,
+            "Attempts": 0,
+            "Interval": 0,
+            "Delay": 5 * SECOND,
+            "DelayFunction": "exponential",
+            "MaxDelay": 60 * SECOND,
+        },
+    }
+    if job.endless:
+        group["Update"] = {"MaxParallel": 0}  # lyftctl stops a job before it changes it
+    spec = _job(id, "service" if job.endless else "batch", placement, task, group)
+    return spec | {"Meta": {LAUNCHED_BY: __version__, SUBMITTED_AT: placement.address}}
+
+
+def errand_spec(id: str, placement: Placement, script: str, arguments: Sequence[str]) -> Json:
+    """Runs a shell script once on every node that the group's jobs could be placed on."""
+    task = {
+        "Config": {"command": "/bin/sh", "args": ["-c", script, "sh", *arguments]},
+        "Env": {"NODE": "${node.unique.id}"},
+        "Resources": {"CPU": 10, "MemoryMB": 32},
+    }
+    return _job(id, "sysbatch", placement, task, {"RestartPolicy": {"Attempts": 0, "Mode": "fail"}})

@@ -1,0 +1,70 @@
+"""Every component by the name that workflows use. Each is imported only when a workflow needs it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import Generic, TypeVar
+
+from lyftctl.model.manifest import ComponentSpec, StepSpec
+from lyftctl.sdk.component import Action, Component, Dispatch, Input, Output, Transport
+from lyftctl.sdk.resource import Resource
+
+BUILT_IN = [
+    "actions",
+    "connectors.console",
+    "connectors.files",
+    "connectors.http",
+    "connectors.s3",
+]
+"""Each of these packages has `PARTS`, which gives `module:Class` by role and then by name."""
+
+Kind = TypeVar("Kind", covariant=True)
+ComponentKind = TypeVar("ComponentKind", bound=Component, covariant=True)
+
+
+@dataclass(frozen=True)
+class Registry(Generic[Kind]):
+    role: str
+
+    @cached_property
+    def paths(self) -> dict[str, str]:
+        found = {}
+        for package in BUILT_IN:
+            for name, path in import_module(f"lyftctl.{package}").PARTS.get(self.role, {}).items():
+                found[name] = f"lyftctl.{package}.{path}"
+        return dict(sorted(found.items()))
+
+    def model(self, kind: str) -> type[Kind]:
+        module, name = self.paths[kind].split(":")
+        model: type[Kind] = getattr(import_module(module), name)
+        return model
+
+
+class Components(Registry[ComponentKind]):
+    def load(self, spec: ComponentSpec) -> ComponentKind:
+        return self.model(spec.kind).model_validate(spec.options)
+
+
+INPUTS = Components[Input]("input")
+ACTIONS = Components[Action]("action")
+DISPATCHES = Components[Dispatch]("dispatch")
+TRANSPORTS = Components[Transport]("transport")
+OUTPUTS = Components[Output]("output")
+RESOURCES = Registry[Resource]("resource")
+
+
+def to_spec(kind: str, component: Component) -> ComponentSpec:
+    return ComponentSpec(kind, component.model_dump(mode="json", by_alias=True, exclude_defaults=True))
+
+
+def components_of(step: StepSpec) -> Iterator[Component]:
+    if step.input:
+        yield INPUTS.load(step.input)
+    if step.transport:
+        yield TRANSPORTS.load(step.transport)
+    yield from map(ACTIONS.load, step.actions)
+    if step.dispatch:
+        yield DISPATCHES.load(step.dispatch)
+    if step.output:
+        yield OUTPUTS.load(step.output)

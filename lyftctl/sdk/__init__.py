@@ -1,0 +1,1 @@
+"""All that a connector or an action may build on."""

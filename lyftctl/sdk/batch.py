@@ -1,0 +1,176 @@
+"""The data that moves between a job's committer, its workers and the actions."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any, Literal
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
+
+from lyftctl.model.errors import EventError, describe
+from lyftctl.model.ledger import READ, Event, Failed, Origin
+from lyftctl.model.limits import MAX_LINE_BYTES
+
+
+class Chunk(Struct):
+    """Whole records from one origin, as UTF-8 lines, for one step."""
+
+    step: str
+    origin: Origin
+    """`line` and `offset` are those of the first record."""
+    data: bytes = b""
+    form: Literal["json", "text"] = "json"
+    limit: int = MAX_LINE_BYTES
+    """A longer line is rejected."""
+    start_pattern: str | None = None
+    """If set, a record runs from a line that matches it up to the next."""
+    add: dict[str, str] = {}
+    """Fields that the input sets on each event. One that holds another value there is rejected."""
+    overwrite: bool | UnsetType = UNSET
+    """If true, `add` replaces that value instead. Unset, it is left out of a batch that is stored."""
+    counter: str = READ
+    """The ledger counter that its records add to."""
+    lines: list[int] | None = None
+    """Each record's line number, unless they simply follow the first."""
+    children: dict[int, str] = {}
+    """`Origin.child` by record, for those that have one."""
+    rejects: list[Failed] = []
+    """Records that could not be read, for the step's `errors` port."""
+    sound: bool = False
+    """Each line is known to be a whole event, so it need not be decoded to be passed on."""
+    batch_key: str | None = None
+    """Set if it is a batch for the step's output to send, under this key."""
+    entered: bytes = b""
+    """For such a batch: each event as it entered the step, and what made it, in JSON."""
+    made_by: int | None = None
+    """For replayed events that were made inside the step: the action that they go on after."""
+    turn: "Turn | UnsetType" = UNSET
+    """Set on a batch when the outbox gives it to a worker."""
+
+
+class Turn(Struct):
+    """A batch's place among those that its step has yet to send."""
+
+    round: int
+    """How often the outbox has gone back to the step's oldest batch."""
+    after: str | None = None
+    """The key of the batch that must be sent first, unless that is known to be done."""
+    behind: list[Chunk] = []
+    """The next few batches."""
+    wants_more: bool = False
+    """They hold so few events that the job may read more input while this batch waits."""
+
+
+class Origins(Struct):
+    """Where a payload's events came from, so that their keys survive being stored."""
+
+    origin: Origin
+    lines: list[int]
+    children: dict[int, str]
+    hashes: list[int]
+    """One for each event, to tell which of them is damaged."""
+
+
+class Payload(Struct):
+    """One chunk's events for one output or edge, each ending in a newline."""
+
+    data: bytes
+    count: int
+    origins: bytes = b""
+    """An encoded Origins, for the sinks that ask for one."""
+
+
+class Result(Struct):
+    """All that a chunk led to."""
+
+    outputs: dict[str, Payload] = {}
+    edges: dict[str, Payload] = {}
+    boxed: list[Chunk] = []
+    """Batches to commit, and then to send. One that has been sent comes back with no data."""
+    receipts: dict[str, Payload] = {}
+    dead: list[Failed] = []
+    counts: dict[str, dict[str, int]] = {}
+    state: dict[str, bytes] = {}
+    """The whole state, as JSON, of each step that keeps any and took part."""
+
+
+@dataclass(slots=True)
+class Rows:
+    """What is known of each event in a chunk. A row is an index into these lists."""
+
+    run_id: str
+    source: Origin
+    raw: list[bytes]
+    parsed: list[Event | None]
+    """What `raw` decoded to. An event that is still this very object leaves as its `raw`."""
+    lines: list[int]
+    children: dict[int, str] = field(default_factory=dict)
+
+    def add(self, line: int, child: str, raw: bytes = b"", parsed: Event | None = None) -> int:
+        row = len(self.raw)
+        self.raw.append(raw)
+        self.parsed.append(parsed)
+        self.lines.append(line)
+        self.children[row] = child
+        return row
+
+    def child(self, row: int, label: int | str) -> int:
+        """A new row for an event that was made from, or is a copy of, another."""
+        path = f"{self.children.get(row, '')}/{label}"
+        return self.add(self.lines[row], path, self.raw[row], self.parsed[row])
+
+    def origin(self, row: int) -> Origin:
+        return replace(self.source, line=self.lines[row], child=self.children.get(row, ""), offset=None)
+
+
+@dataclass(slots=True)
+class Batch:
+    """Events on their way through a step. No one changes an event in place: branches share them."""
+
+    events: list[Event]
+    rows: list[int]
+    table: Rows
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def select(self, mask: Sequence[object]) -> "Batch":
+        return Batch(list(compress(self.events, mask)), list(compress(self.rows, mask)), self.table)
+
+    def key(self, index: int, step: str) -> str:
+        """Names one event at one step, the same after any restart."""
+        origin = self.table.origin(self.rows[index])
+        parts = (self.table.run_id, step, origin.generation, origin.line, origin.child)
+        return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:32]
+
+
+@dataclass(slots=True, frozen=True)
+class Failure:
+    reason: str
+
+
+Outcome = Event | list[Event] | Failure | None
+"""What an action makes of an event: itself if unchanged, a new event, several, a failure, or a drop."""
+
+Transform = Callable[[Batch], list[Any]]
+"""Gives one answer, or a Failure, for each event of the batch."""
+
+
+def attempt(function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:
+    """Like `map`, but a call that raises EventError gives a Failure."""
+    answers: list[Any] = []
+    rest = list(map(iter, columns))
+    while True:
+        try:
+            answers.extend(map(function, *rest))  # keeps what it had added before an exception
+        except (EventError, RecursionError) as error:
+            answers.append(Failure(describe(error)))
+        else:
+            return answers
+
+
+def each(function: Callable[[Event], Any]) -> Transform:
+    return lambda batch: attempt(function, batch.events)

@@ -1,0 +1,112 @@
+"""A claim: a small object that names the one state which may use a run's keys in a folder of a bucket.
+
+Runs share a folder freely, since their keys differ. But copies of one state use the same keys, and so do
+states that applied one saved plan. A claim is made by a conditional write, so only one of them gets it.
+"""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+from msgspec import Struct
+
+from lyftctl.model.errors import JobBlocked
+from lyftctl.sdk.buckets.client import Bucket, Conflict, NoSuchObject, Unsupported
+from lyftctl.sdk.progress import DEPLOYMENT, Commit
+from lyftctl.sdk.signs import Claimed, Owner
+from lyftctl.sdk.site import Site
+from lyftctl.sdk.system.crash_points import crash_points
+from lyftctl.sdk.system.disk import Identity, identity
+
+CLAIMANT = "claimant:"
+"""Followed by a place's address, the key of the Claimant that this state last wrote there."""
+MOST_TRIES = 5
+
+
+class Claimant(Struct, frozen=True):
+    owner: Owner
+    state: Identity | None
+    """The state's folder. CI runners may share a host name and a path, and differ only in this."""
+
+    @classmethod
+    def of(cls, site: Site) -> "Claimant":
+        return cls(Owner.of(site), identity(site.run.path.parents[1]))
+
+
+@dataclass(frozen=True)
+class Claim:
+    site: Site
+    bucket: Bucket
+    key: str
+    address: str
+    """Of the place that is claimed."""
+
+    @property
+    def mark(self) -> tuple[str, str]:
+        """Set once the claim has been made, so that the state knows it again wherever it is moved."""
+        return DEPLOYMENT, CLAIMANT + self.address
+
+    def is_marked(self) -> bool:
+        return self._marked() is not None
+
+    def _marked(self) -> Claimant | None:
+        return self.site.progress.mark(*self.mark, Claimant)
+
+    def refusal(self, ours: bool = True) -> str | None:
+        """Why the place is another state's. `ours` says that this state has recorded it as its own."""
+        return self._refusal(self._read()[0], ours)
+
+    def check(self) -> None:
+        if why := self.refusal():
+            raise Claimed(why)
+
+    def make(self, commit: Commit) -> None:
+        """A state that has moved makes its claim anew, so that a copy of it is refused in its turn."""
+        me = Claimant.of(self.site)
+        for _ in range(MOST_TRIES):
+            holder, etag = self._read()
+            if holder == me:
+                commit.marks.update({} if self._marked() == me else {self.mark: me})
+                return
+            if why := self._refusal(holder, ours=True):
+                raise Claimed(why)
+            with suppress(Conflict), crash_points("claim"):
+                self._write(msgspec.json.encode(me), etag)
+        raise JobBlocked(f"cannot claim {self.address}: {self.key} does not keep what is written to it")
+
+    def _write(self, data: bytes, etag: str | None) -> None:
+        try:
+            self.bucket.put(self.key, data, new=True, replacing=etag)
+        except Unsupported:  # a server without conditions still refuses a state that comes later
+            self.bucket.put(self.key, data)
+
+    def _read(self) -> tuple[Claimant | None, str | None]:
+        try:
+            data, etag = self.bucket.get(self.key)
+        except NoSuchObject:
+            return None, None
+        try:
+            return msgspec.json.decode(data, type=Claimant), etag
+        except msgspec.DecodeError:
+            return None, etag
+
+    def _refusal(self, holder: Claimant | None, ours: bool) -> str | None:
+        if holder is None or holder == Claimant.of(self.site):
+            return None
+        if self.site.buried:  # it gave the place up, so any later claim is another's
+            has_held = holder == self._marked()
+        else:  # a state from before there were claims has no mark, but it has progress
+            has_held = self.is_marked() or (ours and bool(self.site.progress.counts))
+        if has_held and not self._is_still_there(holder.owner):
+            return None
+        return (
+            f"{self.address} belongs to a deployment of another state "
+            f"({holder.owner.folder} on {holder.owner.host}); make a plan for each state, or destroy "
+            f"that one first. If that state is gone for good, remove the object {self.key}"
+        )
+
+    def _is_still_there(self, owner: Owner) -> bool:
+        """A state on another host cannot be seen from here, so this one is taken to have moved."""
+        is_near = owner.host == os.uname().nodename and os.path.isdir(owner.folder)
+        return is_near and os.path.realpath(owner.folder) != os.path.realpath(self.site.run.path)

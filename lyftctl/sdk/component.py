@@ -1,0 +1,274 @@
+"""What each kind of component declares and does.
+
+A component is a pydantic model of its options. Its docstring and `example` are its reference page.
+"""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any, ClassVar
+
+from lyftctl.connectors.files.reading.selection import Selection
+from lyftctl.model.manifest import Owned
+from lyftctl.model.rehearsal import CannedReply
+from lyftctl.model.results import Check
+from lyftctl.sdk.batch import Batch, Failure, Transform, Turn
+from lyftctl.sdk.lua import expressions
+from lyftctl.sdk.lua.expressions import Expression
+from lyftctl.sdk.net.urls import Egress
+from lyftctl.sdk.options import Options
+from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.sink import Nowhere, Sink
+from lyftctl.sdk.site import JobContext, Site
+from lyftctl.sdk.source import Backlog, Source
+
+OptionPath = tuple[str | int, ...]
+"""Where an option is, below its component, as the workflow spells it."""
+
+
+@dataclass(frozen=True)
+class FileRef:
+    """A file whose text becomes part of the plan."""
+
+    option: OptionPath
+    path: str
+    encoding: str | None = None
+
+
+@dataclass(frozen=True)
+class OptionProblem:
+    option: OptionPath
+    message: str
+    line: int | None = None
+    """Counted from 1, within the option's own text, or within `file`."""
+    file: str | None = None
+
+
+@dataclass(frozen=True)
+class Unsafe:
+    reason: str
+    hint: str
+
+
+PIN_IT = "pin the group to one `node`"
+
+Sender = Callable[[Batch, str, Turn], list[Failure | None] | None]
+"""Takes a batch, its key and its turn, and says of each event whether it was delivered (None) or rejected.
+It returns None to put the batch off, and is then given it again."""
+
+
+@dataclass(frozen=True)
+class Batching:
+    events: int
+    bytes: int
+
+
+@dataclass
+class Preflight:
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class StepContext:
+    """What a component may use while it processes events."""
+
+    step: str = "step"
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The text of each FileRef, by path."""
+    state: dict[str, Any] = field(default_factory=dict)
+    """JSON data of this component's own, committed with the checkpoint."""
+    notes: Counter[str] = field(default_factory=Counter)
+    """Whatever a component wants counted, by a label that status shows."""
+    waiting: Callable[[str | None], None] = lambda cause: None
+    """Tells status why the step is waiting, or with None that it no longer is."""
+    log: Callable[[str, str], None] = lambda level, text: None
+    """Writes a line to the job's log."""
+    replies: list[CannedReply] | None = None
+    """Set in a rehearsal: they stand in for every action that has side effects."""
+    turns: Iterator[int] = field(default_factory=lambda: count(1))
+    """Shared by a step's actions, so that each of its calls can take a number."""
+    first_name: str | None = None
+    """What the step was called before any `moved-from`."""
+    run_id: str = "rehearsal"
+    job: str = "job"
+    base: Path = Path()
+    """The workflow's folder."""
+    egress: Egress = None
+
+
+class Component(Options):
+    example: ClassVar[str]
+    """The component as a workflow would write it, in YAML."""
+    example_files: ClassVar[dict[str, str]] = {}
+    """The text of the files that the example refers to, by path."""
+    example_events: ClassVar[str] = ""
+    """For an action: YAML with the lists `in` and `out`. The reference shows it, and a test runs it."""
+
+    def keeps_state(self, files: Mapping[str, str]) -> bool:
+        return False
+
+    def has_side_effects(self) -> bool:
+        """Whether a worker reaches outside its process for this component."""
+        return False
+
+    def file_refs(self) -> Iterable[FileRef]:
+        return ()
+
+    def check(self, files: Mapping[str, str]) -> Iterable[OptionProblem]:
+        """Faults that the options' types cannot show. Runs at validate, and looks at nothing else."""
+        return ()
+
+    def secret_uses(self) -> Iterable[tuple[str, str | None]]:
+        """Each secret's name, with what it is handed over to if that is code or a place of the user's."""
+        return ()
+
+    def endpoints(self) -> Iterable[tuple[OptionPath, str]]:
+        """The URLs that it reaches, for the egress rule."""
+        return ()
+
+    def preflight(self, site: Site) -> Preflight:
+        """What plan should say of the world that it needs. Changes nothing, and sends no event."""
+        return Preflight()
+
+    def owns(self, step: str) -> Iterable[Owned]:
+        return ()
+
+    def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
+        """Why it cannot run on a cluster. A job that is not pinned may move to another node at any time."""
+        return None
+
+    def unsafe_in_replicas(self, files: Mapping[str, str]) -> str | None:
+        """Why several copies of its job cannot run at once."""
+        return (
+            "it keeps state, and each replica would see only some events" if self.keeps_state(files) else None
+        )
+
+
+class Input(Component):
+    can_be_read_again: ClassVar[bool] = True
+    """It keeps its events, so a state that has been restored from a backup only repeats them."""
+    is_self_contained: ClassVar[bool] = False
+    """Its events are written in the workflow, so they can always be made again."""
+
+    def endless(self) -> bool:
+        return False
+
+    def reads_json(self) -> bool:
+        """As opposed to text, which arrives as the field `_raw`."""
+        return True
+
+    def selection(self, base: Path) -> Selection | None:
+        """The local files that it reads."""
+        return None
+
+    @abstractmethod
+    def backlog(self, site: Site, step: str) -> Backlog:
+        """What is left to read. Changes nothing."""
+
+    def checks(self, site: Site, step: str, look: bool) -> Iterable[Check]:
+        """What verify should say of input that was, or may have been, missed. Changes nothing.
+
+        `look` says that no job is reading it and that it can be reached from here.
+        """
+        return ()
+
+    def why_unrepeatable(self, site: Site, step: str) -> str | None:
+        """Why it could not give again all that the step has read from it. None only on proof that it could.
+
+        Destroy holds back the outputs of an input that has a reason. Changes nothing.
+        """
+        return "its events come only once"
+
+    def receipts(self, progress: Progress, step: str) -> dict[str, bytes]:
+        """The marks that `why_unrepeatable` needs, for a tombstone to keep. They hold no part of an event."""
+        return {}
+
+    @abstractmethod
+    def open(self, context: JobContext, step: str) -> Source: ...
+
+    def sample(self, context: JobContext, step: str) -> Source | None:
+        """What it holds now, from the beginning. None if looking would disturb it."""
+        return None if self.endless() else self.open(context, step)
+
+
+class Action(Component):
+    description: str | None = None
+    """A note for readers."""
+    condition: Expression | None = None
+    """The action is skipped for an event on which this is false."""
+
+    def keeps_state(self, files: Mapping[str, str]) -> bool:
+        return self.condition is not None and expressions.keeps_state(self.condition)
+
+    def slots(self) -> int:
+        """How many calls it makes at once. Its job's chunks are sized to fill them."""
+        return 0
+
+    @abstractmethod
+    def build(self, context: StepContext) -> Transform:
+        """The transform gives an Outcome for each event, and never changes an event in place."""
+
+
+class Dispatch(Component):
+    @abstractmethod
+    def port_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def why(self, port: str) -> str:
+        """Why an event took this port."""
+
+    @abstractmethod
+    def build(self, context: StepContext) -> Transform | None:
+        """The transform gives each event's port. None sends a copy to every port."""
+
+
+class Transport(Component):
+    """A durable way for events to reach a step."""
+
+    def spans_hosts(self) -> bool:
+        """Whether its writers and its reader may be on different hosts."""
+        return True
+
+    @abstractmethod
+    def writer(self, context: JobContext, step: str) -> Sink: ...
+
+    @abstractmethod
+    def reader(self, context: JobContext, step: str) -> Source: ...
+
+    @abstractmethod
+    def stored(self, site: Site, step: str) -> int:
+        """How many events really wait in it."""
+
+
+class Output(Component):
+    retain: bool | None = None
+    """`true`: destroy keeps what it holds. `false`: destroy removes it, even as the only copy. Unwritten,
+    it is kept if an endless input feeds it or ever has, and otherwise removed if it can be made again."""
+    consumed: bool = False
+    """Other programs take its files away, so one that is gone fails neither status nor verify."""
+
+    drops: ClassVar[bool] = False
+    """The ledger counts its events as dropped on purpose, not as delivered."""
+
+    def build(self, context: StepContext) -> Transform | None:
+        """The transform gives each event's line as bytes. None writes events as JSON."""
+        return None
+
+    def open(self, context: JobContext, step: str) -> Sink:
+        """For an output that the committer writes to."""
+        return Nowhere()
+
+    def needs_recovery(self, site: Site) -> bool:
+        """False if opening it for a job that has died would make something, and mend nothing."""
+        return True
+
+    def batching(self) -> Batching | None:
+        """Set for an output that a worker sends to: its batches are committed, then given to `sender`."""
+        return None
+
+    def sender(self, context: StepContext) -> Sender | None:
+        return None

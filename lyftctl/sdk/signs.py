@@ -1,0 +1,129 @@
+"""A sign: a small hidden file beside an output, which says whose it is and how much was committed there.
+
+A state alone cannot tell uncommitted bytes from those that a later state committed. A sign can, since it
+is written just after each commit, and before anyone is told of that commit. So a sound state is never
+behind its sign, through any kill or power cut, and a state that is behind it was restored.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from lyftctl.model.consents import ALLOW_REPROCESS
+from lyftctl.model.errors import JobBlocked
+from lyftctl.model.text import plural
+from lyftctl.sdk.site import Site
+from lyftctl.sdk.system.crash_points import crash_points
+from lyftctl.sdk.system.disk import naming, opened, sync_folder, write_all
+
+SIGNED = "signed:"
+"""Followed by a place, the counter that the state keeps in step with the sign there."""
+SECTOR = 512
+"""The part that changes comes first, and fits one sector, which a disk writes whole or not at all."""
+PENDING_AT = 8192
+"""Where the line about the write under way begins, past the longest line that names an owner."""
+
+Part = TypeVar("Part")
+
+
+def older_state(address: str, events: int | None = None) -> str:
+    held = "more" if events is None else plural(events, "event")
+    return f"the state is older than its output: {address} has had {held} that it does not know of"
+
+
+WAY_ON = f"Restore a newer state, or keep those events and go on with `lyftctl apply {ALLOW_REPROCESS}`."
+
+
+class OlderState(JobBlocked):
+    def __init__(self, address: str, events: int | None = None, otherwise: str = "") -> None:
+        super().__init__(f"{older_state(address, events)}. Nothing was cut. {WAY_ON}{otherwise}")
+
+
+class Claimed(JobBlocked):
+    """Another state got to the place first."""
+
+
+class Owner(Struct, frozen=True):
+    """One saved plan gives every state that applies it the same run id, so the run's folder counts too."""
+
+    run_id: str
+    host: str
+    folder: str
+
+    @classmethod
+    def of(cls, site: Site) -> Self:
+        return cls(site.run_id, os.uname().nodename, str(site.run.path))
+
+    def is_gone(self) -> bool:
+        return self.host == os.uname().nodename and not os.path.exists(self.folder)
+
+    def refusal(self, address: str) -> str:
+        return (
+            f"{address} belongs to a deployment of another state ({self.folder} on {self.host}); "
+            "give each its own path, or destroy that one first. "
+            "If that state is gone for good, remove the hidden file there that names it"
+        )
+
+
+class SignFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def _decode(self, part: slice, shape: type[Part]) -> Part | None:
+        # A crash may leave it empty, and it then says nothing.
+        with suppress(FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
+            return msgspec.json.decode(self.path.read_bytes()[part].partition(b"\n")[0], type=shape)
+        return None
+
+    def read(self, shape: type[Part]) -> Part | None:
+        return self._decode(slice(SECTOR), shape)
+
+    def owner(self) -> Owner | None:
+        return self._decode(slice(SECTOR, None), Owner)
+
+    def pending(self, shape: type[Part]) -> Part | None:
+        return self._decode(slice(PENDING_AT, None), shape)
+
+    def write(
+        self, content: object, owner: Owner | None = None, pending: object = None, synced: bool = True
+    ) -> None:
+        """In place, so that it needs no new space on the disk, except to tell of a pending write."""
+        data = msgspec.json.encode(content).ljust(SECTOR - 1) + b"\n"
+        assert len(data) == SECTOR
+        data += msgspec.json.encode(owner) + b"\n" if owner else b""
+        with naming(self.path), opened(self.path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
+            is_new = not os.fstat(descriptor).st_size
+            with crash_points("sign"):
+                os.pwrite(descriptor, data.ljust(os.fstat(descriptor).st_size if owner else 0), 0)
+                if pending:
+                    os.lseek(descriptor, PENDING_AT, os.SEEK_SET)
+                    write_all(descriptor, msgspec.json.encode(pending) + b"\n")
+            if synced or is_new:
+                os.fdatasync(descriptor)
+        if is_new:
+            sync_folder(self.path.parent)
+
+    def sync(self) -> None:
+        with suppress(FileNotFoundError), naming(self.path), opened(self.path) as descriptor:
+            os.fdatasync(descriptor)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held while a state looks at the place and claims it, so that two cannot both find it free."""
+        while True:
+            with opened(self.path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                if not os.fstat(descriptor).st_nlink:  # its last holder removed it
+                    continue
+                try:
+                    yield
+                finally:
+                    if not os.fstat(descriptor).st_size:
+                        self.path.unlink(missing_ok=True)
+                return

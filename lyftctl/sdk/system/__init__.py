@@ -1,0 +1,1 @@
+"""Durable files, kernel locks and child processes."""

@@ -1,0 +1,79 @@
+"""Child processes that die with their parent, and what the kernel says of them."""
+
+import gc
+import os
+import signal
+import traceback
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+from lyftctl.sdk.system.disk import LIBC
+
+STOPPED, ASLEEP, ON_DISK = {"T", "t"}, "S", "D"
+"""States of a thread. It is stopped by a signal or a debugger, and no signal ends a wait for a disk."""
+_PR_SET_PDEATHSIG = 1
+
+
+def fork(body: Callable[[], int]) -> int:
+    """Run the function in a child, which exits with what it returns. Gives the child's pid."""
+    parent = os.getpid()
+    if pid := os.fork():
+        return pid
+    code = 1
+    try:
+        LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() == parent:
+            code = body()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(code)
+
+
+def wait(pid: int) -> int:
+    """The exit code, or minus the signal."""
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def wait_at_most(pid: int, seconds: float) -> int | None:
+    """As `wait`, or None if the child is still there."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+    try:
+        ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if not ended:
+            signal.sigtimedwait([signal.SIGCHLD], seconds)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    ended_pid, status = os.waitpid(pid, os.WNOHANG)
+    return os.waitstatus_to_exitcode(status) if ended_pid else None
+
+
+def close_inherited(keep: Collection[int]) -> None:
+    """In a child: close every descriptor but these."""
+    # The parent's file objects must never be finalized here, since their numbers will be used again.
+    # Those in use stay so, as the child never returns to the parent's frames. This keeps the garbage.
+    gc.freeze()
+    for descriptor in set(map(int, os.listdir("/proc/self/fd"))).difference(keep):
+        with suppress(OSError):  # the listing's own is closed already
+            os.close(descriptor)
+
+
+def thread_states(pid: int) -> set[str]:
+    states = set()
+    for thread in Path(f"/proc/{pid}/task").glob("*"):
+        with suppress(OSError):  # it has just ended
+            states.add((thread / "stat").read_bytes().rpartition(b")")[2].split()[0].decode())
+    return states
+
+
+def bytes_moved(pid: int, thread: int) -> int:
+    """How much the thread has read and written. 0 if it has ended, or the kernel does not count."""
+    with suppress(OSError), open(f"/proc/{pid}/task/{thread}/io", "rb") as file:
+        _, read, _, written, *_ = file.read().split()
+        return int(read) + int(written)
+    return 0
+
+
+def ending(code: int) -> str:
+    return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"

@@ -1,0 +1,1 @@
+"""What lyftctl remembers of each deployment, and where it keeps that."""

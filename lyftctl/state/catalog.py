@@ -1,0 +1,129 @@
+"""The drafts, versions and bindings in the state. Whoever changes them holds `State.claiming`."""
+
+import msgspec
+from msgspec.structs import replace
+
+from lyftctl.model.errors import LyftError
+from lyftctl.model.manifest import digest
+from lyftctl.model.plan import Deployment, DeploymentPlan
+from lyftctl.model.text import now, some
+from lyftctl.model.versions import Binding, Draft, Revision, Snapshot, Version
+from lyftctl.state.folder import Entries, State
+
+Entry = Draft | Version | Binding
+KEPT_REVISIONS = 200
+PAST_BINDING = "past binding"
+
+
+def key(entry: Entry) -> tuple[str, str]:
+    """Its kind and its address."""
+    if isinstance(entry, Version):
+        return "version", f"{entry.workflow}@{entry.number}"
+    return ("draft", entry.workflow) if isinstance(entry, Draft) else ("binding", entry.name)
+
+
+def files_key(entry: Entry) -> tuple[str, str]:
+    kind, address = key(entry)
+    return f"{kind} files", address
+
+
+def drafts(state: State) -> list[Draft]:
+    return state.entries("draft", Draft)
+
+
+def versions(state: State) -> list[Version]:
+    return sorted(state.entries("version", Version), key=lambda it: (it.workflow, it.number))
+
+
+def bindings(state: State) -> list[Binding]:
+    return state.entries("binding", Binding)
+
+
+def binding(state: State, name: str) -> Binding | None:
+    return next(iter(state.entries("binding", Binding, name)), None)
+
+
+def past_binding(state: State, name: str) -> Binding | None:
+    """What is kept of the binding of the run that was last destroyed under this name."""
+    return next(iter(state.entries(PAST_BINDING, Binding, name)), None)
+
+
+def snapshot(state: State, entry: Draft | Version) -> Snapshot:
+    kind, address = files_key(entry)
+    for found in state.entries(kind, Snapshot, address):
+        return found
+    raise LyftError(f"{address} has just been removed")
+
+
+def version(state: State, workflow: str, number: int | None) -> Version:
+    """By number, or the newest."""
+    found = {it.number: it for it in versions(state) if it.workflow == workflow}
+    if not found and any(it.workflow == workflow for it in drafts(state)):
+        raise LyftError(f"{workflow} has no published version", f"Run `lyftctl workflow publish {workflow}`.")
+    if not found:
+        raise LyftError(f"no workflow called {workflow} is stored", "See `lyftctl workflow list`.")
+    if number is not None and number not in found:
+        raise LyftError(f"{workflow} has no version {number}", f"It has: {some(map(str, found))}.")
+    return found[max(found) if number is None else number]
+
+
+def users(known: list[Binding], entry: Draft | Version) -> list[str]:
+    """The deployments that run it, or are bound to it."""
+    if isinstance(entry, Draft):
+        return []
+    return [
+        bound.name
+        for bound in known
+        if (bound.workflow, bound.version) == (entry.workflow, entry.number)
+        or any((it.workflow, it.version) == (entry.workflow, entry.number) for it in bound.history[-1:])
+    ]
+
+
+def storing(entry: Draft | Version, files: Snapshot) -> Entries:
+    return {key(entry): entry, files_key(entry): files}
+
+
+def removing(entry: Entry) -> Entries:
+    return {key(entry): None, files_key(entry): None}
+
+
+def digest_of(files: Snapshot) -> str:
+    return digest(msgspec.to_builtins(files))
+
+
+def publishing(state: State, files: Snapshot, base: str) -> tuple[Version, Entries]:
+    """The version with this content and folder, and what to save if it is new."""
+    known, content = [it for it in versions(state) if it.workflow == files.workflow], digest_of(files)
+    if same := next((it for it in known if (it.digest, it.base) == (content, base)), None):
+        return same, {}
+    # A removed version's number stays taken while some history names it.
+    taken = [number for it in bindings(state) for name, number in it.used if name == files.workflow]
+    number = max([0, *taken, *(it.number for it in known)]) + 1
+    new = Version(files.workflow, number, content, base, now())
+    return new, storing(new, files)
+
+
+def rebound(prior: Binding | None, wanted: Binding) -> Binding:
+    """`wanted`, with the past of the one that it replaces."""
+    past = prior or wanted
+    used = list(dict.fromkeys([*past.used, (wanted.workflow, wanted.version)]))
+    return replace(wanted, created=past.created, used=used, history=past.history)
+
+
+def applying(state: State, part: DeploymentPlan, record: Deployment) -> Entries:
+    """What to save together with the record: its version, its binding and a line of history."""
+    if part.origin is None:
+        return {}
+    applied, entries = publishing(state, part.origin.snapshot, record.source.base)
+    prior, variables = binding(state, part.name), part.origin.variables
+    what = (applied.workflow, applied.number)
+    bound = rebound(prior, Binding(part.name, part.run_id, *what, part.source.prefix, variables, now()))
+    manifest = digest(msgspec.to_builtins(part.manifest))
+    revision = Revision(*what, variables, now(), manifest, part.moves, part.folder, part.origin.defaults)
+    if not bound.history or _substance(bound.history[-1]) != _substance(revision):
+        bound = replace(bound, history=[*bound.history, revision][-KEPT_REVISIONS:])
+    return entries if bound == prior else entries | {key(bound): bound}
+
+
+def _substance(revision: Revision) -> tuple[object, ...]:
+    return revision.workflow, revision.version, revision.variables, revision.manifest_digest

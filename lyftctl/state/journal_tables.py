@@ -1,0 +1,74 @@
+"""The journal's SQL. Each function runs in its caller's transaction."""
+
+from collections.abc import Container, Sequence
+from sqlite3 import Connection
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from lyftctl.model.journal import JournalEntry, Operation
+from lyftctl.model.text import now
+from lyftctl.state import scrubbing
+from lyftctl.state.caller import caller
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+KEPT_OPERATIONS = 200
+"""For each deployment. Older ones go, unless they removed something or carried a consent."""
+KEPT_FOR_GOOD = ("destroy", "dead-letters discard", "workflow remove")
+
+
+def begin(db: "Database", deployment: str, command: str, plan_digest: str, consents: Sequence[str]) -> int:
+    """The caller holds the deployment's lock, so any operation that still seems to run was cut off."""
+    db.execute(
+        "UPDATE operations SET outcome = 'interrupted' WHERE deployment = ? AND outcome = 'running'",
+        [deployment],
+    )
+    _prune(db.conn, deployment)
+    row = {"deployment": deployment, "command": command, "plan_digest": plan_digest, "started": now()}
+    row |= caller() | {"consents": " ".join(consents)}
+    return int(db.table("operations").insert(row).last_rowid or 0)
+
+
+def _prune(db: Connection, deployment: str) -> None:
+    query = "SELECT id, command, consents FROM operations WHERE deployment = ? ORDER BY id DESC"
+    old = db.execute(f"{query} LIMIT -1 OFFSET ?", [deployment, KEPT_OPERATIONS - 1]).fetchall()
+    routine = [[id] for id, command, consents in old if not consents and command not in KEPT_FOR_GOOD]
+    db.executemany("DELETE FROM journal WHERE operation = ?", routine)
+    db.executemany("DELETE FROM operations WHERE id = ?", routine)
+
+
+def finish(db: "Database", operation: int, outcome: str, detail: str = "") -> None:
+    db.table("operations").update(operation, {"finished": now(), "outcome": outcome, "detail": detail})
+
+
+def intend(db: "Database", operation: int, intent: str, done: bool = False) -> int:
+    row = {"operation": operation, "time": now(), "intent": intent, "done": done}
+    return int(db.table("journal").insert(row).last_rowid or 0)
+
+
+def confirm(db: "Database", entry: int) -> None:
+    db.table("journal").update(entry, {"done": 1})
+
+
+def scrub_errors(db: Connection, live: Container[str]) -> None:
+    """Only an error can hold content. The rest of the journal is names, places and counts."""
+    failed = db.execute("SELECT id, deployment, detail FROM operations WHERE outcome = 'failed'").fetchall()
+    scrubbed = [(scrubbing.message(detail), id) for id, name, detail in failed if name not in live]
+    db.executemany("UPDATE operations SET detail = ? WHERE id = ?", scrubbed)
+
+
+def operations(db: Connection, deployment: str, last: int | None) -> list[Operation]:
+    """Oldest first."""
+    chosen, values = "FROM operations WHERE deployment = ? ORDER BY id DESC LIMIT ?", [deployment, last or -1]
+    entries: dict[int, list[JournalEntry]] = {}
+    query = f"SELECT operation, time, intent, done FROM journal WHERE operation IN (SELECT id {chosen})"
+    for operation, when, intent, done in db.execute(f"{query} ORDER BY id", values):
+        entries.setdefault(operation, []).append(JournalEntry(when, intent, bool(done)))
+    cursor, found = db.execute(f"SELECT * {chosen}", values), []
+    for row in cursor:
+        fields = {column[0]: value for column, value in zip(cursor.description, row, strict=True)}
+        fields |= {"entries": entries.get(fields["id"], []), "consents": fields["consents"].split()}
+        found.append(msgspec.convert(fields, Operation))
+    return found[::-1]

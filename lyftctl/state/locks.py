@@ -1,0 +1,84 @@
+"""The locks in a state folder, and the disk space that is set aside for whoever holds one."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from lyftctl.model.errors import LyftError
+from lyftctl.model.text import now
+from lyftctl.sdk.system.disk import identity, is_locked, opened, try_lock
+
+RESERVE_BYTES = 512 * 1024
+MAKE_ROOM = ("dead-letters discard", "dead-letters replay")
+"""Commands that use the reserve while jobs are up, and so must take it back before those fill the disk."""
+CLAIM_SECONDS = 120
+
+
+class StateLocks:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+
+    @contextmanager
+    def lock(self, deployment: str, command: str) -> Iterator[None]:
+        """The kernel's lock, so it dies with its holder. Other deployments are not held up."""
+        path = self._lock_path(deployment)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._tend_reserve(release=command in ("stop", "destroy", *MAKE_ROOM))
+        while (descriptor := try_lock(path)) is None or identity(descriptor) != identity(path):
+            if descriptor is not None:  # its last holder removed the file just as we opened it
+                os.close(descriptor)
+            self.refuse_if_locked(deployment)
+        try:
+            os.ftruncate(descriptor, 0)
+            with suppress(OSError):  # destroy must work on a full disk
+                holder = f"`{command}` (pid {os.getpid()} on {os.uname().nodename}, since {now()})"
+                os.write(descriptor, holder.encode())
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+            os.close(descriptor)
+            if command in MAKE_ROOM:
+                self._tend_reserve(release=False, at_any_cost=True)
+
+    def _tend_reserve(self, release: bool, at_any_cost: bool = False) -> None:
+        """Keep some space aside, so that commands that make room can write their journal on a full disk."""
+        reserve, disk = self.folder / "reserve", os.statvfs(self.folder)
+        wanted, free = min(RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 8), disk.f_bavail * disk.f_frsize
+        if release and free < wanted:
+            reserve.unlink(missing_ok=True)
+        elif at_any_cost or free > 2 * wanted:
+            with suppress(OSError), opened(reserve, os.O_WRONLY | os.O_CREAT) as descriptor:
+                os.posix_fallocate(descriptor, 0, min(wanted, free))
+
+    def is_locked(self, deployment: str) -> bool:
+        return is_locked(self._lock_path(deployment))
+
+    def refuse_if_locked(self, deployment: str) -> None:
+        path = self._lock_path(deployment)
+        if is_locked(path):
+            time.sleep(0.05)  # let a new holder write its name
+            with suppress(FileNotFoundError):
+                holder = path.read_text() or "another command"
+                raise LyftError(
+                    f"{deployment} is locked by {holder}", "Wait for it to finish, or interrupt it."
+                )
+
+    @contextmanager
+    def claiming(self) -> Iterator[None]:
+        """Held while a deployment checks and records its paths or versions, so that two cannot clash."""
+        (self.folder / "locks").mkdir(parents=True, exist_ok=True)
+        path, deadline = self.folder / "locks" / ".claims", time.monotonic() + CLAIM_SECONDS
+        while (descriptor := try_lock(path)) is None:
+            if time.monotonic() > deadline:
+                hint = "Let the other command on this state finish, or end it, and try again."
+                raise LyftError(f"another command has held {path} for {CLAIM_SECONDS} s", hint)
+            time.sleep(0.01)
+        try:
+            yield
+        finally:
+            os.close(descriptor)
+
+    def _lock_path(self, deployment: str) -> Path:
+        return self.folder / "locks" / deployment

@@ -1,0 +1,280 @@
+import pytest
+
+from lyftctl.actions.script import Script
+from lyftctl.sdk.batch import Batch, Failure
+from lyftctl.sdk.component import StepContext
+from lyftctl.sdk.lua import sandbox
+from tests.support.actions import Bench
+from tests.support.project import lines, numbered
+
+EXACT = (
+    '{"n":null,"a":[],"o":{},"m":[7,null,8],"f":2.0,'
+    '"id":9007199254740993,"u":18446744073709551615,"ns":1700000000123456789}'
+)
+LIBRARY = """
+local floor = math.floor
+NAMES = {[2] = "ok", [5] = "bad"}
+calls = 0
+function class(status) calls = calls + 1 return NAMES[floor(status / 100)] end
+function stamp() stamped = host end
+"""
+
+
+def problems(options, library=""):
+    found = Script.model_validate(options).check({"lib.lua": library})
+    return [(it.option, it.line, it.message) for it in found]
+
+
+def with_library(options, *events):
+    action = Script.model_validate({"load": "lib.lua", **options})
+    return action.build(StepContext(files={"lib.lua": LIBRARY}))(Batch(list(events), [], None))
+
+
+@pytest.mark.parametrize(
+    ("run", "event", "changed"),
+    [
+        ("b = a + 1 a = nil", {"a": 1, "z": None}, {"z": None, "b": 2}),
+        ("_E.b = _E.a", {"a": []}, {"a": [], "b": []}),
+        ("x.y.z = 1 gone.deep = nil", {"x": None}, {"x": {"y": {"z": 1}}}),
+        ("log.level = log.level:upper()", {"log.level": "a"}, {"log.level": "A"}),
+        (
+            "type = type(type) count = count + count()",
+            {"type": 1, "count": 5},
+            {"type": "number", "count": 6},
+        ),
+        ("_E = {id = id}", {"id": 1, "other": None}, {"id": 1}),
+        ("table.insert(tags, 'b')", {"tags": ["a"]}, {"tags": ["a", "b"]}),
+        ("function twice(n) return 2 * n end n = twice(n)", {"n": 2}, {"n": 4}),
+        ("half = function(n) return n / 2 end n = half(n)", {"n": 4}, {"n": 2.0}),
+        ("s = s:gsub('%a', string.upper)", {"s": "a1"}, {"s": "A1"}),
+        ("s = '' for k in pairs({c = 1, a = 1, b = 1, 9}) do s = s .. k end", {}, {"s": "1abc"}),
+    ],
+)
+def test_statements_change_fields(act, run, event, changed):
+    assert repr(act("script", {"run": run}, event)) == repr([changed])
+
+
+def test_let_follows_run_in_order_and_overwrites_only_when_told(act):
+    options = {"run": "z = 1", "let": {"y": "z + 1", "a.b": "math.max(y, 0) * 2", "held": 7, "old": "nil"}}
+    event, added = {"held": None, "old": 1}, {"z": 1, "y": 2, "a": {"b": 4}}
+    assert act("script", options | {"overwrite": False}, event) == [event | added]
+    assert act("script", options | {"overwrite": True}, event) == [{"held": 7} | added]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("email", "sha256(email)"),
+        ("email", "email:lower()"),
+        ("email", "email and sha256(email) or 'none'"),
+        ("email", "other or email"),
+        ("email", "email"),
+        ("n", "(n or 0) + 1"),
+        ("user", "user.id or 0"),
+        ("user.email", "sha256(user.email)"),
+        ("/user/email", "sha256(user['email'])"),
+        ("e-mail", "sha256(_E['e-mail'])"),
+        ("user.email", "sha256(_E.user.email)"),
+    ],
+)
+def test_a_let_that_reads_its_own_field_needs_overwrite_to_be_written(name, text):
+    [(option, _, message)] = problems({"let": {name: text}})
+    assert option == ("let", name)
+    assert message.endswith("set `overwrite: true`")
+    assert [problems({"let": {name: text}, "overwrite": it}) for it in (True, False)] == [[], []]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("level", "level or 'info'"),
+        ("level", "((level) or severity or 'info')"),
+        ("a-b", "_E['a-b'] or 0"),
+        ("count", "count()"),
+        ("user.hash", "sha256(user.email)"),
+        ("name", "names[1] .. user.name .. 'name'"),
+        ("key", "_E[other]"),
+        ("calls", "calls + 1"),
+    ],
+)
+def test_a_default_or_a_name_that_is_not_the_field_needs_no_overwrite(name, text):
+    assert problems({"let": {name: text}, "load": "lib.lua"}, LIBRARY) == []
+
+
+@pytest.mark.parametrize(("text", "unchanged"), [("'****'", "****"), ("nil", None), ("pin or 0", 1234)])
+def test_a_let_that_would_change_a_field_fails_the_event_unless_overwrite_is_written(act, text, unchanged):
+    changed = None if unchanged == 1234 else 1234
+    failure, passed = act("script", {"let": {"pin": text}}, {"pin": changed}, {"pin": unchanged})
+    assert "`pin` already holds another value; write `overwrite: true`" in failure.reason
+    assert passed == {"pin": unchanged}
+
+
+def test_a_field_that_let_skips_is_counted(tmp_path):
+    bench, events = Bench(tmp_path, "script"), [{"n": 1}, {"n": 2}]
+    assert "set `overwrite: true`" in bench.refusal("{let: {n: n + 1}}")
+    seen = bench.run("{let: {n: n + 1}, overwrite: false}", *events)
+    assert (seen.events, seen.notes) == (events, {"script: kept the old `n` (`overwrite: false`)": 2})
+    seen = bench.run("{let: {n: n + 1}, overwrite: true}", *events)
+    assert (seen.events, seen.notes) == ([{"n": 2}, {"n": 3}], {})
+
+
+def test_an_event_that_the_script_leaves_alone_is_untouched(act):
+    event = {"a": {"b": [None, 2**70]}, "n": None}
+    options = {"run": "_E.a = a", "let": {"n": "n", "a": "select(1, a)"}, "overwrite": True}
+    assert act("script", options, event)[0] is event
+
+
+def test_a_loaded_file_serves_run_and_let_and_starts_afresh_for_each_event():
+    options = {"run": "stamp() class(200)", "let": {"kind": "class(status)", "n": "calls"}}
+    assert with_library(options, {"status": 503, "host": "h"}, {"status": 200}) == [
+        {"status": 503, "host": "h", "stamped": "h", "kind": "bad", "n": 2},
+        {"status": 200, "kind": "ok", "n": 2},
+    ]
+
+
+def test_count_moves_once_for_an_event_across_run_and_let(act):
+    options, state = {"run": "a = count()", "let": {"b": "count()"}}, {}
+    act("script", options, {}, state=state)
+    assert act("script", options, {}, state=state) == [{"a": 2, "b": 2}]
+    assert Script.model_validate(options).keeps_state({})
+    assert not Script.model_validate({"run": "count = count + 1"}).keeps_state({})
+
+
+@pytest.mark.parametrize(
+    ("run", "reason"),
+    [
+        ("x = 1\nerror('no')", "run:2: no"),
+        ("x = a\n.b\ny = absent + 1", "run:3: attempt to perform arithmetic"),
+        ("text.x = 1", "`text` is not an object"),
+        ("return {x = 1}", "returned a value"),
+        ("_E = nil", "must be a table"),
+        ("_E = {1}", "must be an object"),
+        ("x = 0 / 0", "JSON cannot hold"),
+        ("local function f() return 1 + f() end f()", "stack overflow"),
+        ("local t = {text:rep(99999)} for _ = 1, 99 do t = {t, t} end x = t", "larger than"),
+    ],
+)
+def test_a_failure_says_why(act, run, reason):
+    assert reason in act("script", {"run": run}, {"text": "t"})[0].reason
+
+
+def test_the_memory_limit_does_not_depend_on_earlier_events(act):
+    options = {"run": "local t = {} for i = 1, n do t[i] = {} end", "memory-limit-bytes": 1_000_000}
+    outcomes = act("script", options, *[{"n": n} for n in (10_000, 16_000, 10_000, 16_000)])
+    assert [isinstance(it, Failure) for it in outcomes] == [False, True, False, True]
+
+
+def test_a_timeout_replaces_the_limit_on_instructions(act, monkeypatch):
+    monkeypatch.setattr(sandbox, "MAX_INSTRUCTIONS", 1000)
+    options = {"run": "for _ = 1, 9999 do end"}
+    assert "instructions" in act("script", options, {})[0].reason
+    assert act("script", options | {"timeout-ms": 100_000}, {}) == [{}]
+
+
+@pytest.mark.parametrize(
+    ("options", "library", "where", "message"),
+    [
+        ({"run": "a = 1\nif a != 2 then end"}, "", (("run",), 2), "write `~=`"),
+        ({"run": "if a && b != 2 then end"}, "", (("run",), 1), "write `and`"),
+        ({"run": "a = 1\nif a == True then end"}, "", (("run",), 2), "write `true` for `True`"),
+        ({"let": {"a": "b ~= None"}}, "", (("let", "a"), 1), "write `nil` for `None`"),
+        ({"run": "if a then\nb = 1\n"}, "", (("run",), 2), "'end' expected"),
+        ({"run": "end)() x = (function()"}, "", (("run",), 1), "not valid Lua"),
+        ({"run": "\n\nx = rond(1)"}, "", (("run",), 3), "did you mean `round`"),
+        ({"run": "\nx = a:trim()"}, "", (("run",), 2), "unknown string method"),
+        ({"let": {"a": "1 +\n+"}}, "", (("let", "a"), 2), "not a Lua expression"),
+        ({"let": {"a": "clas(1)"}, "load": "lib.lua"}, LIBRARY, (("let", "a"), 1), "did you mean `class`"),
+        ({"run": "class = class(1)", "load": "lib.lua"}, LIBRARY, (("run",), 1), "write `_E.class`"),
+        ({"run": "f()", "load": "lib.lua"}, "function f()\n  x = = 1\nend", (("load",), 2), "not valid Lua"),
+    ],
+)
+def test_a_script_that_could_never_run_is_refused_with_its_line(options, library, where, message):
+    [(option, line, text)] = problems(options, library)
+    assert (option, line) == where
+    assert message in text
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        *[f"{name}('x')" for name in ("os.getenv", "io.open", "require", "dofile", "loadfile", "load")],
+        *[f"{name}('')" for name in ("getmetatable", "setmetatable", "rawget", "collectgarbage", "print")],
+        *[f"{name}(x)" for name in ("debug.sethook", "coroutine.wrap", "python.eval", "package.loadlib")],
+        *[f"{name}(1)" for name in ("string.dump", "math.randomseed", "_G.load", "_lyft_library.pairs")],
+        "x = select(2, ...)",
+        "function string.trim() end",
+    ],
+)
+def test_a_way_out_of_the_sandbox_is_refused(run):
+    assert len(problems({"run": run})) == 1
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["os", "_G", "_ENV", "python", "string", "_lyft_library", "('').dump", "('').__index", "math.floor.x"],
+)
+def test_nothing_of_the_host_is_a_value(act, value):
+    assert act("script", {"run": f"reached = {value} ~= nil"}, {}) == [{"reached": False}]
+
+
+def test_one_event_cannot_change_the_library_for_the_next(act):
+    run = "if first then string.upper = 1 math.pi = 3 else s = string.upper('a') .. math.pi // 0.1 end"
+    assert act("script", {"run": run}, {"first": True}, {})[1] == {"s": "A31.0"}
+
+
+def test_validate_names_the_line_in_the_workflow_and_in_the_file(project):
+    project.write("lib.lua", "function f()\n  return 1 +\nend\n")
+    project.workflow("""\
+        name: flow
+        input: {echo: {event: x}}
+        actions:
+          - script:
+              load: lib.lua
+              run: |
+                a = 1
+                b = = 2
+              let:
+                c: 1
+                d: 1 +
+        output: {discard: {}}
+    """)
+    text = project.run("validate", code=1).text
+    assert [it for it in ("lib.lua:3", "flow.lyft.yaml:8", "flow.lyft.yaml:11") if it not in text] == []
+
+
+def test_an_event_that_breaks_a_script_fails_alone_and_the_others_keep_their_values(project):
+    project.write("in.jsonl", f"{EXACT}\n{lines('throws', 'loops', 'grows', 'waits')}{EXACT}\n")
+    run = """
+        _E.seen = true
+        if id == "throws" then error("no") end
+        while id == "loops" do end
+        if id == "grows" then local text = id:rep(1e7) end
+    """
+    timed = {"run": 'while id == "waits" do end', "timeout-ms": 500}
+    actions = [{"script": {"run": run, "memory-limit-bytes": 10**6}}, {"script": timed}]
+    project.copy_flow(actions=actions, expect={"dead-letters": 4})
+    project.apply()
+    assert (project / "out/events.jsonl").read_text() == (EXACT[:-1] + ',"seen":true}\n') * 2
+    letters = project.dead_letters()
+    assert [it.event for it in letters] == [{"id": id} for id in ("throws", "loops", "grows", "waits")]
+    assert "memory" in letters[2].reason
+    assert "`timeout-ms`" in letters[3].reason
+
+
+def test_a_pattern_that_never_ends_fails_its_event_even_in_an_expression(project):
+    project.write("in.jsonl", lines("e1", "a" * 10_000, "e3"))
+    endless = {"filter": {"how": {"expression": 'not id:find(".*a.*a.*a.*a.*b")'}}}
+    project.copy_flow(actions=[endless], expect={"dead-letters": 1})
+    project.apply()
+    assert project.ids() == ["e1", "e3"]
+    assert [it.origin.line for it in project.dead_letters()] == [2]
+
+
+def test_count_is_exact_after_kills(project):
+    ids = numbered(8000)
+    project.write("in.jsonl", lines(*ids))
+    project.copy_flow(actions=[{"script": {"run": "n = count()"}}])
+    crashes = project.arm("after-file-write", "before-commit", "after-commit")
+    project.apply()
+    assert not list((crashes / "armed").iterdir())
+    assert project.events() == [{"id": id, "n": n} for n, id in enumerate(ids, 1)]

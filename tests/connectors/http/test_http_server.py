@@ -1,0 +1,301 @@
+import gzip
+import http.client
+import json
+import select
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
+from threading import Event
+
+import pytest
+from pydantic import ValidationError
+
+from lyftctl.codecs.decoding import decode
+from lyftctl.connectors.http.server import conversation, inbox, listener, shares
+from lyftctl.connectors.http.server.input import HttpServer
+from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.model.manifest import JobSpec
+from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.site import JobContext
+from tests.support.cluster import free_ports
+from tests.support.project import eventually, kill, lines
+from tests.support.senders import certify, post
+
+GZIP = {"Content-Encoding": "gzip"}
+A, B = {"id": "a"}, {"id": "b"}
+
+
+@pytest.fixture
+def port():
+    return free_ports(1)[0]
+
+
+def keyed(key):
+    return {"Idempotency-Key": key}
+
+
+class Job:
+    """Plays the committer, in the test's own thread."""
+
+    def __init__(self, root, port):
+        self.root, self.port, self.source = root, port, None
+        self.checkpoints, self.senders = Checkpoints.in_memory(), ThreadPoolExecutor()
+        self.events, self.log = [], []
+
+    def start(self, **options):
+        if self.source:
+            self.source.close()
+        site = (self.root, RunFolder(self.root), "r", self.checkpoints.read())
+        context = JobContext(*site, JobSpec("j", []), self.checkpoints, lambda *it: self.log.append(it))
+        input = HttpServer.model_validate({"address": f"127.0.0.1:{self.port}", **options})
+        self.source = input.open(context, "in")
+
+    def until(self, condition):
+        return eventually(lambda: self.source.tick() or condition())
+
+    def begin(self, *args, **options):
+        """The answer to come, and the request as it was taken, not yet committed."""
+        answer = self.senders.submit(post, self.port, *args, **options)
+        return answer, self.until(lambda: self.source.take(1) or answer.done())
+
+    def commit(self, taken):
+        self.events += decode(taken.chunk, "r")[0].events
+        self.checkpoints.commit(taken.changes)
+        self.source.committed(taken.changes)
+
+    def post(self, *args, **options):
+        answer, taken = self.begin(*args, **options)
+        if taken is not True:
+            self.commit(taken)
+        return answer.result()
+
+
+@pytest.fixture
+def job(tmp_path, port):
+    made = Job(tmp_path, port)
+    made.start()
+    yield made
+    made.source.close()
+    assert made.log == []
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "events"),
+    [
+        (json.dumps(A), {}, [A]),
+        (json.dumps(A, indent=2), {}, [A]),
+        (json.dumps([A, B], indent=2), {}, [A, B]),
+        (b'\xef\xbb\xbf{"id":"a"}\r\n\r\n{"id":"b"}', {}, [A, B]),
+        (gzip.compress(lines("a").encode()) + gzip.compress(lines("b").encode()), GZIP, [A, B]),
+        ([b'{"id"', b':"a"}'], {"Expect": "100-continue"}, [A]),
+        (lines("a") * 20_000, {}, [A] * 20_000),
+        ("[]", {}, []),
+        ("", {}, []),
+    ],
+    ids=["object", "indented", "array", "lines", "gzip", "chunked", "long", "none", "empty"],
+)
+def test_each_format_gives_its_events(job, body, headers, events):
+    answer = job.post(body, headers)
+    assert (answer.status, json.loads(answer.text)["accepted"], job.events) == (200, len(events), events)
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ('{}\n\n{"id":\n{}', "line 3"),
+        ("{}\n7", "line 2"),
+        ('[\n{},\n{"id" 1}\n]', "line 3"),
+        ('[\n{"id": 7},\n\n7]', "line 4: event 2"),
+        (b'{}\n{"id":"\xff"}', "line 2: the line is not valid UTF-8"),
+        (b'[{\n"id":"\xff"}]', "line 1: event 1 is not valid UTF-8"),
+        ('{"a":' * 5000 + "1" + "}" * 5000, "levels deep"),
+    ],
+    ids=["cut", "number", "array", "item", "bytes", "item-bytes", "deep"],
+)
+def test_a_malformed_body_is_refused_whole_by_its_line(job, body, said):
+    answer = job.post(body)
+    assert (answer.status, job.events) == (400, [])
+    assert said in answer.text
+
+
+@pytest.mark.parametrize(
+    ("status", "sent"),
+    [
+        (400, {"headers": GZIP}),
+        (400, {"headers": {"Content-Length": "many"}}),
+        (403, {"headers": {"Origin": "null"}}),
+        (404, {"path": "/other"}),
+        (405, {"method": "PUT"}),
+        (405, {"method": "HEAD"}),
+        (413, {"body": b" " * 3_000_000}),
+        (413, {"body": [b" " * 300_000] * 2}),
+        (413, {"body": gzip.compress(b" " * 3_000_000), "headers": GZIP}),
+        (413, {"body": "{}\n" * 100_001}),
+        (415, {"headers": {"Content-Encoding": "br"}}),
+    ],
+)
+def test_a_request_outside_the_rules_adds_nothing(job, status, sent):
+    job.start(**{"max-body-bytes": 400_000})
+    assert (job.post(**{"body": "{}"} | sent).status, job.events) == (status, [])
+
+
+def test_the_token_is_fetched_for_each_request(job, monkeypatch):
+    def status(token):
+        return job.post("{}", {"Authorization": f"Bearer {token}"}).status
+
+    monkeypatch.setenv("LYFTCTL_SECRETS_DIR", str(job.root))
+    job.start(token="${secret|in/token}")
+    assert status("") == 503
+    assert "in/token is not set" in job.source.faults()[0]
+    monkeypatch.setenv("LYFTCTL_SECRET_IN_TOKEN", "first-token")
+    assert (status("first-token"), status("other"), job.post("{}").status) == (200, 401, 401)
+    monkeypatch.setenv("LYFTCTL_SECRET_IN_TOKEN", "second-token")
+    assert (status("first-token"), status("second-token")) == (401, 200)
+
+
+def test_only_loopback_goes_without_a_token_which_is_never_literal():
+    assert not list(HttpServer().check({}))
+    assert "needs a `token`" in next(iter(HttpServer(address="0.0.0.0:8080").check({}))).message
+    with pytest.raises(ValidationError, match="cannot be written here"):
+        HttpServer(token="literal")
+
+
+def test_a_full_or_blocked_job_asks_for_a_retry(job, monkeypatch):
+    monkeypatch.setattr(inbox, "HELD_BYTES", 15)
+    first, taken = job.begin(lines("a"))
+    full = job.post(lines("b"))
+    assert not first.done()
+    job.commit(taken)
+    job.source.held_up("the edge is full")
+    blocked = job.post(lines("b"))
+    assert [(it.status, it.headers["Retry-After"]) for it in (full, blocked)] == [(429, "1")] * 2
+    job.source.held_up(None)
+    assert (first.result().status, job.post(lines("b")).status, job.events) == (200, 200, [A, B])
+
+
+def test_a_stop_answers_503_and_the_retry_has_the_same_event_keys(job):
+    answer, taken = job.begin(lines("a"), keyed("k"))
+    assert job.post(lines("a"), keyed("k")).status == 429
+    job.start()
+    assert answer.result().status == 503
+    again, other, third = job.begin(lines("a"), keyed("k")), job.begin(lines("a")), job.begin(lines("a"))
+    assert again[1].chunk.origin == taken.chunk.origin
+    assert len({it.chunk.origin.generation for _, it in (again, other, third)}) == 3
+
+
+def test_the_latest_keys_are_remembered_through_a_restart(job, monkeypatch):
+    monkeypatch.setattr(inbox, "MOST_KEYS", 2)
+    for id in "abc":
+        job.post(lines(id), keyed(id))
+    job.start()
+    assert json.loads(job.post(lines("b"), keyed("b")).text) == {"accepted": 1, "repeat": True}
+    assert job.post(lines("x"), keyed("c")).status == 422
+    assert (len(job.events), len(job.checkpoints.read().marks("in", inbox.KEY, inbox.KnownKey))) == (3, 2)
+
+
+def test_a_body_that_takes_too_long_gets_408(job, monkeypatch):
+    for limit in ("BODY_SECONDS", "LINGER_SECONDS"):
+        monkeypatch.setattr(conversation, limit, 0.2)
+    with socket.create_connection(("127.0.0.1", job.port)) as slow:
+        slow.sendall(b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{}")
+        job.until(lambda: select.select([slow], [], [], 0)[0])
+        assert slow.recv(100).startswith(b"HTTP/1.1 408")
+    assert job.events == []
+
+
+def test_a_sender_that_waits_for_its_commit_keeps_its_place_and_status_tells_of_the_next(job, monkeypatch):
+    monkeypatch.setattr(shares, "MOST_CONNECTIONS", 1)
+    monkeypatch.setattr(shares, "GRACE_SECONDS", 0.3)
+    monkeypatch.setattr(listener, "UNSERVED_SECONDS", 0.6)
+    job.start()
+    first, taken = job.begin(lines("a"))
+    second = job.senders.submit(post, job.port, "[]")
+    assert "new senders are not served" in job.until(job.source.faults)[0]
+    job.commit(taken)
+    job.until(second.done)
+    assert (first.result().status, second.result().status, job.source.faults()) == (200, 200, [])
+
+
+def test_tls_serves_a_renewed_certificate_and_adds_the_senders_address(job):
+    trust = certify(job.root)
+    job.start(**{"tls": {"cert": "cert.pem", "key": "key.pem"}, "source-ip-field": "ip"})
+    with pytest.raises((OSError, http.client.HTTPException)):
+        job.post("{}")
+    claim = '{"ip": "192.0.2.1"}'
+    assert (job.post("{}", tls=trust).status, job.post(claim, tls=certify(job.root)).status) == (200, 200)
+    assert job.events == [{"ip": "127.0.0.1"}] * 2
+
+
+def test_a_port_in_use_fails_the_plan_or_the_job_but_an_update_keeps_its_own(project, port):
+    input = {"http-server": {"address": f"127.0.0.1:{port}"}}
+    project.copy_flow(input)
+    with socket.create_server(("127.0.0.1", port)):
+        assert "already in use" in project.run("plan", code=1).text
+    project.apply()
+    assert post(port, lines("a")).status == 200
+    assert sum(bool(it.net_connections("tcp")) for it in project.processes()) == 1
+    project.copy_flow(input, actions=[{"rename": {"fields": {"id": "name"}}}])
+    project.apply()
+    assert post(port, lines("b")).status == 200
+    assert project.events() == [A, {"name": "b"}]
+    project.run("stop", "flow")
+    with socket.create_server(("127.0.0.1", port)):
+        project.run("start", "flow", code=None)
+        assert "already in use" in project.wait_for("copy", "failed").cause
+
+
+def test_every_acknowledged_event_is_there_once_through_kills(project, port):
+    project.copy_flow({"http-server": {"address": f"127.0.0.1:{port}"}})
+    project.apply()
+    acknowledged, enough, numbers = [], Event(), count()
+
+    def accepted(key, ids):
+        with suppress(OSError, http.client.HTTPException):
+            return post(port, lines(*ids), keyed(key)).status == 200
+
+    def send():
+        while not enough.is_set():
+            key = str(next(numbers))
+            ids = [f"{key}-{index}" for index in range(5)]
+            eventually(lambda key=key, ids=ids: accepted(key, ids))
+            acknowledged.extend(ids)
+
+    with ThreadPoolExecutor() as pool:
+        senders = [pool.submit(send) for _ in range(4)]
+        try:
+            for _ in range(4):
+                goal = len(acknowledged) + 100
+                eventually(lambda goal=goal: len(acknowledged) > goal)
+                supervisor = project.job("copy").pid
+                for process in project.processes():
+                    if process.pid != supervisor:
+                        kill(process.pid)
+        finally:
+            enough.set()
+    for sender in senders:
+        sender.result()
+    assert sorted(project.ids()) == sorted(acknowledged)
+
+
+def test_a_job_that_cannot_deliver_answers_429(project, port, serve):
+    down = serve(lambda *_: (503, b""))
+    input = {"http-server": {"address": f"127.0.0.1:{port}"}}
+    project.copy_flow(input, output={"http-post": {"url": down.url}})
+    project.apply()
+    assert post(port, lines("a")).status == 200
+    project.wait_for("copy", "blocked")
+    assert eventually(lambda: post(port, lines("b")).status == 429)
+
+
+def test_a_request_may_name_the_whole_url(job):
+    origin = f"127.0.0.1:{job.port}"
+    assert job.post("{}", path=f"http://{origin}").status == 200
+    job.start(path="/events")
+    targets = [
+        f"http://{origin}/events?a=b",
+        f"HTTP://{origin}/events",
+        f"http://{origin}/",
+        f"//{origin}/events",
+    ]
+    assert [job.post("{}", path=it).status for it in targets] == [200, 200, 404, 404]
