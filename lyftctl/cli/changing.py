@@ -67,7 +67,7 @@ def apply(
             plan_file.require_its_state(made, session.state)
     else:
         inputs = options.inputs(prefix, var_file, var)
-        made = planning.plan(session.state, path, inputs, prune=prune, allowed=flags)
+        made = planning.plan(session.store(), path, inputs, prune=prune, allowed=flags)
     if purge and not (prune or any(part.fates for part in made.deployments)):
         ctx.fail("--purge needs --prune, or a plan that destroys.")
     session.output.say((view.recap if saved else view.review)(made, flags))
@@ -108,7 +108,7 @@ def destroy(
         discard_undelivered=discard_undelivered, accept_missing=accept_missing, purge=purge
     )
     made = planning.plan_destroy(
-        session.state, name, prefix=prefix, everything=everything, if_exists=if_exists, allowed=flags
+        session.store(), name, prefix=prefix, everything=everything, if_exists=if_exists, allowed=flags
     )
     session.output.say(view.review(made, flags))
     carry_out(session, made, flags, None if auto_approve else "Destroy all of this?", strict=strict)
@@ -131,7 +131,7 @@ def carry_out(
     outcomes = []
     if made.deployments:
         # Nobody should be asked to approve what would then be refused.
-        applying.check(session.state, made, flags)
+        applying.check(session.store(), made, flags)
         if question and made.has_changes:
             session.approve(question)
         outcomes = _run(session, made, flags, detach, timeout, strict)
@@ -149,7 +149,13 @@ def _run(
     try:
         with ProgressDisplay(session.output) as notify:
             return applying.apply(
-                session.state, made, flags=flags, detach=detach, timeout=timeout, strict=strict, notify=notify
+                session.store(),
+                made,
+                flags=flags,
+                detach=detach,
+                timeout=timeout,
+                strict=strict,
+                notify=notify,
             ).outcomes
     except KeyboardInterrupt:
         hint = "Jobs may still be up: see `lyftctl status`. The next apply or destroy finishes the work."

@@ -20,7 +20,7 @@ def verify(
     from lyftctl.views import evidence
 
     session = Session.of(ctx)
-    found = verifying.verify(session.state, name, strict)
+    found = verifying.verify(session.store(), name, strict)
     session.finish(asdict(found), evidence.verification(found), ok=found.ok)
 
 
@@ -32,5 +32,5 @@ def audit(
     from lyftctl.views import evidence
 
     session = Session.of(ctx)
-    found = auditing.audit(session.state, name, strict)
+    found = auditing.audit(session.store(), name, strict)
     session.finish({"audits": found}, evidence.audits(found), ok=all(each.ok for each in found))

@@ -49,7 +49,7 @@ def list_(
 
     session = Session.of(ctx)
     limit = limit or (None if session.output.json else LISTED)
-    chosen, total = dead_letters.list_dead_letters(session.state, name, step, ids or [])
+    chosen, total = dead_letters.list_dead_letters(session.store(), name, step, ids or [])
     letters = islice(chosen, min(limit or total, total))
     lines = chain(view.listing(letters, total), view.remedies(name, step, ids or [], chosen) if total else [])
     session.finish({"total": total, "dead_letters": letters}, lines)
@@ -77,7 +77,7 @@ def replay(
 
     session = Session.of(ctx)
     with ProgressDisplay(session.output) as notify:
-        found = lifecycle.replay(session.state, name, step, ids or [], timeout=timeout, notify=notify)
+        found = lifecycle.replay(session.store(), name, step, ids or [], timeout=timeout, notify=notify)
     session.finish({"replay": found}, view.replayed(found), ok=not (found.failed_again or found.left))
 
 
@@ -95,9 +95,9 @@ def discard(
     from lyftctl.views import dead_letters as view
 
     session = Session.of(ctx)
-    chosen, total = dead_letters.list_dead_letters(session.state, name, step, ids or [])
+    chosen, total = dead_letters.list_dead_letters(session.store(), name, step, ids or [])
     if total and not auto_approve:
         session.output.say(view.listing(islice(chosen, PREVIEWED), total))
         session.approve(f"Discard {plural(total, 'dead letter')}? It cannot be undone.")
-    count = dead_letters.discard(session.state, chosen)
+    count = dead_letters.discard(session.store(), chosen)
     session.finish({"discarded": count}, view.discarded(count))

@@ -42,7 +42,7 @@ def report(
     from lyftctl.views.report.page import page
 
     session = Session.of(ctx)
-    found = reporting.report(session.state, name)
+    found = reporting.report(session.store(), name)
     reporting.save(page(found), out)
     session.finish(
         {"name": found.name, "saved": str(out)}, [Line(f"Wrote the report on {found.name} to {out}.")]

@@ -35,7 +35,7 @@ def start(
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
     with ProgressDisplay(session.output) as notify:
-        found = operate.start(session.state, name, foreground=foreground, notify=notify)
+        found = operate.start(session.store(), name, foreground=foreground, notify=notify)
     session.finish({"deployments": [found]}, view.brief(found))
 
 
@@ -47,7 +47,7 @@ def stop(ctx: typer.Context, name: options.NameOrOnly = None) -> None:
 
     session = Session.of(ctx)
     with ProgressDisplay(session.output) as notify:
-        found = operate.stop(session.state, name, notify)
+        found = operate.stop(session.store(), name, notify)
     session.finish({"deployments": [found]}, view.brief(found))
 
 
@@ -73,7 +73,7 @@ def status(
     if watch:
         _watch(session, name)
         return
-    found = observe.status(session.state, name)
+    found = observe.status(session.store(), name)
     ok = not check or (bool(found) and all(deployment.healthy for deployment in found))
     if format is Format.PROMETHEUS:
         session.output.exact(prometheus.exposition(found))
@@ -87,7 +87,7 @@ def _watch(session: Session, name: str | None) -> None:
     from lyftctl.views import status as view
 
     with suppress(KeyboardInterrupt):  # the way to end it, and no error
-        for found in observe.watch(session.state, name):
+        for found in observe.watch(session.store(), name):
             time = now()
             document = {"ok": True, "time": time, "deployments": found}
             if not session.output.update(document, view.watched(found, session.state, time), redraw=True):
@@ -100,7 +100,7 @@ def journal(ctx: typer.Context, name: options.PastNameOrAll = None) -> None:
     from lyftctl.views import history
 
     session = Session.of(ctx)
-    found = observe.journal(session.state, name)
+    found = observe.journal(session.store(), name)
     session.finish({"operations": found}, history.journal(found))
 
 
@@ -124,12 +124,12 @@ def logs(
     from lyftctl.views.status import nothing_deployed
 
     session = Session.of(ctx)
-    if not name and not observe.is_anything_deployed(session.state):
+    if not name and not observe.is_anything_deployed(session.store()):
         session.output.note(nothing_deployed(session.state))
     if not follow:
-        found = observe.logs(session.state, name, job, tail)
+        found = observe.logs(session.store(), name, job, tail)
         session.finish({"entries": found}, history.logs(found))
     with suppress(KeyboardInterrupt):  # the way to end it, and no error
-        for found in filter(None, observe.follow_logs(session.state, name, job, tail)):
+        for found in filter(None, observe.follow_logs(session.store(), name, job, tail)):
             if not session.output.update({"ok": True, "entries": found}, history.logs(found)):
                 return

@@ -77,7 +77,7 @@ def plan(
         ctx.fail("Give only one of --json and --format markdown.")
     if deployment is None:
         inputs = options.inputs(prefix, var_file, var)
-        made = planning.plan(session.state, path, inputs, destroy=destroy, prune=prune, allowed=flags)
+        made = planning.plan(session.store(), path, inputs, destroy=destroy, prune=prune, allowed=flags)
     else:
         made = plan_of_deployment(ctx, deployment, flags)
     document: dict[str, Any] = {**view.document(made), "saved": str(out) if out else None}
@@ -88,7 +88,7 @@ def plan(
 
         # A terminal is the user's own. Markdown and JSON get posted and archived.
         examples = impact_view.most_examples(show_events, private=form == "text" and not session.output.json)
-        impacts = impact.measure(session.state, made, sample or DEFAULT_SAMPLE, examples)
+        impacts = impact.measure(session.store(), made, sample or DEFAULT_SAMPLE, examples)
         breaches = [] if max_impact is None else impact.breaches(impacts, max_impact)
         document |= impact_view.document(impacts, breaches)
         impact_lines = list(impact_view.report(impacts, breaches))
@@ -124,8 +124,8 @@ def show(
         hint = f"To see what would change, run `{shlex.join(['lyftctl', 'plan', str(file)])}`."
         raise LyftError(f"{file} is not a saved plan", hint)
     session = Session.of(ctx)
-    found = planning.show(session.state, file)
-    attempts = observe.last_attempts(session.state, found.plan)
+    found = planning.show(session.store(), file)
+    attempts = observe.last_attempts(session.store(), found.plan)
     document = {**view.document(found.plan), "stale": found.stale, "warnings": found.warnings}
     lines = view.shown(found) if file else view.last_applied(found, attempts)
     session.finish(document | {"operations": attempts}, lines)
@@ -136,4 +136,4 @@ def plan_of_deployment(ctx: typer.Context, name: str, flags: list[str]) -> "Plan
 
     if refused := options.given(ctx, "path", "var", "prefix", "var_file", "prune", "destroy"):
         ctx.fail(f"{refused} cannot be given with --deployment.")
-    return plan_deployment(Session.of(ctx).state, name, allowed=flags)
+    return plan_deployment(Session.of(ctx).store(), name, allowed=flags)

@@ -34,6 +34,11 @@ class Session:
         VIA.set(ctx.command_path)
         return ctx.ensure_object(Session)
 
+    def store(self) -> Any:
+        from lyftctl.state.folder import State
+
+        return State(self.state)
+
     def use_state(self, folder: str) -> None:
         """From the command line. Unlike the environment, that does not carry over to the next command."""
         self.state, self.state_chosen = Path(folder), True

@@ -30,7 +30,7 @@ def upsert(
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    draft = versions.upsert(session.state, file, options.inputs(None, var_file, var))
+    draft = versions.upsert(session.store(), file, options.inputs(None, var_file, var))
     session.finish({"draft": draft}, [view.changed("Stored", draft)])
 
 
@@ -41,8 +41,8 @@ def publish(ctx: typer.Context, workflow: Workflow) -> None:
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    before = [it.entry for it in versions.listed(session.state)]
-    version = versions.publish(session.state, workflow)
+    before = [it.entry for it in versions.listed(session.store())]
+    version = versions.publish(session.store(), workflow)
     new = version not in before
     session.finish({"published": version, "new": new}, [view.published(version, new=new)])
 
@@ -54,7 +54,7 @@ def list_(ctx: typer.Context) -> None:
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    found = versions.listed(session.state)
+    found = versions.listed(session.store())
     session.finish({"workflows": found}, view.listing(found))
 
 
@@ -77,7 +77,7 @@ def show(
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    found = versions.show(session.state, workflow, number)
+    found = versions.show(session.store(), workflow, number)
     source = WorkflowSource(found.entry.base, found.snapshot.file)
     file = os.path.relpath(base_of(State(session.state), source) / source.file)
     session.finish({"entry": found.entry, "snapshot": found.snapshot}, view.contents(found, file))
@@ -99,7 +99,7 @@ def remove(
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    removed = versions.remove(session.state, workflow, number)
+    removed = versions.remove(session.store(), workflow, number)
     session.finish({"removed": removed}, [view.changed("Removed", it) for it in removed])
 
 
@@ -119,7 +119,7 @@ def create(
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    binding = versions.create(session.state, workflow, number, options.inputs(prefix, var_file, var))
+    binding = versions.create(session.store(), workflow, number, options.inputs(prefix, var_file, var))
     session.finish({"deployment": binding}, view.bound(binding))
 
 
@@ -129,7 +129,7 @@ def history(ctx: typer.Context, name: options.PastNameOrOnly = None) -> None:
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    found = versions.history(session.state, name)
+    found = versions.history(session.store(), name)
     document = {"name": found.name, "bound_to": found.version, "history": found.history}
     session.finish(document, view.history(found))
 
@@ -165,7 +165,7 @@ def rollback(
         discard_undelivered=discard_undelivered,
         accept_missing=accept_missing,
     )
-    made = versions.plan_rollback(session.state, name, to, allowed=flags)
+    made = versions.plan_rollback(session.store(), name, to, allowed=flags)
     session.output.say(view.review(made, flags))
     question = None if auto_approve else "Roll back with these changes?"
     changing.carry_out(session, made, flags, question, detach=detach, timeout=timeout)

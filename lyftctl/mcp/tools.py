@@ -21,6 +21,7 @@ from lyftctl.mcp.withholding import without_file_texts
 from lyftctl.model import consents
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.plan import Plan
+from lyftctl.state.folder import State
 from lyftctl.views import plan as view
 
 Answer = dict[str, Any]
@@ -70,11 +71,11 @@ class Tools:
 
     def status(self, name: NameOrAll = None) -> Answer:
         """Each deployment's jobs and ledger."""
-        return {"deployments": observe.status(self._state, name)}
+        return {"deployments": observe.status(State(self._state), name)}
 
     def journal(self, name: NameOrAll = None) -> Answer:
         """What each apply and destroy did."""
-        return {"operations": observe.journal(self._state, name)}
+        return {"operations": observe.journal(State(self._state), name)}
 
     def verify(
         self,
@@ -82,7 +83,7 @@ class Tools:
         strict: Annotated[bool, Field(description="Also fail on whatever is unchecked.")] = False,
     ) -> Answer:
         """Check that the ledger balances, and that the outputs agree with it and with `expect`."""
-        found = verify.verify(self._state, name, strict)
+        found = verify.verify(State(self._state), name, strict)
         return {"ok": found.ok, "verification": found}
 
     def cleanup_preview(
@@ -99,11 +100,11 @@ class Tools:
         allowed = consents.given(
             discard_undelivered=discard_undelivered, accept_missing=accept_missing, purge=purge
         )
-        return self._show("destroy", planning.plan_destroy(self._state, name, allowed=allowed))
+        return self._show("destroy", planning.plan_destroy(State(self._state), name, allowed=allowed))
 
     def audit(self, name: NameOrAll = None, strict: Strict = False) -> Answer:
         """Look afresh at what is left of a deployment. It passes only after destroy."""
-        audits = audit.audit(self._state, name, strict)
+        audits = audit.audit(State(self._state), name, strict)
         return {"ok": all(it.ok for it in audits), "audits": audits}
 
     def upsert(
@@ -114,12 +115,12 @@ class Tools:
         read = cache(read)  # so that what is saved is what was checked
         self._load(file, read, inputs)
         with self._loading:
-            return {"workflow": versions.upsert(self._state, file, inputs, read).workflow}
+            return {"workflow": versions.upsert(State(self._state), file, inputs, read).workflow}
 
     def publish(self, workflow: str) -> Answer:
         """Make a workflow's draft an immutable version."""
         with self._loading:
-            return {"workflow": workflow, "number": versions.publish(self._state, workflow).number}
+            return {"workflow": workflow, "number": versions.publish(State(self._state), workflow).number}
 
     def create(
         self, workflow: str, version: int | None = None, prefix: Prefix = "", variables: Variables = None
@@ -199,7 +200,9 @@ class Tools:
         self, plan: Plan, detach: bool = False, timeout: float | None = None, strict: bool = False
     ) -> Answer:
         self._check(plan)
-        outcomes = applying.apply(self._state, plan, detach=detach, timeout=timeout, strict=strict).outcomes
+        outcomes = applying.apply(
+            State(self._state), plan, detach=detach, timeout=timeout, strict=strict
+        ).outcomes
         return {"ok": all(it.ok for it in outcomes), "outcomes": outcomes}
 
 

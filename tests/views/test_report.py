@@ -97,7 +97,7 @@ def test_destroy_goes_on_when_it_cannot_verify(project, monkeypatch):
     deploy(project)
     monkeypatch.setattr(last_look, "verification_of", lambda *_: 1 / 0)
     monkeypatch.chdir(project.root)
-    assert apply(project / "state", plan_destroy(project / "state", None)).outcomes[0].ok
+    assert apply(State(project / "state"), plan_destroy(State(project / "state"), None)).outcomes[0].ok
     page = report(project)
     assert "destroy could not take it" in page and "2 sent" in page
 

@@ -39,9 +39,8 @@ from lyftctl.state import catalog
 from lyftctl.state.folder import State
 
 
-def check(folder: Path, plan: Plan, flags: Sequence[str]) -> None:
+def check(state: State, plan: Plan, flags: Sequence[str]) -> None:
     """Refuse early what apply would refuse, so that no one is asked to approve it."""
-    state = State(folder)
     for part in plan.deployments:
         state.refuse_if_locked(part.name)
     _check(state, plan, flags)
@@ -66,7 +65,7 @@ def _check(state: State, plan: Plan, flags: Sequence[str]) -> None:
 
 
 def apply(
-    folder: Path,
+    state: State,
     plan: Plan,
     *,
     flags: Sequence[str] = (),
@@ -75,7 +74,6 @@ def apply(
     strict: bool = False,
     notify: Notify = lambda activity: None,
 ) -> Applied:
-    state = State(folder)
     deadline = None if timeout is None else time.monotonic() + timeout
     with ExitStack() as held:
         commands = {

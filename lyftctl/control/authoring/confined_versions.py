@@ -14,14 +14,16 @@ from lyftctl.state.folder import State
 
 def create(confinement: Confinement, workflow: str, number: int | None, inputs: Inputs) -> Binding:
     _check(confinement, workflow, number, inputs, NO_RUN_YET)
-    return versions.create(confinement.state, workflow, number, inputs, settings_in=confinement.root)
+    return versions.create(State(confinement.state), workflow, number, inputs, settings_in=confinement.root)
 
 
 def plan(confinement: Confinement, name: str, allowed: Sequence[str]) -> Plan:
     """Checks first, since planning looks at every path and daemon."""
-    bound = versions.history(confinement.state, name)
+    bound = versions.history(State(confinement.state), name)
     _check(confinement, bound.workflow, bound.version, Inputs(bound.prefix, bound.variables), bound.run_id)
-    return versions.plan_deployment(confinement.state, name, allowed=allowed, settings_in=confinement.root)
+    return versions.plan_deployment(
+        State(confinement.state), name, allowed=allowed, settings_in=confinement.root
+    )
 
 
 def _check(confinement: Confinement, name: str, number: int | None, inputs: Inputs, run_id: str) -> None:

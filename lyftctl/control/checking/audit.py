@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -28,8 +27,7 @@ FAILING = ("in use", "residue", "unproven")
 ByLabel = dict[str, list[Finding]]
 
 
-def audit(folder: Path, name: str | None, strict: bool = False) -> list[Audit]:
-    state = State(folder)
+def audit(state: State, name: str | None, strict: bool = False) -> list[Audit]:
     known = recorded(state) | version_teardown.with_unapplied(state)
     records = list(known.values()) if name is None else [find(state, name, destroyed_too=True, among=known)]
     if not records:

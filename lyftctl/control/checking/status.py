@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -38,12 +37,11 @@ def _deployed(state: State, name: str | None) -> list[Deployment]:
     return [find(state, name)] if name else [it for it in state.deployments().values() if alive(it)]
 
 
-def is_anything_deployed(folder: Path) -> bool:
-    return bool(_deployed(State(folder), None))
+def is_anything_deployed(state: State) -> bool:
+    return bool(_deployed(state, None))
 
 
-def status(folder: Path, name: str | None) -> list[DeploymentStatus]:
-    state = State(folder)
+def status(state: State, name: str | None) -> list[DeploymentStatus]:
     waiting = [it for it in _unapplied(state) if name in (None, it.name)]
     applied = [] if name and waiting else _deployed(state, name)
     return sorted([*(status_of(state, it) for it in applied), *waiting], key=lambda it: it.name)
@@ -56,11 +54,11 @@ def _unapplied(state: State) -> Iterator[DeploymentStatus]:
             yield DeploymentStatus(bound.name, bound.run_id, 0, NOT_APPLIED, False, 0, [], Ledger(), {})
 
 
-def watch(folder: Path, name: str | None) -> Iterator[list[DeploymentStatus]]:
+def watch(state: State, name: str | None) -> Iterator[list[DeploymentStatus]]:
     """The status now, and again whenever it has changed."""
     last = None
     while True:
-        if (found := status(folder, name)) != last:
+        if (found := status(state, name)) != last:
             yield (last := found)
         time.sleep(WATCH_SECONDS)
 
@@ -124,8 +122,7 @@ def _faults(
         yield plural(dead_letters, "dead letter") + (f" ({allowed:,} allowed)" if allowed else "")
 
 
-def journal(folder: Path, name: str | None) -> list[Operation]:
-    state = State(folder)
+def journal(state: State, name: str | None) -> list[Operation]:
     names = state.journalled()
     if not names or name not in (None, *names):
         find_all(state, name)  # says why there is nothing to show
@@ -133,9 +130,9 @@ def journal(folder: Path, name: str | None) -> list[Operation]:
     return sorted(operations, key=lambda operation: operation.id)
 
 
-def last_attempts(folder: Path, plan: Plan) -> list[Operation]:
+def last_attempts(state: State, plan: Plan) -> list[Operation]:
     """The latest operation that carried this plan out on each deployment, if the journal still holds it."""
-    operations = (it for part in plan.deployments for it in State(folder).operations(part.name))
+    operations = (it for part in plan.deployments for it in state.operations(part.name))
     return list({it.deployment: it for it in operations if it.plan_digest == plan.digest}.values())
 
 
@@ -149,10 +146,9 @@ def _loggers(state: State, name: str | None) -> dict[tuple[str, str, str | None]
 
 
 def follow_logs(
-    folder: Path, name: str | None, job: str | None = None, tail: int | None = None
+    state: State, name: str | None, job: str | None = None, tail: int | None = None
 ) -> Iterator[list[LogEntry]]:
     """What the logs hold, and then what is new at each look, also from jobs that an update adds."""
-    state = State(folder)
     loggers = _loggers(state, name)
     if job is not None and job not in (names := {key[0] for key in loggers}):
         raise LyftError(f"there is no job called {job}", f"The jobs are: {some(names) or 'none'}.")
@@ -166,5 +162,5 @@ def follow_logs(
         loggers, tail = _loggers(state, name), None
 
 
-def logs(folder: Path, name: str | None, job: str | None = None, tail: int | None = None) -> list[LogEntry]:
-    return next(follow_logs(folder, name, job, tail))
+def logs(state: State, name: str | None, job: str | None = None, tail: int | None = None) -> list[LogEntry]:
+    return next(follow_logs(state, name, job, tail))

@@ -1,7 +1,6 @@
 """Checks that the ledger balances, and that what outputs really hold agrees with it and with `expect`."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -24,9 +23,8 @@ from lyftctl.sdk.site import Site
 from lyftctl.state.folder import State
 
 
-def verify(folder: Path, name: str | None, strict: bool = False) -> Verification:
+def verify(state: State, name: str | None, strict: bool = False) -> Verification:
     """`strict` also fails on whatever is unchecked."""
-    state = State(folder)
     found = verification_of(state, find(state, name))
     return replace(found, ok=all(it.outcome == "passed" for it in found.checks)) if strict else found
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
-from pathlib import Path
 
 from lyftctl.control.deployments.journal import journalled
 from lyftctl.control.deployments.records import find, site_of
@@ -46,10 +45,9 @@ class Chosen:
 
 
 def list_dead_letters(
-    folder: Path, name: str | None, step: str | None = None, ids: Sequence[int] = ()
+    state: State, name: str | None, step: str | None = None, ids: Sequence[int] = ()
 ) -> tuple[Chosen, int]:
     """Those that are meant, and how many they are."""
-    state = State(folder)
     record = find(state, name)
     chosen = choose(site_of(state, record), record, step, ids)
     return chosen, chosen.total
@@ -74,9 +72,9 @@ def choose(site: Site, record: Deployment, step: str | None, ids: Sequence[int])
     return chosen
 
 
-def discard(folder: Path, chosen: Chosen) -> int:
+def discard(state: State, chosen: Chosen) -> int:
     """Returns how many it wrote off. With none, it still gives back space that an interrupted one left."""
-    state, name = State(folder), chosen.record.name
+    name = chosen.record.name
     if not chosen.site.run.checkpoints.exists():
         return 0
     with open_checkpoints(chosen.site) as checkpoints:

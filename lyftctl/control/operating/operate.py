@@ -2,7 +2,6 @@
 
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -21,8 +20,7 @@ from lyftctl.state.folder import State
 WATCH_SECONDS = 0.5
 
 
-def start(folder: Path, name: str | None, *, foreground: bool = False, notify: Notify) -> DeploymentStatus:
-    state = State(folder)
+def start(state: State, name: str | None, *, foreground: bool = False, notify: Notify) -> DeploymentStatus:
     name = find(state, name).name
     with state.lock(name, "start"), journalled(state, name, "start", "", notify) as journal:
         record = replace(_operable(state, name), phase="running")
@@ -35,7 +33,7 @@ def start(folder: Path, name: str | None, *, foreground: bool = False, notify: N
         try:
             _stay(state, name, waiter, notify)
         except KeyboardInterrupt:
-            return stop(folder, name, notify)
+            return stop(state, name, notify)
     return status_of(state, state.deployment(name) or record)
 
 
@@ -66,8 +64,7 @@ def _revive(state: State, name: str, waiter: Waiter, notify: Notify) -> None:
             waiter.revive(held.enter_context(journalled(state, name, "start", "", notify)), record)
 
 
-def stop(folder: Path, name: str | None, notify: Notify) -> DeploymentStatus:
-    state = State(folder)
+def stop(state: State, name: str | None, notify: Notify) -> DeploymentStatus:
     name = find(state, name).name
     with state.lock(name, "stop"), journalled(state, name, "stop", "", notify) as journal:
         record = replace(_operable(state, name), phase="paused")

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from lyftctl.control.applying.converge import converge, settle
 from lyftctl.control.applying.jobs import start_jobs
@@ -49,7 +48,7 @@ class _Left:
 
 
 def replay(
-    folder: Path,
+    state: State,
     name: str | None,
     step: str | None = None,
     ids: Sequence[int] = (),
@@ -57,7 +56,6 @@ def replay(
     timeout: float | None = None,
     notify: Notify,
 ) -> Replayed:
-    state = State(folder)
     name = find(state, name).name
     with state.lock(name, COMMAND), closing(Lineages()) as events:
         record = find(state, name)

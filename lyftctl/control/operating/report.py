@@ -26,8 +26,7 @@ def manifests(path: Path, inputs: Inputs) -> list[Manifest]:
     return [compile_workflow(workflow) for workflow in load(path, inputs, lambda _: run_id)]
 
 
-def report(folder: Path, name: str | None) -> Report:
-    state = State(folder)
+def report(state: State, name: str | None) -> Report:
     record = find(state, name, destroyed_too=True)
     if is_torn_down(record):
         look = record.last_look or NOTHING_KEPT

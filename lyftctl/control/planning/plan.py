@@ -52,7 +52,7 @@ def validate(path: Path, inputs: Inputs) -> list[Validated]:
 
 
 def plan(
-    folder: Path,
+    state: State,
     path: Path,
     inputs: Inputs,
     *,
@@ -60,7 +60,6 @@ def plan(
     prune: bool = False,
     allowed: Sequence[str] = (),
 ) -> Plan:
-    state = State(folder)
     records = state.deployments()
 
     @cache
@@ -87,7 +86,7 @@ def plan(
 
 
 def plan_destroy(
-    folder: Path,
+    state: State,
     name: str | None,
     *,
     prefix: str | None = None,
@@ -95,7 +94,6 @@ def plan_destroy(
     if_exists: bool = False,
     allowed: Sequence[str] = (),
 ) -> Plan:
-    state = State(folder)
     records = state.deployments() if if_exists else recorded(state)
     records |= version_teardown.with_unapplied(state)
     if prefix is not None:
@@ -136,8 +134,7 @@ def _could_be_called(record: Deployment, given: str) -> bool:
     return given in (record.name.casefold(), record.source.prefix.casefold() or None)
 
 
-def show(folder: Path, file: Path | None) -> Shown:
-    state = State(folder)
+def show(state: State, file: Path | None) -> Shown:
     if file is None:
         recorded(state)
     shown = plan_file.read(file) if file else state.last_plan()

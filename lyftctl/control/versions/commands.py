@@ -24,9 +24,8 @@ from lyftctl.state.folder import Entries, State
 NO_INPUTS = Inputs()
 
 
-def upsert(folder: Path, file: Path, inputs: Inputs = NO_INPUTS, read: Reader = from_disk) -> Draft:
+def upsert(state: State, file: Path, inputs: Inputs = NO_INPUTS, read: Reader = from_disk) -> Draft:
     """`inputs` serve only to validate it. A deployment is given its own."""
-    state = State(folder)
     (workflow, files), *others = load_with_files(file, inputs, lambda _: new_run_id(), read)
     if others:
         raise LyftError(f"{file} holds several workflows", "Name one file.")
@@ -38,8 +37,7 @@ def upsert(folder: Path, file: Path, inputs: Inputs = NO_INPUTS, read: Reader = 
     return draft
 
 
-def publish(folder: Path, workflow: str) -> Version:
-    state = State(folder)
+def publish(state: State, workflow: str) -> Version:
     _draft(state, workflow)  # before the lock, which would create a mistyped state folder
     with state.claiming():
         draft = _draft(state, workflow)
@@ -49,7 +47,7 @@ def publish(folder: Path, workflow: str) -> Version:
 
 
 def create(
-    folder: Path,
+    state: State,
     workflow: str,
     version: int | None = None,
     inputs: Inputs = NO_INPUTS,
@@ -57,7 +55,7 @@ def create(
     settings_in: Path | None = None,
 ) -> Binding:
     """Starts nothing. A deployment that exists is bound to this version, for its next plan."""
-    state, name = State(folder), inputs.prefix + workflow
+    name = inputs.prefix + workflow
     chosen = catalog.version(state, workflow, version)
     snapshot = catalog.snapshot(state, chosen)
     loaded = restore(snapshot, _base(state, name, chosen), inputs, new_run_id(), settings_in)
@@ -77,27 +75,24 @@ def create(
     return bound
 
 
-def listed(folder: Path) -> list[Listed]:
-    state = State(folder)
+def listed(state: State) -> list[Listed]:
     bindings = catalog.bindings(state)
     entries: list[Draft | Version] = [*catalog.versions(state), *catalog.drafts(state)]
     return [Listed(it, catalog.users(bindings, it)) for it in sorted(entries, key=lambda it: it.workflow)]
 
 
-def show(folder: Path, workflow: str, version: int | None = None) -> StoredWorkflow:
+def show(state: State, workflow: str, version: int | None = None) -> StoredWorkflow:
     """That version; else the draft; else the newest version."""
-    state = State(folder)
     drafts = [it for it in catalog.drafts(state) if it.workflow == workflow and version is None]
     entry = drafts[0] if drafts else catalog.version(state, workflow, version)
     return StoredWorkflow(entry, catalog.snapshot(state, entry))
 
 
-def remove(folder: Path, workflow: str, version: int | None = None) -> list[Draft | Version]:
+def remove(state: State, workflow: str, version: int | None = None) -> list[Draft | Version]:
     """That version, or else the draft and every version. All or nothing."""
-    state = State(folder)
-    show(folder, workflow, version)  # refuses what is not there
+    show(state, workflow, version)  # refuses what is not there
     with state.claiming():
-        chosen = [it for it in listed(folder) if it.entry.workflow == workflow]
+        chosen = [it for it in listed(state) if it.entry.workflow == workflow]
         if version is not None:
             chosen = [it for it in chosen if isinstance(it.entry, Version) and it.entry.number == version]
         if used := next((it for it in chosen if it.used_by), None):
@@ -110,9 +105,8 @@ def remove(folder: Path, workflow: str, version: int | None = None) -> list[Draf
     return [it.entry for it in chosen]
 
 
-def history(folder: Path, name: str | None) -> Binding:
+def history(state: State, name: str | None) -> Binding:
     """Also after destroy."""
-    state = State(folder)
     record = find(state, name, destroyed_too=True, among=with_unapplied(state))
     if alive(record):
         return _bound(state, record.name)
@@ -130,20 +124,18 @@ def _bound(state: State, name: str | None) -> Binding:
 
 
 def plan_deployment(
-    folder: Path, name: str, *, allowed: Sequence[str] = (), settings_in: Path | None = None
+    state: State, name: str, *, allowed: Sequence[str] = (), settings_in: Path | None = None
 ) -> Plan:
     """`settings_in` is the folder whose settings apply, if not the version's own."""
-    state = State(folder)
     bound = _bound(state, name)
     version = catalog.version(state, bound.workflow, bound.version)
     return _plan(state, bound, version, _last_apply(bound, bound.version), allowed, settings_in=settings_in)
 
 
 def plan_rollback(
-    folder: Path, name: str | None, to: int | None = None, *, allowed: Sequence[str] = ()
+    state: State, name: str | None, to: int | None = None, *, allowed: Sequence[str] = ()
 ) -> Plan:
     """To the last apply of version `to`, or else to what ran before the last change."""
-    state = State(folder)
     bound = _bound(state, name)
     position = _previous(bound) if to is None else _last_apply(bound, to)
     if position is None:

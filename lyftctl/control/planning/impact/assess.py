@@ -1,7 +1,5 @@
 """What a plan would do to real events. Nothing is called, written or recorded."""
 
-from pathlib import Path
-
 from lyftctl.control.deployments.records import alive, base_of
 from lyftctl.control.planning import planner
 from lyftctl.control.planning.impact.comparison import Comparison
@@ -15,9 +13,8 @@ from lyftctl.sdk.site import Site
 from lyftctl.state.folder import State
 
 
-def measure(folder: Path, plan: Plan, size: int, most_examples: int = 0) -> list[Impact]:
+def measure(state: State, plan: Plan, size: int, most_examples: int = 0) -> list[Impact]:
     """Up to `size` events for each deployment. Without examples, the answer holds no value from any."""
-    state = State(folder)
     try:
         return [_measure(state, part, size, most_examples) for part in plan.deployments]
     except (JobBlocked, OSError) as error:
