@@ -175,8 +175,9 @@ class Project:
     def status(self, name=None):
         """In process, since tests poll it."""
         from lyftctl.control.checking.status import status
+        from lyftctl.state.folder import State
 
-        found = status(self.root / "state", name)
+        found = status(State(self.root / "state"), name)
         return found[0] if found else None
 
     def job(self, name):
@@ -188,8 +189,9 @@ class Project:
 
     def dead_letters(self):
         from lyftctl.control.operating.dead_letters import list_dead_letters
+        from lyftctl.state.folder import State
 
-        return [letter.record for letter in list_dead_letters(self.root / "state", None)[0]]
+        return [letter.record for letter in list_dead_letters(State(self.root / "state"), None)[0]]
 
     def events(self, name="out/events.jsonl"):
         """The whole lines that are there now."""
