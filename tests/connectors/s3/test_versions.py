@@ -140,7 +140,7 @@ def test_locked_versions_are_told_of_and_fail_the_audit(project, s3, top):
 
 def test_checkpoints_go_with_their_versions_through_several_pages(s3, top, tmp_path, monkeypatch):
     monkeypatch.setenv("LYFTCTL_SECRET_S3_KEY", SECRET_KEY)
-    for module in ("clients.s3", "control.resources.s3_objects"):
+    for module in ("sdk.buckets.client", "sdk.buckets.objects"):
         monkeypatch.setattr(f"lyftctl.{module}.MOST_KEYS", 7)
     s3, kind = s3.versioned, KINDS["s3-checkpoints"]
     thing = Owned("s3-checkpoints", "place", options=s3.options | {"prefix": top})
