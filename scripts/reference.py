@@ -8,11 +8,15 @@ from pathlib import Path
 import yaml
 from typer.core import TyperGroup
 
+from lyftctl import Project
 from lyftctl.cli.main import SHARED_OPTIONS, build
 from lyftctl.control.workflow.cases import CaseFile
 from lyftctl.control.workflow.json_schema import components, definitions
 from lyftctl.control.workflow.schema import WorkflowFile
 from lyftctl.control.workflow.settings import Settings
+from lyftctl.library.dead_letters import DeadLetters
+from lyftctl.library.versions import Versions
+from lyftctl.model.consents import Consents
 from lyftctl.sdk.lua.helpers import HELPERS
 from lyftctl.sdk.lua.syntax import library_functions
 
@@ -144,6 +148,41 @@ def commands(group, path):
         )
 
 
+def parameter(it):
+    if it.kind is it.VAR_KEYWORD:
+        return f"**{it.name}"
+    return (
+        it.name
+        if it.default is it.empty
+        else f"{it.name}={'...' if callable(it.default) else repr(it.default)}"
+    )
+
+
+def library_class(cls):
+    yield f"## {cls.__name__}"
+    yield inspect.getdoc(cls)
+    members = {
+        name: it for base in reversed(cls.__mro__) for name, it in vars(base).items() if name[0] != "_"
+    }
+    for name in members:
+        member = getattr(cls, name)
+        yield f"### {name}"
+        if callable(member):
+            given = [it for it in inspect.signature(member).parameters.values() if it.name != "self"]
+            words = [parameter(it) for it in given]
+            if keywords := [index for index, it in enumerate(given) if it.kind is it.KEYWORD_ONLY]:
+                words.insert(keywords[0], "*")
+            yield f"`{name}({', '.join(words)})`"
+        yield inspect.getdoc(member)
+
+
+def library():
+    yield "# Library"
+    yield f"`**consents` are any of {', '.join(f'`{it}=True`' for it in Consents.__annotations__)}."
+    for cls in (Project, Versions, DeadLetters):
+        yield from library_class(cls)
+
+
 def pages():
     """The text of each page, by file name."""
     found = {}
@@ -160,6 +199,7 @@ def pages():
     found["workflow"] = ["# Workflow file", options(WorkflowFile)]
     found["settings"] = ["# Settings", inspect.getdoc(Settings), options(Settings)]
     found["tests"] = ["# Test file", inspect.getdoc(CaseFile), options(CaseFile)]
+    found["library"] = list(library())
     group = build()
     everywhere = (
         "Every command takes `--state DIR`, `--json` and `--verbose` (`-v`), which shows any plan in full."

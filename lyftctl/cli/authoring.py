@@ -16,11 +16,11 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Made if it is missing.")] = Path(),
 ) -> None:
     """Write a small workflow that runs as it is."""
-    from lyftctl.control.authoring.scaffold import scaffold
     from lyftctl.views import workflows
 
-    files = scaffold(folder)
-    Session.of(ctx).finish({"files": list(map(str, files))}, workflows.created(folder, files))
+    session = Session.of(ctx)
+    files = session.project(folder).init()
+    session.finish({"files": list(map(str, files))}, workflows.created(folder, files))
 
 
 def validate(
@@ -31,11 +31,11 @@ def validate(
     var_file: options.VarFiles = None,
 ) -> None:
     """Report every error in the workflows."""
-    from lyftctl.control.planning import plan
     from lyftctl.views import workflows
 
-    found = plan.validate(path, options.inputs(prefix, var_file, var))
-    Session.of(ctx).finish({"workflows": found}, workflows.validated(found))
+    session = Session.of(ctx)
+    found = session.project(path).validate(prefix=prefix or "", variables=options.variables(var_file, var))
+    session.finish({"workflows": found}, workflows.validated(found))
 
 
 def test(
@@ -48,12 +48,11 @@ def test(
     live_calls: options.LiveCalls = False,
 ) -> None:
     """Run a workflow's test cases, with no side effects."""
-    from lyftctl.control.authoring import testing
     from lyftctl.views import rehearsal
 
-    results = testing.run_tests(path, options.inputs(None, var_file, var), live_calls)
-    passed = not any(case.mismatches for case in results)
-    Session.of(ctx).finish({"cases": results}, rehearsal.cases(results), ok=passed)
+    session = Session.of(ctx)
+    found = session.project(path).test(variables=options.variables(var_file, var), live_calls=live_calls)
+    session.finish({"cases": found.cases}, rehearsal.cases(found.cases), ok=found.ok)
 
 
 def trace(
@@ -79,8 +78,6 @@ def trace(
     var_file: options.VarFiles = None,
 ) -> None:
     """Show what each action and dispatch does to an event. By default, the first of the inputs."""
-    from lyftctl.control.authoring import tracing
-    from lyftctl.control.workflow.cases import read_replies
     from lyftctl.views import rehearsal
 
     if event and where:
@@ -90,23 +87,21 @@ def trace(
     if event and not lines:
         ctx.fail("--event is empty.")
     session = Session.of(ctx)
-    traces = tracing.trace(
-        session.state,
-        path,
-        options.inputs(None, var_file, var),
-        lines=lines,
+    traces = session.project(path).trace(
+        lines,
         where=where,
         input_step=input_step,
-        replies=read_replies(replies) if replies else None,
-        live=live_calls,
+        replies=replies,
+        live_calls=live_calls,
+        variables=options.variables(var_file, var),
     )
     session.finish({"traces": traces}, rehearsal.traces(traces))
 
 
 def schema(ctx: typer.Context) -> None:
     """Print the JSON Schema of a workflow, for editors."""
-    from lyftctl.control.workflow.json_schema import workflow_schema
     from lyftctl.views.lines import verbatim
 
-    found = workflow_schema()
-    Session.of(ctx).finish({"schema": found}, verbatim(json.dumps(found, indent=2)))
+    session = Session.of(ctx)
+    found = session.project().schema()
+    session.finish({"schema": found}, verbatim(json.dumps(found, indent=2)))

@@ -8,11 +8,10 @@ import typer
 from lyftctl.cli import options
 from lyftctl.cli.planning import plan_of_deployment
 from lyftctl.cli.session import Session
-from lyftctl.model import consents
+from lyftctl.model.consents import Consents, given
 
 if TYPE_CHECKING:
     from lyftctl.model.plan import Plan
-    from lyftctl.model.results import Outcome
 
 
 def apply(
@@ -44,35 +43,35 @@ def apply(
 
     A saved plan is its own approval, and is refused if it is stale.
     """
-    from lyftctl.control.planning import plan as planning
-    from lyftctl.control.planning import plan_file
     from lyftctl.model.errors import LyftError
     from lyftctl.views import plan as view
 
     session = Session.of(ctx)
-    flags = consents.given(
+    consents = Consents(
         allow_reprocess=allow_reprocess,
         discard_undelivered=discard_undelivered,
         accept_missing=accept_missing,
         purge=purge,
     )
-    saved = deployment is None and plan_file.is_plan(path)
+    project = session.project(path)
+    saved = deployment is None and project.is_plan(path)
     if deployment is not None:
-        made = plan_of_deployment(ctx, deployment, flags)
+        made = plan_of_deployment(ctx, deployment, consents)
     elif saved:
         if refused := options.given(ctx, "prefix", "var", "var_file", "prune"):
-            raise LyftError(f"{refused} cannot change a saved plan", plan_file.AGAIN)
-        made = plan_file.read(path)
-        if not session.state_chosen:
-            plan_file.require_its_state(made, session.state)
+            raise LyftError(
+                f"{refused} cannot change a saved plan", "Make a new one with `lyftctl plan --out FILE`."
+            )
+        made = project.read_plan(path)
     else:
-        inputs = options.inputs(prefix, var_file, var)
-        made = planning.plan(session.store(), path, inputs, prune=prune, allowed=flags)
+        made = project.plan(
+            prefix=prefix or "", variables=options.variables(var_file, var), prune=prune, **consents
+        )
     if purge and not (prune or any(part.fates for part in made.deployments)):
         ctx.fail("--purge needs --prune, or a plan that destroys.")
-    session.output.say((view.recap if saved else view.review)(made, flags))
+    session.output.say((view.recap if saved else view.review)(made, given(**consents)))
     question = None if saved or auto_approve else "Apply these changes?"
-    carry_out(session, made, flags, question, detach=detach, timeout=timeout)
+    carry_out(session, made, consents, question, detach=detach, timeout=timeout)
 
 
 def destroy(
@@ -95,68 +94,43 @@ def destroy(
 
     An output that was changed, or that cannot be made again, is held back.
     """
-    from lyftctl.control.planning import plan as planning
     from lyftctl.views import plan as view
 
-    if (name is not None) + (prefix is not None) + everything > 1:
-        ctx.fail("Give only one of NAME, --prefix and --all.")
-    # An unset shell variable must not widen what is destroyed.
-    if "" in (name, prefix):
-        ctx.fail("NAME and --prefix cannot be empty. To destroy every deployment, use --all.")
     session = Session.of(ctx)
-    flags = consents.given(
-        discard_undelivered=discard_undelivered, accept_missing=accept_missing, purge=purge
+    consents = Consents(discard_undelivered=discard_undelivered, accept_missing=accept_missing, purge=purge)
+    made = session.project().plan_destroy(
+        name, prefix=prefix, everything=everything, if_exists=if_exists, **consents
     )
-    made = planning.plan_destroy(
-        session.store(), name, prefix=prefix, everything=everything, if_exists=if_exists, allowed=flags
-    )
-    session.output.say(view.review(made, flags))
-    carry_out(session, made, flags, None if auto_approve else "Destroy all of this?", strict=strict)
+    session.output.say(view.review(made, given(**consents)))
+    carry_out(session, made, consents, None if auto_approve else "Destroy all of this?", strict=strict)
 
 
 def carry_out(
     session: Session,
     made: "Plan",
-    flags: list[str],
+    consents: Consents,
     question: str | None,
     *,
     detach: bool = False,
     timeout: float | None = None,
     strict: bool = False,
 ) -> NoReturn:
-    from lyftctl.control.applying import apply as applying
+    from lyftctl.model.errors import LyftError
     from lyftctl.views import evidence
     from lyftctl.views import plan as view
-
-    outcomes = []
-    if made.deployments:
-        # Nobody should be asked to approve what would then be refused.
-        applying.check(session.store(), made, flags)
-        if question and made.has_changes:
-            session.approve(question)
-        outcomes = _run(session, made, flags, detach, timeout, strict)
-    document = {**view.document(made), "outcomes": outcomes}
-    session.finish(document, evidence.outcomes(outcomes), ok=all(outcome.ok for outcome in outcomes))
-
-
-def _run(
-    session: Session, made: "Plan", flags: list[str], detach: bool, timeout: float | None, strict: bool
-) -> "list[Outcome]":
-    from lyftctl.control.applying import apply as applying
-    from lyftctl.model.errors import LyftError
     from lyftctl.views.progress import ProgressDisplay
 
+    project = session.project()
+    project.check_plan(made, **consents)
+    if question and made.has_changes:
+        session.approve(question)
     try:
         with ProgressDisplay(session.output) as notify:
-            return applying.apply(
-                session.store(),
-                made,
-                flags=flags,
-                detach=detach,
-                timeout=timeout,
-                strict=strict,
-                notify=notify,
-            ).outcomes
+            done = project.apply(
+                made, detach=detach, timeout=timeout, strict=strict, notify=notify, **consents
+            )
     except KeyboardInterrupt:
         hint = "Jobs may still be up: see `lyftctl status`. The next apply or destroy finishes the work."
         raise LyftError("interrupted", hint) from None
+    document = {**view.document(made), "outcomes": done.outcomes}
+    session.finish(document, evidence.outcomes(done.outcomes), ok=done.ok)

@@ -16,11 +16,10 @@ def verify(
     """Check the outputs against the ledger and `expect`."""
     from msgspec.structs import asdict
 
-    from lyftctl.control.checking import verify as verifying
     from lyftctl.views import evidence
 
     session = Session.of(ctx)
-    found = verifying.verify(session.store(), name, strict)
+    found = session.project().verify(name, strict=strict)
     session.finish(asdict(found), evidence.verification(found), ok=found.ok)
 
 
@@ -28,9 +27,8 @@ def audit(
     ctx: typer.Context, name: options.PastNameOrAll = None, strict: options.StrictAudit = False
 ) -> None:
     """Look afresh for residue. It passes only after destroy."""
-    from lyftctl.control.checking import audit as auditing
     from lyftctl.views import evidence
 
     session = Session.of(ctx)
-    found = auditing.audit(session.store(), name, strict)
-    session.finish({"audits": found}, evidence.audits(found), ok=all(each.ok for each in found))
+    found = session.project().audit(name, strict=strict)
+    session.finish({"audits": found.audits}, evidence.audits(found.audits), ok=found.ok)

@@ -44,12 +44,12 @@ def list_(
     ] = None,
 ) -> None:
     """Show each event, where it came from and why it failed."""
-    from lyftctl.control.operating import dead_letters
     from lyftctl.views import dead_letters as view
 
     session = Session.of(ctx)
     limit = limit or (None if session.output.json else LISTED)
-    chosen, total = dead_letters.list_dead_letters(session.store(), name, step, ids or [])
+    chosen = session.project().dead_letters(name, step=step, ids=ids or [])
+    total = len(chosen)
     letters = islice(chosen, min(limit or total, total))
     lines = chain(view.listing(letters, total), view.remedies(name, step, ids or [], chosen) if total else [])
     session.finish({"total": total, "dead_letters": letters}, lines)
@@ -71,14 +71,13 @@ def replay(
     Jobs are started as `start` would, so they read any new input too. Exits 3 if any fails again or is left.
     One that fails again gets a new id.
     """
-    from lyftctl.control.operating import replay as lifecycle
     from lyftctl.views import dead_letters as view
     from lyftctl.views.progress import ProgressDisplay
 
     session = Session.of(ctx)
     with ProgressDisplay(session.output) as notify:
-        found = lifecycle.replay(session.store(), name, step, ids or [], timeout=timeout, notify=notify)
-    session.finish({"replay": found}, view.replayed(found), ok=not (found.failed_again or found.left))
+        found = session.project().replay(name, step=step, ids=ids or [], timeout=timeout, notify=notify)
+    session.finish({"replay": found}, view.replayed(found), ok=found.ok)
 
 
 @app.command()
@@ -90,14 +89,14 @@ def discard(
     auto_approve: options.AutoApprove = False,
 ) -> None:
     """Write dead letters off in the ledger, as dropped."""
-    from lyftctl.control.operating import dead_letters
     from lyftctl.model.text import plural
     from lyftctl.views import dead_letters as view
 
     session = Session.of(ctx)
-    chosen, total = dead_letters.list_dead_letters(session.store(), name, step, ids or [])
+    chosen = session.project().dead_letters(name, step=step, ids=ids or [])
+    total = len(chosen)
     if total and not auto_approve:
         session.output.say(view.listing(islice(chosen, PREVIEWED), total))
         session.approve(f"Discard {plural(total, 'dead letter')}? It cannot be undone.")
-    count = dead_letters.discard(session.store(), chosen)
+    count = chosen.discard()
     session.finish({"discarded": count}, view.discarded(count))

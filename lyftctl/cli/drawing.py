@@ -21,12 +21,11 @@ def graph(
     var_file: options.VarFiles = None,
 ) -> None:
     """Print the jobs, steps and edges as a diagram. Needs no state."""
-    from lyftctl.control.operating import report as reporting
-    from lyftctl.views import diagram
-
-    manifests = reporting.manifests(path, options.inputs(prefix, var_file, var))
-    text = "\n".join((diagram.dot if language == "dot" else diagram.mermaid)(manifests))
-    Session.of(ctx).finish({"format": language, "graph": text}, verbatim(text))
+    session = Session.of(ctx)
+    text = session.project(path).graph(
+        language, prefix=prefix or "", variables=options.variables(var_file, var)
+    )
+    session.finish({"format": language, "graph": text}, verbatim(text))
 
 
 def report(
@@ -38,12 +37,6 @@ def report(
 
     It has the graph, ledger, checks, journal and audit. Exits 0 once the page is written, whatever it shows.
     """
-    from lyftctl.control.operating import report as reporting
-    from lyftctl.views.report.page import page
-
     session = Session.of(ctx)
-    found = reporting.report(session.store(), name)
-    reporting.save(page(found), out)
-    session.finish(
-        {"name": found.name, "saved": str(out)}, [Line(f"Wrote the report on {found.name} to {out}.")]
-    )
+    name = session.project().report(name, out=out).name
+    session.finish({"name": name, "saved": str(out)}, [Line(f"Wrote the report on {name} to {out}.")])

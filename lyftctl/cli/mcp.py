@@ -34,4 +34,4 @@ def mcp(
     from lyftctl.mcp.server import build
 
     os.chdir(root)  # a client starts its servers in any folder
-    build(Path.cwd(), session.state, allow_write).run("stdio")
+    build(Path.cwd(), session.project().state, allow_write).run("stdio")

@@ -25,7 +25,6 @@ def start(
     ] = False,
 ) -> None:
     """Run what was last applied, from the state alone."""
-    from lyftctl.control.operating import operate
     from lyftctl.views import status as view
     from lyftctl.views.progress import ProgressDisplay
 
@@ -35,19 +34,18 @@ def start(
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
     with ProgressDisplay(session.output) as notify:
-        found = operate.start(session.store(), name, foreground=foreground, notify=notify)
+        found = session.project().start(name, foreground=foreground, notify=notify)
     session.finish({"deployments": [found]}, view.brief(found))
 
 
 def stop(ctx: typer.Context, name: options.NameOrOnly = None) -> None:
     """Pause a deployment's jobs. Their progress is kept."""
-    from lyftctl.control.operating import operate
     from lyftctl.views import status as view
     from lyftctl.views.progress import ProgressDisplay
 
     session = Session.of(ctx)
     with ProgressDisplay(session.output) as notify:
-        found = operate.stop(session.store(), name, notify)
+        found = session.project().stop(name, notify=notify)
     session.finish({"deployments": [found]}, view.brief(found))
 
 
@@ -61,7 +59,6 @@ def status(
     format: Annotated[Format, typer.Option(help="`prometheus` prints metrics.")] = Format.TEXT,
 ) -> None:
     """Show the jobs and the ledger."""
-    from lyftctl.control.checking import status as observe
     from lyftctl.views import prometheus
     from lyftctl.views import status as view
 
@@ -73,34 +70,34 @@ def status(
     if watch:
         _watch(session, name)
         return
-    found = observe.status(session.store(), name)
-    ok = not check or (bool(found) and all(deployment.healthy for deployment in found))
+    project = session.project()
+    status = project.status(name)
+    found, ok = status.deployments, status.ok or not check
     if format is Format.PROMETHEUS:
         session.output.exact(prometheus.exposition(found))
         raise typer.Exit(ExitCode.DONE if ok else ExitCode.CHECK_FAILED)
-    session.finish({"deployments": found}, view.statuses(found, session.state), ok=ok)
+    session.finish({"deployments": found}, view.statuses(found, project.state), ok=ok)
 
 
 def _watch(session: Session, name: str | None) -> None:
-    from lyftctl.control.checking import status as observe
     from lyftctl.model.text import now
     from lyftctl.views import status as view
 
+    project = session.project()
     with suppress(KeyboardInterrupt):  # the way to end it, and no error
-        for found in observe.watch(session.store(), name):
-            time = now()
+        for status in project.watch(name):
+            found, time = status.deployments, now()
             document = {"ok": True, "time": time, "deployments": found}
-            if not session.output.update(document, view.watched(found, session.state, time), redraw=True):
+            if not session.output.update(document, view.watched(found, project.state, time), redraw=True):
                 return
 
 
 def journal(ctx: typer.Context, name: options.PastNameOrAll = None) -> None:
     """Show who ran each command, and what it did."""
-    from lyftctl.control.checking import status as observe
     from lyftctl.views import history
 
     session = Session.of(ctx)
-    found = observe.journal(session.store(), name)
+    found = session.project().journal(name)
     session.finish({"operations": found}, history.journal(found))
 
 
@@ -119,17 +116,17 @@ def logs(
     ] = False,
 ) -> None:
     """Show the jobs' logs."""
-    from lyftctl.control.checking import status as observe
     from lyftctl.views import history
     from lyftctl.views.status import nothing_deployed
 
     session = Session.of(ctx)
-    if not name and not observe.is_anything_deployed(session.store()):
-        session.output.note(nothing_deployed(session.state))
+    project = session.project()
+    if not name and not project.manifests():
+        session.output.note(nothing_deployed(project.state))
     if not follow:
-        found = observe.logs(session.store(), name, job, tail)
+        found = project.logs(name, job=job, tail=tail)
         session.finish({"entries": found}, history.logs(found))
     with suppress(KeyboardInterrupt):  # the way to end it, and no error
-        for found in filter(None, observe.follow_logs(session.store(), name, job, tail)):
+        for found in filter(None, project.follow_logs(name, job=job, tail=tail)):
             if not session.output.update({"ok": True, "entries": found}, history.logs(found)):
                 return

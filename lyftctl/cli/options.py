@@ -2,15 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from lyftctl.cli import completion
 from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS, DISCARD_UNDELIVERED, PURGE
-
-if TYPE_CHECKING:
-    from lyftctl.control.workflow import Inputs
 
 ONLY = "The deployment. May be left out if there is only one."
 ALL = "The deployment. Default: all."
@@ -69,10 +66,10 @@ Purge = Annotated[
 ]
 
 
-def inputs(prefix: str | None, var_files: list[Path] | None, assignments: list[str] | None) -> "Inputs":
-    from lyftctl.control.workflow import Inputs, read_variables
+def variables(var_files: list[Path] | None, assignments: list[str] | None) -> dict[str, Any]:
+    from lyftctl.library.arguments import read_variables
 
-    return Inputs(prefix or "", read_variables(var_files or [], assignments or []))
+    return read_variables(var_files or [], assignments or [])
 
 
 def given(ctx: typer.Context, *names: str) -> str:

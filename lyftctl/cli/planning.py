@@ -9,13 +9,11 @@ import typer
 
 from lyftctl.cli import options
 from lyftctl.cli.session import ExitCode, Session
-from lyftctl.model import consents
+from lyftctl.model.consents import Consents, given
 from lyftctl.views.lines import paragraphs
 
 if TYPE_CHECKING:
     from lyftctl.model.plan import Plan
-
-DEFAULT_SAMPLE = 1000
 
 
 def _percent(text: str) -> float:
@@ -60,12 +58,10 @@ def plan(
     purge: options.Purge = False,
 ) -> None:
     """Show what apply would change, and change nothing."""
-    from lyftctl.control.planning import plan as planning
-    from lyftctl.control.planning import plan_file
     from lyftctl.views import plan as view
 
     session = Session.of(ctx)
-    flags = consents.given(
+    consents = Consents(
         allow_reprocess=allow_reprocess,
         discard_undelivered=discard_undelivered,
         accept_missing=accept_missing,
@@ -75,37 +71,39 @@ def plan(
         ctx.fail("--purge needs --destroy or --prune.")
     if form == "markdown" and session.output.json:
         ctx.fail("Give only one of --json and --format markdown.")
+    project, flags = session.project(path), given(**consents)
     if deployment is None:
-        inputs = options.inputs(prefix, var_file, var)
-        made = planning.plan(session.store(), path, inputs, destroy=destroy, prune=prune, allowed=flags)
+        made = project.plan(
+            prefix=prefix or "",
+            variables=options.variables(var_file, var),
+            destroy=destroy,
+            prune=prune,
+            **consents,
+        )
     else:
-        made = plan_of_deployment(ctx, deployment, flags)
+        made = plan_of_deployment(ctx, deployment, consents)
     document: dict[str, Any] = {**view.document(made), "saved": str(out) if out else None}
-    verbose, impact_lines, breaches = session.output.verbose, [], []
+    verbose, impact_lines, ok = session.output.verbose, [], True
     if sample or show_events or max_impact is not None:
-        from lyftctl.control.planning.impact import assess as impact
         from lyftctl.views import impact as impact_view
 
         # A terminal is the user's own. Markdown and JSON get posted and archived.
         examples = impact_view.most_examples(show_events, private=form == "text" and not session.output.json)
-        impacts = impact.measure(session.store(), made, sample or DEFAULT_SAMPLE, examples)
-        breaches = [] if max_impact is None else impact.breaches(impacts, max_impact)
-        document |= impact_view.document(impacts, breaches)
-        impact_lines = list(impact_view.report(impacts, breaches))
+        found = project.impact(made, sample, max_percent=max_impact, examples=examples)
+        document |= impact_view.document(found.impacts, found.breaches)
+        impact_lines, ok = list(impact_view.report(found.impacts, found.breaches)), found.ok
     if out:
-        plan_file.save(made, out)
+        project.save_plan(made, out)
     code = ExitCode.CHANGES if detailed_exitcode and made.has_changes else ExitCode.DONE
     if form == "markdown":
         from lyftctl.views import markdown
 
-        session.output.exact(
-            markdown.comment(made, flags, impact_lines, too_much=bool(breaches), verbose=verbose)
-        )
-        raise typer.Exit(ExitCode.CHECK_FAILED if breaches else code)
+        session.output.exact(markdown.comment(made, flags, impact_lines, too_much=not ok, verbose=verbose))
+        raise typer.Exit(code if ok else ExitCode.CHECK_FAILED)
     lines = list(paragraphs([view.review(made, flags).draw(verbose), impact_lines]))
     if out:
         lines += view.saved(made, out, session.output.state_options)
-    session.finish(document, lines, ok=not breaches, code=code)
+    session.finish(document, lines, ok=ok, code=code)
 
 
 def show(
@@ -115,8 +113,6 @@ def show(
     ] = None,
 ) -> None:
     """Show a saved plan, or the last one applied."""
-    from lyftctl.control.checking import status as observe
-    from lyftctl.control.planning import plan as planning
     from lyftctl.model.errors import LyftError
     from lyftctl.views import plan as view
 
@@ -124,16 +120,14 @@ def show(
         hint = f"To see what would change, run `{shlex.join(['lyftctl', 'plan', str(file)])}`."
         raise LyftError(f"{file} is not a saved plan", hint)
     session = Session.of(ctx)
-    found = planning.show(session.store(), file)
-    attempts = observe.last_attempts(session.store(), found.plan)
+    found = session.project().show(file)
     document = {**view.document(found.plan), "stale": found.stale, "warnings": found.warnings}
-    lines = view.shown(found) if file else view.last_applied(found, attempts)
-    session.finish(document | {"operations": attempts}, lines)
+    lines = view.shown(found) if file else view.last_applied(found, found.attempts)
+    session.finish(document | {"operations": found.attempts}, lines)
 
 
-def plan_of_deployment(ctx: typer.Context, name: str, flags: list[str]) -> "Plan":
-    from lyftctl.control.versions.commands import plan_deployment
+def plan_of_deployment(ctx: typer.Context, name: str, consents: Consents) -> "Plan":
 
     if refused := options.given(ctx, "path", "var", "prefix", "var_file", "prune", "destroy"):
         ctx.fail(f"{refused} cannot be given with --deployment.")
-    return plan_deployment(Session.of(ctx).store(), name, allowed=flags)
+    return Session.of(ctx).project().versions.plan(name, **consents)

@@ -23,32 +23,32 @@ def set_(ctx: typer.Context, name: Name) -> None:
     """Store a value from stdin, or from a hidden prompt."""
     import getpass
 
-    from lyftctl.control.operating import secret_store
+    from lyftctl.library import secrets
     from lyftctl.views import secrets as view
 
     if ctx.args:  # the usual error would repeat the value
         ctx.fail("A value on the command line would show in `ps` and the history. Pipe it to stdin.")
-    secret_store.path_of(name)
+    secrets.path_of(name)
     value = getpass.getpass(f"Value for {name}: ") if sys.stdin.isatty() else sys.stdin.buffer.read().decode()
-    stored = secret_store.put(name, value)
+    stored = secrets.put(name, value)
     Session.of(ctx).finish({"secret": stored}, view.changed("Stored", stored))
 
 
 @app.command("list")
 def list_(ctx: typer.Context) -> None:
     """Show the names of the stored secrets, never their values."""
-    from lyftctl.control.operating import secret_store
+    from lyftctl.library import secrets
     from lyftctl.views import secrets as view
 
-    found = secret_store.listed()
+    found = secrets.listed()
     Session.of(ctx).finish({"secrets": found}, view.listing(found))
 
 
 @app.command()
 def remove(ctx: typer.Context, name: Name) -> None:
     """Delete a stored secret."""
-    from lyftctl.control.operating import secret_store
+    from lyftctl.library import secrets
     from lyftctl.views import secrets as view
 
-    removed = secret_store.remove(name)
+    removed = secrets.remove(name)
     Session.of(ctx).finish({"secret": removed}, view.changed("Removed", removed))

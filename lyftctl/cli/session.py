@@ -1,17 +1,19 @@
-"""What every command has: the state folder, somewhere to answer, approval and an exit code."""
+"""What every command has: a project, somewhere to answer, approval and an exit code."""
 
-import os
 import sys
 from collections.abc import Mapping
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
 from lyftctl.model.invocation import VIA
 from lyftctl.views.lines import Line, Lines, bold
 from lyftctl.views.output import Printer
+
+if TYPE_CHECKING:
+    from lyftctl.library.project import Project
 
 
 class ExitCode(IntEnum):
@@ -23,10 +25,7 @@ class ExitCode(IntEnum):
 
 class Session:
     def __init__(self) -> None:
-        from_environment = os.environ.get("LYFTCTL_STATE")
-        self.state = Path(from_environment or "state")
-        self.state_chosen = bool(from_environment)
-        """By --state or LYFTCTL_STATE. False for the default."""
+        self._state: str | None = None
         self.output = Printer()
 
     @staticmethod
@@ -34,14 +33,14 @@ class Session:
         VIA.set(ctx.command_path)
         return ctx.ensure_object(Session)
 
-    def store(self) -> Any:
-        from lyftctl.state.folder import State
+    def project(self, path: Path = Path()) -> "Project":
+        from lyftctl.library.project import Project
 
-        return State(self.state)
+        return Project(path, state=self._state)
 
     def use_state(self, folder: str) -> None:
         """From the command line. Unlike the environment, that does not carry over to the next command."""
-        self.state, self.state_chosen = Path(folder), True
+        self._state = folder
         self.output.state_options = ["--state", folder]
 
     def finish(

@@ -1,6 +1,5 @@
 """Commands for drafts, versions and the deployments that are bound to them."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 from lyftctl.cli import changing, completion, options
 from lyftctl.cli.session import Session
-from lyftctl.model import consents
+from lyftctl.model.consents import Consents, given
 
 workflow_app = typer.Typer(help="Store drafts of workflows, and publish versions.", no_args_is_help=True)
 deployment_app = typer.Typer(help="Bind deployments to published versions.", no_args_is_help=True)
@@ -26,35 +25,30 @@ def upsert(
     var_file: options.VarFiles = None,
 ) -> None:
     """Validate a workflow, and store it and its files as the draft."""
-    from lyftctl.control.versions import commands as versions
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    draft = versions.upsert(session.store(), file, options.inputs(None, var_file, var))
+    draft = session.project().versions.upsert(file, variables=options.variables(var_file, var))
     session.finish({"draft": draft}, [view.changed("Stored", draft)])
 
 
 @workflow_app.command()
 def publish(ctx: typer.Context, workflow: Workflow) -> None:
     """Make an immutable version of the draft."""
-    from lyftctl.control.versions import commands as versions
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    before = [it.entry for it in versions.listed(session.store())]
-    version = versions.publish(session.store(), workflow)
-    new = version not in before
+    version, new = session.project().versions.publish(workflow)
     session.finish({"published": version, "new": new}, [view.published(version, new=new)])
 
 
 @workflow_app.command("list")
 def list_(ctx: typer.Context) -> None:
     """Show the drafts and versions, and who uses them."""
-    from lyftctl.control.versions import commands as versions
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    found = versions.listed(session.store())
+    found = session.project().versions.listed()
     session.finish({"workflows": found}, view.listing(found))
 
 
@@ -70,16 +64,11 @@ def show(
     ] = None,
 ) -> None:
     """Show the text of a draft or a version."""
-    from lyftctl.control.deployments.records import base_of
-    from lyftctl.control.versions import commands as versions
-    from lyftctl.model.plan import WorkflowSource
-    from lyftctl.state.folder import State
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    found = versions.show(session.store(), workflow, number)
-    source = WorkflowSource(found.entry.base, found.snapshot.file)
-    file = os.path.relpath(base_of(State(session.state), source) / source.file)
+    found = session.project().versions.show(workflow, number)
+    file = session.project().versions.file_of(found)
     session.finish({"entry": found.entry, "snapshot": found.snapshot}, view.contents(found, file))
 
 
@@ -95,11 +84,10 @@ def remove(
     ] = None,
 ) -> None:
     """Remove a draft and versions that no deployment uses."""
-    from lyftctl.control.versions import commands as versions
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    removed = versions.remove(session.store(), workflow, number)
+    removed = session.project().versions.remove(workflow, number)
     session.finish({"removed": removed}, [view.changed("Removed", it) for it in removed])
 
 
@@ -115,21 +103,21 @@ def create(
     var_file: options.VarFiles = None,
 ) -> None:
     """Bind a new or existing deployment to a version. Starts nothing."""
-    from lyftctl.control.versions import commands as versions
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    binding = versions.create(session.store(), workflow, number, options.inputs(prefix, var_file, var))
+    binding = session.project().versions.create(
+        workflow, number, prefix=prefix or "", variables=options.variables(var_file, var)
+    )
     session.finish({"deployment": binding}, view.bound(binding))
 
 
 def history(ctx: typer.Context, name: options.PastNameOrOnly = None) -> None:
     """Show the versions and variables that a deployment has run."""
-    from lyftctl.control.versions import commands as versions
     from lyftctl.views import versions as view
 
     session = Session.of(ctx)
-    found = versions.history(session.store(), name)
+    found = session.project().versions.history(name)
     document = {"name": found.name, "bound_to": found.version, "history": found.history}
     session.finish(document, view.history(found))
 
@@ -156,16 +144,15 @@ def rollback(
     accept_missing: options.AcceptMissing = False,
 ) -> None:
     """Plan and apply an earlier version, with its variables."""
-    from lyftctl.control.versions import commands as versions
     from lyftctl.views import plan as view
 
     session = Session.of(ctx)
-    flags = consents.given(
+    consents = Consents(
         allow_reprocess=allow_reprocess,
         discard_undelivered=discard_undelivered,
         accept_missing=accept_missing,
     )
-    made = versions.plan_rollback(session.store(), name, to, allowed=flags)
-    session.output.say(view.review(made, flags))
+    made = session.project().versions.plan_rollback(name, to, **consents)
+    session.output.say(view.review(made, given(**consents)))
     question = None if auto_approve else "Roll back with these changes?"
-    changing.carry_out(session, made, flags, question, detach=detach, timeout=timeout)
+    changing.carry_out(session, made, consents, question, detach=detach, timeout=timeout)

@@ -1,1 +1,1 @@
-"""The MCP server: the functions behind the commands, as tools for an assistant."""
+"""The MCP server: the library, as tools for an assistant."""

@@ -12,7 +12,7 @@ from mcp.types import CallToolResult, InputRequiredResult, TextContent, Tool, To
 from msgspec.structs import asdict
 
 from lyftctl import __version__
-from lyftctl.control.authoring.confinement import Confinement
+from lyftctl.library.confined import Confined
 from lyftctl.mcp.tools import Answer, Tools
 from lyftctl.mcp.withholding import masked
 from lyftctl.model.errors import LyftError, Problem, describe
@@ -52,7 +52,7 @@ def _unknown_arguments(tool: Tool, arguments: dict[str, Any]) -> list[Problem]:
 
 
 def build(root: Path, state: Path, allow_write: bool) -> MCPServer[Any]:
-    tools = Tools(Confinement(root, state))
+    tools = Tools(Confined(root, state))
     server = _StrictServer("lyftctl", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING")
 
     def add(tool: Callable[..., Answer], *, outward: bool = False, **hints: bool) -> None:

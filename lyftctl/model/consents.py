@@ -1,6 +1,6 @@
 """The flags without which no plan may lose, skip or repeat events, or pass over a loss."""
 
-from typing import Final, Literal
+from typing import Final, Literal, TypedDict
 
 ALLOW_REPROCESS: Final = "--allow-reprocess"
 DISCARD_UNDELIVERED: Final = "--discard-undelivered"
@@ -9,6 +9,19 @@ ACCEPT_MISSING: Final = "--accept-missing"
 PURGE: Final = "--purge"
 """A destroy can go ahead without this one too, but leaves the outputs that it would have taken."""
 Flag = Literal["--allow-reprocess", "--discard-undelivered", "--accept-missing", "--purge"]
+
+
+class Consents(TypedDict, total=False):
+    """The same flags as keyword arguments."""
+
+    allow_reprocess: bool
+    """Allow a change, or an older state, to read events again or to skip them."""
+    discard_undelivered: bool
+    """Allow the loss of events that were not delivered."""
+    accept_missing: bool
+    """Record that output which is missing is meant to be gone."""
+    purge: bool
+    """Also remove outputs that are retained, were changed or are the only copy."""
 
 
 def given(

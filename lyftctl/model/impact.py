@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from lyftctl.model.plan import FieldChange
+from lyftctl.model.results import Verdict
 
 
 class Example(Struct, frozen=True):
@@ -62,3 +63,13 @@ class Impact(Struct, frozen=True):
     @property
     def percent(self) -> float:
         return 100 * self.affected / self.sampled if self.sampled else 0
+
+
+class Sampled(Verdict, Struct, frozen=True):
+    impacts: list[Impact]
+    breaches: list[str]
+    """Each way in which the plan goes past the limit that was given."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.breaches

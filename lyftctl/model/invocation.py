@@ -2,5 +2,5 @@
 
 from contextvars import ContextVar
 
-VIA: ContextVar[str] = ContextVar("via", default="")
-"""The command without its arguments, such as `lyftctl rollback` or `lyftctl mcp`."""
+VIA: ContextVar[str] = ContextVar("via", default="lyftctl.Project")
+"""The command without its arguments, such as `lyftctl rollback` or `lyftctl mcp`. A program sets none."""

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from lyftctl.model.ledger import Event, Origin
 from lyftctl.model.plan import FieldChange
+from lyftctl.model.results import Verdict
 
 
 class CannedReply(Struct, frozen=True):
@@ -62,3 +63,11 @@ class EventTrace(Struct, frozen=True):
     origin: Origin
     line: str
     visits: list[Visit]
+
+
+class Tested(Verdict, Struct, frozen=True):
+    cases: list[CaseResult]
+
+    @property
+    def ok(self) -> bool:
+        return not any(case.mismatches for case in self.cases)

@@ -1,10 +1,11 @@
 """What commands return. The JSON views print these as they are."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from lyftctl.model.journal import Operation
 from lyftctl.model.ledger import Ledger
 from lyftctl.model.plan import Plan
 
@@ -16,6 +17,20 @@ NOT_APPLIED = "not applied"
 DAMAGED = "damaged"
 """The phase that status shows for a deployment whose progress is gone from the state."""
 DEAD_LETTERS_CHECK = "dead letters"
+
+
+class Verdict:
+    """A result that is true only if it is `ok`, so that `assert project.verify()` is a real check."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def ok(self) -> bool: ...
+
+    def __bool__(self) -> bool:
+        return self.ok
 
 
 class JobStatus(Struct, frozen=True):
@@ -54,6 +69,15 @@ class DeploymentStatus(Struct, frozen=True):
     """What to do about faults of its state or its outputs, and about jobs that need a restart."""
 
 
+class Statuses(Verdict, Struct, frozen=True):
+    deployments: list[DeploymentStatus]
+
+    @property
+    def ok(self) -> bool:
+        """Whether something is deployed, and all of it is healthy."""
+        return bool(self.deployments) and all(it.healthy for it in self.deployments)
+
+
 class Activity(Struct, frozen=True):
     """News from long work, for a progress display."""
 
@@ -71,7 +95,7 @@ class Check(Struct, frozen=True):
     detail: str
 
 
-class Verification(Struct, frozen=True):
+class Verification(Verdict, Struct, frozen=True):
     name: str
     ok: bool
     ledger: Ledger
@@ -93,7 +117,7 @@ class Finding(Struct, frozen=True):
     """What would clear it."""
 
 
-class Audit(Struct, frozen=True):
+class Audit(Verdict, Struct, frozen=True):
     name: str
     destroyed: bool
     ok: bool
@@ -103,7 +127,15 @@ class Audit(Struct, frozen=True):
     advice: list[str] = []
 
 
-class Outcome(Struct, frozen=True):
+class Audited(Verdict, Struct, frozen=True):
+    audits: list[Audit]
+
+    @property
+    def ok(self) -> bool:
+        return all(self.audits)
+
+
+class Outcome(Verdict, Struct, frozen=True):
     """What applying a plan did to one deployment."""
 
     name: str
@@ -115,8 +147,13 @@ class Outcome(Struct, frozen=True):
     audit: Audit | None = None
 
 
-class Applied(Struct, frozen=True):
+class Applied(Verdict, Struct, frozen=True):
     outcomes: list[Outcome]
+
+    @property
+    def ok(self) -> bool:
+        """Whether each verification and each audit passed."""
+        return all(self.outcomes)
 
 
 class Shown(Struct, frozen=True):
@@ -124,6 +161,8 @@ class Shown(Struct, frozen=True):
     stale: list[str]
     """Why it could not be applied now; empty if it could."""
     warnings: list[str] = []
+    attempts: list[Operation] = []
+    """The latest operation that carried it out on each deployment."""
 
 
 class LogEntry(Struct, frozen=True):
@@ -141,7 +180,7 @@ class LeftLetter(Struct, frozen=True):
     why: str
 
 
-class Replayed(Struct, frozen=True):
+class Replayed(Verdict, Struct, frozen=True):
     name: str
     went_through: int = 0
     failed_again: int = 0
@@ -149,6 +188,10 @@ class Replayed(Struct, frozen=True):
     left: Iterable[LeftLetter] = ()
     also_read: int = 0
     """New events that the jobs read meanwhile."""
+
+    @property
+    def ok(self) -> bool:
+        return not (self.failed_again or self.left)
 
 
 class Validated(Struct, frozen=True):

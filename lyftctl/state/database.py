@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -114,7 +115,7 @@ class StateFile:
 
     def _create(self) -> None:
         """Whole or not at all, so that a blank file always means damage."""
-        staged = self.folder / f".state.db.{os.getpid()}"
+        staged = self.folder / f".state.db.{threading.get_native_id()}"
         staged.unlink(missing_ok=True)
         with closing(sqlite3.connect(staged, isolation_level=None)) as connection, _transaction(connection):
             upgrade_state(connection)

@@ -63,18 +63,18 @@ def outcomes(found: Sequence[Outcome]) -> Lines:
         if failed
         else Span(f"{work} complete.", "green")
     )
-    checks = (check for it in found if it.verification for check in it.verification.checks)
+    checks = (check for it in found if it.verification is not None for check in it.verification.checks)
     if not failed and (unchecked := sum(check.outcome == "unchecked" for check in checks)):
         verdict = Span(f"{work} complete. {plural(unchecked, 'check')} could not be made.", "yellow")
-    remedies = (line for it in found if it.verification for line in _advice(it.verification))
+    remedies = (line for it in found if it.verification is not None for line in _advice(it.verification))
     return [Line(), *paragraphs([*map(_outcome, found), [Line(verdict), *remedies]])]
 
 
 def _outcome(outcome: Outcome) -> Lines:
-    if outcome.audit:
+    if outcome.audit is not None:
         return _audit(outcome.audit)
     jobs = [*status.brief(outcome.status), *indent(status.notes(outcome.status))] if outcome.status else []
-    return paragraphs([jobs, _checks(outcome.verification) if outcome.verification else []])
+    return paragraphs([jobs, [] if outcome.verification is None else _checks(outcome.verification)])
 
 
 def _marked(word: str) -> Span:

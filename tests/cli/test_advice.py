@@ -85,11 +85,7 @@ def test_audit_says_how_to_finish_a_destroy(project):
     assert "flow is destroyed. No residue" in project.run("audit").stdout
 
 
-def test_a_session_knows_whether_its_state_was_chosen(monkeypatch):
-    monkeypatch.setenv("LYFTCTL_STATE", "")
+def test_a_state_from_the_environment_is_left_out_of_advice(monkeypatch):
+    monkeypatch.setenv("LYFTCTL_STATE", "elsewhere")
     session = Session()
-    assert not session.state_chosen
-    session.use_state("state")
-    assert session.state_chosen
-    monkeypatch.setenv("LYFTCTL_STATE", "state")
-    assert (Session().state_chosen, Session().output.state_options) == (True, ())
+    assert (session.project().state.name, session.output.state_options) == ("elsewhere", ())

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import yaml
 
+import lyftctl
 from tests.support import warm
 
 REPOSITORY = Path(__file__).parents[2]
@@ -172,12 +173,12 @@ class Project:
     def destroy(self, *args, **options):
         return self.run("destroy", "--auto-approve", *args, **options)
 
+    def library(self):
+        return lyftctl.Project(self.root, state=self.root / "state")
+
     def status(self, name=None):
         """In process, since tests poll it."""
-        from lyftctl.control.checking.status import status
-        from lyftctl.state.folder import State
-
-        found = status(State(self.root / "state"), name)
+        found = self.library().status(name).deployments
         return found[0] if found else None
 
     def job(self, name):
@@ -188,10 +189,7 @@ class Project:
         return eventually(lambda: (it := self.job(job)) and it.state == state and it)
 
     def dead_letters(self):
-        from lyftctl.control.operating.dead_letters import list_dead_letters
-        from lyftctl.state.folder import State
-
-        return [letter.record for letter in list_dead_letters(State(self.root / "state"), None)[0]]
+        return [letter.record for letter in self.library().dead_letters()]
 
     def events(self, name="out/events.jsonl"):
         """The whole lines that are there now."""

@@ -13,7 +13,14 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-SLOW_IMPORTS = ["deepdiff", "psutil", "sqlite_utils", "lyftctl.control.applying.apply", "lyftctl.views.plan"]
+SLOW_IMPORTS = [
+    "deepdiff",
+    "psutil",
+    "sqlite_utils",
+    "lyftctl.control.applying.apply",
+    "lyftctl.library.project",
+    "lyftctl.views.plan",
+]
 USUAL_WORKFLOW = Path(__file__).parents[2] / "examples" / "log-router"
 
 

@@ -161,7 +161,8 @@ class _Applying:
                 self._waiter.wait(self._journal, record, deadline)
             if not all(job.endless for job in record.manifest.jobs):
                 verification = verification_of_finite(state, record)
-        failed = [it.name for it in verification.checks if it.outcome == "failed"] if verification else []
+        checks = [] if verification is None else verification.checks
+        failed = [it.name for it in checks if it.outcome == "failed"]
         if failed:
             self._journal.failures.append(f"checks failed: {some(failed)}")
         return Outcome(record.name, self._part.action, not failed, status_of(state, record), verification)

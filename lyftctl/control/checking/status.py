@@ -37,10 +37,6 @@ def _deployed(state: State, name: str | None) -> list[Deployment]:
     return [find(state, name)] if name else [it for it in state.deployments().values() if alive(it)]
 
 
-def is_anything_deployed(state: State) -> bool:
-    return bool(_deployed(state, None))
-
-
 def status(state: State, name: str | None) -> list[DeploymentStatus]:
     waiting = [it for it in _unapplied(state) if name in (None, it.name)]
     applied = [] if name and waiting else _deployed(state, name)
@@ -160,7 +156,3 @@ def follow_logs(
         yield entries if tail is None else entries[max(0, len(entries) - tail) :]
         time.sleep(FOLLOW_SECONDS)
         loggers, tail = _loggers(state, name), None
-
-
-def logs(state: State, name: str | None, job: str | None = None, tail: int | None = None) -> list[LogEntry]:
-    return next(follow_logs(state, name, job, tail))

@@ -199,7 +199,7 @@ def test_a_segment_that_vanished_becomes_dead_letters(s3, top, context):
 def test_retiring_an_edge_clears_its_marks(s3, top, context, monkeypatch):
     fill_edge(s3, top, context)
     monkeypatch.setattr(
-        f"{S3EdgeResource.__module__}.open_checkpoints", lambda site: nullcontext(site.checkpoints)
+        "lyftctl.connectors.s3.store.resource.open_checkpoints", lambda site: nullcontext(site.checkpoints)
     )
     thing = Owned("s3-edge", top, "write", options=s3.options | {"prefix": top})
     KINDS[thing.kind].remove(replace(context, progress=context.checkpoints.read()), thing)

@@ -1,0 +1,46 @@
+"""Turns what a Python program passes into what the commands take."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from threading import RLock
+from typing import TYPE_CHECKING, Any
+
+from lyftctl.model.errors import LyftError
+
+if TYPE_CHECKING:
+    from lyftctl.control.workflow import Inputs
+
+AnyPath = str | os.PathLike[str]
+Variables = Mapping[str, Any]
+"""Values for `{{ name }}`: text, numbers, booleans and paths, or lists and maps of those."""
+
+LOADING = RLock()
+"""Held while a workflow is loaded. The parsers and sandboxes that check one are shared by all threads."""
+
+
+def read_variables(files: Sequence[AnyPath], assignments: Sequence[str] = ()) -> dict[str, Any]:
+    """The values in YAML or JSON files and in `NAME=VALUE` texts. Later ones win."""
+    from lyftctl.control import workflow
+
+    return workflow.read_variables(list(map(Path, files)), list(assignments))
+
+
+def inputs_of(prefix: str, variables: Variables | None) -> "Inputs":
+    from lyftctl.control.workflow import Inputs
+
+    return Inputs(prefix, {name: _plain(name, value) for name, value in (variables or {}).items()})
+
+
+def _plain(name: str, value: Any) -> Any:
+    """A plan stores its variables as JSON."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(name, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(name, item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    hint = "Give text, a number, a boolean or a path, or a list or a map of those."
+    raise LyftError(f"the variable `{name}` holds a value of type {type(value).__name__}", hint)

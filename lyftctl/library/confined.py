@@ -1,0 +1,85 @@
+"""A project that is held to one folder and its settings, for workflows that an assistant wrote."""
+
+from functools import cache
+from pathlib import Path
+from typing import Unpack
+
+from lyftctl.control.authoring import confined_versions
+from lyftctl.control.authoring.confinement import OUTSIDE, Confinement
+from lyftctl.control.authoring.preview import Preview, preview
+from lyftctl.control.versions import commands
+from lyftctl.control.workflow import Reader, Workflow
+from lyftctl.library.arguments import LOADING, Variables, inputs_of
+from lyftctl.library.project import Project
+from lyftctl.model.consents import Consents, given
+from lyftctl.model.errors import LyftError
+from lyftctl.model.plan import Plan
+from lyftctl.model.results import Applied
+from lyftctl.model.versions import Binding, Draft
+from lyftctl.state.folder import State
+
+UNNAMED = "workflow.lyft.yaml"
+
+
+class Confined:
+    """The operations of a `Project` that read a workflow or change something, each checked against the root.
+
+    A workflow is given as `text`, as a `path` under the root, or as both. The text then stands in for
+    the file's own.
+    """
+
+    def __init__(self, root: Path, state: Path) -> None:
+        self._confinement = Confinement(root, state)
+        self.project = Project(root, state=self._confinement.state)
+        """For what only looks at the state."""
+
+    def load(self, text: str | None, path: str | None, prefix: str, variables: Variables | None) -> Workflow:
+        file, read = self._source(text, path)
+        with LOADING:
+            return self._confinement.load(file, inputs_of(prefix, variables), read)
+
+    def preview(
+        self, text: str | None, path: str | None, prefix: str, variables: Variables | None
+    ) -> Preview:
+        return preview(self.load(text, path, prefix, variables))
+
+    def upsert(self, text: str | None, path: str | None, prefix: str, variables: Variables | None) -> Draft:
+        (file, read), inputs = self._source(text, path), inputs_of(prefix, variables)
+        read = cache(read)  # so that what is saved is what was checked
+        with LOADING:
+            self._confinement.load(file, inputs, read)
+            return commands.upsert(State(self._confinement.state), file, inputs, read)
+
+    def create(self, workflow: str, version: int | None, prefix: str, variables: Variables | None) -> Binding:
+        with LOADING:
+            return confined_versions.create(
+                self._confinement, workflow, version, inputs_of(prefix, variables)
+            )
+
+    def plan(self, name: str, **consents: Unpack[Consents]) -> Plan:
+        with LOADING:
+            return self._checked(confined_versions.plan(self._confinement, name, given(**consents)))
+
+    def plan_destroy(self, name: str, **consents: Unpack[Consents]) -> Plan:
+        return self._checked(self.project.plan_destroy(name, **consents))
+
+    def apply(
+        self, plan: Plan, detach: bool = False, timeout: float | None = None, strict: bool = False
+    ) -> Applied:
+        return self.project.apply(self._checked(plan), detach=detach, timeout=timeout, strict=strict)
+
+    def _source(self, text: str | None, path: str | None) -> tuple[Path, Reader]:
+        if text is None and path is None:
+            raise LyftError("give the workflow as `text` or as `path`")
+        return self._confinement.source(path or UNNAMED, text)
+
+    def _checked(self, plan: Plan) -> Plan:
+        with LOADING:
+            self._confinement.check_plan(plan)
+        fates = (fate for part in plan.deployments for fate in part.fates)
+        for trace in (it for fate in fates for it in fate.taken):
+            if not Path(trace.path).is_relative_to(self._confinement.root):
+                raise LyftError(
+                    f"a purge would remove {trace.path}, which {OUTSIDE}", "Use the command line."
+                )
+        return plan

@@ -1,0 +1,28 @@
+"""The events that failed, as `Project.dead_letters` gives them."""
+
+from collections.abc import Iterator, Sequence
+
+from lyftctl.control.operating import dead_letters
+from lyftctl.model.ledger import DeadLetter
+from lyftctl.state.folder import State
+
+
+class DeadLetters:
+    """The dead letters that were there when this was made, oldest first.
+
+    They are read a page at a time whenever it is iterated, so any number of them fits in memory.
+    """
+
+    def __init__(self, state: State, name: str | None, step: str | None, ids: Sequence[int]) -> None:
+        self._state = state
+        self._chosen, self._total = dead_letters.list_dead_letters(state, name, step, ids)
+
+    def __len__(self) -> int:
+        return self._total
+
+    def __iter__(self) -> Iterator[DeadLetter]:
+        return iter(self._chosen)
+
+    def discard(self) -> int:
+        """Write these off in the ledger, as dropped, and return their number. It cannot be undone."""
+        return dead_letters.discard(self._state, self._chosen)

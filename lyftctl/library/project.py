@@ -1,0 +1,364 @@
+"""`Project`: a folder of workflows and the state that they are applied to."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from msgspec.structs import replace
+
+from lyftctl.library.arguments import LOADING, AnyPath, Variables, inputs_of
+from lyftctl.library.workflows import Workflows
+from lyftctl.model.consents import Consents, given
+from lyftctl.model.errors import LyftError
+from lyftctl.model.plan import Plan
+from lyftctl.model.results import (
+    Activity,
+    Applied,
+    Audited,
+    DeploymentStatus,
+    LogEntry,
+    Replayed,
+    Shown,
+    Statuses,
+    Verification,
+)
+
+if TYPE_CHECKING:
+    from lyftctl.library.dead_letters import DeadLetters
+    from lyftctl.library.versions import Versions
+    from lyftctl.model.impact import Sampled
+    from lyftctl.model.journal import Operation
+    from lyftctl.model.manifest import Manifest
+    from lyftctl.model.rehearsal import EventTrace
+    from lyftctl.model.report import Report
+    from lyftctl.state.folder import State
+
+Notify = Callable[[Activity], None]
+"""Is called during long work with each effect, each printed event and each look at the jobs."""
+DEFAULT_SAMPLE = 1000
+
+
+def _quietly(activity: Activity) -> None:
+    pass
+
+
+class Project(Workflows):
+    """Workflows, and the state that records what has been applied.
+
+    `path` is a workflow file or a folder of them. `state` is the state's folder: by default `$LYFTCTL_STATE`,
+    or else `./state`. Both are relative to the working folder at the time when the project is made.
+
+    A method that cannot do its work raises LyftError. A check that fails raises nothing: its result has
+    `ok` false, and is itself false. A `name` may be left out if there is only one deployment, unless the
+    method says otherwise. Nothing is printed, and nothing asks for approval.
+    """
+
+    def __init__(self, path: AnyPath = ".", *, state: AnyPath | None = None) -> None:
+        super().__init__(path)
+        if state == "":
+            raise LyftError("`state` is empty", "Give a folder, or leave it out.")
+        chosen = state or os.environ.get("LYFTCTL_STATE")
+        self._state, self._is_state_chosen = Path(chosen or "state"), bool(chosen)
+
+    def __repr__(self) -> str:
+        return f"Project({str(self.path)!r}, state={str(self.state)!r})"
+
+    @property
+    def state(self) -> Path:
+        """The state's folder. It is made by the first method that changes something."""
+        return self._anchored(self._state)
+
+    def _store(self) -> "State":
+        """Each call opens the state anew, so that calls in different threads share nothing."""
+        from lyftctl.state.folder import State
+
+        return State(self.state)
+
+    # Planning. None of these changes anything.
+
+    def plan(
+        self,
+        *,
+        prefix: str = "",
+        variables: Variables | None = None,
+        prune: bool = False,
+        destroy: bool = False,
+        **consents: Unpack[Consents],
+    ) -> Plan:
+        """What `apply` would change.
+
+        `prefix` goes in front of each deployment's name. `prune` also destroys the deployments whose
+        workflow file is gone, and `destroy` plans to remove these workflows' deployments.
+        """
+        from lyftctl.control.planning.plan import plan
+
+        inputs, allowed = inputs_of(prefix, variables), given(**consents)
+        with LOADING:
+            return plan(self._store(), self.path, inputs, destroy=destroy, prune=prune, allowed=allowed)
+
+    def plan_destroy(
+        self,
+        name: str | None = None,
+        *,
+        prefix: str | None = None,
+        everything: bool = False,
+        if_exists: bool = False,
+        **consents: Unpack[Consents],
+    ) -> Plan:
+        """What `destroy` would remove, keep and hold back. It needs only the state, and no workflow file.
+
+        Choose the deployments by one of `name`, the `prefix` that they were made with, and `everything`.
+        With `if_exists` it is no error if there is none.
+        """
+        from lyftctl.control.planning.plan import plan_destroy
+
+        if (name is not None) + (prefix is not None) + everything > 1:
+            raise LyftError("Give only one of NAME, --prefix and --all.")
+        if "" in (name, prefix):  # an unset variable must not widen what is destroyed
+            raise LyftError("NAME and --prefix cannot be empty. To destroy every deployment, use --all.")
+        return plan_destroy(
+            self._store(),
+            name,
+            prefix=prefix,
+            everything=everything,
+            if_exists=if_exists,
+            allowed=given(**consents),
+        )
+
+    def impact(
+        self, plan: Plan, sample: int | None = None, *, max_percent: float | None = None, examples: int = 0
+    ) -> "Sampled":
+        """What a plan would do to up to `sample` real input events of each deployment, by default 1,000.
+
+        It is not `ok` if more than `max_percent` of them are affected. It holds no value from any event,
+        unless it is asked for up to that many `examples`.
+        """
+        from lyftctl.control.planning.impact import assess
+        from lyftctl.model.impact import Sampled
+
+        with LOADING:
+            impacts = assess.measure(self._store(), plan, sample or DEFAULT_SAMPLE, examples)
+        return Sampled(impacts, [] if max_percent is None else assess.breaches(impacts, max_percent))
+
+    def trace(
+        self,
+        lines: Sequence[str] = (),
+        *,
+        where: str | None = None,
+        input_step: str | None = None,
+        replies: AnyPath | None = None,
+        live_calls: bool = False,
+        variables: Variables | None = None,
+    ) -> "list[EventTrace]":
+        """What each action and dispatch does to these lines, or to the first input event that fits `where`.
+
+        `replies` is a file of canned replies for calls. Only with `live_calls` is a real call made.
+        """
+        from lyftctl.control.authoring.tracing import trace
+        from lyftctl.control.workflow.cases import read_replies
+
+        with LOADING:
+            return trace(
+                self.state,
+                self.path,
+                inputs_of("", variables),
+                lines=[lines] if isinstance(lines, str) else lines,
+                where=where,
+                input_step=input_step,
+                replies=read_replies(Path(replies)) if replies else None,
+                live=live_calls,
+            )
+
+    def save_plan(self, plan: Plan, file: AnyPath) -> None:
+        """Write a plan for a later `apply`. A file that is not a plan is never overwritten."""
+        from lyftctl.control.planning import plan_file
+
+        plan_file.save(plan, Path(file))
+
+    def is_plan(self, file: AnyPath) -> bool:
+        """Whether a file is a saved plan, even a damaged one, as opposed to a workflow."""
+        from lyftctl.control.planning import plan_file
+
+        return plan_file.is_plan(Path(file))
+
+    def read_plan(self, file: AnyPath) -> Plan:
+        """A saved plan. One that was edited, or was made for another state than the default, is an error."""
+        from lyftctl.control.planning import plan_file
+
+        plan = plan_file.read(Path(file))
+        if not self._is_state_chosen:
+            plan_file.require_its_state(plan, self.state)
+        return plan
+
+    def show(self, file: AnyPath | None = None) -> Shown:
+        """A saved plan, or else the last one applied, with why it is stale and how each try at it ended."""
+        from lyftctl.control.checking.status import last_attempts
+        from lyftctl.control.planning.plan import show
+
+        state = self._store()
+        shown = show(state, None if file is None else Path(file))
+        return replace(shown, attempts=last_attempts(state, shown.plan))
+
+    def check_plan(self, plan: Plan, **consents: Unpack[Consents]) -> None:
+        """Raise what `apply` would raise before it begins, so that no one is asked to approve it in vain."""
+        from lyftctl.control.applying.apply import check
+
+        check(self._store(), plan, given(**consents))
+
+    # Changing.
+
+    def apply(
+        self,
+        plan: Plan | AnyPath,
+        *,
+        detach: bool = False,
+        timeout: float | None = None,
+        strict: bool = False,
+        notify: Notify = _quietly,
+        **consents: Unpack[Consents],
+    ) -> Applied:
+        """Carry out a plan or a saved one: make its changes, run the jobs and verify the result.
+
+        It waits until finite jobs have finished and endless ones are up, unless `detach` is set. After
+        `timeout` seconds it raises, and the jobs stay up. Jobs are processes of their own, which outlive
+        this one. A stale plan is refused. `strict` is for the audit of whatever the plan destroys.
+        """
+        from lyftctl.control.applying.apply import apply
+
+        plan, flags = plan if isinstance(plan, Plan) else self.read_plan(plan), given(**consents)
+        return apply(
+            self._store(), plan, flags=flags, detach=detach, timeout=timeout, strict=strict, notify=notify
+        )
+
+    def destroy(
+        self,
+        name: str | None = None,
+        *,
+        prefix: str | None = None,
+        everything: bool = False,
+        if_exists: bool = False,
+        strict: bool = False,
+        notify: Notify = _quietly,
+        **consents: Unpack[Consents],
+    ) -> Applied:
+        """Apply `plan_destroy` at once: remove what the deployments made, then audit.
+
+        An output that was changed, or that cannot be made again, is held back. The result is then not `ok`.
+        """
+        plan = self.plan_destroy(name, prefix=prefix, everything=everything, if_exists=if_exists, **consents)
+        return self.apply(plan, strict=strict, notify=notify)
+
+    def start(
+        self, name: str | None = None, *, foreground: bool = False, notify: Notify = _quietly
+    ) -> DeploymentStatus:
+        """Run what was last applied. In the `foreground` it stays until the jobs end or Ctrl-C."""
+        from lyftctl.control.operating.operate import start
+
+        return start(self._store(), name, foreground=foreground, notify=notify)
+
+    def stop(self, name: str | None = None, *, notify: Notify = _quietly) -> DeploymentStatus:
+        """Pause a deployment's jobs. Their progress is kept."""
+        from lyftctl.control.operating.operate import stop
+
+        return stop(self._store(), name, notify)
+
+    def dead_letters(
+        self, name: str | None = None, *, step: str | None = None, ids: Sequence[int] = ()
+    ) -> "DeadLetters":
+        """The events that failed, to count, read or discard. `step` and `ids` narrow them down."""
+        from lyftctl.library.dead_letters import DeadLetters
+
+        return DeadLetters(self._store(), name, step, ids)
+
+    def replay(
+        self,
+        name: str | None = None,
+        *,
+        step: str | None = None,
+        ids: Sequence[int] = (),
+        timeout: float | None = None,
+        notify: Notify = _quietly,
+    ) -> Replayed:
+        """Send dead letters through the step that they failed at, once. Jobs are started as `start` would."""
+        from lyftctl.control.operating.replay import replay
+
+        return replay(self._store(), name, step, ids, timeout=timeout, notify=notify)
+
+    @property
+    def versions(self) -> "Versions":
+        """Drafts, published versions, history and rollback."""
+        from lyftctl.library.versions import Versions
+
+        return Versions(self._store())
+
+    # Looking. None of these changes anything.
+
+    def verify(self, name: str | None = None, *, strict: bool = False) -> Verification:
+        """Check the outputs against the ledger and `expect`. `strict` also fails what is unchecked."""
+        from lyftctl.control.checking.verify import verify
+
+        return verify(self._store(), name, strict)
+
+    def audit(self, name: str | None = None, *, strict: bool = False) -> Audited:
+        """Look afresh for what is left of one deployment, or of all. `strict` also fails what is kept."""
+        from lyftctl.control.checking.audit import audit
+
+        return Audited(audit(self._store(), name, strict))
+
+    def status(self, name: str | None = None) -> Statuses:
+        """The jobs and the ledger of one deployment, or of all."""
+        from lyftctl.control.checking.status import status
+
+        return Statuses(status(self._store(), name))
+
+    def watch(self, name: str | None = None) -> Iterator[Statuses]:
+        """The status now, and again whenever it has changed. It never ends."""
+        from lyftctl.control.checking.status import watch
+
+        return map(Statuses, watch(self._store(), name))
+
+    def logs(
+        self, name: str | None = None, *, job: str | None = None, tail: int | None = None
+    ) -> list[LogEntry]:
+        """The logs of one deployment's jobs, or of all, by time. `tail` keeps that many of the latest."""
+        return next(self.follow_logs(name, job=job, tail=tail))
+
+    def follow_logs(
+        self, name: str | None = None, *, job: str | None = None, tail: int | None = None
+    ) -> Iterator[list[LogEntry]]:
+        """What `logs` gives, and then the new entries at each look, which may be none. It never ends."""
+        from lyftctl.control.checking.status import follow_logs
+
+        return follow_logs(self._store(), name, job, tail)
+
+    def journal(self, name: str | None = None) -> "list[Operation]":
+        """Who ran each command on one deployment, or on all, and what it did."""
+        from lyftctl.control.checking.status import journal
+
+        return journal(self._store(), name)
+
+    def report(self, name: str | None = None, *, out: AnyPath | None = None) -> "Report":
+        """A deployment's graph, ledger, checks, journal and audit, also after destroy.
+
+        It is written to the file `out` as one HTML page, if that is given.
+        """
+        from lyftctl.control.operating import report
+        from lyftctl.views.report.page import page
+
+        found = report.report(self._store(), name)
+        if out is not None:
+            report.save(page(found), Path(out))
+        return found
+
+    def manifests(self) -> "dict[str, Manifest]":
+        """What each deployment that is applied and not destroyed runs, by its name."""
+        records = self._store().deployments().values()
+        return {it.name: it.manifest for it in records if it.phase != "destroyed"}
+
+    def names(self, *, destroyed_too: bool = False) -> list[str]:
+        """The names of the deployments, including those that are bound to a version and not yet applied."""
+        from lyftctl.state import catalog
+
+        applied = self._store().deployments() if destroyed_too else self.manifests()
+        return sorted({*applied, *(binding.name for binding in catalog.bindings(self._store()))})
