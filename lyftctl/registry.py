@@ -6,9 +6,11 @@ from functools import cached_property
 from importlib import import_module
 from typing import Generic, TypeVar
 
-from lyftctl.model.manifest import ComponentSpec, StepSpec
+from lyftctl.model.manifest import ComponentSpec, Owned, StepSpec
+from lyftctl.model.teardown import Fate
 from lyftctl.sdk.component import Action, Component, Dispatch, Input, Output, Transport
-from lyftctl.sdk.resource import Resource
+from lyftctl.sdk.resource import Resource, Role
+from lyftctl.sdk.site import Site
 
 BUILT_IN = [
     "actions",
@@ -16,6 +18,9 @@ BUILT_IN = [
     "connectors.files",
     "connectors.http",
     "connectors.s3",
+    "control.deployments",
+    "engine.checkpoints",
+    "executors.nomad",
 ]
 """Each of these packages has `PARTS`, which gives `module:Class` by role and then by name."""
 
@@ -52,6 +57,14 @@ DISPATCHES = Components[Dispatch]("dispatch")
 TRANSPORTS = Components[Transport]("transport")
 OUTPUTS = Components[Output]("output")
 RESOURCES = Registry[Resource]("resource")
+
+
+def resource_of(site: Site, thing: Owned) -> Resource:
+    return RESOURCES.model(thing.kind)(site, thing)
+
+
+def role_of(thing: Owned | Fate) -> Role:
+    return RESOURCES.model(thing.kind).role
 
 
 def to_spec(kind: str, component: Component) -> ComponentSpec:

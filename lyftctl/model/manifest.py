@@ -21,10 +21,6 @@ def digest(value: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
 
 
-EDGE_KINDS = ("edge", "s3-edge")
-"""The owned things that hold events on their way to a step."""
-
-
 class ComponentSpec(Struct, frozen=True, omit_defaults=True):
     """A component with its options in their one canonical spelling, defaults left out."""
 
@@ -123,7 +119,7 @@ class Owned(Struct, frozen=True, omit_defaults=True):
     """Something that a deployment makes, and destroy removes."""
 
     kind: str
-    """A key of control.resources.KINDS."""
+    """The name of its `Resource` class in the registry."""
     address: str
     step: str = ""
     retain: bool = False

@@ -1,17 +1,52 @@
-"""Something that a deployment owns: how to make it, look at it and remove it."""
+"""Something that a deployment owns: how to make it, look at it and remove it.
+
+A component lists what it owns as `Owned` records, which the state keeps. The `kind` of each names a
+subclass of `Resource`, which must work from the record alone, as the workflow may be gone by then.
+An output's resource extends `OutputResource`, and needs three methods: `observe`, `examine` and `remove`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal, TypeVar
 
+import msgspec
+
+from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import Owned
 from lyftctl.model.results import Finding
 from lyftctl.model.teardown import Trace
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.vicinity import Vicinity
+
+Decoded = TypeVar("Decoded")
+
+
+class Role(IntEnum):
+    """What a resource is for. Destroy removes resources in this order."""
+
+    JOBS = auto()
+    """What an executor keeps in order to run the jobs."""
+    HELPERS = auto()
+    """What a step starts while it works, such as containers."""
+    OUTPUT = auto()
+    """Delivered events. Destroy holds them back unless the inputs could make them again."""
+    EDGE = auto()
+    """Events on their way to a step."""
+    LEFTOVERS = auto()
+    """What could not be removed of an edge that is no longer used."""
+    FOLDER = auto()
+    """A folder that had to be made for another resource."""
+    CHECKPOINTS = auto()
+    """The run's progress, where that is kept outside the state."""
+
+    @property
+    def holds_events(self) -> bool:
+        return self in (Role.OUTPUT, Role.EDGE)
 
 
 @dataclass(frozen=True)
@@ -66,104 +101,172 @@ class Readback:
     """Lines beside its events, in a file that others write to. They may be repeats."""
 
 
+def options_as(kind: type[Decoded]) -> "cached_property[Decoded]":
+    """In a resource's class, `options = options_as(Place)` gives `Owned.options` as that dataclass."""
+
+    def decode(resource: Resource) -> Decoded:
+        try:
+            return msgspec.convert(resource.thing.options, kind)
+        except msgspec.ValidationError as error:
+            raise LyftError(f"the state's record of {resource.address} cannot be read: {error}") from None
+
+    return cached_property(decode)
+
+
 class Resource(ABC):
-    holds_events: ClassVar[bool] = False
-    """It is an output or an edge, and has `contents`."""
-    is_local: ClassVar[bool] = False
-    """It is on a disk, at its `path`."""
+    """One owned thing of one run. Making this object looks at nothing.
 
-    def path(self, site: Site, thing: Owned) -> Path | None:
-        """Where it is, if it is on this machine's disk."""
-        return None
+    A method that cannot see the thing must raise LyftError or OSError. Audit then calls the thing unproven,
+    whereas an empty answer would make it gone.
+    """
 
-    def folder(self, site: Site, thing: Owned) -> Path | None:
-        """The folder that it needs."""
-        return None
+    role: ClassVar[Role]
+    on_disk: ClassVar[Literal["file", "folder"] | None] = None
+    """What its address names on this machine's disk, from the workflow's folder. None if it is remote."""
 
-    def conflict(self, site: Site, thing: Owned, ours: bool) -> str | None:
-        """Why the deployment cannot make it, or go on using it if it is `ours` already."""
-        return None
+    def __init__(self, site: Site, thing: Owned) -> None:
+        self.site, self.thing, self.address = site, thing, thing.address
 
-    def is_missing(self, site: Site, thing: Owned) -> bool:
-        """Whether apply has to make it."""
-        return False
+    @property
+    def path(self) -> Path:
+        """Where it is. This has a meaning only if it is `on_disk`."""
+        return self.site.base / self.address
 
-    def create(self, site: Site, thing: Owned, commit: Commit) -> None: ...
+    @property
+    def folder(self) -> Path | None:
+        """The folder that holds its files. Apply makes that if need be, and destroy then removes it."""
+        if self.on_disk is None:
+            return None
+        return self.path if self.on_disk == "folder" else self.path.parent
 
-    @abstractmethod
-    def observe(self, site: Site, thing: Owned) -> list[str]:
-        """The addresses of what there is of it now. Asks the system, and raises if that fails."""
-
-    def occupants(self, site: Site, thing: Owned) -> list[str]:
-        """What `observe` finds, and whatever else has taken its name."""
-        return self.observe(site, thing)
-
-    def is_anothers(self, site: Site, thing: Owned) -> bool:
-        """Whether another state has claimed its place."""
-        return False
-
-    def is_removable(self, site: Site, thing: Owned) -> bool:
-        return bool(self.observe(site, thing))
+    # Every resource has these two.
 
     @abstractmethod
-    def remove(self, site: Site, thing: Owned) -> None:
-        """Removes only what the deployment made, altered or not. What is gone already is no error."""
+    def observe(self) -> list[str]:
+        """The addresses of the parts that this run made and that exist now. Asks the real system."""
 
-    def examine(self, site: Site, thing: Owned) -> Readback | None:
-        """The events that it holds, if it is an output."""
+    @abstractmethod
+    def remove(self) -> None:
+        """Removes what `observe` finds, altered or not, and nothing else. It may be gone already."""
+
+    # Plan and apply.
+
+    def conflict(self, ours: bool) -> str | None:
+        """Why the deployment cannot make it, or cannot go on using it if it is `ours` already."""
         return None
 
-    def contents(self, site: Site, thing: Owned) -> Contents:
-        """Raises if it cannot be looked at. It needs no marks but those of the deployment as a whole."""
-        return Contents(0, 0)
-
-    def pinned(self, site: Site, thing: Owned) -> dict[str, bytes]:
-        """Marks to put right for a tombstone, which has no sign to know its files by."""
-        return {}
-
-    def alterations(self, site: Site, thing: Owned) -> list[str]:
-        """Each way in which it is not as written, or cannot be shown to be. This reads every byte."""
-        return []
-
-    def traces(self, site: Site, thing: Owned, vicinity: Vicinity, lacking: bool) -> list[Trace]:
-        """What there is of it under other names. `lacking` says that its place is short of events."""
-        return []
-
-    def release_in(self, site: Site, thing: Owned, folder: Path) -> None:
-        """Removes its signs from a folder that it was once in."""
-
-    def warnings(self, site: Site, thing: Owned) -> list[str]:
+    def warnings(self) -> list[str]:
         """What a plan should say of it, such as that destroy will be unable to remove all of it."""
         return []
 
-    def side_effects(self, site: Site, thing: Owned) -> list[Finding]:
+    def is_missing(self) -> bool:
+        """Whether apply has to call `create`."""
+        return self.on_disk == "folder" and not self.path.is_dir()
+
+    def create(self, commit: Commit) -> None:
+        """Makes it. Marks that are put in the commit are saved, and come back in `site.progress`."""
+        if self.on_disk == "folder":
+            self.path.mkdir(parents=True, exist_ok=True)
+
+    def sweep(self, job: str) -> None:
+        """Removes the helpers that this job of its step has left. The job is not running."""
+
+    # Claims, for a place that two states could both want.
+
+    def claim(self, commit: Commit) -> None:
+        """Signs the place as this state's, or raises Claimed. Every apply calls it, after any `create`."""
+
+    def is_unclaimed(self) -> bool:
+        """Whether the place takes a claim, and this state has yet to make one there."""
+        return False
+
+    def is_anothers(self) -> bool:
+        """Whether another state has claimed the place."""
+        return False
+
+    def occupants(self) -> list[str]:
+        """What `observe` finds, and whatever else has taken its name."""
+        return self.observe()
+
+    def release(self) -> None:
+        """Removes the claim and other bookkeeping from an output that destroy keeps."""
+
+    # Status and verify, for a resource that holds events.
+
+    def examine(self) -> Readback | None:
+        """Reads back the events that it holds. None unless it is an output that has been made."""
+        return None
+
+    def inventory(self) -> Inventory:
+        """Its numbered parts, if it has any. They let a person accept the loss of some, and of no others."""
+        return Inventory([], 0, 0)
+
+    def missing(self) -> int:
+        """How many of the events ever committed to it are gone. Status polls this, so it must be cheap."""
+        return self.inventory().lacking
+
+    def damage(self) -> str | None:
+        """What else a cheap look shows to be wrong with it."""
+        return None
+
+    def beyond(self) -> int | None:
+        """If the place is newer than the state, as after a restore, how many more events it has had."""
+        return None
+
+    def take_over(self, commit: Commit) -> None:
+        """Notes in the commit all that `beyond` found. No job is running."""
+
+    # Destroy and audit.
+
+    def contents(self) -> Contents:
+        """Counts the events that `remove` would destroy. Of the marks, it may use only the deployment's."""
+        raise LyftError(f"nothing can count the events in {self.address}")
+
+    def alterations(self) -> list[str]:
+        """Each way in which it is not as it was written. Destroy holds back an output that has any."""
+        return []
+
+    def is_removable(self) -> bool:
+        """Whether destroy should call `remove`."""
+        return bool(self.observe())
+
+    def side_effects(self) -> list[Finding]:
         """What else its use has left, which destroy does not remove and audit must list."""
         return []
 
-    def is_unclaimed(self, site: Site, thing: Owned) -> bool:
-        """Whether it is a place that takes a claim, and this state has yet to make one there."""
-        return False
+    # Files that someone has moved, for a resource that is `on_disk`.
 
-    def claim(self, site: Site, thing: Owned, commit: Commit) -> None:
-        """Raises Claimed if another state holds the place. `create` may make the claim instead."""
+    def traces(self, vicinity: Vicinity, lacking: bool) -> list[Trace]:
+        """Its files under other names. `lacking` says that its place is short of events."""
+        return []
 
-    def release(self, site: Site, thing: Owned) -> None:
-        """Destroy calls this for one that it keeps, to remove the signs that were kept with it."""
+    def release_in(self, folder: Path) -> None:
+        """Removes its claim from a folder that it was once in."""
 
-    def beyond(self, site: Site, thing: Owned) -> int | None:
-        """If the place is newer than the site's progress, how many events more it has had."""
-        return None
+    def pinned(self) -> dict[str, bytes]:
+        """Marks for the tombstone, by which it can still know its files once `release` has run."""
+        return {}
 
-    def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
-        """Note in the commit all that `beyond` found. No job is running."""
 
-    def inventory(self, site: Site, thing: Owned) -> Inventory:
-        return Inventory([], 0, 0)
+class OutputResource(Resource):
+    """Where an output's events are kept. Plan, verify, destroy and audit all follow from three methods."""
 
-    def missing(self, site: Site, thing: Owned) -> int:
-        """How many of the events ever committed to it are gone. Status polls this, so it must be cheap."""
-        return self.inventory(site, thing).lacking
+    role = Role.OUTPUT
 
-    def damage(self, site: Site, thing: Owned) -> str | None:
-        """What else a cheap look shows to be wrong with it."""
-        return None
+    @abstractmethod
+    def examine(self) -> Readback | None:
+        """Reads back the events that this run has delivered, and that are still there."""
+
+    def conflict(self, ours: bool) -> str | None:
+        """A new deployment must not adopt what is there already, since destroy would remove it."""
+        if ours or not self.observe():
+            return None
+        return f"{self.address} is in use, and this deployment did not create it"
+
+    def contents(self) -> Contents:
+        found = self.examine()
+        return Contents(found.events if found else 0, None)
+
+    def alterations(self) -> list[str]:
+        found = self.examine()
+        return found.faults if found else []

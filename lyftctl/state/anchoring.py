@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lyftctl.model.plan import Deployment
+from lyftctl.registry import role_of
+from lyftctl.sdk.resource import Role
 
 
 class Anchorage(NamedTuple):
@@ -29,7 +31,11 @@ def anchorage(
 def _shows_any(anchor: Path, records: Iterable[Deployment]) -> bool:
     """Whether a workflow's file, or something that was made beside it, is found from here."""
     for record in records:
-        made = (it.address for it in record.owned if it.kind != "folder" and not os.path.isabs(it.address))
+        made = (
+            it.address
+            for it in record.owned
+            if role_of(it) is not Role.FOLDER and not os.path.isabs(it.address)
+        )
         base = Path(os.path.normpath(anchor / record.source.base))
         if any(os.path.lexists(base / name) for name in (record.source.file, *made)):
             return True

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, Expect, JobSpec, Owned, StepSpec
 from lyftctl.model.plan import DeploymentPlan, SecretUse
 from lyftctl.model.text import plural, some
+from lyftctl.registry import role_of
+from lyftctl.sdk.resource import Role
 from lyftctl.views.changes import SIGNS
 from lyftctl.views.diagram import drawn_jobs, placing
 from lyftctl.views.graph import Readers, readers_by_step, rules
@@ -56,7 +58,7 @@ def facts(plan: DeploymentPlan, whole: bool) -> Iterator[Line]:
     scripts = sorted({path for job in plan.manifest.jobs for path in job.files})
     rows: list[tuple[str, Sequence[Part]]] = [*_tallies(plan)] if plan.action == "create" else []
     for thing in plan.manifest.owned:
-        if thing.kind == "s3-checkpoints":
+        if role_of(thing) is Role.CHECKPOINTS:
             rows.append(("Progress", ["is kept in ", Span(thing.address, "cyan")]))
     if scripts:
         rows.append(("Scripts", [Span(", ".join(scripts), "cyan")]))
@@ -151,7 +153,7 @@ def _fate(plan: DeploymentPlan) -> str:
     things, current = _things(plan), {(it.kind, it.address) for it in plan.manifest.owned}
     steps = [name for name, step in plan.manifest.steps().items() if is_kept(step, things[name])]
     kept = [f"the output of {some(steps)}"] if steps else []
-    if callers := [it.step for it in plan.manifest.owned if it.kind == "containers"]:
+    if callers := [it.step for it in plan.manifest.owned if role_of(it) is Role.HELPERS]:
         kept.append(f"any image pulled or mount written by {some(set(callers))}")
     # What a step wrote to before it was edited or removed is in no line of the flow.
     kept += (it.address for it in plan.teardown if it.is_kept and (it.kind, it.address) not in current)

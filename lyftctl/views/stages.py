@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from lyftctl.model.manifest import EDGE_KINDS, ComponentSpec, Owned, StepSpec
+from lyftctl.model.manifest import ComponentSpec, Owned, StepSpec
 from lyftctl.model.plan import Unread
 from lyftctl.model.text import plural, size
+from lyftctl.registry import role_of
+from lyftctl.sdk.resource import Role
 from lyftctl.views.lines import Part, Span, dim
 
 KEPT = Span(" (kept)", "yellow")
@@ -23,7 +25,7 @@ def stages(step: StepSpec, things: Sequence[Owned], unread: Unread | None) -> It
     if step.input:
         yield Phrase([*_input(step.input), *_amount(unread)], step.input.kind not in ("files", "echo"))
     if step.transport:
-        edges = [thing for thing in things if thing.kind in EDGE_KINDS]
+        edges = [thing for thing in things if role_of(thing) is Role.EDGE]
         yield _writing("queues in", step.transport, edges)
     for action in step.actions:
         yield from _action(action)
@@ -41,7 +43,7 @@ def is_kept(step: StepSpec, things: Sequence[Owned]) -> bool:
 
 
 def _outputs(things: Sequence[Owned]) -> list[Owned]:
-    return [thing for thing in things if thing.kind not in (*EDGE_KINDS, "containers")]
+    return [thing for thing in things if role_of(thing) not in (Role.EDGE, Role.HELPERS)]
 
 
 def _place(verb: str, address: str) -> list[Part]:

@@ -5,43 +5,41 @@ from contextlib import closing
 
 from lyftctl.actions.call import remnants
 from lyftctl.actions.call.docker import JOB_LABEL, RUN_LABEL, Daemon
-from lyftctl.model.manifest import Owned
 from lyftctl.model.results import Finding
-from lyftctl.sdk.resource import Resource
-from lyftctl.sdk.site import Site
+from lyftctl.sdk.resource import Resource, Role
 
 
 class Containers(Resource):
-    def observe(self, site: Site, thing: Owned) -> list[str]:
-        labels = {RUN_LABEL: site.run_id}
-        with closing(Daemon(thing.address)) as daemon:
+    role = Role.HELPERS
+
+    def observe(self) -> list[str]:
+        labels = {RUN_LABEL: self.site.run_id}
+        with closing(Daemon(self.address)) as daemon:
             return daemon.labelled(labels) + [f"volume {name}" for name in daemon.volumes(labels)]
 
-    def remove(self, site: Site, thing: Owned) -> None:
-        _remove_labelled(thing, {RUN_LABEL: site.run_id})
+    def remove(self) -> None:
+        _remove_labelled(self.address, {RUN_LABEL: self.site.run_id})
 
-    def side_effects(self, site: Site, thing: Owned) -> list[Finding]:
+    def sweep(self, job: str) -> None:
+        _remove_labelled(self.address, {RUN_LABEL: self.site.run_id, JOB_LABEL: job})
+
+    def side_effects(self) -> list[Finding]:
         """An image stays, since other users of the daemon may have come to rely on it."""
         images: dict[str, Finding] = {}
-        with closing(Daemon(thing.address)) as daemon:
-            for reference, name in remnants.pulled_images(site.progress, thing.address).items():
+        with closing(Daemon(self.address)) as daemon:
+            for reference, name in remnants.pulled_images(self.site.progress, self.address).items():
                 if image := daemon.image(reference):
                     why = f"a call pulled it; `docker image rm {reference}` removes it"
                     images.setdefault(image["Id"], Finding("image", name, "kept", why))
-        mounts = filter(os.path.lexists, remnants.writable_mounts(site.progress, thing.address))
+        mounts = filter(os.path.lexists, remnants.writable_mounts(self.site.progress, self.address))
         return [
             *images.values(),
             *(Finding("mount", it, "kept", "containers could write there") for it in mounts),
         ]
 
 
-def sweep(site: Site, thing: Owned, job: str) -> None:
-    """Removes what a job that is no longer running has left."""
-    _remove_labelled(thing, {RUN_LABEL: site.run_id, JOB_LABEL: job})
-
-
-def _remove_labelled(thing: Owned, labels: dict[str, str]) -> None:
-    with closing(Daemon(thing.address)) as daemon:
+def _remove_labelled(address: str, labels: dict[str, str]) -> None:
+    with closing(Daemon(address)) as daemon:
         for name in daemon.labelled(labels):
             daemon.remove(name)
         # A volume holds an event, and outlives a container that someone removed with a plain `docker rm`.

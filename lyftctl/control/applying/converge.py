@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from lyftctl.control.applying.jobs import start_jobs, with_work
 from lyftctl.control.deployments import restarts, restores
 from lyftctl.control.deployments.journal import Journal
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.ownership import key, real_path, retired_edges
 from lyftctl.control.deployments.records import bare_site, require_progress, site_of
 from lyftctl.control.planning.losses import unsendable
@@ -27,8 +26,10 @@ from lyftctl.model.ledger import ABANDONED, UNSENT, in_edge
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.text import some
+from lyftctl.registry import resource_of, role_of
 from lyftctl.sdk.buckets.objects import VersionsLeft
 from lyftctl.sdk.progress import Commit
+from lyftctl.sdk.resource import Role
 from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.signs import Claimed
 from lyftctl.sdk.site import Site
@@ -55,8 +56,8 @@ def _prepare_cluster(journal: Journal, site: Site, record: Deployment, due: set[
     placed = [(job, job.placement) for job in record.manifest.jobs if job.placement]
     for thing in (thing for thing in record.owned if thing.kind == "nomad"):
         here = (thing.options["address"], thing.options["namespace"])
-        NomadJobs().remove_others(
-            site, thing, {job.name for job, it in placed if (it.address, it.namespace) == here}
+        NomadJobs(site, thing).remove_others(
+            {job.name for job, it in placed if (it.address, it.namespace) == here}
         )
     for job, _ in placed:
         if job.name not in due:  # so that an apply is all it takes to rotate a secret
@@ -90,9 +91,9 @@ def settle(journal: Journal, record: Deployment) -> Deployment:
 
 def _claim_checkpoints(journal: Journal, record: Deployment) -> None:
     """A state that is refused has made nothing yet, and all that bears its run's id is the other's."""
-    thing = next(it for it in record.manifest.owned if it.kind == "s3-checkpoints")
+    thing = next(it for it in record.manifest.owned if role_of(it) is Role.CHECKPOINTS)
     try:
-        KINDS[thing.kind].claim(bare_site(journal.state, record), thing, Commit())
+        resource_of(bare_site(journal.state, record), thing).claim(Commit())
     except Claimed:
         journal.state.save(replace(record, owned=[]))
         raise
@@ -106,7 +107,7 @@ def _retire(journal: Journal, record: Deployment, edge: Owned) -> Deployment:
             [it for it in record.owned if it != edge],
         )
         try:
-            KINDS[edge.kind].remove(site, edge)
+            resource_of(site, edge).remove()
         except VersionsLeft:  # audit goes on listing them, and destroy tries again
             owned.append(replace(edge, kind="s3-remains"))
         changes.counts[edge.step, ABANDONED] = in_edge(site.progress.counts.get(edge.step, {}))
@@ -134,12 +135,14 @@ def _create_run_folder(run: RunFolder) -> None:
 def _create_missing(journal: Journal, record: Deployment) -> set[str]:
     """Returns the steps that they were for."""
     site, wanted = site_of(journal.state, record), set(map(key, record.manifest.owned))
-    folders = sorted((thing for thing in record.owned if thing.kind == "folder"), key=lambda it: it.address)
+    folders = sorted(
+        (thing for thing in record.owned if role_of(thing) is Role.FOLDER), key=lambda it: it.address
+    )
     # Two states that want the same places meet at the first of them, so one gets them all.
     things = sorted((it for it in record.owned if key(it) in wanted), key=lambda it: str(real_path(site, it)))
     if refused := [address for _, address, _ in wanted - set(map(key, things))]:
         raise LyftError(f"another state held {some(refused)} at the last apply", "Plan and apply again.")
-    steps = {thing.step for thing in things if KINDS[thing.kind].is_missing(site, thing)}
+    steps = {thing.step for thing in things if resource_of(site, thing).is_missing()}
     for done, thing in enumerate(folders + things):
         try:
             _create(journal, site, thing)
@@ -150,17 +153,17 @@ def _create_missing(journal: Journal, record: Deployment) -> set[str]:
 
 
 def _create(journal: Journal, site: Site, thing: Owned) -> None:
-    kind = KINDS[thing.kind]
-    if kind.is_missing(site, thing):
+    resource = resource_of(site, thing)
+    if resource.is_missing():
         with journal.effect("create", thing.kind, thing.address):
-            kind.create(site, thing, changes := Commit())
+            resource.create(changes := Commit())
             commit(site, changes)
-    kind.claim(site, thing, changes := Commit())
+    resource.claim(changes := Commit())
     commit(site, changes)
 
 
 def _disown(journal: Journal, site: Site, record: Deployment, unmade: list[Owned]) -> None:
     """So that destroy leaves alone what the other state has made, or is about to."""
     unused = (it for it in unmade if it is unmade[0] or it.step not in site.progress.counts)
-    theirs = [it for it in unused if KINDS[it.kind].is_unclaimed(site, it)]
+    theirs = [it for it in unused if resource_of(site, it).is_unclaimed()]
     journal.state.save(replace(record, owned=[it for it in record.owned if it not in theirs]))

@@ -23,10 +23,11 @@ from lyftctl.control.teardown.permits import Permits
 from lyftctl.control.teardown.versions import bury
 from lyftctl.executors import local
 from lyftctl.model.consents import ACCEPT_MISSING, DISCARD_UNDELIVERED
-from lyftctl.model.manifest import EDGE_KINDS
 from lyftctl.model.plan import Deployment, DeploymentPlan, Plan
 from lyftctl.model.results import Finding, Outcome
 from lyftctl.model.text import some
+from lyftctl.registry import role_of
+from lyftctl.sdk.resource import Role
 
 
 class Destroy:
@@ -57,7 +58,7 @@ class Destroy:
     def _bring_down(self, record: Deployment, planned: Sequence[str], flags: Sequence[str]) -> Deployment:
         """A discard flag given now covers whatever there is. One saved in a plan covers what it showed."""
         journal, state, shown = self._journal, self._state, self._part.consents
-        edges = [thing.step for thing in record.owned if thing.kind in EDGE_KINDS]
+        edges = [thing.step for thing in record.owned if role_of(thing) is Role.EDGE]
         stopped = stop_jobs(journal, record, record.manifest.jobs, drain=edges)
         needed, _ = losses(site_of(state, record), record)
         if DISCARD_UNDELIVERED not in flags:
@@ -85,7 +86,7 @@ class Destroy:
 
     def finish(self, strict: bool) -> Outcome:
         for clearing in self._clearings:  # a folder that one run made may hold the outputs of them all
-            clearing.clear(it for it in clearing.record.owned if it.kind not in ("folder", "s3-checkpoints"))
+            clearing.clear(it for it in clearing.record.owned if role_of(it) < Role.FOLDER)
         runs = [self._cleared(clearing) for clearing in self._clearings]
         record = self._joined(runs)
         record = bury(self._journal, replace(record, phase="destroyed"))
@@ -104,14 +105,14 @@ class Destroy:
         """Removes its folders and, last of all, its checkpoints."""
         run, state = clearing.record, self._state
         site = bare_site(state, run)
-        clearing.clear(it for it in run.owned if it.kind == "folder")
+        clearing.clear(it for it in run.owned if role_of(it) is Role.FOLDER)
         if folders := [it for it in (site.run.path, staging_folder(site.run).path) if it.exists()]:
             with self._journal.effect(
                 "remove", "checkpoints", f"in {site.run.path.relative_to(state.folder)}"
             ):
                 for folder in folders:
                     shutil.rmtree(folder)
-        clearing.clear(it for it in run.owned if it.kind == "s3-checkpoints")
+        clearing.clear(it for it in run.owned if role_of(it) is Role.CHECKPOINTS)
         run = tombstones.pinned(clearing.record, site_of(state, run))
         return tombstones.trimmed(run)
 

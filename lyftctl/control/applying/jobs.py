@@ -3,7 +3,6 @@
 import time
 from collections.abc import Collection, Iterable
 
-from lyftctl.actions.call import resource as container
 from lyftctl.control.deployments.backlogs import backlog_of, unseen_inputs
 from lyftctl.control.deployments.journal import Journal
 from lyftctl.control.deployments.records import bare_site, site_of
@@ -19,6 +18,7 @@ from lyftctl.model.manifest import JobSpec
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Activity
 from lyftctl.model.text import some
+from lyftctl.registry import resource_of
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.site import Site
 
@@ -62,9 +62,9 @@ def _remove_containers(journal: Journal, record: Deployment, site: Site, jobs: l
     """A daemon that is down must not keep a job from stopping. Destroy and audit insist on an answer."""
     job_of = {step.name: job.name for job in jobs for step in job.steps}
     for thing in record.manifest.owned:
-        if thing.kind == "containers" and thing.step in job_of:
+        if thing.step in job_of:
             try:
-                container.sweep(site, thing, job_of[thing.step])
+                resource_of(site, thing).sweep(job_of[thing.step])
             except LyftError as error:
                 text = f"could not look for containers that step {thing.step} left: {error}"
                 journal.notify(Activity(record.name, done=text))

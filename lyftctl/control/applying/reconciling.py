@@ -6,12 +6,12 @@ from lyftctl.control.applying.consent import back_out_if_unapproved
 from lyftctl.control.applying.jobs import stop_jobs
 from lyftctl.control.deployments import acceptance, discrepancies, restores
 from lyftctl.control.deployments.journal import Journal
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.records import site_of
 from lyftctl.executors.jobs import commit
 from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
 from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.text import plural
+from lyftctl.registry import resource_of
 from lyftctl.sdk.progress import Commit
 
 
@@ -29,7 +29,7 @@ def take_over(
         if found.beyond is not None:
             what = f"{plural(found.beyond, 'event')} in {found.thing.address} ({ALLOW_REPROCESS})"
             with journal.effect("take", "over", what):
-                KINDS[found.thing.kind].take_over(site, found.thing, changes := Commit())
+                resource_of(site, found.thing).take_over(changes := Commit())
                 commit(site, changes)
 
 

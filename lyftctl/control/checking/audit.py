@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from lyftctl.control.applying.converge import staging_folder
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.ownership import Claims
 from lyftctl.control.deployments.records import bare_site, find, is_torn_down, recorded, site_of
 from lyftctl.control.teardown import earlier_runs, homes, provenance, tombstones
@@ -20,6 +19,7 @@ from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Audit, Finding
+from lyftctl.registry import resource_of
 from lyftctl.sdk.site import Site
 from lyftctl.state.folder import State
 
@@ -107,9 +107,9 @@ def _run_folder(state: State, site: Site, record: Deployment) -> Iterator[Findin
 
 
 def _in_use(site: Site, thing: Owned) -> list[Finding]:
-    kind = KINDS[thing.kind]
+    resource = resource_of(site, thing)
     try:
-        is_there = kind.occupants(site, thing) or not kind.is_local or (site.base / thing.address).exists()
+        is_there = resource.occupants() or not resource.on_disk or (site.base / thing.address).exists()
     except (OSError, LyftError) as error:
         return [Finding(thing.kind, thing.address, "unproven", f"it cannot be looked at: {describe(error)}")]
     if is_there:

@@ -7,22 +7,22 @@ from lyftctl.control.checking.evidence import Delivered, check, name_differences
 from lyftctl.control.deployments import restores
 from lyftctl.control.deployments.acceptance import accepted
 from lyftctl.control.deployments.discrepancies import Discrepancy
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.model.consents import ACCEPT_MISSING
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.ledger import DELIVERED, DISCARDED, ROTATED_AWAY, TAKEN_OVER, VANISHED, taken_over
-from lyftctl.model.manifest import EDGE_KINDS, Expect, Owned
+from lyftctl.model.manifest import Expect, Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.report import ACCEPTED
 from lyftctl.model.results import Check
 from lyftctl.model.text import plural
-from lyftctl.sdk.resource import Readback
+from lyftctl.registry import resource_of, role_of
+from lyftctl.sdk.resource import Readback, Role
 from lyftctl.sdk.site import Site
 
 
 def state_checks(site: Site, found: list[Discrepancy]) -> Iterator[Check]:
     for it in found:
-        if it.beyond is not None or it.thing.kind in EDGE_KINDS:
+        if it.beyond is not None or role_of(it.thing) is Role.EDGE:
             yield Check(
                 f"edge to {it.thing.step}" if it.beyond is None else "state", "failed", "; ".join(it.faults())
             )
@@ -45,7 +45,7 @@ def look_at_outputs(site: Site, record: Deployment, found: list[Discrepancy]) ->
         if holding := _examine(site, thing):
             things[thing.step].append((thing, holding))
     steps = [name for name, step in record.manifest.steps().items() if step.output]
-    holding_steps = {thing.step for thing in record.manifest.owned if thing.kind not in EDGE_KINDS}
+    holding_steps = {thing.step for thing in record.manifest.owned if role_of(thing) is not Role.EDGE}
     outputs = {}
     for step in dict.fromkeys([*steps, *things]):
         counts, holdings = site.progress.counts.get(step, {}), [holding for _, holding in things[step]]
@@ -63,7 +63,7 @@ def look_at_outputs(site: Site, record: Deployment, found: list[Discrepancy]) ->
             lost=lost,
             accepted=min(vanished, sum(_accepted(site, thing) for thing, _ in things[step])),
             consumed=any(thing.consumed for thing, _ in things[step]),
-            faults=[fault for it in wrong if it.thing.kind not in EDGE_KINDS for fault in it.faults()],
+            faults=[fault for it in wrong if role_of(it.thing) is not Role.EDGE for fault in it.faults()],
             may_repeat=taken_over(site.progress.counts),
         )
     return outputs
@@ -78,7 +78,7 @@ def _accepted(site: Site, thing: Owned) -> int:
 
 def _examine(site: Site, thing: Owned) -> Readback | None:
     try:
-        return KINDS[thing.kind].examine(site, thing)
+        return resource_of(site, thing).examine()
     except (OSError, LyftError) as error:
         return Readback(0, None, [f"cannot read {thing.address}: {describe(error)}"])
 

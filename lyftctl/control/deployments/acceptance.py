@@ -12,8 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from lyftctl.connectors.files.writing import rotation
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.model.manifest import Owned, digest
+from lyftctl.registry import resource_of
 from lyftctl.sdk.resource import Inventory
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.disk import write_atomically
@@ -48,13 +48,13 @@ def _read(site: Site, thing: Owned) -> Acceptance:
 
 def _look(site: Site, thing: Owned) -> tuple[Inventory, int]:
     """Its parts, and how many events have gone from its live file."""
-    kind = KINDS[thing.kind]
+    resource = resource_of(site, thing)
     if thing.kind != "file":
-        return kind.inventory(site, thing), 0
+        return resource.inventory(), 0
     tally = rotation.tally_of(site, thing.address)
     files = rotation.present(site, thing.address) if tally.files else []
     rotated = Inventory([(it.number, it.events) for it in files], tally.files, tally.events)
-    return rotated, max(0, kind.missing(site, thing) - rotated.lacking)
+    return rotated, max(0, resource.missing() - rotated.lacking)
 
 
 def accept(site: Site, thing: Owned) -> None:
@@ -66,7 +66,7 @@ def accept(site: Site, thing: Owned) -> None:
 def shortfall(site: Site, thing: Owned) -> Shortfall:
     then = _read(site, thing)
     if then == Acceptance():
-        return Shortfall(0, max(0, KINDS[thing.kind].missing(site, thing)))
+        return Shortfall(0, max(0, resource_of(site, thing).missing()))
     found, in_live_file = _look(site, thing)
     put_back = sum(events for it, events in found.parts if it <= then.latest and it not in then.present)
     accepted = min(found.lacking, max(0, then.in_parts - put_back)) + min(in_live_file, then.in_live_file)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from lyftctl.control.deployments import restores
 from lyftctl.control.deployments.acceptance import shortfall
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.ownership import key
 from lyftctl.control.deployments.records import is_torn_down
 from lyftctl.engine.checkpoints.opening import open_checkpoints
@@ -17,6 +16,7 @@ from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.text import plural
+from lyftctl.registry import resource_of
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.signs import WAY_ON, older_state
 from lyftctl.sdk.site import Site
@@ -60,14 +60,14 @@ def survey(site: Site, record: Deployment) -> list[Discrepancy]:
 
 
 def _look(site: Site, thing: Owned, in_use: bool) -> Discrepancy:
-    kind = KINDS[thing.kind]
+    resource = resource_of(site, thing)
     try:
-        if (beyond := kind.beyond(site, thing)) is not None:
+        if (beyond := resource.beyond()) is not None:
             return Discrepancy(thing, beyond)  # an older state cannot tell what else is wrong
         if thing.kind == "file" and not in_use:  # it is no output any more, so it may be deleted
             return Discrepancy(thing)
         missing = 0 if thing.consumed else shortfall(site, thing).unaccepted
-        return Discrepancy(thing, None, missing, kind.damage(site, thing))
+        return Discrepancy(thing, None, missing, resource.damage())
     except (OSError, LyftError) as error:
         return Discrepancy(thing, damage=f"cannot look at {thing.address}: {describe(error)}")
 

@@ -4,10 +4,8 @@ import errno
 import os
 from pathlib import Path
 
-from lyftctl.model.manifest import Owned
 from lyftctl.sdk.progress import Commit
-from lyftctl.sdk.resource import Resource
-from lyftctl.sdk.site import Site
+from lyftctl.sdk.resource import Resource, Role
 from lyftctl.sdk.system.disk import sync_folder
 
 
@@ -35,25 +33,19 @@ def remove_if_empty(folder: Path) -> None:
 
 
 class Folder(Resource):
-    is_local = True
+    role = Role.FOLDER
+    on_disk = "folder"
 
-    def path(self, site: Site, thing: Owned) -> Path:
-        return site.base / thing.address
+    def create(self, commit: Commit) -> None:
+        super().create(commit)
+        sync_folder(self.path.parent)
 
-    def is_missing(self, site: Site, thing: Owned) -> bool:
-        return not self.path(site, thing).is_dir()
-
-    def create(self, site: Site, thing: Owned, commit: Commit) -> None:
-        path = self.path(site, thing)
-        path.mkdir(parents=True, exist_ok=True)
-        sync_folder(path.parent)
-
-    def observe(self, site: Site, thing: Owned) -> list[str]:
+    def observe(self) -> list[str]:
         try:
-            os.listdir(self.path(site, thing))
+            os.listdir(self.path)
         except (FileNotFoundError, NotADirectoryError):
             return []
-        return [thing.address]
+        return [self.address]
 
-    def remove(self, site: Site, thing: Owned) -> None:
-        remove_if_empty(self.path(site, thing))
+    def remove(self) -> None:
+        remove_if_empty(self.path)

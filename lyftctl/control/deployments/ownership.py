@@ -13,10 +13,11 @@ from lyftctl.connectors.files.writing.copies import originals_of
 from lyftctl.connectors.files.writing.output_file import FileMark
 from lyftctl.connectors.s3.store.resource import overlaps
 from lyftctl.control.deployments.folder import why_unwritable
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.records import alive, bare_site
-from lyftctl.model.manifest import EDGE_KINDS, Manifest, Owned
+from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.plan import Deployment
+from lyftctl.registry import resource_of, role_of
+from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Site
 from lyftctl.state.folder import State
 
@@ -26,12 +27,12 @@ Fault = tuple[str, str]
 
 def key(thing: Owned) -> tuple[str, str, str]:
     """An output may pass from one step to another. An edge holds events for its own step alone."""
-    return thing.kind, thing.address, thing.step if thing.kind in EDGE_KINDS else ""
+    return thing.kind, thing.address, thing.step if role_of(thing) is Role.EDGE else ""
 
 
 def real_path(site: Site, thing: Owned) -> Path | None:
-    path = KINDS[thing.kind].path(site, thing)
-    return path and path.resolve()
+    resource = resource_of(site, thing)
+    return resource.path.resolve() if resource.on_disk else None
 
 
 class Claims:
@@ -56,7 +57,7 @@ class Claims:
     def add(self, name: str, site: Site, owned: Iterable[Owned]) -> None:
         for thing in owned:
             if path := real_path(site, thing):
-                (self.folders if thing.kind == "folder" else self.things)[path] = name
+                (self.folders if role_of(thing) is Role.FOLDER else self.things)[path] = name
                 if thing.kind == "file":
                     self.files.add(path)
 
@@ -70,7 +71,7 @@ def carried_over(record: Deployment | None, moves: Mapping[str, str]) -> list[Ow
 
 def retired_edges(owned: Iterable[Owned], manifest: Manifest | None) -> list[Owned]:
     wanted = set(map(key, manifest.owned)) if manifest else set()
-    return [thing for thing in owned if thing.kind in EDGE_KINDS and key(thing) not in wanted]
+    return [thing for thing in owned if role_of(thing) is Role.EDGE and key(thing) not in wanted]
 
 
 def merged(site: Site, held: list[Owned], manifest: Manifest, claims: Claims) -> list[Owned]:
@@ -84,7 +85,7 @@ def merged(site: Site, held: list[Owned], manifest: Manifest, claims: Claims) ->
                     thing, retain=True
                 )  # what it gathered while endless still cannot be made again
         else:
-            shareable = thing.shareable and thing.address in KINDS[thing.kind].occupants(site, thing)
+            shareable = thing.shareable and thing.address in resource_of(site, thing).occupants()
         owned[key(thing)] = replace(thing, shareable=shareable)
     for folder in sorted(_folders_needed(site, manifest)):
         for made in _folders_to_own(site, folder, claims):
@@ -93,7 +94,7 @@ def merged(site: Site, held: list[Owned], manifest: Manifest, claims: Claims) ->
 
 
 def _folders_needed(site: Site, manifest: Manifest) -> dict[Path, str]:
-    folders = ((KINDS[thing.kind].folder(site, thing), thing.step) for thing in manifest.owned)
+    folders = ((resource_of(site, thing).folder, thing.step) for thing in manifest.owned)
     return {folder: step for folder, step in folders if folder}
 
 
@@ -125,12 +126,12 @@ def faults(
         readers[selection.root].append((step, selection))
     writers: dict[Path, Owned] = {}
     for thing in owned:
-        path = None if thing.kind == "folder" or key(thing) in retired else real_path(site, thing)
+        path = None if role_of(thing) is Role.FOLDER or key(thing) in retired else real_path(site, thing)
         why = None
         if path:
             why = _is_read(site, thing, path, readers) or _is_taken(site, thing, path, claims, writers)
         if not why and key(thing) in wanted:
-            why = KINDS[thing.kind].conflict(site, thing, key(thing) in ours)
+            why = resource_of(site, thing).conflict(key(thing) in ours)
         if why:
             yield thing.step, why
     yield from _lookalikes({path: it for path, it in writers.items() if it.kind == "file"}, claims)

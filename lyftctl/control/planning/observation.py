@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from lyftctl.control.deployments import discrepancies, ownership
 from lyftctl.control.deployments.backlogs import backlogs_of, unseen_inputs
 from lyftctl.control.deployments.discrepancies import Discrepancy
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.ownership import Claims, Fault
 from lyftctl.control.planning import losses
 from lyftctl.control.workflow.differences import as_written
@@ -17,7 +16,7 @@ from lyftctl.model import secrets
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.plan import Access, Consent, Deployment, SecretUse, Unread
 from lyftctl.model.results import JobStatus
-from lyftctl.registry import INPUTS, components_of
+from lyftctl.registry import INPUTS, components_of, resource_of
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.source import Backlog
 
@@ -69,12 +68,12 @@ def observe(
         found = discrepancies.survey(site, record)
         consents += discrepancies.takeovers(found) + discrepancies.acceptances(found, site)
     wanted = set(map(ownership.key, manifest.owned))
-    warnings += [] if faults else [text for it in owned for text in KINDS[it.kind].warnings(after, it)]
+    warnings += [] if faults else [text for it in owned for text in resource_of(after, it).warnings()]
     return Observation(
         jobs=jobs,
         held=held,
         owned=owned,
-        missing=[it for it in held if ownership.key(it) in wanted and KINDS[it.kind].is_missing(after, it)],
+        missing=[it for it in held if ownership.key(it) in wanted and resource_of(after, it).is_missing()],
         discrepancies=found,
         unread=[unread for step, backlog in backlogs.items() if (unread := _unread(step, backlog)).bytes],
         consents=consents,

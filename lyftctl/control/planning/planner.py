@@ -6,7 +6,6 @@ from typing import Any
 import msgspec
 
 from lyftctl.control.deployments import restarts
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.ownership import key, retired_edges
 from lyftctl.control.planning.observation import Observation
 from lyftctl.control.workflow.differences import as_written, differences
@@ -14,6 +13,7 @@ from lyftctl.model.manifest import Expect, JobSpec, Manifest, Owned, digest
 from lyftctl.model.plan import Change, FieldChange
 from lyftctl.model.results import JobStatus
 from lyftctl.model.text import plural, some
+from lyftctl.registry import role_of
 
 NOTHING = Manifest("", [])
 
@@ -33,7 +33,7 @@ def affected_jobs(before: Manifest, after: Manifest) -> list[JobSpec]:
 def teardown(manifest: Manifest, owned: list[Owned], outputs: list[Change], run_folder: str) -> list[Change]:
     """`outputs` are the removals of those things that hold events."""
     reasons = {"folder": "if it is empty"}
-    others = (it for it in owned if not KINDS[it.kind].holds_events)
+    others = (it for it in owned if not role_of(it).holds_events)
     return [
         *(Change("delete", "job", job.name, "stopped first") for job in manifest.jobs),
         *outputs,

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from lyftctl.control.deployments import discrepancies
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.records import alive, interruption, is_torn_down, lost_progress, site_of
 from lyftctl.control.planning import planner
 from lyftctl.control.planning.losses import undelivered
@@ -17,11 +16,13 @@ from lyftctl.control.teardown.permits import Permits
 from lyftctl.executors.jobs import job_statuses
 from lyftctl.executors.nomad.preflight import require_nodes
 from lyftctl.model.consents import ACCEPT_MISSING, DISCARD_UNDELIVERED, PURGE
-from lyftctl.model.manifest import EDGE_KINDS, Owned
+from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Change, Consent, Deployment, DeploymentPlan
 from lyftctl.model.teardown import Fate, Settlement
 from lyftctl.model.text import plural
+from lyftctl.registry import resource_of, role_of
 from lyftctl.sdk.progress import DEPLOYMENT
+from lyftctl.sdk.resource import Role
 from lyftctl.sdk.signs import WAY_ON
 from lyftctl.sdk.site import Doomed, Site
 from lyftctl.state.folder import State
@@ -161,8 +162,8 @@ def unknown_loss() -> Consent:
 
 
 def _has_unknown_edges(state: State, site: Site, record: Deployment) -> bool:
-    edges = (it for it in record.owned if it.kind in EDGE_KINDS)
-    return bool(lost_progress(state, record)) and any(KINDS[it.kind].contents(site, it).size for it in edges)
+    edges = (it for it in record.owned if role_of(it) is Role.EDGE)
+    return bool(lost_progress(state, record)) and any(resource_of(site, it).contents().size for it in edges)
 
 
 def losses(site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
@@ -170,7 +171,7 @@ def losses(site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
     jobs = job_statuses(site, record.manifest)
     consents, draining = undelivered(site.progress, record, None, {}, jobs)
     for found in discrepancies.survey(site, record):
-        if found.beyond is not None and found.thing.kind in EDGE_KINDS:
+        if found.beyond is not None and role_of(found.thing) is Role.EDGE:
             message = f"{next(found.faults())}, and those that still wait there would be lost"
             consents.append(Consent(DISCARD_UNDELIVERED, found.thing.step, found.beyond, message, WAY_ON))
     if count := site.progress.dead_letters:

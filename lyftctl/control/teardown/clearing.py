@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lyftctl.control.deployments.folder import remove_if_empty
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.ownership import real_path
 from lyftctl.control.teardown.fates import Judge
 from lyftctl.control.teardown.findings import NOT_REMOVED, shown
@@ -21,6 +20,8 @@ from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Fate, Settlement, Trace
 from lyftctl.model.text import plural
+from lyftctl.registry import resource_of, role_of
+from lyftctl.sdk.resource import Role
 from lyftctl.sdk.vicinity import identity_of
 
 Effect = Callable[[str, str, str], AbstractContextManager[None]]
@@ -78,8 +79,7 @@ class Clearing:
 
     def clear(self, things: Iterable[Owned]) -> None:
         """Does all that it can. What fails is recorded, and the audit finds it."""
-        order = list(KINDS)
-        for thing in sorted(things, key=lambda it: (order.index(it.kind), -len(it.address))):
+        for thing in sorted(things, key=lambda it: (role_of(it), it.kind, -len(it.address))):
             name, error = label(thing), ""
             try:
                 self._clear(thing)
@@ -87,31 +87,31 @@ class Clearing:
                 error = describe(raised)
             if fate := self._fates.get(name):
                 self._settle(thing, fate, error)
-            elif KINDS[thing.kind].holds_events:
+            elif role_of(thing).holds_events:
                 self._accept_return(thing)
             elif error or name in self._settlements:
                 self._note_failure(thing, error)
 
     def _clear(self, thing: Owned) -> None:
-        kind, site, fate = KINDS[thing.kind], self._site, self._fates.get(label(thing))
+        resource, fate = resource_of(self._site, thing), self._fates.get(label(thing))
         tracker = self._inspector.tracker
-        if thing.kind == "folder":
+        if role_of(thing) is Role.FOLDER:
             self._clear_folder(thing)
         elif fate and fate.action != "remove":
-            kind.release(site, thing)
-        elif (fate or not kind.holds_events) and self._is_due(thing):
+            resource.release()
+        elif (fate or not resource.role.holds_events) and self._is_due(thing):
             with self._effect("remove", *_removal(thing, fate)):
-                kind.remove(site, thing)
+                resource.remove()
         for trace in fate.taken if fate else ():
             self._remove_trace(trace)
         for folder in tracker.former_folders(thing) if fate and not tracker.is_copy else ():
-            kind.release_in(site, thing, folder)
+            resource.release_in(folder)
 
     def _is_due(self, thing: Owned) -> bool:
         """Some kinds are removed even where nothing shows, but once that has worked, a look is enough."""
-        kind = KINDS[thing.kind]
+        resource = resource_of(self._site, thing)
         is_done = self._is_repeat and not self._inspector.settlement(thing).held
-        return (not is_done or bool(kind.observe(self._site, thing))) and kind.is_removable(self._site, thing)
+        return (not is_done or bool(resource.observe())) and resource.is_removable()
 
     def _remove_trace(self, trace: Trace) -> None:
         if identity_of(Path(trace.path)) == trace.identity:
@@ -166,14 +166,14 @@ class Clearing:
         self._settlements[name] = done
 
     def _is_occupied(self, thing: Owned) -> bool:
-        kind = KINDS[thing.kind]
+        resource = resource_of(self._site, thing)
         with suppress(OSError):
-            return kind.is_local and kind.occupants(self._site, thing) != kind.observe(self._site, thing)
+            return bool(resource.on_disk) and resource.occupants() != resource.observe()
         return False
 
     def _events_left(self, thing: Owned, fate: Fate) -> int:
         with suppress(OSError, LyftError):
-            return min(fate.events, KINDS[thing.kind].contents(self._site, thing).events)
+            return min(fate.events, resource_of(self._site, thing).contents().events)
         return 0
 
     def _accepting(self, fate: Fate, done: Settlement) -> Settlement:
@@ -200,7 +200,7 @@ class Clearing:
 
     def _can_be_seen(self, thing: Owned) -> bool:
         with suppress(OSError, LyftError):
-            KINDS[thing.kind].observe(self._site, thing)
+            resource_of(self._site, thing).observe()
             return True
         return False
 

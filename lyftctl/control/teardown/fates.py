@@ -6,16 +6,17 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.ownership import real_path
 from lyftctl.control.deployments.records import base_of
 from lyftctl.control.teardown.inspection import Inspector
 from lyftctl.control.teardown.provenance import UNKEPT, Repeatability, label
 from lyftctl.model.errors import LyftError, describe
-from lyftctl.model.manifest import EDGE_KINDS, Owned
+from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import DeploymentPlan
 from lyftctl.model.teardown import Fate, Provenance
 from lyftctl.model.text import plural
+from lyftctl.registry import resource_of, role_of
+from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Doomed
 from lyftctl.state.folder import State
 
@@ -71,13 +72,13 @@ class Judge:
 
     def _changes(self, thing: Owned) -> list[str]:
         try:
-            return KINDS[thing.kind].alterations(self._site, thing)
+            return resource_of(self._site, thing).alterations()
         except (OSError, LyftError) as error:
             return [f"it cannot be read back: {describe(error)}"]
 
     def _loss(self, thing: Owned, fate: Fate, known: Provenance) -> list[str]:
         """Why the events that its removal would destroy cannot be made again."""
-        if thing.kind in EDGE_KINDS:  # its events are undelivered, and their loss has a consent of its own
+        if role_of(thing) is Role.EDGE:  # its events are undelivered, and their loss has a consent of its own
             return []
         # An earlier destroy that could only hide events has had the consent to remove them.
         hidden = 0 if self.inspector.settlement(thing).cleared else fate.hidden

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.ownership import Claims, real_path
 from lyftctl.control.teardown.fates import IN_USE
 from lyftctl.control.teardown.inspection import Inspector, is_accepted
@@ -15,6 +14,8 @@ from lyftctl.model.manifest import Owned
 from lyftctl.model.results import Finding, FindingState
 from lyftctl.model.teardown import Fate, Settlement, Trace
 from lyftctl.model.text import plural, some
+from lyftctl.registry import RESOURCES, resource_of, role_of
+from lyftctl.sdk.resource import Role
 
 CONSUMED = "taken by other programs, as `consumed` allows"
 NOT_REMOVED = "it could not be removed"
@@ -43,15 +44,15 @@ class Findings:
         self._remedies = Remedies(inspector.record.name)
 
     def of(self, thing: Owned) -> list[Finding]:
-        kind, done = KINDS[thing.kind], self._inspector.settlement(thing)
+        resource, done = resource_of(self._site, thing), self._inspector.settlement(thing)
         try:
-            if thing.kind == "folder":
+            if role_of(thing) is Role.FOLDER:
                 return list(self._folder(thing))
-            if kind.holds_events and not done.closed:
+            if resource.role.holds_events and not done.closed:
                 found = self._output(thing, done)
             else:
                 found = self._removed(thing, done)
-            return found + kind.side_effects(self._site, thing)
+            return found + resource.side_effects()
         except (OSError, LyftError) as error:
             why = f"it cannot be looked at: {describe(error)}"
             return [
@@ -60,17 +61,17 @@ class Findings:
 
     def _removed(self, thing: Owned, done: Settlement) -> list[Finding]:
         """The second look at what destroy has dealt with."""
-        kind, path = KINDS[thing.kind], real_path(self._site, thing)
-        if not (found := (kind.observe if done.occupied else kind.occupants)(self._site, thing)):
-            if done.accepted is not None and kind.occupants(self._site, thing):
+        resource, path = resource_of(self._site, thing), real_path(self._site, thing)
+        if not (found := resource.observe() if done.occupied else resource.occupants()):
+            if done.accepted is not None and resource.occupants():
                 return [Finding(thing.kind, thing.address, "kept", HOW["replaced"])]
             return [Finding(thing.kind, thing.address, "gone")]
         if path and thing.address in found and (holder := self._claims.holder(path)):
             return [Finding(thing.kind, thing.address, "shared", f"it now belongs to {holder}")]
-        if kind.is_anothers(self._site, thing):
+        if resource.is_anothers():
             return [Finding(thing.kind, thing.address, "shared", "it now belongs to another state")]
         why = "; ".join(done.held) or (
-            "it has come back since destroy" if done.closed and kind.is_local else ""
+            "it has come back since destroy" if done.closed and resource.on_disk else ""
         )
         remedy = self._remedies.returned if done.closed and thing.kind == "file" else ""
         return [Finding(thing.kind, address, "residue", why, remedy) for address in found]
@@ -85,7 +86,7 @@ class Findings:
         return found or [Finding(thing.kind, thing.address, "gone", why)]
 
     def _at_place(self, thing: Owned, fate: Fate, done: Settlement) -> list[Finding]:
-        found = KINDS[thing.kind].observe(self._site, thing)
+        found = resource_of(self._site, thing).observe()
         if found and thing.kind != "file" and (fate.events or fate.action == "keep"):
             found = [thing.address]  # its parts lie within it, where a file's rotations lie beside it
         if thing.shareable:
@@ -121,7 +122,11 @@ class Findings:
         if unfound and thing.consumed:
             yield Finding(thing.kind, thing.address, "kept", f"{plural(unfound, 'event')} {CONSUMED}")
         elif unfound or (fate.is_unaccounted and not (is_kept or thing.consumed)):
-            why = "not found, here or nearby" if KINDS[thing.kind].is_local else "not found at its place"
+            why = (
+                "not found, here or nearby"
+                if RESOURCES.model(thing.kind).on_disk
+                else "not found at its place"
+            )
             why += f": {plural(unfound, 'event')}" if unfound else ""
             yield self._unless_accepted(thing, why, is_accepted(fate, done))
         if done.lost_links:
@@ -138,7 +143,7 @@ class Findings:
         if thing.address in inspector.remains.unseen_folders:
             # Destroy did not remove it, so it is not gone. The findings of its outputs speak for it.
             yield from self._moved(thing, path)
-        elif not KINDS[thing.kind].observe(self._site, thing):
+        elif not resource_of(self._site, thing).observe():
             moved = self._moved(thing, path) if self._was_left(thing) else []
             yield from moved or [Finding("folder", thing.address, "gone")]
         elif holder := self._heir(thing, path.resolve()):

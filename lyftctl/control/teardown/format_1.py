@@ -6,24 +6,29 @@ from itertools import dropwhile, takewhile
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.teardown.provenance import UNKEPT, destinations, label
 from lyftctl.model.ledger import DELIVERED
-from lyftctl.model.manifest import EDGE_KINDS, Owned
+from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Provenance, Remains, Settlement
+from lyftctl.registry import RESOURCES, role_of
+from lyftctl.sdk.resource import Role
 from lyftctl.state.folder import State
 
 
 def with_remains(state: State, record: Deployment) -> Deployment:
     unseen = set(map(label, _unseen(state, record)))
-    outputs = [it for it in record.owned if KINDS[it.kind].holds_events]
+    outputs = [it for it in record.owned if role_of(it).holds_events]
     removed = [label(it) for it in outputs if label(it) not in unseen and not it.is_kept]
     # It knew nothing of old versions in S3 or of variables that a token cannot see, so those get a new look.
-    pending = {label(it) for it in record.owned if not KINDS[it.kind].is_local or it.address in record.left}
+    pending = {
+        label(it) for it in record.owned if not RESOURCES.model(it.kind).on_disk or it.address in record.left
+    }
     remains = Remains(
         settlements=dict.fromkeys(removed, Settlement(cleared=True, closed=True)),
-        unseen_folders=[it.address for it in record.owned if it.kind == "folder" and label(it) in unseen],
+        unseen_folders=[
+            it.address for it in record.owned if role_of(it) is Role.FOLDER and label(it) in unseen
+        ],
         blind=True,
         pending=sorted(pending | {*map(label, outputs)} - {*removed}),
     )
@@ -38,9 +43,9 @@ def _unseen(state: State, record: Deployment) -> Iterator[Owned]:
     intents = {entry.intent for operation in destroys for entry in operation.entries}
     counts = (record.last_look and record.last_look.counts) or {}
     for thing in (
-        it for it in record.owned if KINDS[it.kind].is_local and f"remove {label(it)}" not in intents
+        it for it in record.owned if RESOURCES.model(it.kind).on_disk and f"remove {label(it)}" not in intents
     ):
         # There was nothing to remove in an edge that was drained, or in a store that never had an event.
-        had_events = thing.kind not in EDGE_KINDS and counts.get(thing.step, {}).get(DELIVERED)
+        had_events = role_of(thing) is not Role.EDGE and counts.get(thing.step, {}).get(DELIVERED)
         if had_events or (record.folder_was_gone and not os.path.isabs(thing.address)):
             yield thing

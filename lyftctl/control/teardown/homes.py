@@ -6,7 +6,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.records import site_of
 from lyftctl.control.teardown.remedies import Remedies
 from lyftctl.executors import local
@@ -17,6 +16,7 @@ from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Finding
 from lyftctl.model.teardown import Home, Place
 from lyftctl.model.text import storable
+from lyftctl.registry import resource_of
 from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.disk import identity
@@ -89,7 +89,7 @@ def noted(state: State, record: Deployment, site: Site) -> list[Home]:
 
 def _places_now(record: Deployment, site: Site) -> Iterator[Place]:
     for thing in record.owned:
-        folder = KINDS[thing.kind].folder(site, thing) or KINDS[thing.kind].path(site, thing)
+        folder = resource_of(site, thing).folder
         if folder and (found := identity(folder)):
             yield Place(thing.address, storable(str(real(folder))), found)
 

@@ -4,17 +4,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.ownership import Claims
 from lyftctl.control.deployments.records import is_torn_down, site_of
 from lyftctl.control.teardown.provenance import label
 from lyftctl.control.teardown.tracking import Tracker
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.ledger import DELIVERED
-from lyftctl.model.manifest import EDGE_KINDS, Owned
+from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Fate, Settlement
-from lyftctl.sdk.resource import Contents
+from lyftctl.registry import resource_of, role_of
+from lyftctl.sdk.resource import Contents, Role
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.vicinity import identity_of
 from lyftctl.state.folder import State
@@ -56,7 +56,7 @@ class Inspector:
         """What there is of it, by names and sizes. Its action says only whether the workflow keeps it."""
         fate = Fate(thing.kind, thing.address, self.record.run_id, "keep" if self.stays(thing) else "remove")
         try:
-            contents, done = KINDS[thing.kind].contents(self.site, thing), self.settlement(thing)
+            contents, done = resource_of(self.site, thing).contents(), self.settlement(thing)
             removed = done.removed + max(0, (done.removing or 0) - contents.events)
             lacking = max(0, self._committed(thing, contents) - removed - contents.events)
             absent = self._is_absent(thing, contents) and not done.cleared and done.removing is None
@@ -78,29 +78,28 @@ class Inspector:
         if contents.committed is not None:
             return contents.committed
         # A step's count is this output's only if the step never had another.
-        same_step = (it for it in self.record.owned if it.step == thing.step and it.kind not in EDGE_KINDS)
-        is_sole = sum(KINDS[it.kind].holds_events for it in same_step) == 1
+        same_step = (it for it in self.record.owned if it.step == thing.step and role_of(it) is not Role.EDGE)
+        is_sole = sum(role_of(it).holds_events for it in same_step) == 1
         return self.site.progress.count(thing.step, DELIVERED) if is_sole else 0
 
     def _is_absent(self, thing: Owned, contents: Contents) -> bool:
-        kind = KINDS[thing.kind]
+        resource = resource_of(self.site, thing)
         if self.remains.blind:
-            return not kind.occupants(self.site, thing)
-        folder = kind.folder(self.site, thing)
-        if contents.absent and folder and folder == kind.path(self.site, thing):
-            return not self.tracker.vicinity.moved_folders(thing.address, folder)
+            return not resource.occupants()
+        if contents.absent and resource.on_disk == "folder":
+            return not self.tracker.vicinity.moved_folders(thing.address, resource.path)
         return contents.absent
 
     def open_outputs(self) -> list[Owned]:
         """Those that destroy has yet to see the end of, and those that have come back."""
-        return [it for it in self.record.owned if KINDS[it.kind].holds_events and self._is_open(it)]
+        return [it for it in self.record.owned if role_of(it).holds_events and self._is_open(it)]
 
     def _is_open(self, thing: Owned) -> bool:
-        kind = KINDS[thing.kind]
-        if not (self.settlement(thing).closed and kind.is_local):
+        resource = resource_of(self.site, thing)
+        if not (self.settlement(thing).closed and resource.on_disk):
             return True  # a server may list an event long after it took it
         try:
-            return bool(kind.observe(self.site, thing))
+            return bool(resource.observe())
         except OSError:
             return True
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.teardown.fates import Judge
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE
 from lyftctl.model.manifest import Owned
 from lyftctl.model.teardown import Fate
+from lyftctl.registry import RESOURCES
 
 
 class Permits:
@@ -47,5 +47,5 @@ class Permits:
 
 def _exceeds(fate: Fate, shown: Fate) -> bool:
     """A bucket's size also counts bookkeeping, which grows as the jobs stop."""
-    has_grown = KINDS[fate.kind].is_local and (fate.size or 0) > (shown.size or 0)
+    has_grown = RESOURCES.model(fate.kind).on_disk and (fate.size or 0) > (shown.size or 0)
     return has_grown or fate.events > shown.events or not set(fate.reasons) <= set(shown.reasons)

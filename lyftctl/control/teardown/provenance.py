@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.ledger import READ
-from lyftctl.model.manifest import EDGE_KINDS, ComponentSpec, Manifest, Owned, digest
+from lyftctl.model.manifest import ComponentSpec, Manifest, Owned, digest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Feed, Provenance
-from lyftctl.registry import INPUTS
+from lyftctl.registry import INPUTS, role_of
 from lyftctl.sdk.net.urls import without_query
+from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Site
 
 UNKEPT = "the state no longer knows what was read"
@@ -32,7 +32,7 @@ def _under(manifest: Manifest) -> dict[str, Provenance]:
             feeds[name] = upstream[0]
         else:
             feeds[name] = {key: feed for it in upstream for key, feed in it.items()}
-    for thing in (it for it in manifest.owned if KINDS[it.kind].holds_events and it.kind not in EDGE_KINDS):
+    for thing in (it for it in manifest.owned if role_of(it) is Role.OUTPUT):
         output = steps[thing.step].output
         expendable = output is not None and output.options.get("retain") is False
         found[label(thing)] = Provenance(list(feeds[thing.step].values()), expendable)

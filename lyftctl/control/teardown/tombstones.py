@@ -6,7 +6,6 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from lyftctl.control.deployments import acceptance, discrepancies
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.records import is_torn_down, lost_progress, site_of
 from lyftctl.control.teardown import format_1, provenance
 from lyftctl.control.teardown.provenance import UNKEPT, destinations, label
@@ -16,7 +15,9 @@ from lyftctl.model.ledger import TAKEN_OVER
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Provenance, Remains, Settlement
+from lyftctl.registry import resource_of, role_of
 from lyftctl.sdk.progress import DEPLOYMENT
+from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Site
 from lyftctl.state.folder import State
 
@@ -30,7 +31,7 @@ def blinded(state: State, record: Deployment) -> Deployment:
         if record.manifest.checkpoints and not record.remains:
             site_of(state, record)
     except CheckpointsGone:
-        lost = {label(it): Provenance(unknown=LOST) for it in record.owned if KINDS[it.kind].holds_events}
+        lost = {label(it): Provenance(unknown=LOST) for it in record.owned if role_of(it).holds_events}
         remains = Remains(blind=True)
         return replace(record, provenance=lost, destinations=destinations(record), remains=remains)
     return record
@@ -43,11 +44,11 @@ def with_remains(state: State, record: Deployment, site: Site) -> Deployment:
     if is_torn_down(record) and not site.run.path.exists():
         return format_1.with_remains(state, record)
     blind = bool(lost_progress(state, record))
-    outputs = [it for it in record.owned if KINDS[it.kind].holds_events]
+    outputs = [it for it in record.owned if role_of(it).holds_events]
     sources = _sources(record, site, outputs, blind)
     marks = provenance.receipts(site, (feed for it in sources.values() for feed in it.feeds))
     marks[DEPLOYMENT] = site.progress.saved.get(DEPLOYMENT, {})
-    folders = (it.address for it in record.owned if it.kind == "folder")
+    folders = (it.address for it in record.owned if role_of(it) is Role.FOLDER)
     remains = Remains(
         marks={step: {key: value.decode() for key, value in saved.items()} for step, saved in marks.items()},
         counts=site.progress.counts,
@@ -73,7 +74,7 @@ def _sources(record: Deployment, site: Site, outputs: list[Owned], blind: bool) 
 def _begun(site: Site, thing: Owned) -> Settlement:
     """Copies that logrotate has expired are not missed from an output that stays."""
     with suppress(OSError, LyftError):  # the look that follows reports a place that is out of reach
-        missed = KINDS[thing.kind].missing(site, thing) if thing.is_kept and not thing.consumed else 0
+        missed = resource_of(site, thing).missing() if thing.is_kept and not thing.consumed else 0
         return Settlement(accepted=acceptance.accepted(site, thing) or None, missed=missed)
     return Settlement()
 
@@ -84,7 +85,7 @@ def pinned(record: Deployment, site: Site) -> Deployment:
     marks = dict(record.remains.marks.get(DEPLOYMENT, {}))
     for thing in [] if site.buried else record.owned:
         with suppress(OSError):
-            marks |= {key: it.decode() for key, it in KINDS[thing.kind].pinned(site, thing).items()}
+            marks |= {key: it.decode() for key, it in resource_of(site, thing).pinned().items()}
     return replace(record, remains=replace(record.remains, marks=record.remains.marks | {DEPLOYMENT: marks}))
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.ownership import real_path
 from lyftctl.control.teardown import homes
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Identity, Settlement, Trace
 from lyftctl.model.text import storable
+from lyftctl.registry import resource_of
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.vicinity import Vicinity, identity_of, real
 from lyftctl.state.folder import State
@@ -39,7 +39,7 @@ class Tracker:
             yield Path.cwd()
 
     def former_folders(self, thing: Owned) -> list[Path]:
-        folder = KINDS[thing.kind].folder(self._site, thing)
+        folder = resource_of(self._site, thing).folder
         return self.vicinity.former_folders(thing.address, folder) if folder else []
 
     def traces(self, thing: Owned, done: Settlement, lacking: bool) -> tuple[list[Trace], int]:
@@ -68,10 +68,12 @@ class Tracker:
 
     def _searched(self, thing: Owned, done: Settlement, lacking: bool) -> list[Trace]:
         """Once parts have been removed, a search would take their owner's copies for the parts themselves."""
-        kind, is_sought = KINDS[thing.kind], lacking and not thing.consumed and done.removing is None
-        found = [] if done.cleared else kind.traces(self._site, thing, self.vicinity, is_sought)
-        has_segments = kind.folder(self._site, thing) == kind.path(self._site, thing)
-        return list(self._told_apart(thing, found)) if found and has_segments else found
+        resource, is_sought = (
+            resource_of(self._site, thing),
+            lacking and not thing.consumed and done.removing is None,
+        )
+        found = [] if done.cleared else resource.traces(self.vicinity, is_sought)
+        return list(self._told_apart(thing, found)) if found and resource.on_disk == "folder" else found
 
     def _told_apart(self, thing: Owned, found: list[Trace]) -> Iterator[Trace]:
         """A segment's name gives its run and not its store, so only its folder can say whose it is."""
@@ -91,7 +93,7 @@ class Tracker:
         """Those that an earlier destroy saw, wherever they are now, unless they have been put back."""
         if not done.traces:
             return
-        own = {real(self._site.base / it) for it in KINDS[thing.kind].observe(self._site, thing)}
+        own = {real(self._site.base / it) for it in resource_of(self._site, thing).observe()}
         for trace in done.traces:
             paths = [Path(trace.path)]
             if trace.identity and identity_of(paths[0]) != trace.identity and trace.how != "replaced":

@@ -1,1 +1,3 @@
 """Where a deployment's progress is saved: a SQLite file, or one object in a bucket."""
+
+PARTS = {"resource": {"s3-checkpoints": "resource:CheckpointObjects"}}

@@ -3,11 +3,10 @@
 import re
 
 from lyftctl.engine.checkpoints.remote import DATABASE, folder_of
-from lyftctl.model.manifest import Owned
 from lyftctl.sdk.buckets.client import Bucket
 from lyftctl.sdk.buckets.objects import RunObjects
 from lyftctl.sdk.buckets.resource import BucketPlace
-from lyftctl.sdk.site import Site
+from lyftctl.sdk.resource import Role
 
 CLAIM, PROBE = "claim.json", "probe"
 ORDERS = re.compile(r"orders/[^/]+/[0-9a-f]{16}\.json")
@@ -19,6 +18,8 @@ def _is_own(name: str) -> bool:
 
 
 class CheckpointObjects(BucketPlace):
-    def objects(self, site: Site, thing: Owned) -> RunObjects:
-        folder = f"{folder_of(thing.options, site.run_id)}/"
-        return RunObjects(Bucket(thing.options), thing.address, folder, [""], _is_own, CLAIM, PROBE)
+    role = Role.CHECKPOINTS
+
+    def objects(self) -> RunObjects:
+        folder = f"{folder_of(self.thing.options, self.site.run_id)}/"
+        return RunObjects(Bucket(self.thing.options), self.address, folder, [""], _is_own, CLAIM, PROBE)

@@ -1,1 +1,3 @@
 """Runs jobs on Nomad, which does the scheduling and the restarting."""
+
+PARTS = {"resource": {"nomad": "resource:NomadJobs"}}

@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.executors.nomad import proof_files, specs
 from lyftctl.executors.nomad.jobs import LIVE, connect, purge
 from lyftctl.executors.nomad.nodes import ready_nodes
@@ -17,6 +16,8 @@ from lyftctl.executors.nomad.proof_files import HERE
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import Manifest, Placement
 from lyftctl.model.text import some
+from lyftctl.registry import resource_of, role_of
+from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Site
 
 ERRAND_SECONDS = 60
@@ -40,10 +41,12 @@ def shared_folders(site: Site, manifest: Manifest) -> dict[Path, Users]:
     for job in manifest.jobs:
         own, fed = {step.name for step in job.steps}, {edge.step for edge in job.edges}
         for thing in manifest.owned if job.placement else ():
-            folder = KINDS[thing.kind].folder(site, thing)
+            folder = resource_of(site, thing).folder
             if folder and job.placement and thing.step in own:
-                (found[folder].readers if thing.kind == "edge" else found[folder].writers).add(job.placement)
-            elif folder and job.placement and thing.kind == "edge" and thing.step in fed:
+                (found[folder].readers if role_of(thing) is Role.EDGE else found[folder].writers).add(
+                    job.placement
+                )
+            elif folder and job.placement and role_of(thing) is Role.EDGE and thing.step in fed:
                 found[folder].writers.add(job.placement)
     return found
 

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 
 from lyftctl.model.errors import LyftError
-from lyftctl.model.manifest import Owned
 from lyftctl.sdk.buckets.claims import Claim
 from lyftctl.sdk.buckets.objects import RunObjects
 from lyftctl.sdk.progress import Commit
@@ -17,55 +16,55 @@ def has_no_run_folder(site: Site) -> bool:
 
 class BucketPlace(Resource):
     @abstractmethod
-    def objects(self, site: Site, thing: Owned) -> RunObjects: ...
+    def objects(self) -> RunObjects: ...
 
-    def claim_of(self, site: Site, thing: Owned) -> Claim:
-        objects = self.objects(site, thing)
-        return Claim(site, objects.bucket, objects.folder + objects.claim, thing.address)
+    def claim_of(self) -> Claim:
+        objects = self.objects()
+        return Claim(self.site, objects.bucket, objects.folder + objects.claim, self.address)
 
-    def conflict(self, site: Site, thing: Owned, ours: bool) -> str | None:
-        claim = self.claim_of(site, thing)
+    def conflict(self, ours: bool) -> str | None:
+        claim = self.claim_of()
         try:
             if why := claim.refusal(ours):
                 return why
             # What a destroy kept has no claim any more, and what version 0.1.0 wrote never had one.
-            is_new = not (ours or claim.is_marked() or site.progress.counts)
-            if is_new and any(not it.marker for it in self.objects(site, thing).versions()):
+            is_new = not (ours or claim.is_marked() or self.site.progress.counts)
+            if is_new and any(not it.marker for it in self.objects().versions()):
                 return (
-                    f"{thing.address} already holds objects of the run {site.run_id}, so another state has "
-                    "applied this plan; make a plan for each state"
+                    f"{self.address} already holds objects of the run {self.site.run_id}, so another "
+                    "state has applied this plan; make a plan for each state"
                 )
         except LyftError as error:
             return str(error)
         return None
 
-    def warnings(self, site: Site, thing: Owned) -> list[str]:
+    def warnings(self) -> list[str]:
         try:
-            return self.objects(site, thing).warnings()
+            return self.objects().warnings()
         except LyftError as error:  # a place that the workflow no longer names must not stop a plan
             return [str(error)]
 
-    def is_unclaimed(self, site: Site, thing: Owned) -> bool:
-        return not self.claim_of(site, thing).is_marked()
+    def is_unclaimed(self) -> bool:
+        return not self.claim_of().is_marked()
 
-    def claim(self, site: Site, thing: Owned, commit: Commit) -> None:
-        self.claim_of(site, thing).make(commit)
+    def claim(self, commit: Commit) -> None:
+        self.claim_of().make(commit)
 
-    def is_anothers(self, site: Site, thing: Owned) -> bool:
-        return bool(self.claim_of(site, thing).refusal())
+    def is_anothers(self) -> bool:
+        return bool(self.claim_of().refusal())
 
-    def occupants(self, site: Site, thing: Owned) -> list[str]:
-        return [thing.address] if self.is_anothers(site, thing) else self.observe(site, thing)
+    def occupants(self) -> list[str]:
+        return [self.address] if self.is_anothers() else self.observe()
 
-    def observe(self, site: Site, thing: Owned) -> list[str]:
+    def observe(self) -> list[str]:
         """Raises while another state holds the place: what is there is then neither gone nor ours."""
-        self.claim_of(site, thing).check()
-        return self.objects(site, thing).describe(has_no_run_folder(site))
+        self.claim_of().check()
+        return self.objects().describe(has_no_run_folder(self.site))
 
-    def is_removable(self, site: Site, thing: Owned) -> bool:
+    def is_removable(self) -> bool:
         """Even if nothing is to be seen, since only a removal may show that the bucket keeps versions."""
-        return not self.is_anothers(site, thing)
+        return not self.is_anothers()
 
-    def remove(self, site: Site, thing: Owned) -> None:
-        self.claim_of(site, thing).check()
-        self.objects(site, thing).remove()
+    def remove(self) -> None:
+        self.claim_of().check()
+        self.objects().remove()

@@ -6,11 +6,13 @@ from typing import Literal, NamedTuple
 
 from lyftctl.model.journal import Operation
 from lyftctl.model.ledger import Ledger, in_edge, in_outbox
-from lyftctl.model.manifest import EDGE_KINDS, Manifest
+from lyftctl.model.manifest import Manifest
 from lyftctl.model.report import ACCEPTED, Report
 from lyftctl.model.results import DEAD_LETTERS_CHECK, Finding
 from lyftctl.model.text import plural
+from lyftctl.registry import role_of
 from lyftctl.sdk.net.urls import without_query
+from lyftctl.sdk.resource import Role
 
 CLEAN = ("gone", "shared")
 """The findings that leave nothing of the deployment behind."""
@@ -114,7 +116,7 @@ def _spots_by_address(report: Report) -> dict[str, list[Spot]]:
     spots = defaultdict(list)
     for thing in report.owned:
         if thing.step:
-            spots[thing.address].append(Spot("edge" if thing.kind in EDGE_KINDS else "step", thing.step))
+            spots[thing.address].append(Spot("edge" if role_of(thing) is Role.EDGE else "step", thing.step))
     for name, step in report.manifest.steps().items():
         if step.output and "url" in step.output.options:
             spots[without_query(step.output.options["url"])].append(Spot("step", name))

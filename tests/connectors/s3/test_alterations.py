@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from lyftctl.connectors.s3.reading.input import S3Input
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.control.deployments.records import site_of
 from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.registry import resource_of
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.state.folder import State
 from tests.support.buckets import versions
@@ -101,10 +101,10 @@ def test_a_store_counts_hidden_segments_and_checks_every_version_once(project, s
         project.apply()
     site, record = deployed(project)
     site = replace(site, progress=replace(site.progress, saved={DEPLOYMENT: site.progress.saved[DEPLOYMENT]}))
-    store, (thing,) = KINDS["s3-store"], record.owned
+    (store,) = (resource_of(site, thing) for thing in record.owned)
     first, second = (key for key in s3.keys(top) if key.endswith(".jsonl"))
     s3.bucket.delete([first])
-    contents = store.contents(site, thing)
+    contents = store.contents()
     assert (contents.events, contents.hidden, contents.committed, contents.size) == (
         1,
         1,
@@ -112,16 +112,16 @@ def test_a_store_counts_hidden_segments_and_checks_every_version_once(project, s
         len(lines("e1", "e2")),
     )
     cold.append(second)
-    assert "in cold storage" in store.alterations(site, thing)[0]
+    assert "in cold storage" in store.alterations()[0]
     cold.clear()
-    assert store.alterations(site, thing) == []
+    assert store.alterations() == []
     asked.clear()
-    assert store.alterations(site, thing) == [] and not [it for it in asked if ".jsonl" in it]
+    assert store.alterations() == [] and not [it for it in asked if ".jsonl" in it]
     put(s3, second, "theirs")
     name = second.removeprefix(f"{top}/")
-    assert store.alterations(site, thing) == [f"not what was written: {name}"]
+    assert store.alterations() == [f"not what was written: {name}"]
     put(s3, second, "e2")
-    assert store.alterations(site, thing) == [f"not what was written (an old version): {name}"]
+    assert store.alterations() == [f"not what was written (an old version): {name}"]
 
 
 def test_the_only_copy_is_held_back_until_its_input_returns(project, s3, top):

@@ -13,10 +13,10 @@ from lyftctl.connectors.s3.store.edge import S3EdgeSink, S3EdgeSource
 from lyftctl.connectors.s3.store.resource import overlaps
 from lyftctl.connectors.s3.store.segments import BucketFolder
 from lyftctl.connectors.s3.store.sink import S3StoreSink
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import ComponentSpec, JobSpec, Manifest, Owned, StepSpec
+from lyftctl.registry import resource_of
 from lyftctl.sdk.batch import Payload
 from lyftctl.sdk.progress import Commit, Progress
 from lyftctl.sdk.run_folder import RunFolder
@@ -202,16 +202,17 @@ def test_retiring_an_edge_clears_its_marks(s3, top, context, monkeypatch):
         "lyftctl.connectors.s3.store.resource.open_checkpoints", lambda site: nullcontext(site.checkpoints)
     )
     thing = Owned("s3-edge", top, "write", options=s3.options | {"prefix": top})
-    KINDS[thing.kind].remove(replace(context, progress=context.checkpoints.read()), thing)
+    resource_of(replace(context, progress=context.checkpoints.read()), thing).remove()
     assert (s3.keys(top), context.checkpoints.read().saved) == ([], {})
 
 
 @pytest.mark.parametrize("kind", ["s3-store", "s3-edge"])
 def test_a_missing_bucket_is_never_taken_for_gone(s3, context, kind):
     thing = Owned(kind, "out", options=s3.options | {"bucket-name": "absent", "prefix": "out"})
-    for look in (KINDS[kind].observe, KINDS[kind].remove):
+    resource = resource_of(context, thing)
+    for look in (resource.observe, resource.remove):
         with pytest.raises(LyftError, match="cannot use the S3 bucket absent"):
-            look(context, thing)
+            look()
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import secrets
 
 import pytest
 
-from lyftctl.control.deployments.kinds import KINDS
 from lyftctl.engine.checkpoints import remote
 from lyftctl.model.manifest import Owned
+from lyftctl.registry import resource_of
 from lyftctl.sdk.progress import Commit, Progress
 from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.site import Site
@@ -142,19 +142,20 @@ def test_checkpoints_go_with_their_versions_through_several_pages(s3, top, tmp_p
     monkeypatch.setenv("LYFTCTL_SECRET_S3_KEY", SECRET_KEY)
     for module in ("sdk.buckets.client", "sdk.buckets.objects"):
         monkeypatch.setattr(f"lyftctl.{module}.MOST_KEYS", 7)
-    s3, kind = s3.versioned, KINDS["s3-checkpoints"]
+    s3 = s3.versioned
     thing = Owned("s3-checkpoints", "place", options=s3.options | {"prefix": top})
     site = Site(tmp_path, RunFolder(tmp_path / "runs/run"), "run", Progress())
-    kind.claim(site, thing, Commit())
+    resource = resource_of(site, thing)
+    resource.claim(Commit())
     remote.create(thing.options, "run")
     for _ in range(30):
         s3.bucket.put(f"{top}/run/checkpoints.db.z", b"x")
     theirs = [f"{top}/run/notes.txt", f"{top}/run/orders/job/notes.json", f"{top}/run2/checkpoints.db.z"]
     for key in [*theirs, f"{top}/run/orders/job/{'0' * 16}.json"]:
         s3.bucket.put(key, b"x")
-    assert kind.observe(site, thing)[3:] == ["place (30 old versions)"]
-    kind.remove(site, thing)
-    assert (kind.observe(site, thing), versions(s3, top)) == ([], theirs)
+    assert resource.observe()[3:] == ["place (30 old versions)"]
+    resource.remove()
+    assert (resource.observe(), versions(s3, top)) == ([], theirs)
 
 
 @pytest.mark.parametrize("consumed", [False, True])

@@ -19,64 +19,52 @@ from lyftctl.model.manifest import Owned
 from lyftctl.model.teardown import Trace
 from lyftctl.model.text import plural, some
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
-from lyftctl.sdk.resource import Contents, Inventory, Readback, Resource
+from lyftctl.sdk.resource import Contents, Inventory, Readback, Resource, Role
 from lyftctl.sdk.signs import Claimed
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.vicinity import Vicinity
 
 
 class _Segments(Resource):
-    holds_events = is_local = True
+    on_disk = "folder"
     suffix: ClassVar[str]
 
-    def path(self, site: Site, thing: Owned) -> Path:
-        return site.base / thing.address
+    def conflict(self, ours: bool) -> str | None:
+        other = signs.rival(self.site, self.address)
+        return other.refusal(self.address) if other else None
 
-    def folder(self, site: Site, thing: Owned) -> Path:
-        return self.path(site, thing)
+    def damage(self) -> str | None:
+        return self.conflict(ours=True)
 
-    def conflict(self, site: Site, thing: Owned, ours: bool) -> str | None:
-        other = signs.rival(site, thing.address)
-        return other.refusal(thing.address) if other else None
+    def observe(self) -> list[str]:
+        return [os.path.join(self.address, path.name) for path in self._own_files()]
 
-    def damage(self, site: Site, thing: Owned) -> str | None:
-        return self.conflict(site, thing, ours=True)
-
-    def is_missing(self, site: Site, thing: Owned) -> bool:
-        return not self.path(site, thing).is_dir()
-
-    def create(self, site: Site, thing: Owned, commit: Commit) -> None:
-        self.path(site, thing).mkdir(parents=True, exist_ok=True)
-
-    def observe(self, site: Site, thing: Owned) -> list[str]:
-        return [os.path.join(thing.address, path.name) for path in self._own_files(site, thing)]
-
-    def remove(self, site: Site, thing: Owned) -> None:
-        for path in self._own_files(site, thing):
+    def remove(self) -> None:
+        for path in self._own_files():
             path.unlink(missing_ok=True)
 
-    def is_unclaimed(self, site: Site, thing: Owned) -> bool:
-        return not signs.has_claimed(site, thing.address)
+    def is_unclaimed(self) -> bool:
+        return not signs.has_claimed(self.site, self.address)
 
-    def claim(self, site: Site, thing: Owned, commit: Commit) -> None:
-        signs.claim(site, thing.address)
-        if self.is_unclaimed(site, thing):
-            commit.marks[DEPLOYMENT, CLAIMED + thing.address] = True
+    def claim(self, commit: Commit) -> None:
+        signs.claim(self.site, self.address)
+        if self.is_unclaimed():
+            commit.marks[DEPLOYMENT, CLAIMED + self.address] = True
 
-    def release(self, site: Site, thing: Owned) -> None:
-        if not signs.rival(site, thing.address):
-            self.release_in(site, thing, self.path(site, thing))
+    def release(self) -> None:
+        if not signs.rival(self.site, self.address):
+            self.release_in(self.path)
 
-    def release_in(self, site: Site, thing: Owned, folder: Path) -> None:
-        for sign in signs.signs_in(folder, site.run_id):
+    def release_in(self, folder: Path) -> None:
+        for sign in signs.signs_in(folder, self.site.run_id):
             sign.unlink(missing_ok=True)
 
-    def traces(self, site: Site, thing: Owned, vicinity: Vicinity, lacking: bool) -> list[Trace]:
-        folder, own = self.path(site, thing), self._own_files(site, thing)
+    def traces(self, vicinity: Vicinity, lacking: bool) -> list[Trace]:
+        folder, own = self.path, self._own_files()
         found = list(traces.links_to((it for it in own if it.suffix == self.suffix), vicinity))
-        if (former := vicinity.former_folders(thing.address, folder)) or lacking:
+        if (former := vicinity.former_folders(self.address, folder)) or lacking:
             present = {path.name for path, status in own.items() if status.st_size}
-            found += traces.of_parts(partial(self._part, site.run_id), folder, present, former, vicinity)
+            found += traces.of_parts(partial(self._part, self.site.run_id), folder, present, former, vicinity)
         return found
 
     def _part(self, run_id: str, name: str) -> NamedPart | None:
@@ -88,26 +76,24 @@ class _Segments(Resource):
             match[0], int(match["events"]), made_by, partial(segments.has_digest, digest=match["digest"])
         )
 
-    def _contents(self, site: Site, thing: Owned, events: int, committed: int) -> Contents:
-        if other := signs.rival(site, thing.address):
-            raise Claimed(other.refusal(thing.address))
-        files = [
-            status for path, status in self._own_files(site, thing).items() if path.suffix == self.suffix
-        ]
-        was_made = bool(committed) or signs.has_claimed(site, thing.address)
+    def _contents(self, events: int, committed: int) -> Contents:
+        if other := signs.rival(self.site, self.address):
+            raise Claimed(other.refusal(self.address))
+        files = [status for path, status in self._own_files().items() if path.suffix == self.suffix]
+        was_made = bool(committed) or signs.has_claimed(self.site, self.address)
         return Contents(
             events,
             committed,
             size=sum(it.st_size for it in files),
-            absent=was_made and not self.path(site, thing).is_dir(),
+            absent=was_made and not self.path.is_dir(),
             links=sum(it.st_nlink - 1 for it in files),
         )
 
-    def _own_files(self, site: Site, thing: Owned) -> dict[Path, os.stat_result]:
+    def _own_files(self) -> dict[Path, os.stat_result]:
         """None while another copy of the state holds the folder, though they bear this run's id."""
-        if signs.rival(site, thing.address):
+        if signs.rival(self.site, self.address):
             return {}
-        named = segments.own_files(self.path(site, thing), site.run_id)
+        named = segments.own_files(self.path, self.site.run_id)
         return traces.regular(it for it in named if it.suffix == self.suffix or it.name.startswith("."))
 
     def _is_own(self, own: Container[Path], segment: Segment) -> bool:
@@ -115,61 +101,63 @@ class _Segments(Resource):
 
 
 class EdgeResource(_Segments):
+    role = Role.EDGE
     suffix = segments.EDGE_SUFFIX
 
-    def contents(self, site: Site, thing: Owned) -> Contents:
-        pending = in_edge(site.progress.counts.get(thing.step, {}))
-        return self._contents(site, thing, pending + min(0, self._surplus(site, thing)), pending)
+    def contents(self) -> Contents:
+        pending = in_edge(self.site.progress.counts.get(self.thing.step, {}))
+        return self._contents(pending + min(0, self._surplus()), pending)
 
-    def beyond(self, site: Site, thing: Owned) -> int | None:
+    def beyond(self) -> int | None:
         """Its writers count the events that they put in, and its reader those that it took out."""
-        if signs.rival(site, thing.address):
+        if signs.rival(self.site, self.address):
             return None
-        return max(signs.ahead(site, thing.address).values(), default=None)
+        return max(signs.ahead(self.site, self.address).values(), default=None)
 
-    def damage(self, site: Site, thing: Owned) -> str | None:
-        if held := super().damage(site, thing):
+    def damage(self) -> str | None:
+        if held := super().damage():
             return held
-        lost = -self._surplus(site, thing)
-        return f"the edge {thing.address} has lost {plural(lost, 'waiting event')}" if lost > 0 else None
+        lost = -self._surplus()
+        return f"the edge {self.address} has lost {plural(lost, 'waiting event')}" if lost > 0 else None
 
-    def _surplus(self, site: Site, thing: Owned) -> int:
+    def _surplus(self) -> int:
         """How many more events wait in it than the ledger has pending."""
-        waiting = waiting_events(self.path(site, thing), site.run_id, site.progress, thing.step)
-        return waiting - in_edge(site.progress.counts.get(thing.step, {}))
+        waiting = waiting_events(self.path, self.site.run_id, self.site.progress, self.thing.step)
+        return waiting - in_edge(self.site.progress.counts.get(self.thing.step, {}))
 
-    def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
-        commit.counts.update(signs.ahead(site, thing.address))
-        more = self._surplus(site, thing)
+    def take_over(self, commit: Commit) -> None:
+        commit.counts.update(signs.ahead(self.site, self.address))
+        more = self._surplus()
         for counter in (QUEUED, TAKEN_OVER) if more > 0 else (DEQUEUED, PASSED_ON):
-            commit.counts[thing.step, counter] += abs(more)
+            commit.counts[self.thing.step, counter] += abs(more)
 
 
 class StoreResource(_Segments):
+    role = Role.OUTPUT
     suffix = segments.STORE_SUFFIX
 
-    def contents(self, site: Site, thing: Owned) -> Contents:
-        events = sum(it.events for it in self._at_place(site, thing))
-        return self._contents(site, thing, events, _stored(site, thing))
+    def contents(self) -> Contents:
+        events = sum(it.events for it in self._at_place())
+        return self._contents(events, _stored(self.site, self.thing))
 
-    def alterations(self, site: Site, thing: Owned) -> list[str]:
+    def alterations(self) -> list[str]:
         changed = []
-        for segment in self._at_place(site, thing):
+        for segment in self._at_place():
             with suppress(FileNotFoundError):  # another program may take it as we look
                 changed += [] if segment.is_intact() else [segment.name]
         return [f"something else has changed {some(changed, 2)}"] if changed else []
 
-    def _at_place(self, site: Site, thing: Owned) -> list[Segment]:
-        found = segments.published(self.path(site, thing), site.run_id, self.suffix, site.progress)
-        own = {path for path, status in self._own_files(site, thing).items() if status.st_size}
+    def _at_place(self) -> list[Segment]:
+        found = segments.published(self.path, self.site.run_id, self.suffix, self.site.progress)
+        own = {path for path, status in self._own_files().items() if status.st_size}
         return [segment for segment in found if self._is_own(own, segment)]
 
-    def examine(self, site: Site, thing: Owned) -> Readback:
+    def examine(self) -> Readback:
         found, faults = [], []
-        for segment in self._committed(site, thing):
+        for segment in self._committed():
             with suppress(FileNotFoundError):  # another program may take it as we look
                 if not segment.is_intact():
-                    faults.append(f"{thing.address}/{segment.name} is not what was written")
+                    faults.append(f"{self.address}/{segment.name} is not what was written")
                 found.append(segment)
 
         def lines() -> Iterator[bytes]:
@@ -178,32 +166,34 @@ class StoreResource(_Segments):
                     yield from file
 
         held = sum(it.events for it in found)
-        missing = max(0, _stored(site, thing) - held)
+        missing = max(0, _stored(self.site, self.thing) - held)
         return Readback(sum(1 for _ in lines()) if faults else held, lines, faults, missing=missing)
 
-    def inventory(self, site: Site, thing: Owned) -> Inventory:
-        parts = [(it.tick, it.events) for it in self._committed(site, thing)]
-        return Inventory(parts, _newest(site, thing) or time.time_ns(), _stored(site, thing))
+    def inventory(self) -> Inventory:
+        parts = [(it.tick, it.events) for it in self._committed()]
+        return Inventory(
+            parts, _newest(self.site, self.thing) or time.time_ns(), _stored(self.site, self.thing)
+        )
 
-    def beyond(self, site: Site, thing: Owned) -> int | None:
+    def beyond(self) -> int | None:
         """A segment is published only after its commit, so it is as good as a sign."""
-        if signs.rival(site, thing.address):
+        if signs.rival(self.site, self.address):
             return None
-        signed = sum(signs.ahead(site, thing.address).values())
-        return max(signed, segments.unknown_events(site, thing.address)) or None
+        signed = sum(signs.ahead(self.site, self.address).values())
+        return max(signed, segments.unknown_events(self.site, self.address)) or None
 
-    def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
-        events = self.beyond(site, thing) or 0
-        commit.counts.update(signs.ahead(site, thing.address))
-        commit.counts[DEPLOYMENT, STORED + thing.address] += events
-        commit.counts.update({(thing.step, DELIVERED): events, (thing.step, TAKEN_OVER): events})
-        if found := segments.published(self.path(site, thing), site.run_id, self.suffix, site.progress):
-            commit.marks[DEPLOYMENT, f"{NEWEST}{thing.address}:"] = found[-1].tick
+    def take_over(self, commit: Commit) -> None:
+        events = self.beyond() or 0
+        commit.counts.update(signs.ahead(self.site, self.address))
+        commit.counts[DEPLOYMENT, STORED + self.address] += events
+        commit.counts.update({(self.thing.step, DELIVERED): events, (self.thing.step, TAKEN_OVER): events})
+        if found := segments.published(self.path, self.site.run_id, self.suffix, self.site.progress):
+            commit.marks[DEPLOYMENT, f"{NEWEST}{self.address}:"] = found[-1].tick
 
-    def _committed(self, site: Site, thing: Owned) -> list[Segment]:
+    def _committed(self) -> list[Segment]:
         """Those that the progress covers, since a running job publishes more while we look."""
-        found, left, newest = [], _stored(site, thing), _newest(site, thing)
-        for segment in segments.published(self.path(site, thing), site.run_id, self.suffix, site.progress):
+        found, left, newest = [], _stored(self.site, self.thing), _newest(self.site, self.thing)
+        for segment in segments.published(self.path, self.site.run_id, self.suffix, self.site.progress):
             if left > 0 and (newest is None or segment.tick <= newest) and segment.is_there():
                 found.append(segment)
                 left -= segment.events

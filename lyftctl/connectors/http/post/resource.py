@@ -7,7 +7,7 @@ from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import Owned
 from lyftctl.model.secrets import scrub
 from lyftctl.model.text import plural
-from lyftctl.sdk.resource import Contents, Readback, Resource
+from lyftctl.sdk.resource import Contents, Readback, Resource, Role
 from lyftctl.sdk.site import Site
 
 if TYPE_CHECKING:
@@ -21,15 +21,15 @@ def _destination(site: Site, thing: Owned) -> "Destination":
 
 
 class Objects(Resource):
-    holds_events = True
+    role = Role.OUTPUT
 
-    def observe(self, site: Site, thing: Owned) -> list[str]:
-        with _destination(site, thing) as destination:
-            return [scrub(f"{found.id} in {thing.address}") for found in destination.objects()]
+    def observe(self) -> list[str]:
+        with _destination(self.site, self.thing) as destination:
+            return [scrub(f"{found.id} in {self.address}") for found in destination.objects()]
 
-    def remove(self, site: Site, thing: Owned) -> None:
+    def remove(self) -> None:
         """Lists to the end first, since deleting would shift the pages."""
-        with _destination(site, thing) as destination:
+        with _destination(self.site, self.thing) as destination:
             for found in destination.objects():
                 destination.delete(found.id)
             if left := destination.objects():
@@ -37,10 +37,10 @@ class Objects(Resource):
                     f"the destination still lists {plural(len(left), 'object')} after their deletion"
                 )
 
-    def contents(self, site: Site, thing: Owned) -> Contents:
-        return Contents(len(self.observe(site, thing)), None)
+    def contents(self) -> Contents:
+        return Contents(len(self.observe()), None)
 
-    def examine(self, site: Site, thing: Owned) -> Readback:
-        with _destination(site, thing) as destination:
+    def examine(self) -> Readback:
+        with _destination(self.site, self.thing) as destination:
             lines = [event_json.encode(found.event) for found in destination.objects()]
         return Readback(len(lines), lambda: iter(lines), exact=False)

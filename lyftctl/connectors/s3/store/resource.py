@@ -24,7 +24,7 @@ from lyftctl.sdk.buckets.client import Archived, Entry, NoSuchObject
 from lyftctl.sdk.buckets.objects import RunObjects, VersionsLeft
 from lyftctl.sdk.buckets.resource import BucketPlace, has_no_run_folder
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
-from lyftctl.sdk.resource import Contents, Inventory, Readback
+from lyftctl.sdk.resource import Contents, Inventory, Readback, Role
 from lyftctl.sdk.site import Site
 
 
@@ -35,25 +35,23 @@ def _folder(site: Site, thing: Owned) -> BucketFolder:
 class _BucketSegments(BucketPlace):
     suffixes: ClassVar[tuple[str, ...]]
 
-    def damage(self, site: Site, thing: Owned) -> str | None:
-        return self.claim_of(site, thing).refusal()
+    def damage(self) -> str | None:
+        return self.claim_of().refusal()
 
-    def objects(self, site: Site, thing: Owned) -> RunObjects:
+    def objects(self) -> RunObjects:
         def is_own(name: str) -> bool:
             return bool(SIGN.fullmatch(name) or MARKER.fullmatch(name)) or _suffix(name) in self.suffixes
 
-        folder = _folder(site, thing)
+        folder = _folder(self.site, self.thing)
         # Staged ones first, or a segment that is published meanwhile could be in neither listing.
-        starts = [f".{site.run_id}-", f"{site.run_id}-"]
+        starts = [f".{self.site.run_id}-", f"{self.site.run_id}-"]
         return RunObjects(
-            folder.bucket, thing.address, folder.key(""), starts, is_own, folder.claim, folder.probe
+            folder.bucket, self.address, folder.key(""), starts, is_own, folder.claim, folder.probe
         )
 
-    def _contents(
-        self, site: Site, thing: Owned, committed: int, count: Callable[[dict[str, Entry]], int]
-    ) -> Contents:
+    def _contents(self, committed: int, count: Callable[[dict[str, Entry]], int]) -> Contents:
         """`count` takes the segments by name. One that a delete marker hides may have been moved."""
-        claim, objects = self.claim_of(site, thing), self.objects(site, thing)
+        claim, objects = self.claim_of(), self.objects()
         claim.check()
         found = list(objects.versions())
         segments = sorted(_segments_among(objects, found), key=lambda it: it.size)
@@ -62,7 +60,7 @@ class _BucketSegments(BucketPlace):
             events,
             committed,
             size=sum(it.size for it in found if it.key != claim.key),
-            absent=claim.is_marked() and not found and not has_no_run_folder(site),
+            absent=claim.is_marked() and not found and not has_no_run_folder(self.site),
             hidden=count({objects.name(it): it for it in segments}) - events,
         )
 
@@ -76,41 +74,42 @@ def _suffix(name: str) -> str | None:
 class S3Remains(_BucketSegments):
     """The old versions that could not be removed when an edge was retired."""
 
+    role = Role.LEFTOVERS
     suffixes = (SUFFIX,)
 
 
 class S3EdgeResource(_BucketSegments):
-    holds_events = True
+    role = Role.EDGE
     suffixes = (SUFFIX,)
 
-    def remove(self, site: Site, thing: Owned) -> None:
+    def remove(self) -> None:
         try:
-            super().remove(site, thing)
+            super().remove()
         except VersionsLeft:
-            self._forget(site, thing)
+            self._forget()
             raise
-        self._forget(site, thing, self.claim_of(site, thing).mark)
+        self._forget(self.claim_of().mark)
 
-    def _forget(self, site: Site, thing: Owned, *more: tuple[str, str]) -> None:
+    def _forget(self, *more: tuple[str, str]) -> None:
         """Clears its marks, or the step's next edge would look for those segments."""
-        folder, saved = _folder(site, thing), site.progress.saved.get(thing.step, ())
-        marks = [(thing.step, key) for key in saved if key.startswith((LISTED, SEGMENT))]
-        marks += [*more, *(tally_key(folder, writer) for writer in tallies(folder, site.progress))]
-        if not has_no_run_folder(site):
-            with open_checkpoints(site) as checkpoints:
+        folder, saved = _folder(self.site, self.thing), self.site.progress.saved.get(self.thing.step, ())
+        marks = [(self.thing.step, key) for key in saved if key.startswith((LISTED, SEGMENT))]
+        marks += [*more, *(tally_key(folder, writer) for writer in tallies(folder, self.site.progress))]
+        if not has_no_run_folder(self.site):
+            with open_checkpoints(self.site) as checkpoints:
                 checkpoints.commit(Commit(dict.fromkeys(marks)))
 
-    def contents(self, site: Site, thing: Owned) -> Contents:
-        pending = in_edge(site.progress.counts.get(thing.step, {}))
-        return self._contents(site, thing, pending, lambda segments: min(pending, events_in(segments)))
+    def contents(self) -> Contents:
+        pending = in_edge(self.site.progress.counts.get(self.thing.step, {}))
+        return self._contents(pending, lambda segments: min(pending, events_in(segments)))
 
-    def beyond(self, site: Site, thing: Owned) -> int | None:
+    def beyond(self) -> int | None:
         """Its writers count the events that they put in, and its readers those that they took out."""
-        folder = _folder(site, thing)
-        return max(ahead(folder, site.progress, read_signs(folder)).values(), default=None)
+        folder = _folder(self.site, self.thing)
+        return max(ahead(folder, self.site.progress, read_signs(folder)).values(), default=None)
 
-    def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
-        folder, step, progress = _folder(site, thing), thing.step, site.progress
+    def take_over(self, commit: Commit) -> None:
+        folder, step, progress = _folder(self.site, self.thing), self.thing.step, self.site.progress
         signs, known, found = read_signs(folder), tallies(folder, progress), folder.segments(SUFFIX)
         listed, cursors = progress.marks(step, LISTED, int), progress.marks(step, SEGMENT, Cursor)
         for name in found.keys() - listed.keys():
@@ -126,70 +125,72 @@ class S3EdgeResource(_BucketSegments):
 
 
 class S3StoreResource(_BucketSegments):
-    holds_events = True
+    role = Role.OUTPUT
     suffixes = (STAGED, FINAL)
 
-    def examine(self, site: Site, thing: Owned) -> Readback:
-        folder, found, archived, events, faults = _folder(site, thing), [], [], 0, []
-        for name in _committed(site, folder):
+    def examine(self) -> Readback:
+        folder, found, archived, events, faults = _folder(self.site, self.thing), [], [], 0, []
+        for name in _committed(self.site, folder):
             try:
                 data = _read(folder, name)
             except NoSuchObject:  # another program may take it as we look
                 continue
             except Archived:
                 archived.append(name)
-                faults.append(f"{thing.address}/{name} is in cold storage, so it cannot be checked")
+                faults.append(f"{self.address}/{name} is in cold storage, so it cannot be checked")
                 continue
             found.append(name)
             events += data.count(b"\n")
             if xxh3_64_hexdigest(data) != part(name, "digest"):
-                faults.append(f"{thing.address}/{name} is not what was written")
+                faults.append(f"{self.address}/{name} is not what was written")
 
         def lines() -> Iterator[bytes]:
             for name in found:
                 with suppress(NoSuchObject):
                     yield from (line + b"\n" for line in _read(folder, name).split(b"\n") if line)
 
-        missing = _lacking(site, thing, found + archived)
+        missing = _lacking(self.site, self.thing, found + archived)
         return Readback(events + events_in(archived), lines, faults, missing=missing)
 
-    def contents(self, site: Site, thing: Owned) -> Contents:
+    def contents(self) -> Contents:
         def count(segments: dict[str, Entry]) -> int:
-            known, later = split_by_commit(_folder(site, thing), site.progress, segments)
+            known, later = split_by_commit(_folder(self.site, self.thing), self.site.progress, segments)
             return events_in(known + later)  # a removal would take both
 
-        return self._contents(site, thing, site.progress.count(DEPLOYMENT, STORED + thing.address), count)
+        return self._contents(self.site.progress.count(DEPLOYMENT, STORED + self.address), count)
 
-    def alterations(self, site: Site, thing: Owned) -> list[str]:
-        objects = self.objects(site, thing)
+    def alterations(self) -> list[str]:
+        objects = self.objects()
         found = alterations(objects, _segments_among(objects, objects.versions()))
         return [
             f"{why}: {some((it for it in found if found[it] == why), 2)}" for why in sorted({*found.values()})
         ]
 
-    def release(self, site: Site, thing: Owned) -> None:
+    def release(self) -> None:
         """Leaves the final objects alone. Staged ones hold their events a second time."""
-        if self.is_anothers(site, thing):
+        if self.is_anothers():
             return
-        folder = _folder(site, thing)
+        folder = _folder(self.site, self.thing)
         found = folder.segments(STAGED, FINAL)
-        for name in site.progress.marks(DEPLOYMENT, ready_prefix(folder), bool).keys() & found.keys():
+        for name in self.site.progress.marks(DEPLOYMENT, ready_prefix(folder), bool).keys() & found.keys():
             publish(folder, found[name], found.get(final_name(name)))  # its job was killed first
-        self._bookkeeping(site, thing).remove()
+        self._bookkeeping().remove()
 
-    def side_effects(self, site: Site, thing: Owned) -> list[Finding]:
+    def side_effects(self) -> list[Finding]:
         """What `release` should have removed from a store that is kept."""
-        if not (thing.retain and has_no_run_folder(site)) or self.is_anothers(site, thing):
+        if not (self.thing.retain and has_no_run_folder(self.site)) or self.is_anothers():
             return []
-        left = self._bookkeeping(site, thing).describe(torn_down=True)
-        return [Finding(thing.kind, address, "residue", "it is no part of what is kept") for address in left]
+        left = self._bookkeeping().describe(torn_down=True)
+        return [
+            Finding(self.thing.kind, address, "residue", "it is no part of what is kept") for address in left
+        ]
 
-    def _bookkeeping(self, site: Site, thing: Owned) -> RunObjects:
+    def _bookkeeping(self) -> RunObjects:
         """The signs and staged objects, but none that holds other bytes or the only copy of its events."""
-        objects = self.objects(site, thing)
+        objects = self.objects()
         segments = _segments_among(objects, objects.versions())
         names = set(map(objects.name, segments))
-        ready = site.progress.marks(DEPLOYMENT, ready_prefix(_folder(site, thing)), bool)
+        ready = self.site.progress.marks(DEPLOYMENT, ready_prefix(_folder(self.site, self.thing)), bool)
         spared = {name for name in ready if final_name(name) not in names}
         spared.update(alterations(objects, (it for it in segments if it.key.endswith(STAGED))))
         return replace(
@@ -198,23 +199,25 @@ class S3StoreResource(_BucketSegments):
             is_own=lambda name: objects.is_own(name) and name not in spared,
         )
 
-    def inventory(self, site: Site, thing: Owned) -> Inventory:
-        folder = _folder(site, thing)
-        parts = [(int(part(name, "tick")), events_in([name])) for name in _committed(site, folder)]
-        latest = max((it.tick for it in tallies(folder, site.progress).values()), default=time.time_ns())
-        return Inventory(parts, latest, site.progress.count(DEPLOYMENT, STORED + thing.address))
+    def inventory(self) -> Inventory:
+        folder = _folder(self.site, self.thing)
+        parts = [(int(part(name, "tick")), events_in([name])) for name in _committed(self.site, folder)]
+        latest = max((it.tick for it in tallies(folder, self.site.progress).values()), default=time.time_ns())
+        return Inventory(parts, latest, self.site.progress.count(DEPLOYMENT, STORED + self.address))
 
-    def beyond(self, site: Site, thing: Owned) -> int | None:
-        folder = _folder(site, thing)
-        return sum(ahead(folder, site.progress, _shown(site, folder)).values()) or None
+    def beyond(self) -> int | None:
+        folder = _folder(self.site, self.thing)
+        return sum(ahead(folder, self.site.progress, _shown(self.site, folder)).values()) or None
 
-    def take_over(self, site: Site, thing: Owned, commit: Commit) -> None:
-        folder = _folder(site, thing)
-        shown = _shown(site, folder)
-        for writer, events in ahead(folder, site.progress, shown).items():
+    def take_over(self, commit: Commit) -> None:
+        folder = _folder(self.site, self.thing)
+        shown = _shown(self.site, folder)
+        for writer, events in ahead(folder, self.site.progress, shown).items():
             commit.marks[tally_key(folder, writer)] = shown[writer]
-            commit.counts[DEPLOYMENT, STORED + thing.address] += events
-            commit.counts.update({(thing.step, DELIVERED): events, (thing.step, TAKEN_OVER): events})
+            commit.counts[DEPLOYMENT, STORED + self.address] += events
+            commit.counts.update(
+                {(self.thing.step, DELIVERED): events, (self.thing.step, TAKEN_OVER): events}
+            )
 
 
 def _segments_among(objects: RunObjects, found: Iterable[Entry]) -> list[Entry]:
