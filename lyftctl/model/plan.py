@@ -7,6 +7,7 @@ from msgspec import Struct
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE, Flag
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.teardown import Fate, Home, Provenance, Remains
+from lyftctl.model.text import BYTE
 from lyftctl.model.versions import PlanOrigin
 
 Verb = Literal["create", "update", "delete"]
@@ -85,10 +86,19 @@ class Change(Struct, frozen=True, omit_defaults=True):
     fields: list[FieldChange] = []
 
 
-class Unread(Struct, frozen=True):
+class Unread(Struct, frozen=True, omit_defaults=True):
+    """What one step's input has left to read."""
+
     step: str
     bytes: int
     files: int
+    count: int = 0
+    """For an input that does not count bytes, the amount in its `unit`. It has no bytes and no files."""
+    unit: str = BYTE
+
+    @property
+    def amount(self) -> tuple[int, str]:
+        return self.bytes or self.count, self.unit
 
 
 class Consent(Struct, frozen=True):
@@ -97,7 +107,7 @@ class Consent(Struct, frozen=True):
     flag: Flag
     step: str
     amount: int
-    """Bytes re-read or skipped, or events discarded, taken over or missing."""
+    """Input re-read or skipped, in its own unit, or events discarded, taken over or missing."""
     message: str
     hint: str
     skips: bool = False

@@ -1,7 +1,10 @@
 """Numbers, times and lists as they read in a message."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
+
+BYTE = "byte"
 
 
 def now() -> str:
@@ -16,7 +19,20 @@ def size(count: int) -> str:
     for unit, factor in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
         if count >= factor:
             return f"{count / factor:,.1f} {unit}"
-    return plural(count, "byte")
+    return plural(count, BYTE)
+
+
+def amount_of(count: int, unit: str) -> str:
+    """An amount of input in its source's own unit, such as "1.5 MiB" or "12 messages"."""
+    return size(count) if unit == BYTE else plural(count, unit)
+
+
+def total_of(amounts: Iterable[tuple[int, str]]) -> str:
+    """Counts added up unit by unit, such as "1.5 MiB and 12 messages". Empty if they are all 0."""
+    totals = Counter[str]()
+    for count, unit in amounts:
+        totals[unit] += count
+    return " and ".join(amount_of(count, unit) for unit, count in totals.items() if count)
 
 
 def some(names: Iterable[str], most: int = 10) -> str:

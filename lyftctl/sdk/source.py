@@ -1,72 +1,115 @@
-"""Where a job's records come from, as its committer sees it."""
+"""Where a job's records come from.
+
+An input's data is divided into partitions, such as the files that a glob matches or the partitions of a
+topic. Each has a position, which the source saves as a mark in the same commit as the results of the
+records before it. That is what makes an input exactly once.
+
+A source that has ready events at numbered offsets needs only `sdk.offsets`. One that has lines of bytes
+uses `codecs.lines`.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
+from lyftctl.model.text import BYTE
 from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.progress import Commit
 
 
+@dataclass(frozen=True)
+class Reread:
+    """Input that was read before, and that is read again only with `--allow-reprocess`."""
+
+    amount: int
+    """In the backlog's unit."""
+    what: str
+    """Ends the sentence "step S would read AMOUNT ..."."""
+    hint: str
+    """How to go on without reading it again."""
+    permit: Commit
+    """Saved when a person consents. The source looks for these marks, since a job may start with no plan."""
+
+
 @dataclass
 class Backlog:
+    """What an input has left to read, as plan, apply and verify see it."""
+
     unread: dict[str, int] = field(default_factory=dict)
-    """Bytes by file, for every file that the input covers."""
+    """The amount by partition, for every partition that the input covers, even if that is 0."""
+    unit: str = BYTE
+    """What the amounts count, as a singular noun such as "message"."""
     problems: list[str] = field(default_factory=list)
+    """Why the input cannot be read. Each one fails the plan."""
     warnings: list[str] = field(default_factory=list)
     held_back: dict[str, int] = field(default_factory=dict)
-    """Bytes by file that count as none in `unread`, since they are not to be read yet."""
+    """By partition, amounts that are left out of `unread` because they are not to be read yet."""
     due: bool = False
-    """The job has something to record, such as a gap, even if it has nothing to read."""
+    """The job must run even if nothing is unread, since it has something to record, such as a gap."""
     passed_over: bool = False
-    """What the files hold now will never be read, since the input starts at their end."""
+    """What the partitions hold now will never be read, since the input starts at their end."""
+    reread: Reread | None = None
+
+    @property
+    def total(self) -> int:
+        return sum(self.unread.values())
 
 
 @dataclass
 class Taken:
-    """A chunk, and what becomes true once its results are written."""
+    """What one call of `Source.take` hands over."""
 
     chunk: Chunk | None
+    """The records. None if there are only changes to save."""
     changes: Commit = field(default_factory=Commit)
+    """Saved in the same commit as the chunk's results. It holds the position after the last record."""
     awaited: bool = False
-    """A sender waits for its commit, which should therefore come soon."""
+    """A client is waiting to hear that these records are committed, so the commit should come soon."""
 
 
 class Source(ABC):
-    """Reads ahead of the checkpoint. A restart opens a new one from what was committed."""
+    """Reads one input for a running job, from the positions in `context.progress`.
+
+    It reads ahead of the checkpoint. After a crash or an error it is dropped, and a new one goes on from
+    what was committed. All its methods are called from one thread, and none may wait: leave slow work
+    to threads of your own. Raise JobBlocked if the other side is down, and the job will try again.
+    """
 
     steady = True
-    """It never has to wait for more, so reading it to the end first gives a stable order."""
+    """True if `take` gives None only at the end of the input. Steady sources are read one after the other,
+    which gives a stable order. Set it to False if more may come later."""
 
     @abstractmethod
     def take(self, budget: int) -> Taken | None:
-        """About `budget` bytes of whole records, or None if there are none now. Never waits."""
+        """The next records, about `budget` bytes of them and at least one. None if there are none now."""
 
     @abstractmethod
     def exhausted(self) -> bool:
-        """Asked after `take` gave None: whether it will never give more."""
+        """Whether the input has ended for good. It is asked only after `take` has given None."""
 
     def tick(self) -> None:
-        """Called at least five times a second, also while the job takes no input."""
+        """Do housekeeping. It is called at least five times a second, also while the job takes no input."""
 
     def descriptor(self) -> int | None:
-        """One that is readable when `tick` has work to do."""
+        """A file descriptor that wakes an idle job when it becomes readable. `tick` must then drain it."""
         return None
 
     def held_up(self, cause: str | None) -> None:
-        """Told a few times a second why the job cannot go on, or with None that it can."""
+        """Called a few times a second with why the job takes no input, or with None if it does."""
 
     def committed(self, commit: Commit) -> None:
-        """Told of each commit once it is durable."""
+        """Called once a commit is durable. Only now may its records be acknowledged or deleted."""
 
     def unread_bytes(self) -> int:
+        """How many bytes are waiting, for status. A source with another unit tells of that in `notes`."""
         return 0
 
     def notes(self) -> list[str]:
-        """What status should say about it."""
+        """Lines for status to show. They do not make the job unhealthy."""
         return []
 
     def faults(self) -> list[str]:
         """Input that cannot be read. The job delivers the rest, but is unhealthy or, if finite, fails."""
         return []
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release files, connections and threads. Records that were taken may not have been committed."""

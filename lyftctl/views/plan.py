@@ -11,7 +11,7 @@ from lyftctl.model.journal import Operation
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import DeploymentPlan, Plan, SecretUse, Unread
 from lyftctl.model.results import Shown
-from lyftctl.model.text import plural, size, some
+from lyftctl.model.text import amount_of, plural, some, total_of
 from lyftctl.views import outline, teardown
 from lyftctl.views.changes import SIGNS, changes
 from lyftctl.views.graph import graph
@@ -148,7 +148,9 @@ def _in_full(plan: DeploymentPlan, whole: bool) -> Iterator[Lines]:
 
 
 def _unread(found: Unread) -> tuple[str, str]:
-    return found.step, size(found.bytes) + (f" in {plural(found.files, 'file')}" if found.files else "")
+    return found.step, amount_of(*found.amount) + (
+        f" in {plural(found.files, 'file')}" if found.files else ""
+    )
 
 
 def _graph(plan: DeploymentPlan, whole: bool) -> Iterator[Line]:
@@ -199,7 +201,5 @@ def _counts(plan: Plan) -> dict[str, int]:
 def _summary(plan: Plan) -> Line:
     if plan.has_changes:
         return Line(bold("Plan: "), ", ".join(f"{n:,} to {verb}" for verb, n in _counts(plan).items()), ".")
-    unread = sum(found.bytes for deployment in plan.deployments for found in deployment.unread)
-    return Line(
-        Span("No changes.", "green"), f" Apply would read {size(unread)} of new input." if unread else ""
-    )
+    unread = total_of(found.amount for deployment in plan.deployments for found in deployment.unread)
+    return Line(Span("No changes.", "green"), f" Apply would read {unread} of new input." if unread else "")

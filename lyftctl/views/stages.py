@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from lyftctl.model.manifest import ComponentSpec, Owned, StepSpec
 from lyftctl.model.plan import Unread
-from lyftctl.model.text import plural, size
+from lyftctl.model.text import amount_of, plural
 from lyftctl.registry import role_of
 from lyftctl.sdk.resource import Role
 from lyftctl.views.lines import Part, Span, dim
@@ -77,7 +77,7 @@ def _amount(unread: Unread | None) -> list[Part]:
     if unread is None:
         return []
     files = f" in {plural(unread.files, 'file')}" if unread.files > 1 else ""
-    return [dim(f" ({size(unread.bytes)}{files})")]
+    return [dim(f" ({amount_of(*unread.amount)}{files})")]
 
 
 def _action(spec: ComponentSpec) -> Iterator[Phrase]:

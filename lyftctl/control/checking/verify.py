@@ -17,7 +17,7 @@ from lyftctl.model.manifest import Expect, JobSpec, Manifest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.report import ACCEPTED
 from lyftctl.model.results import DEAD_LETTERS_CHECK, Check, JobStatus, Verification
-from lyftctl.model.text import plural, size, some
+from lyftctl.model.text import plural, size, some, total_of
 from lyftctl.registry import TRANSPORTS
 from lyftctl.sdk.site import Site
 from lyftctl.state.folder import State
@@ -96,8 +96,10 @@ def _jobs(site: Site, manifest: Manifest, statuses: Mapping[str, JobStatus]) -> 
 def _behind(site: Site, job: JobSpec, status: JobStatus) -> str | None:
     """A job's report may be older than what was last written to its input, so look at that too."""
     backlogs = (backlog_of(site, step) for step in job.steps if step.name not in unseen_inputs([job]))
-    if unread := sum(sum(it.unread.values()) for it in backlogs) or (job.placement and status.unread_bytes):
-        return f"{size(unread)} of input unread"
+    if unread := total_of((it.total, it.unit) for it in backlogs):
+        return f"{unread} of input unread"
+    if job.placement and status.unread_bytes:
+        return f"{size(status.unread_bytes)} of input unread"
     unsent = sum(in_outbox(site.progress.counts.get(step.name, {})) for step in job.steps)
     return f"{plural(unsent, 'event')} still to send" if unsent else None
 

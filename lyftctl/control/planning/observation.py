@@ -16,6 +16,7 @@ from lyftctl.model import secrets
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.plan import Access, Consent, Deployment, SecretUse, Unread
 from lyftctl.model.results import JobStatus
+from lyftctl.model.text import BYTE
 from lyftctl.registry import INPUTS, components_of, resource_of
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.source import Backlog
@@ -75,7 +76,7 @@ def observe(
         owned=owned,
         missing=[it for it in held if ownership.key(it) in wanted and resource_of(after, it).is_missing()],
         discrepancies=found,
-        unread=[unread for step, backlog in backlogs.items() if (unread := _unread(step, backlog)).bytes],
+        unread=[_unread(step, backlog) for step, backlog in backlogs.items() if backlog.total],
         consents=consents,
         access=[Access(step, "read", it.pattern) for step, it in selections.items()]
         + [Access(it.step, "write", it.address) for it in manifest.owned],
@@ -109,4 +110,6 @@ def secret_uses(manifest: Manifest) -> list[SecretUse]:
 
 
 def _unread(step: str, backlog: Backlog) -> Unread:
-    return Unread(step, sum(backlog.unread.values()), sum(map(bool, backlog.unread.values())))
+    if backlog.unit != BYTE:
+        return Unread(step, 0, 0, backlog.total, backlog.unit)
+    return Unread(step, backlog.total, sum(map(bool, backlog.unread.values())))

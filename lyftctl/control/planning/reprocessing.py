@@ -1,4 +1,4 @@
-"""The input that a change would leave unread, or read a second time. It goes file by file."""
+"""The input that a change would leave unread, or read a second time. It goes partition by partition."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -7,14 +7,13 @@ from functools import cached_property
 
 import msgspec
 
-from lyftctl.connectors.s3.reading.backlog import ObjectBacklog
-from lyftctl.control.deployments.backlogs import backlog_of, unseen_inputs
+from lyftctl.control.deployments.backlogs import backlog_of, backlogs_of, unseen_inputs
 from lyftctl.executors.jobs import commit
 from lyftctl.model.consents import ALLOW_REPROCESS
 from lyftctl.model.ledger import READ
 from lyftctl.model.manifest import Manifest, StepSpec
 from lyftctl.model.plan import Consent, Deployment
-from lyftctl.model.text import size, some
+from lyftctl.model.text import amount_of, some
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.source import Backlog
@@ -22,19 +21,9 @@ from lyftctl.sdk.source import Backlog
 
 def allow_rereads(site: Site, manifest: Manifest) -> None:
     """Record a person's consent where jobs see it, since a job may start with no plan before it."""
-    for step in manifest.steps().values():
-        if step.input and step.input.kind == "s3" and isinstance(it := backlog_of(site, step), ObjectBacklog):
-            commit(site, it.permits(step.name))
-
-
-def _replaced(step: str, backlog: ObjectBacklog) -> Consent:
-    amount = sum(entry.size for entry in backlog.replaced.values())
-    message = (
-        f"step {step} would read {size(amount)} from the start of {some(backlog.replaced, 3)}, "
-        "which was replaced and is not known to start with what was read"
-    )
-    hint = "Put the earlier bytes back, and upload new events under a new key."
-    return Consent(ALLOW_REPROCESS, step, amount, message, hint)
+    for backlog in backlogs_of(site, manifest).values():
+        if backlog.reread:
+            commit(site, backlog.reread.permit)
 
 
 class Reprocessing:
@@ -46,7 +35,7 @@ class Reprocessing:
         moves: Mapping[str, str],
         backlogs: Mapping[str, Backlog],
     ) -> None:
-        """The site's progress is under the steps' new names. So is everything here."""
+        """The site's progress and the backlogs must go by the names that steps have after `moves`."""
         self._site, self._name, self._after, self._backlogs = site, record.name, after, backlogs
         self._new, unseen = after.steps(), unseen_inputs(record.manifest.jobs)
         self._old: dict[str, StepSpec] = {}
@@ -59,11 +48,12 @@ class Reprocessing:
         for name in sorted(self._changed - self._unseen):
             if name in self._old:
                 yield from self._skipped(self._old[name])
-            if name in self._backlogs and any(self._backlogs[name].unread.values()):
+            if name in self._backlogs and self._backlogs[name].total:
                 yield from self._read_again(name)
         for name, backlog in self._backlogs.items():
-            if isinstance(backlog, ObjectBacklog) and backlog.replaced:
-                yield _replaced(name, backlog)
+            if reread := backlog.reread:
+                message = f"step {name} would read {amount_of(reread.amount, backlog.unit)} {reread.what}"
+                yield Consent(ALLOW_REPROCESS, name, reread.amount, message, reread.hint)
 
     def _input_changes(self, name: str) -> bool:
         before, after = (steps[name].input if name in steps else None for steps in (self._old, self._new))
@@ -73,6 +63,7 @@ class Reprocessing:
         return set(map(self._real, backlog.unread))
 
     def _real(self, file: str) -> str:
+        """One spelling for a partition's name, since two inputs may reach a file by different paths."""
         return os.path.realpath(self._site.base / file)
 
     @cached_property
@@ -84,7 +75,8 @@ class Reprocessing:
         unread = (backlog.unread | backlog.held_back).items()
         left = {file: count for file, count in unread if count and self._real(file) not in self._still_read}
         if amount := sum(left.values()):
-            message = f"step {old.name} would skip {size(amount)} of unread input in {some(left, 3)}"
+            skipped = amount_of(amount, backlog.unit)
+            message = f"step {old.name} would skip {skipped} of unread input in {some(left, 3)}"
             hint = f"To read it first, run `lyftctl start {self._name}` before this change."
             yield Consent(ALLOW_REPROCESS, old.name, amount, message, hint, skips=True)
 
@@ -97,11 +89,16 @@ class Reprocessing:
             resumed = backlog_of(replace(self._site, progress=its_progress), self._new[name]).unread
             taken = (file for file in gained if self._real(file) not in its_own)
             if again := sum(max(0, gained[file] - resumed.get(file, gained[file])) for file in taken):
-                message = f"step {name} would re-read {size(again)} that step {other} has already read"
+                amount = amount_of(again, self._backlogs[name].unit)
+                message = f"step {name} would re-read {amount} that step {other} has already read"
                 yield Consent(ALLOW_REPROCESS, name, again, message, self._how_not_to(other))
 
     def _earlier_readers(self, name: str) -> Iterator[tuple[str, set[str]]]:
-        """Each with the files that it goes on reading for a use of its own, where the two never meet."""
+        """The other steps that have read input which this step might now read again.
+
+        Each comes with the partitions that do not count: those that it goes on reading for outputs which
+        this step's events never reach.
+        """
         progress = self._site.progress
         meeting = self._after.feeding(self._after.fed_by({name}) | {name})
         for other in sorted(progress.saved.keys() - {name, DEPLOYMENT} - self._unseen):

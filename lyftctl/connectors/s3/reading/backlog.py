@@ -14,7 +14,7 @@ from lyftctl.connectors.s3.reading.source import ObjectSelection, why_unreadable
 from lyftctl.model.text import some
 from lyftctl.sdk.buckets.client import Bucket, BucketRefusal, Entry
 from lyftctl.sdk.progress import Commit, Progress
-from lyftctl.sdk.source import Backlog
+from lyftctl.sdk.source import Backlog, Reread
 
 _compared: dict[tuple[str, Entry, ObjectMark], Succession] = {}
 """One apply looks at the backlog several times, and a comparison downloads the object."""
@@ -22,22 +22,14 @@ _compared: dict[tuple[str, Entry, ObjectMark], Succession] = {}
 
 @dataclass
 class ObjectBacklog(Backlog):
-    replaced: dict[str, Entry] = field(default_factory=dict)
-    """By URL, the objects that are read from their start again only if a person allows it."""
     lost: list[str] = field(default_factory=list)
     """The URLs of the objects that the next job will record a gap for."""
-
-    def permits(self, step: str) -> Commit:
-        """The marks that allow it. Each names a version, so an object that is replaced again waits."""
-        return Commit({(step, REREAD + url): entry.etag for url, entry in self.replaced.items()})
 
 
 def object_backlog(selection: ObjectSelection, progress: Progress, step: str) -> ObjectBacklog:
     entries, marks = selection.entries(), object_marks(progress, step)
-    backlog, allowed = (
-        ObjectBacklog(lost=selection.vanished(marks, entries)),
-        progress.marks(step, REREAD, str),
-    )
+    backlog = ObjectBacklog(lost=selection.vanished(marks, entries))
+    allowed, replaced = progress.marks(step, REREAD, str), {}
     for url, entry in entries.items():
         mark = marks.get(url) or unread_mark(entry)
         if entry.size and not mark.is_about(entry):
@@ -48,17 +40,30 @@ def object_backlog(selection: ObjectSelection, progress: Progress, step: str) ->
                 backlog.warnings.append(why_unreadable(url, error))
                 succession = Succession(unread_mark(entry), [])
             if succession.mark is None and allowed.get(url) != entry.etag:
-                backlog.replaced[url] = entry
+                replaced[url] = entry
             if succession.lost:
                 backlog.lost.append(url)
             mark = succession.mark or unread_mark(entry)
         backlog.unread[url] = entry.size and mark.unread_bytes(entry)
+    if replaced:
+        backlog.reread = _reread(step, replaced)
     if backlog.lost:
         backlog.due = True
         backlog.warnings.append(f"removed or replaced before it was read to its end: {some(backlog.lost, 3)}")
     if cold := [url for url, entry in entries.items() if entry.archived and backlog.unread[url]]:
         backlog.warnings.append(f"in cold storage, and so passed over unless restored: {some(cold, 3)}")
     return backlog
+
+
+def _reread(step: str, replaced: dict[str, Entry]) -> Reread:
+    """The permit names each object's version, so one that is replaced again needs a new consent."""
+    return Reread(
+        sum(entry.size for entry in replaced.values()),
+        f"from the start of {some(replaced, 3)}, "
+        "which was replaced and is not known to start with what was read",
+        "Put the earlier bytes back, and upload new events under a new key.",
+        Commit({(step, REREAD + url): entry.etag for url, entry in replaced.items()}),
+    )
 
 
 def succession_of(bucket: Bucket, url: str, entry: Entry, mark: ObjectMark) -> Succession:
