@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from lyftctl.engine.checkpoints.opening import open_checkpoints
 from lyftctl.engine.checkpoints.remote import LEASE, Lease
 from lyftctl.engine.runtime.job_files import JobLog, Orders
 from lyftctl.executors import local
@@ -18,18 +17,12 @@ from lyftctl.sdk.site import Site
 LogReader = JobLog | NomadJob
 
 
-def commit(site: Site, changes: Commit) -> None:
-    if changes:
-        with open_checkpoints(site) as checkpoints:
-            checkpoints.commit(changes)
-
-
 def orders_for(site: Site, job: JobSpec) -> Orders:
     return Orders(site.run_id, str(site.base), job, site.bucket)
 
 
 def status(site: Site, job: JobSpec) -> JobStatus:
-    return NomadJob(site, job).status() if job.placement else local.status(site.run, job.name)
+    return NomadJob(site, job).status() if job.placement else local.status(site.run.folder, job.name)
 
 
 def job_statuses(site: Site, manifest: Manifest) -> dict[str, JobStatus]:
@@ -37,17 +30,17 @@ def job_statuses(site: Site, manifest: Manifest) -> dict[str, JobStatus]:
 
 
 def is_alive(site: Site, job: JobSpec) -> bool:
-    return NomadJob(site, job).is_alive() if job.placement else local.is_alive(site.run, job.name)
+    return NomadJob(site, job).is_alive() if job.placement else local.is_alive(site.run.folder, job.name)
 
 
 def log_reader(site: Site, job: JobSpec) -> LogReader:
-    return NomadJob(site, job) if job.placement else JobLog(site.run.log(job.name))
+    return NomadJob(site, job) if job.placement else JobLog(site.run.folder.log(job.name))
 
 
 def launch(site: Site, job: JobSpec) -> None:
     orders = replace(orders_for(site, job), launch=secrets.token_hex(8))
     if site.bucket:
-        commit(site, Commit({(DEPLOYMENT, LEASE + job.name): Lease(orders.launch)}))
+        site.run.commit(Commit({(DEPLOYMENT, LEASE + job.name): Lease(orders.launch)}))
     if job.placement:
         NomadJob(site, job).launch(orders)
     else:
@@ -66,6 +59,6 @@ def stop(site: Site, jobs: Sequence[JobSpec]) -> None:
 def mark_stopped(site: Site, job: JobSpec) -> None:
     """On a cluster, this also shuts out any copy of it that was cut off."""
     if job.placement:
-        commit(site, Commit({(DEPLOYMENT, LEASE + job.name): None}))
+        site.run.commit(Commit({(DEPLOYMENT, LEASE + job.name): None}))
     else:
-        local.mark_stopped(site.run, job.name)
+        local.mark_stopped(site.run.folder, job.name)

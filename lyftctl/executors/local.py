@@ -78,10 +78,6 @@ def is_alive(run: RunFolder, job: str) -> bool:
     return is_locked(run.lock(job))
 
 
-def any_alive(run: RunFolder) -> bool:
-    return any(is_alive(run, job) for job in known_jobs(run))
-
-
 def died_at_launch(run: RunFolder, job: str) -> bool:
     return read_report(run.status(job)).pid == 0
 
@@ -107,7 +103,7 @@ def launch(site: Site, orders: Orders) -> None:
     """Takes the job's lock and hands it over, so there is no moment at which it lives unseen."""
     import subprocess
 
-    run, job = site.run, orders.job
+    run, job = site.run.folder, orders.job
     lock = try_lock(run.lock(job.name))
     if lock is None:
         return
@@ -142,8 +138,10 @@ def marked(site: Site) -> list[Marked]:
         environment, words = process.info["environ"] or {}, process.info["cmdline"] or []
         if environment.get(RUN_ID) != site.run_id and f"{RUN_ID}={site.run_id}" not in words:
             continue
-        folder = environment.get(RUN_FOLDER, str(site.run.path))
-        in_a_copy = folder != str(site.run.path) and os.path.isdir(folder)  # of this state, with its own jobs
+        folder = environment.get(RUN_FOLDER, str(site.run.folder.path))
+        in_a_copy = folder != str(site.run.folder.path) and os.path.isdir(
+            folder
+        )  # of this state, with its own jobs
         if not in_a_copy and process.pid != os.getpid():
             with suppress(ProcessLookupError):
                 name, session = process.info["name"] or "", os.getsid(process.pid)
@@ -160,7 +158,7 @@ def stop(site: Site, jobs: Collection[str], strays_too: bool = False) -> None:
     """Returns once the jobs' locks are free. Work that outlasts the grace period is abandoned."""
     started, asked = time.monotonic(), set()
     while True:
-        locked = [job for job in jobs if is_locked(site.run.lock(job))]
+        locked = [job for job in jobs if is_locked(site.run.folder.lock(job))]
         processes = (
             [it for it in marked(site) if strays_too or it.job in locked] if locked or strays_too else []
         )
@@ -180,8 +178,8 @@ def stop(site: Site, jobs: Collection[str], strays_too: bool = False) -> None:
                 asked.add(process.pid)
         time.sleep(0.03)
     for job in jobs:
-        if status(site.run, job).cause == DIED:
-            mark_stopped(site.run, job)
+        if status(site.run.folder, job).cause == DIED:
+            mark_stopped(site.run.folder, job)
 
 
 def mark_stopped(run: RunFolder, job: str) -> None:

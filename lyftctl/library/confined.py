@@ -16,7 +16,7 @@ from lyftctl.model.errors import LyftError
 from lyftctl.model.plan import Plan
 from lyftctl.model.results import Applied
 from lyftctl.model.versions import Binding, Draft
-from lyftctl.state.folder import State
+from lyftctl.state.opening import open_state
 
 UNNAMED = "workflow.lyft.yaml"
 
@@ -48,7 +48,7 @@ class Confined:
         read = cache(read)  # so that what is saved is what was checked
         with LOADING:
             self._confinement.load(file, inputs, read)
-            return commands.upsert(State(self._confinement.state), file, inputs, read)
+            return commands.upsert(open_state(self._confinement.state), file, inputs, read)
 
     def create(self, workflow: str, version: int | None, prefix: str, variables: Variables | None) -> Binding:
         with LOADING:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from lyftctl.control.operating import dead_letters
 from lyftctl.model.ledger import DeadLetter
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 
 class DeadLetters:
@@ -13,7 +13,7 @@ class DeadLetters:
     They are read a page at a time whenever it is iterated, so any number of them fits in memory.
     """
 
-    def __init__(self, state: State, name: str | None, step: str | None, ids: Sequence[int]) -> None:
+    def __init__(self, state: StateStore, name: str | None, step: str | None, ids: Sequence[int]) -> None:
         self._state = state
         self._chosen, self._total = dead_letters.list_dead_letters(state, name, step, ids)
 

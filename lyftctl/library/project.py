@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from lyftctl.model.manifest import Manifest
     from lyftctl.model.rehearsal import EventTrace
     from lyftctl.model.report import Report
-    from lyftctl.state.folder import State
+    from lyftctl.state.store import StateStore
 
 Notify = Callable[[Activity], None]
 """Is called during long work with each effect, each printed event and each look at the jobs."""
@@ -69,11 +69,11 @@ class Project(Workflows):
         """The state's folder. It is made by the first method that changes something."""
         return self._anchored(self._state)
 
-    def _store(self) -> "State":
+    def _store(self) -> "StateStore":
         """Each call opens the state anew, so that calls in different threads share nothing."""
-        from lyftctl.state.folder import State
+        from lyftctl.state.opening import open_state
 
-        return State(self.state)
+        return open_state(self.state)
 
     # Planning. None of these changes anything.
 

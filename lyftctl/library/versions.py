@@ -10,13 +10,13 @@ from lyftctl.library.arguments import LOADING, AnyPath, Variables, inputs_of
 from lyftctl.model.consents import Consents, given
 from lyftctl.model.plan import Plan, WorkflowSource
 from lyftctl.model.versions import Binding, Draft, Listed, StoredWorkflow, Version
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 
 class Versions:
     """The long way to a plan: `upsert`, `publish`, `create`, `plan`. And the way back: `plan_rollback`."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: StateStore) -> None:
         self._state = state
 
     def upsert(self, file: AnyPath, *, variables: Variables | None = None) -> Draft:

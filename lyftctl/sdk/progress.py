@@ -107,3 +107,12 @@ class CheckpointStore(Protocol):
     def dead_letters(
         self, step: str | None = None, after: int = 0, ids: Collection[int] = ()
     ) -> Iterator[DeadLetter]: ...
+
+    def count_dead_letters(self, step: str | None = None, ids: Collection[int] = ()) -> tuple[int, int]:
+        """How many there are, and the id of the newest."""
+
+    def keep_jobs_out_if_full(self) -> None:
+        """On a full disk, locks the checkpoints until they are closed, so that no job takes the room made."""
+
+    def shrink(self) -> None:
+        """Gives the disk back the space of what has been removed."""

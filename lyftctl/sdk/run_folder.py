@@ -1,16 +1,14 @@
-"""The names of the files that one deployment keeps inside the state folder."""
+"""The files that a run's jobs keep on the machine where they run."""
 
 from dataclasses import dataclass
 from pathlib import Path
+
+from lyftctl.sdk.system.disk import is_locked
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints.db"
 
     @property
     def receipts(self) -> Path:
@@ -31,3 +29,7 @@ class RunFolder:
 
     def log(self, job: str) -> Path:
         return self.jobs / f"{job}.log"
+
+    def any_alive(self) -> bool:
+        """Whether any job holds its lock, as it does for as long as it lives."""
+        return any(map(is_locked, self.jobs.glob("*.lock")))

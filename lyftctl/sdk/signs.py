@@ -10,15 +10,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
 
 from lyftctl.model.consents import ALLOW_REPROCESS
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.text import plural
-from lyftctl.sdk.site import Site
+from lyftctl.sdk.run_store import Owner
 from lyftctl.sdk.system.crash_points import crash_points
 from lyftctl.sdk.system.disk import naming, opened, sync_folder, write_all
 
@@ -47,28 +46,6 @@ class OlderState(JobBlocked):
 
 class Claimed(JobBlocked):
     """Another state got to the place first."""
-
-
-class Owner(Struct, frozen=True):
-    """One saved plan gives every state that applies it the same run id, so the run's folder counts too."""
-
-    run_id: str
-    host: str
-    folder: str
-
-    @classmethod
-    def of(cls, site: Site) -> Self:
-        return cls(site.run_id, os.uname().nodename, str(site.run.path))
-
-    def is_gone(self) -> bool:
-        return self.host == os.uname().nodename and not os.path.exists(self.folder)
-
-    def refusal(self, address: str) -> str:
-        return (
-            f"{address} belongs to a deployment of another state ({self.folder} on {self.host}); "
-            "give each its own path, or destroy that one first. "
-            "If that state is gone for good, remove the hidden file there that names it"
-        )
 
 
 class SignFile:

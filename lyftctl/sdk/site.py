@@ -7,7 +7,7 @@ from typing import Any
 
 from lyftctl.model.manifest import JobSpec
 from lyftctl.sdk.progress import CheckpointStore, Progress
-from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.run_store import Owner, RunStore
 
 
 @dataclass(frozen=True)
@@ -25,23 +25,44 @@ class Doomed:
 
 @dataclass(frozen=True)
 class Site:
-    """Where a deployment lives, and how far it had got when this was made."""
+    """One run of a deployment, as its inputs, outputs and owned things see it."""
 
     base: Path
-    run: RunFolder
-    run_id: str
+    """The folder that the workflow's relative paths start from."""
+    run: RunStore
     progress: Progress
-    bucket: dict[str, Any] | None = field(default=None, kw_only=True)
-    """Where the checkpoints are, if not in the run folder."""
+    """The checkpoint as it was when this was made. It does not follow later commits."""
     cluster_jobs: tuple[str, ...] = field(default=(), kw_only=True)
     """The name of every job that the run has, or ever had, on a cluster."""
     buried: bool = field(default=False, kw_only=True)
     """A destroy has finished with the run, so its signs are gone and its progress is the tombstone's."""
     doomed: Doomed = field(default=Doomed(), kw_only=True)
 
+    @property
+    def run_id(self) -> str:
+        """New for each apply that follows a destroy. Put it in the names of the things that you make."""
+        return self.run.run_id
+
+    @property
+    def bucket(self) -> dict[str, Any] | None:
+        """The options of the S3 bucket that holds the checkpoints, if the run has jobs on a cluster."""
+        return self.run.bucket
+
+    @property
+    def owner(self) -> Owner:
+        """What to write at a place to claim it, so that a copy of this state cannot use it too."""
+        return self.run.owner
+
+    @property
+    def reserved(self) -> Path:
+        """The folder of lyftctl's own files. No input may read inside it, and no output may write there."""
+        return self.run.reserved
+
 
 @dataclass(frozen=True)
 class JobContext(Site):
+    """A site as one running job sees it, with the checkpoints held open."""
+
     job: JobSpec
     checkpoints: CheckpointStore
     log: Callable[[str, str], None]

@@ -1,4 +1,4 @@
-"""The drafts, versions and bindings in the state. Whoever changes them holds `State.claiming`."""
+"""The drafts, versions and bindings in the state. Whoever changes them holds `StateStore.claiming`."""
 
 import msgspec
 from msgspec.structs import replace
@@ -8,7 +8,7 @@ from lyftctl.model.manifest import digest
 from lyftctl.model.plan import Deployment, DeploymentPlan
 from lyftctl.model.text import now, some
 from lyftctl.model.versions import Binding, Draft, Revision, Snapshot, Version
-from lyftctl.state.folder import Entries, State
+from lyftctl.state.store import Entries, StateStore
 
 Entry = Draft | Version | Binding
 KEPT_REVISIONS = 200
@@ -27,35 +27,35 @@ def files_key(entry: Entry) -> tuple[str, str]:
     return f"{kind} files", address
 
 
-def drafts(state: State) -> list[Draft]:
+def drafts(state: StateStore) -> list[Draft]:
     return state.entries("draft", Draft)
 
 
-def versions(state: State) -> list[Version]:
+def versions(state: StateStore) -> list[Version]:
     return sorted(state.entries("version", Version), key=lambda it: (it.workflow, it.number))
 
 
-def bindings(state: State) -> list[Binding]:
+def bindings(state: StateStore) -> list[Binding]:
     return state.entries("binding", Binding)
 
 
-def binding(state: State, name: str) -> Binding | None:
+def binding(state: StateStore, name: str) -> Binding | None:
     return next(iter(state.entries("binding", Binding, name)), None)
 
 
-def past_binding(state: State, name: str) -> Binding | None:
+def past_binding(state: StateStore, name: str) -> Binding | None:
     """What is kept of the binding of the run that was last destroyed under this name."""
     return next(iter(state.entries(PAST_BINDING, Binding, name)), None)
 
 
-def snapshot(state: State, entry: Draft | Version) -> Snapshot:
+def snapshot(state: StateStore, entry: Draft | Version) -> Snapshot:
     kind, address = files_key(entry)
     for found in state.entries(kind, Snapshot, address):
         return found
     raise LyftError(f"{address} has just been removed")
 
 
-def version(state: State, workflow: str, number: int | None) -> Version:
+def version(state: StateStore, workflow: str, number: int | None) -> Version:
     """By number, or the newest."""
     found = {it.number: it for it in versions(state) if it.workflow == workflow}
     if not found and any(it.workflow == workflow for it in drafts(state)):
@@ -91,7 +91,7 @@ def digest_of(files: Snapshot) -> str:
     return digest(msgspec.to_builtins(files))
 
 
-def publishing(state: State, files: Snapshot, base: str) -> tuple[Version, Entries]:
+def publishing(state: StateStore, files: Snapshot, base: str) -> tuple[Version, Entries]:
     """The version with this content and folder, and what to save if it is new."""
     known, content = [it for it in versions(state) if it.workflow == files.workflow], digest_of(files)
     if same := next((it for it in known if (it.digest, it.base) == (content, base)), None):
@@ -110,7 +110,7 @@ def rebound(prior: Binding | None, wanted: Binding) -> Binding:
     return replace(wanted, created=past.created, used=used, history=past.history)
 
 
-def applying(state: State, part: DeploymentPlan, record: Deployment) -> Entries:
+def applying(state: StateStore, part: DeploymentPlan, record: Deployment) -> Entries:
     """What to save together with the record: its version, its binding and a line of history."""
     if part.origin is None:
         return {}

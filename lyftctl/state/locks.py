@@ -16,9 +16,10 @@ MAKE_ROOM = ("dead-letters discard", "dead-letters replay")
 CLAIM_SECONDS = 120
 
 
-class StateLocks:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.resolve()
+class FolderLocks:
+    """The locking half of `FolderState`."""
+
+    _folder: Path
 
     @contextmanager
     def lock(self, deployment: str, command: str) -> Iterator[None]:
@@ -44,7 +45,7 @@ class StateLocks:
 
     def _tend_reserve(self, release: bool, at_any_cost: bool = False) -> None:
         """Keep some space aside, so that commands that make room can write their journal on a full disk."""
-        reserve, disk = self.folder / "reserve", os.statvfs(self.folder)
+        reserve, disk = self._folder / "reserve", os.statvfs(self._folder)
         wanted, free = min(RESERVE_BYTES, disk.f_blocks * disk.f_frsize // 8), disk.f_bavail * disk.f_frsize
         if release and free < wanted:
             reserve.unlink(missing_ok=True)
@@ -68,8 +69,8 @@ class StateLocks:
     @contextmanager
     def claiming(self) -> Iterator[None]:
         """Held while a deployment checks and records its paths or versions, so that two cannot clash."""
-        (self.folder / "locks").mkdir(parents=True, exist_ok=True)
-        path, deadline = self.folder / "locks" / ".claims", time.monotonic() + CLAIM_SECONDS
+        (self._folder / "locks").mkdir(parents=True, exist_ok=True)
+        path, deadline = self._folder / "locks" / ".claims", time.monotonic() + CLAIM_SECONDS
         while (descriptor := try_lock(path)) is None:
             if time.monotonic() > deadline:
                 hint = "Let the other command on this state finish, or end it, and try again."
@@ -81,4 +82,4 @@ class StateLocks:
             os.close(descriptor)
 
     def _lock_path(self, deployment: str) -> Path:
-        return self.folder / "locks" / deployment
+        return self._folder / "locks" / deployment

@@ -9,18 +9,18 @@ from lyftctl.connectors.files.reading import tracker as file_tracker
 from lyftctl.connectors.files.reading.input import Files
 from lyftctl.connectors.files.reading.newcomers import replica_key
 from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.model.errors import JobFailed
 from lyftctl.model.manifest import JobSpec, Placement
 from lyftctl.sdk.progress import Commit
-from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.site import JobContext
 from tests.support.log_world import pack
 from tests.support.project import edge, eventually, files, lines, numbered
 
 
 def context_of(base, checkpoints, job):
-    run = RunFolder(base / "state/runs/run")
-    return JobContext(base, run, "run", checkpoints.read(), job, checkpoints, lambda *_: None)
+    run = FolderRunStore(base / "state/runs/run", "run")
+    return JobContext(base, run, checkpoints.read(), job, checkpoints, lambda *_: None)
 
 
 def read_as_replicas(base, checkpoints, count):

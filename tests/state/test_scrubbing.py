@@ -9,7 +9,7 @@ import pytest
 
 from lyftctl.control.deployments.journal import journalled
 from lyftctl.model.errors import LyftError
-from lyftctl.state.folder import State
+from lyftctl.state.opening import open_state
 from tests.support.project import REPOSITORY, fill, to_file
 
 MARK = "canary"
@@ -92,7 +92,7 @@ def test_what_another_deployment_needs_stays_until_it_goes_too(project):
 def test_an_error_is_in_the_journal_only_until_destroy(project):
     project.copy_flow({"echo": {"event": "hello"}})
     project.apply()
-    with pytest.raises(LyftError), journalled(State(project / "state"), "flow", "start", "", print):
+    with pytest.raises(LyftError), journalled(open_state(project / "state"), "flow", "start", "", print):
         raise LyftError(f"job copy failed: the server said {MARK}")
     assert MARK in project.run("journal").text
     project.destroy()

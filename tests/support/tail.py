@@ -6,9 +6,9 @@ from lyftctl.codecs.decoding import decode
 from lyftctl.connectors.files.reading.input import Files
 from lyftctl.connectors.files.reading.listing import CLOCK_STEP_NS
 from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.model.manifest import JobSpec
 from lyftctl.sdk.progress import Commit
-from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.site import JobContext
 
 
@@ -25,8 +25,9 @@ class Tail:
 
     def restart(self):
         self.stop()
-        run, progress, job = RunFolder(self.root / "state/runs/r"), self.checkpoints.read(), JobSpec("j", [])
-        context = JobContext(self.root, run, "r", progress, job, self.checkpoints, lambda *_: None)
+        run = FolderRunStore(self.root / "state/runs/r", "r")
+        progress, job = self.checkpoints.read(), JobSpec("j", [])
+        context = JobContext(self.root, run, progress, job, self.checkpoints, lambda *_: None)
         self.source = self.input.open(context, "read")
 
     def look(self):

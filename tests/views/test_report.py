@@ -7,7 +7,7 @@ from lyftctl.control.applying import last_look
 from lyftctl.control.applying.apply import apply
 from lyftctl.control.planning.plan import plan_destroy
 from lyftctl.model.manifest import JobSpec, Link, Manifest, StepSpec
-from lyftctl.state.folder import State
+from lyftctl.state.opening import open_state
 from lyftctl.views.report.layout import lay_out
 from tests.support.project import files, lines, to_file
 from tests.support.tools import require
@@ -97,7 +97,9 @@ def test_destroy_goes_on_when_it_cannot_verify(project, monkeypatch):
     deploy(project)
     monkeypatch.setattr(last_look, "verification_of", lambda *_: 1 / 0)
     monkeypatch.chdir(project.root)
-    assert apply(State(project / "state"), plan_destroy(State(project / "state"), None)).outcomes[0].ok
+    assert (
+        apply(open_state(project / "state"), plan_destroy(open_state(project / "state"), None)).outcomes[0].ok
+    )
     page = report(project)
     assert "destroy could not take it" in page and "2 sent" in page
 
@@ -105,7 +107,7 @@ def test_destroy_goes_on_when_it_cannot_verify(project, monkeypatch):
 def test_destroy_does_not_read_large_outputs_back(project, monkeypatch):
     deploy(project)
     project.write("out/events.jsonl", lines("a", "x"))
-    state = State(project / "state")
+    state = open_state(project / "state")
 
     def outcomes():
         return {name: it for name, it, _ in last_look.last_look(state, state.deployment("flow")).checks}

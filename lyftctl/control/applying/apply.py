@@ -36,17 +36,17 @@ from lyftctl.model.text import some
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
 from lyftctl.state import catalog
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 
-def check(state: State, plan: Plan, flags: Sequence[str]) -> None:
+def check(state: StateStore, plan: Plan, flags: Sequence[str]) -> None:
     """Refuse early what apply would refuse, so that no one is asked to approve it."""
     for part in plan.deployments:
         state.refuse_if_locked(part.name)
     _check(state, plan, flags)
 
 
-def _check(state: State, plan: Plan, flags: Sequence[str]) -> None:
+def _check(state: StateStore, plan: Plan, flags: Sequence[str]) -> None:
     if stale := why_stale(state, plan):
         raise LyftError([Problem(reason, hint="Make a new plan.") for reason in stale])
     accepts = ACCEPT_MISSING in (*plan.allowed, *flags)
@@ -65,7 +65,7 @@ def _check(state: State, plan: Plan, flags: Sequence[str]) -> None:
 
 
 def apply(
-    state: State,
+    state: StateStore,
     plan: Plan,
     *,
     flags: Sequence[str] = (),
@@ -97,12 +97,17 @@ def _consents(plan: Plan, flags: Sequence[str]) -> list[str]:
     return sorted({*plan.allowed, *flags})
 
 
-def _is_teardown(state: State, part: DeploymentPlan) -> bool:
+def _is_teardown(state: StateStore, part: DeploymentPlan) -> bool:
     return part.action == "destroy" or (part.action == "none" and not alive(state.deployment(part.name)))
 
 
 def _destroy_all(
-    state: State, plan: Plan, parts: list[DeploymentPlan], flags: Sequence[str], notify: Notify, strict: bool
+    state: StateStore,
+    plan: Plan,
+    parts: list[DeploymentPlan],
+    flags: Sequence[str],
+    notify: Notify,
+    strict: bool,
 ) -> list[Outcome]:
     """One that fails does not keep the others standing."""
     outcomes, begun, problems = [], [], list[Problem]()
@@ -211,10 +216,8 @@ class _Applying:
     def _observe(self, record: Deployment | None, source: WorkflowSource) -> Observation:
         """The disk may have changed since the plan was made, or be another disk."""
         state, part = self._state, self._part
-        run = state.run_folder(part.name, part.run_id)
-        site = (
-            site_of(state, record) if record else Site(base_of(state, source), run, part.run_id, Progress())
-        )
+        run = state.run(part.name, part.run_id)
+        site = site_of(state, record) if record else Site(base_of(state, source), run, Progress())
         claims = Claims.of(state, (it for it in state.deployments().values() if it.name != part.name))
         seen = observation.observe(site, record, part.manifest, part.moves, claims)
         if seen.faults:
@@ -222,7 +225,7 @@ class _Applying:
         return seen
 
 
-def _succeeding(state: State, prior: Deployment | None, after: Deployment) -> Deployment:
+def _succeeding(state: StateStore, prior: Deployment | None, after: Deployment) -> Deployment:
     """With what a teardown will need to know of earlier manifests, and of earlier runs under this name."""
     former = sorted({*provenance.destinations(prior)} - {*provenance.destinations(after)})
     after = replace(after, destinations=former, earlier=earlier_runs.inherited(state, prior, after.owned))
@@ -237,7 +240,7 @@ def _succeeding(state: State, prior: Deployment | None, after: Deployment) -> De
     )
 
 
-def _rebased(state: State, part: DeploymentPlan, record: Deployment | None) -> WorkflowSource:
+def _rebased(state: StateStore, part: DeploymentPlan, record: Deployment | None) -> WorkflowSource:
     """The workflow's folder goes with the state, unless the state is kept outside the checkout."""
     if record and base_of(state, record.source).exists():
         return replace(part.source, base=record.source.base)

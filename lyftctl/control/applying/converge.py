@@ -1,7 +1,6 @@
 """Makes the system match a recorded deployment. Each part looks first, so it can be run again."""
 
 import os
-import shutil
 from collections import Counter
 
 from msgspec.structs import replace
@@ -13,11 +12,8 @@ from lyftctl.control.deployments.ownership import key, real_path, retired_edges
 from lyftctl.control.deployments.records import bare_site, require_progress, site_of
 from lyftctl.control.planning.losses import unsendable
 from lyftctl.control.teardown import homes
-from lyftctl.engine.checkpoints import remote
-from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.engine.delivery.outbox import OUTBOX
 from lyftctl.executors import local
-from lyftctl.executors.jobs import commit
 from lyftctl.executors.nomad import storage_proof
 from lyftctl.executors.nomad.jobs import NomadJob
 from lyftctl.executors.nomad.resource import NomadJobs
@@ -30,10 +26,8 @@ from lyftctl.registry import resource_of, role_of
 from lyftctl.sdk.buckets.objects import VersionsLeft
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.resource import Role
-from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.signs import Claimed
 from lyftctl.sdk.site import Site
-from lyftctl.sdk.system.disk import sync_folder, write_atomically
 
 
 def converge(journal: Journal, record: Deployment) -> Deployment:
@@ -42,9 +36,11 @@ def converge(journal: Journal, record: Deployment) -> Deployment:
     site = site_of(journal.state, record)
     if (known := homes.noted(journal.state, record, site)) != record.homes:
         journal.state.save(record := replace(record, homes=known))
-    for job in local.known_jobs(site.run) - {job.name for job in record.manifest.jobs if not job.placement}:
+    for job in local.known_jobs(site.run.folder) - {
+        job.name for job in record.manifest.jobs if not job.placement
+    }:
         local.stop(site, [job])
-        local.forget(site.run, job)
+        local.forget(site.run.folder, job)
     users = {job.name for job in record.manifest.jobs if needed.intersection(step.name for step in job.steps)}
     due = with_work(site, record) | users | restarts.due(site, record.manifest.jobs)
     _prepare_cluster(journal, site, record, due)
@@ -69,23 +65,24 @@ def _prepare_cluster(journal: Journal, site: Site, record: Deployment, due: set[
 
 def settle(journal: Journal, record: Deployment) -> Deployment:
     """Finish what recording a new manifest leaves to do: its folder, its renames and its old edges."""
-    run = journal.state.run_folder(record.name, record.run_id)
-    if not run.path.exists():
+    run = journal.state.run(record.name, record.run_id, record.manifest.checkpoints)
+    if not run.exists():
         require_progress(journal.state, record)
-        with journal.effect("create", "checkpoints", f"in {run.path.relative_to(journal.state.folder)}"):
-            if record.manifest.checkpoints:  # first, so that the folder vouches for them
+        with journal.effect("create", "checkpoints", f"in {run.address}"):
+            if record.manifest.checkpoints:
                 _claim_checkpoints(journal, record)
-                remote.create(record.manifest.checkpoints, record.run_id)
-            _create_run_folder(run)
-    commit(site_of(journal.state, record), Commit(renamed=record.moves))
+            run.create()
+    site_of(journal.state, record).run.commit(Commit(renamed=record.moves))
     for edge in retired_edges(record.owned, record.manifest):
         record = _retire(journal, record, edge)
     site = site_of(journal.state, record)
-    commit(site, restores.note(site, record.manifest))
+    site.run.commit(restores.note(site, record.manifest))
     for step, count in unsendable(site.progress, record.manifest).items():
         with journal.effect("remove", "batches", f"of step {step}"):
             batches = (name for name in site.progress.saved[step] if name.startswith(OUTBOX))
-            commit(site, Commit({(step, name): None for name in batches}, Counter({(step, UNSENT): count})))
+            site.run.commit(
+                Commit({(step, name): None for name in batches}, Counter({(step, UNSENT): count}))
+            )
     return record
 
 
@@ -111,25 +108,9 @@ def _retire(journal: Journal, record: Deployment, edge: Owned) -> Deployment:
         except VersionsLeft:  # audit goes on listing them, and destroy tries again
             owned.append(replace(edge, kind="s3-remains"))
         changes.counts[edge.step, ABANDONED] = in_edge(site.progress.counts.get(edge.step, {}))
-        commit(site, changes)
+        site.run.commit(changes)
         journal.state.save(record := replace(record, owned=owned))
     return record
-
-
-def staging_folder(run: RunFolder) -> RunFolder:
-    return RunFolder(run.path.with_name(f".{run.path.name}"))
-
-
-def _create_run_folder(run: RunFolder) -> None:
-    """Whole or not at all, so that a folder without checkpoints always means damage."""
-    staged = staging_folder(run)
-    shutil.rmtree(staged.path, ignore_errors=True)
-    staged.path.mkdir(mode=0o700, parents=True)  # dead letters and logs hold events
-    staged.jobs.mkdir()
-    staged.receipts.mkdir()
-    write_atomically(staged.checkpoints, Checkpoints.blank())
-    staged.path.rename(run.path)
-    sync_folder(run.path.parent)
 
 
 def _create_missing(journal: Journal, record: Deployment) -> set[str]:
@@ -157,9 +138,9 @@ def _create(journal: Journal, site: Site, thing: Owned) -> None:
     if resource.is_missing():
         with journal.effect("create", thing.kind, thing.address):
             resource.create(changes := Commit())
-            commit(site, changes)
+            site.run.commit(changes)
     resource.claim(changes := Commit())
-    commit(site, changes)
+    site.run.commit(changes)
 
 
 def _disown(journal: Journal, site: Site, record: Deployment, unmade: list[Owned]) -> None:

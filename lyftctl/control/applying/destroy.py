@@ -1,13 +1,11 @@
 """Removes exactly what a deployment made, working from the state alone."""
 
-import shutil
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from lyftctl.control.applying import reconciling
 from lyftctl.control.applying.consent import back_out_if_unapproved
-from lyftctl.control.applying.converge import staging_folder
 from lyftctl.control.applying.jobs import stop_jobs
 from lyftctl.control.applying.last_look import last_look
 from lyftctl.control.checking import audit
@@ -51,7 +49,7 @@ class Destroy:
             record = replace(record, phase="destroying", serial=record.serial + 1)
         for run in (record, *record.earlier):
             site = bare_site(self._state, run)
-            local.stop(site, local.known_jobs(site.run), strays_too=True)
+            local.stop(site, local.known_jobs(site.run.folder), strays_too=True)
         self._clearings = [self._decided(run) for run in (record, *record.earlier)]
         self._save(self._joined([it.record for it in self._clearings]))
 
@@ -106,12 +104,9 @@ class Destroy:
         run, state = clearing.record, self._state
         site = bare_site(state, run)
         clearing.clear(it for it in run.owned if role_of(it) is Role.FOLDER)
-        if folders := [it for it in (site.run.path, staging_folder(site.run).path) if it.exists()]:
-            with self._journal.effect(
-                "remove", "checkpoints", f"in {site.run.path.relative_to(state.folder)}"
-            ):
-                for folder in folders:
-                    shutil.rmtree(folder)
+        if site.run.leftovers():
+            with self._journal.effect("remove", "checkpoints", f"in {site.run.address}"):
+                site.run.remove()
         clearing.clear(it for it in run.owned if role_of(it) is Role.CHECKPOINTS)
         run = tombstones.pinned(clearing.record, site_of(state, run))
         return tombstones.trimmed(run)

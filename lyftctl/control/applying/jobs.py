@@ -11,7 +11,7 @@ from lyftctl.engine.runtime.job_files import job_context
 from lyftctl.engine.runtime.outlets import recover
 from lyftctl.executors import jobs as executors
 from lyftctl.executors import local
-from lyftctl.executors.jobs import commit, job_statuses
+from lyftctl.executors.jobs import job_statuses
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import pending
 from lyftctl.model.manifest import JobSpec
@@ -34,7 +34,7 @@ def stop_jobs(
     Returns the ones that were running.
     """
     site, stopped = bare_site(journal.state, record), []  # unreadable checkpoints must not keep jobs up
-    if not site.run.path.exists():  # the locks that would show its jobs went with the folder
+    if not site.run.exists():  # the locks that would show its jobs went with the folder
         local.stop(site, [], strays_too=True)
     group: list[JobSpec] = []
     for job in jobs:
@@ -51,8 +51,8 @@ def _stop_together(journal: Journal, record: Deployment, site: Site, jobs: list[
     if active:
         with journal.effect("stop", "job", some(job.name for job in active)):
             executors.stop(site, active)
-    for job in jobs if site.run.checkpoints.exists() else ():
-        with job_context(site.run, executors.orders_for(site, job)) as context:
+    for job in jobs if site.run.has_checkpoints() else ():
+        with job_context(site.run.folder, executors.orders_for(site, job)) as context:
             recover(context)
     _remove_containers(journal, record, site, jobs)
     return [job.name for job in active]
@@ -107,7 +107,7 @@ def start_jobs(journal: Journal, record: Deployment, names: Collection[str]) -> 
     _remove_containers(journal, record, site, jobs)
     for job in jobs:
         executors.mark_stopped(site, job)  # if we are cut off here, the next plan sees that it is due
-    commit(site, Commit({(DEPLOYMENT, FINISHED + job.name): None for job in jobs}))
+    site.run.commit(Commit({(DEPLOYMENT, FINISHED + job.name): None for job in jobs}))
     for job in jobs:
         with journal.effect("start", "job", job.name):
             executors.launch(site, job)

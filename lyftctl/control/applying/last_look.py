@@ -13,7 +13,7 @@ from lyftctl.model.plan import Deployment, LastLook
 from lyftctl.model.results import Check
 from lyftctl.model.text import storable
 from lyftctl.sdk.site import Site
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 MOST_EVENTS, MOST_BYTES = 100_000, 64 << 20
 """Beyond these, reading everything back would take far longer than removing it."""
@@ -24,7 +24,7 @@ TOO_LARGE = Check(
 )
 
 
-def last_look(state: State, record: Deployment) -> LastLook:
+def last_look(state: StateStore, record: Deployment) -> LastLook:
     """Never raises: a broken deployment is the one that most needs destroying."""
     counts = None
     try:

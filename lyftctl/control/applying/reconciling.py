@@ -7,7 +7,6 @@ from lyftctl.control.applying.jobs import stop_jobs
 from lyftctl.control.deployments import acceptance, discrepancies, restores
 from lyftctl.control.deployments.journal import Journal
 from lyftctl.control.deployments.records import site_of
-from lyftctl.executors.jobs import commit
 from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
 from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.text import plural
@@ -30,7 +29,7 @@ def take_over(
             what = f"{plural(found.beyond, 'event')} in {found.thing.address} ({ALLOW_REPROCESS})"
             with journal.effect("take", "over", what):
                 resource_of(site, found.thing).take_over(changes := Commit())
-                commit(site, changes)
+                site.run.commit(changes)
 
 
 def accept_missing(
@@ -56,4 +55,4 @@ def accept_missing(
     with journal.effect("accept", "missing", f"{', '.join(what)} ({ACCEPT_MISSING})"):
         for thing in lacking:
             acceptance.accept(site, thing)
-        commit(site, Commit(restores.note(site, record.manifest).marks | dict.fromkeys(doubts)))
+        site.run.commit(Commit(restores.note(site, record.manifest).marks | dict.fromkeys(doubts)))

@@ -15,7 +15,7 @@ from lyftctl.model.ledger import DELIVERED, ENTERED, READ, UNBOXED
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Activity, DeploymentStatus, JobStatus
 from lyftctl.model.text import plural
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 POLL_SECONDS, NEWS_SECONDS = 0.02, 0.25
 MOST_FAILED_LAUNCHES = 20
@@ -28,7 +28,7 @@ MOVES = (READ, ENTERED, DELIVERED, UNBOXED)
 class Waiter:
     """Made before the jobs start, so that it relays only what they print from then on."""
 
-    def __init__(self, state: State, record: Deployment, notify: Notify) -> None:
+    def __init__(self, state: StateStore, record: Deployment, notify: Notify) -> None:
         self._state, self._notify = state, notify
         self._site = bare_site(state, record)
         printing = (
@@ -88,7 +88,7 @@ class Waiter:
     def revive(self, journal: Journal, record: Deployment) -> None:
         """Nothing else watches a supervisor, so while we wait, we do. A job that failed is an error."""
         down = [job for job in self._statuses(record) if job.state in ("failed", "stopped")]
-        never_ran = any(local.died_at_launch(self._site.run, job.name) for job in down)
+        never_ran = any(local.died_at_launch(self._site.run.folder, job.name) for job in down)
         self._failed_launches = self._failed_launches + 1 if never_ran else 0
         hopeless = self._failed_launches > MOST_FAILED_LAUNCHES
         if lost := [job for job in down if hopeless or job.cause not in (None, local.DIED)]:

@@ -9,25 +9,27 @@ from lyftctl.control.workflow.snapshots import restore
 from lyftctl.model.plan import Plan
 from lyftctl.model.versions import Binding
 from lyftctl.state import catalog
-from lyftctl.state.folder import State
+from lyftctl.state.opening import open_state
 
 
 def create(confinement: Confinement, workflow: str, number: int | None, inputs: Inputs) -> Binding:
     _check(confinement, workflow, number, inputs, NO_RUN_YET)
-    return versions.create(State(confinement.state), workflow, number, inputs, settings_in=confinement.root)
+    return versions.create(
+        open_state(confinement.state), workflow, number, inputs, settings_in=confinement.root
+    )
 
 
 def plan(confinement: Confinement, name: str, allowed: Sequence[str]) -> Plan:
     """Checks first, since planning looks at every path and daemon."""
-    bound = versions.history(State(confinement.state), name)
+    bound = versions.history(open_state(confinement.state), name)
     _check(confinement, bound.workflow, bound.version, Inputs(bound.prefix, bound.variables), bound.run_id)
     return versions.plan_deployment(
-        State(confinement.state), name, allowed=allowed, settings_in=confinement.root
+        open_state(confinement.state), name, allowed=allowed, settings_in=confinement.root
     )
 
 
 def _check(confinement: Confinement, name: str, number: int | None, inputs: Inputs, run_id: str) -> None:
-    state = State(confinement.state)
+    state = open_state(confinement.state)
     version = catalog.version(state, name, number)
     snapshot, base = catalog.snapshot(state, version), state.anchor / version.base
     confinement.check_workflow(restore(snapshot, base, inputs, run_id, settings_in=confinement.root))

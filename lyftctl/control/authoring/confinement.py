@@ -22,7 +22,7 @@ from lyftctl.sdk.component import Component, Input, OptionPath
 from lyftctl.sdk.local_paths import local_paths, nested
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
-from lyftctl.state.folder import State
+from lyftctl.state.opening import open_state
 
 OUTSIDE = "is outside the server's root folder"
 NO_RUN_YET = "RUN-ID"
@@ -96,12 +96,12 @@ class Confinement:
             raise LyftError(list(dict.fromkeys(problems)))
 
     def _plan_faults(self, part: DeploymentPlan) -> Iterator[str]:
-        state = State(self.state)
+        state = open_state(self.state)
         base = base_of(state, part.source)
         if not _real(base).is_relative_to(self.root):
             yield f"its folder {OUTSIDE}"
             return
-        site = Site(base, state.run_folder(part.name, part.run_id), part.run_id, Progress())
+        site = Site(base, state.run(part.name, part.run_id), Progress())
         for thing in part.teardown:
             if (path := real_path(site, thing)) and not path.is_relative_to(self.root):
                 yield f"{thing.address} {OUTSIDE}"

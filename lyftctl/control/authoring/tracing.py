@@ -23,8 +23,8 @@ from lyftctl.registry import DISPATCHES
 from lyftctl.sdk.batch import Chunk, attempt
 from lyftctl.sdk.lua import expressions
 from lyftctl.sdk.progress import Progress
-from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.site import Site
+from lyftctl.state.opening import open_state
 
 
 def trace(
@@ -46,7 +46,7 @@ def trace(
     chosen = [steps[input_step]] if input_step else list(steps.values())
     if lines and len(chosen) > 1:
         raise LyftError(f"the workflow has several inputs: {some(steps)}", "Choose one with --input STEP.")
-    site = Site(workflow.base, RunFolder(state.resolve() / "runs" / RUN_ID), RUN_ID, Progress())
+    site = Site(workflow.base, open_state(state).run(workflow.deployment, RUN_ID), Progress())
     chunks = list(given_chunks(chosen[0], list(lines), "--event")) or [_pick(site, chosen, where)]
     with Rehearsal(manifest, workflow.base, replies or {}, live) as rehearsal:
         return [

@@ -1,11 +1,9 @@
 """Asks the system, not the state, what there is of a deployment."""
 
-import os
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from lyftctl.control.applying.converge import staging_folder
 from lyftctl.control.deployments.ownership import Claims
 from lyftctl.control.deployments.records import bare_site, find, is_torn_down, recorded, site_of
 from lyftctl.control.teardown import earlier_runs, homes, provenance, tombstones
@@ -21,28 +19,28 @@ from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Audit, Finding
 from lyftctl.registry import resource_of
 from lyftctl.sdk.site import Site
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 FAILING = ("in use", "residue", "unproven")
 ByLabel = dict[str, list[Finding]]
 
 
-def audit(state: State, name: str | None, strict: bool = False) -> list[Audit]:
+def audit(state: StateStore, name: str | None, strict: bool = False) -> list[Audit]:
     known = recorded(state) | version_teardown.with_unapplied(state)
     records = list(known.values()) if name is None else [find(state, name, destroyed_too=True, among=known)]
     if not records:
-        raise LyftError(f"the state at {state.folder} holds no deployment to audit", "Check --state.")
+        raise LyftError(f"the state at {state.location} holds no deployment to audit", "Check --state.")
     return [audit_of(state, record, strict) for record in records]
 
 
-def audit_of(state: State, record: Deployment, strict: bool = False) -> Audit:
+def audit_of(state: StateStore, record: Deployment, strict: bool = False) -> Audit:
     record = earlier_runs.with_its_past(state, record)
     return concluded(state, record, [look_at(state, run) for run in (record, *record.earlier)], strict)
 
 
-def look_at(state: State, run: Deployment) -> ByLabel:
+def look_at(state: StateStore, run: Deployment) -> ByLabel:
     site = bare_site(state, run)
-    elsewhere = [*_processes(site, run), *homes.findings(state, run), *_run_folder(state, site, run)]
+    elsewhere = [*_processes(site, run), *homes.findings(state, run), *_run_store(site, run)]
     found = {earlier_runs.ELSEWHERE: elsewhere}
     if not is_torn_down(run):
         return found | {label(thing): _in_use(site, thing) for thing in run.owned}
@@ -52,7 +50,7 @@ def look_at(state: State, run: Deployment) -> ByLabel:
     return found | {label(thing): findings.of(thing) for thing in run.owned}
 
 
-def concluded(state: State, record: Deployment, looks: list[ByLabel], strict: bool) -> Audit:
+def concluded(state: StateStore, record: Deployment, looks: list[ByLabel], strict: bool) -> Audit:
     """`looks` has one for the record, and then one for each of its earlier runs."""
     own, *earlier = ([finding for found in look.values() for finding in found] for look in looks)
     why = "with no `evidence`, what was sent stays there"
@@ -81,7 +79,7 @@ def _advice(record: Deployment, failed: list[Finding]) -> list[str]:
 
 def _processes(site: Site, record: Deployment) -> Iterator[Finding]:
     found = local.marked(site)
-    jobs = {} if is_torn_down(record) else local.sessions(site.run, record.manifest.jobs)
+    jobs = {} if is_torn_down(record) else local.sessions(site.run.folder, record.manifest.jobs)
     for it in found:
         if it.session in jobs:
             yield Finding("process", f"pid {it.pid}", "in use", f"job {jobs[it.session]}")
@@ -91,19 +89,15 @@ def _processes(site: Site, record: Deployment) -> Iterator[Finding]:
         yield Finding("process", f"any marked {record.run_id}", "gone")
 
 
-def _run_folder(state: State, site: Site, record: Deployment) -> Iterator[Finding]:
-    address = str(site.run.path.relative_to(state.folder))
-    folders = [it for it in (site.run.path, staging_folder(site.run).path) if os.path.lexists(it)]
-    with_it = "with its dead letters and logs"
+def _run_store(site: Site, record: Deployment) -> Iterator[Finding]:
+    left, with_it = site.run.leftovers(), "with its dead letters and logs"
     if not is_torn_down(record):
-        if folders:
-            yield Finding("checkpoints", address, "in use", with_it)
+        if left:
+            yield Finding("checkpoints", site.run.address, "in use", with_it)
         return
-    if not folders:
-        yield Finding("checkpoints", address, "gone", with_it)
-    for folder in folders:
-        for path in sorted(path for path in folder.rglob("*") if not path.is_dir()) or [folder]:
-            yield Finding("checkpoints", str(path.relative_to(state.folder)), "residue")
+    if not left:
+        yield Finding("checkpoints", site.run.address, "gone", with_it)
+    yield from (Finding("checkpoints", address, "residue") for address in left)
 
 
 def _in_use(site: Site, thing: Owned) -> list[Finding]:

@@ -11,7 +11,6 @@ from xxhash import xxh32_intdigest
 
 from lyftctl.codecs.decoding import decode
 from lyftctl.engine.checkpoints import receipts
-from lyftctl.engine.checkpoints.opening import open_checkpoints
 from lyftctl.engine.pipeline.sampling import chunks_of
 from lyftctl.model import event_json, fields
 from lyftctl.model.ledger import READ, WRITTEN_OFF, Event, Ledger, taken_over
@@ -220,5 +219,5 @@ def _dead_ids(site: Site, id_field: str) -> set[str]:
     if not site.progress.dead_letters:
         return set()
     get = fields.getter(id_field)
-    with open_checkpoints(site) as checkpoints:
+    with site.run.checkpoints() as checkpoints:
         return {id_text(get(letter.record.event or {})) for letter in checkpoints.dead_letters()}

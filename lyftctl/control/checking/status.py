@@ -28,29 +28,29 @@ from lyftctl.model.text import plural, some
 from lyftctl.sdk.progress import DEPLOYMENT, Progress
 from lyftctl.sdk.site import Site
 from lyftctl.state import catalog
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 WATCH_SECONDS, FOLLOW_SECONDS = 1.0, 0.2
 
 
-def _deployed(state: State, name: str | None) -> list[Deployment]:
+def _deployed(state: StateStore, name: str | None) -> list[Deployment]:
     return [find(state, name)] if name else [it for it in state.deployments().values() if alive(it)]
 
 
-def status(state: State, name: str | None) -> list[DeploymentStatus]:
+def status(state: StateStore, name: str | None) -> list[DeploymentStatus]:
     waiting = [it for it in _unapplied(state) if name in (None, it.name)]
     applied = [] if name and waiting else _deployed(state, name)
     return sorted([*(status_of(state, it) for it in applied), *waiting], key=lambda it: it.name)
 
 
-def _unapplied(state: State) -> Iterator[DeploymentStatus]:
+def _unapplied(state: StateStore) -> Iterator[DeploymentStatus]:
     """Those that `deployment create` made, and that have not been applied since."""
     for bound in catalog.bindings(state):
         if not alive(state.deployment(bound.name)):
             yield DeploymentStatus(bound.name, bound.run_id, 0, NOT_APPLIED, False, 0, [], Ledger(), {})
 
 
-def watch(state: State, name: str | None) -> Iterator[list[DeploymentStatus]]:
+def watch(state: StateStore, name: str | None) -> Iterator[list[DeploymentStatus]]:
     """The status now, and again whenever it has changed."""
     last = None
     while True:
@@ -59,7 +59,7 @@ def watch(state: State, name: str | None) -> Iterator[list[DeploymentStatus]]:
         time.sleep(WATCH_SECONDS)
 
 
-def status_of(state: State, record: Deployment, outputs_too: bool = True) -> DeploymentStatus:
+def status_of(state: StateStore, record: Deployment, outputs_too: bool = True) -> DeploymentStatus:
     if lost := lost_progress(state, record):
         return _damaged(record, lost)
     site = site_of(state, record)
@@ -118,7 +118,7 @@ def _faults(
         yield plural(dead_letters, "dead letter") + (f" ({allowed:,} allowed)" if allowed else "")
 
 
-def journal(state: State, name: str | None) -> list[Operation]:
+def journal(state: StateStore, name: str | None) -> list[Operation]:
     names = state.journalled()
     if not names or name not in (None, *names):
         find_all(state, name)  # says why there is nothing to show
@@ -126,13 +126,13 @@ def journal(state: State, name: str | None) -> list[Operation]:
     return sorted(operations, key=lambda operation: operation.id)
 
 
-def last_attempts(state: State, plan: Plan) -> list[Operation]:
+def last_attempts(state: StateStore, plan: Plan) -> list[Operation]:
     """The latest operation that carried this plan out on each deployment, if the journal still holds it."""
     operations = (it for part in plan.deployments for it in state.operations(part.name))
     return list({it.deployment: it for it in operations if it.plan_digest == plan.digest}.values())
 
 
-def _loggers(state: State, name: str | None) -> dict[tuple[str, str, str | None], tuple[Site, JobSpec]]:
+def _loggers(state: StateStore, name: str | None) -> dict[tuple[str, str, str | None], tuple[Site, JobSpec]]:
     """By job, run and group."""
     return {
         (job.name, record.run_id, job.group): (bare_site(state, record), job)
@@ -142,7 +142,7 @@ def _loggers(state: State, name: str | None) -> dict[tuple[str, str, str | None]
 
 
 def follow_logs(
-    state: State, name: str | None, job: str | None = None, tail: int | None = None
+    state: StateStore, name: str | None, job: str | None = None, tail: int | None = None
 ) -> Iterator[list[LogEntry]]:
     """What the logs hold, and then what is new at each look, also from jobs that an update adds."""
     loggers = _loggers(state, name)

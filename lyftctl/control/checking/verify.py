@@ -20,16 +20,16 @@ from lyftctl.model.results import DEAD_LETTERS_CHECK, Check, JobStatus, Verifica
 from lyftctl.model.text import plural, size, some, total_of
 from lyftctl.registry import TRANSPORTS
 from lyftctl.sdk.site import Site
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 
-def verify(state: State, name: str | None, strict: bool = False) -> Verification:
+def verify(state: StateStore, name: str | None, strict: bool = False) -> Verification:
     """`strict` also fails on whatever is unchecked."""
     found = verification_of(state, find(state, name))
     return replace(found, ok=all(it.outcome == "passed" for it in found.checks)) if strict else found
 
 
-def verification_of(state: State, record: Deployment) -> Verification:
+def verification_of(state: StateStore, record: Deployment) -> Verification:
     require_progress(state, record)
     manifest, expect = record.manifest, record.manifest.expect
     jobs = job_statuses(site_of(state, record), manifest)
@@ -53,7 +53,7 @@ def verification_of(state: State, record: Deployment) -> Verification:
     return Verification(record.name, ok, ledger, totals, checks, advice, gaps)
 
 
-def verification_of_finite(state: State, record: Deployment) -> Verification:
+def verification_of_finite(state: StateStore, record: Deployment) -> Verification:
     """What can be verified while endless jobs run on: their counts are still moving."""
     manifest, expect = record.manifest, record.manifest.expect
     jobs = [job for job in manifest.jobs if not job.endless]

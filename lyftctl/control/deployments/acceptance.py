@@ -6,7 +6,6 @@ list may be long, so it has a file of its own, which no job reads.
 """
 
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -16,7 +15,6 @@ from lyftctl.model.manifest import Owned, digest
 from lyftctl.registry import resource_of
 from lyftctl.sdk.resource import Inventory
 from lyftctl.sdk.site import Site
-from lyftctl.sdk.system.disk import write_atomically
 
 
 class Acceptance(Struct, frozen=True):
@@ -36,13 +34,13 @@ class Shortfall(Struct, frozen=True):
     unaccepted: int
 
 
-def _path(site: Site, thing: Owned) -> Path:
-    return site.run.path / f"accepted-{digest([thing.kind, thing.address])[:16]}.json"
+def _name(thing: Owned) -> str:
+    return f"accepted-{digest([thing.kind, thing.address])[:16]}.json"
 
 
 def _read(site: Site, thing: Owned) -> Acceptance:
-    with suppress(FileNotFoundError, msgspec.DecodeError):  # a damaged one excuses nothing
-        return msgspec.json.decode(_path(site, thing).read_bytes(), type=Acceptance)
+    with suppress(msgspec.DecodeError):  # a damaged one excuses nothing
+        return msgspec.json.decode(site.run.read(_name(thing)) or b"{}", type=Acceptance)
     return Acceptance()
 
 
@@ -60,7 +58,7 @@ def _look(site: Site, thing: Owned) -> tuple[Inventory, int]:
 def accept(site: Site, thing: Owned) -> None:
     found, in_live_file = _look(site, thing)
     acceptance = Acceptance(found.latest, {number for number, _ in found.parts}, found.lacking, in_live_file)
-    write_atomically(_path(site, thing), msgspec.json.encode(acceptance))
+    site.run.write(_name(thing), msgspec.json.encode(acceptance))
 
 
 def shortfall(site: Site, thing: Owned) -> Shortfall:
@@ -74,4 +72,4 @@ def shortfall(site: Site, thing: Owned) -> Shortfall:
 
 
 def accepted(site: Site, thing: Owned) -> int:
-    return shortfall(site, thing).accepted if _path(site, thing).exists() else 0
+    return shortfall(site, thing).accepted if site.run.read(_name(thing)) else 0

@@ -10,7 +10,6 @@ from lyftctl.control.deployments import restores
 from lyftctl.control.deployments.acceptance import shortfall
 from lyftctl.control.deployments.ownership import key
 from lyftctl.control.deployments.records import is_torn_down
-from lyftctl.engine.checkpoints.opening import open_checkpoints
 from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned
@@ -49,7 +48,7 @@ class Discrepancy:
 
 def survey(site: Site, record: Deployment) -> list[Discrepancy]:
     """Changes nothing, and is right while jobs run."""
-    if not site.run.path.exists() or is_torn_down(record):
+    if not site.run.exists() or is_torn_down(record):
         return []
     on_nodes = {step.name for job in record.manifest.jobs if job.placement for step in job.steps}
     in_use = set(map(key, record.manifest.owned))
@@ -83,7 +82,7 @@ def _confirmed(site: Site, record: Deployment, first: Discrepancy, in_use: bool)
 
 
 def _now(site: Site, record: Deployment) -> Site:
-    with open_checkpoints(site) as checkpoints:
+    with site.run.checkpoints() as checkpoints:
         return replace(site, progress=checkpoints.read().renamed(record.moves))
 
 

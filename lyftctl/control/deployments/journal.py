@@ -10,7 +10,7 @@ from lyftctl.model.plan import Consent
 from lyftctl.model.results import Activity
 from lyftctl.model.text import plural, size
 from lyftctl.sdk.system.crash_points import crash_points
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 Notify = Callable[[Activity], None]
 
@@ -20,7 +20,7 @@ PAST |= {"record": "recorded", "prove": "proved", "take": "took", "accept": "acc
 
 @dataclass(frozen=True)
 class Journal:
-    state: State
+    state: StateStore
     deployment: str
     operation: int
     notify: Notify
@@ -53,7 +53,12 @@ class Journal:
 
 @contextmanager
 def journalled(
-    state: State, deployment: str, command: str, digest: str, notify: Notify, consents: Sequence[str] = ()
+    state: StateStore,
+    deployment: str,
+    command: str,
+    digest: str,
+    notify: Notify,
+    consents: Sequence[str] = (),
 ) -> Iterator[Journal]:
     """The caller holds the deployment's lock."""
     operation = state.begin(deployment, command, digest, consents)

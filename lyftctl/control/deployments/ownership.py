@@ -19,7 +19,7 @@ from lyftctl.model.plan import Deployment
 from lyftctl.registry import resource_of, role_of
 from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Site
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 Fault = tuple[str, str]
 """A step and what is wrong with it."""
@@ -45,7 +45,7 @@ class Claims:
         """Those of `things` that are output files."""
 
     @classmethod
-    def of(cls, state: State, records: Iterable[Deployment], kept_too: bool = False) -> "Claims":
+    def of(cls, state: StateStore, records: Iterable[Deployment], kept_too: bool = False) -> "Claims":
         """`kept_too` adds what destroyed deployments left on purpose."""
         claims = cls()
         for record in records:
@@ -173,7 +173,7 @@ def _is_read(
 
 
 def _is_taken(site: Site, thing: Owned, path: Path, claims: Claims, writers: dict[Path, Owned]) -> str | None:
-    if path.is_relative_to(site.run.path.parent):
+    if path.is_relative_to(site.reserved):
         return f"{thing.address} is inside the state's own folder"
     if holder := next(filter(None, map(claims.things.get, (path, *path.parents))), None):
         return (

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
-from lyftctl.engine.checkpoints.opening import open_checkpoints
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.journal import Operation
 from lyftctl.model.plan import Deployment, WorkflowSource
@@ -14,19 +13,18 @@ from lyftctl.model.text import some
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
 from lyftctl.state import catalog
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 
-def base_of(state: State, source: WorkflowSource) -> Path:
+def base_of(state: StateStore, source: WorkflowSource) -> Path:
     return Path(os.path.normpath(state.anchor / source.base))
 
 
-def bare_site(state: State, record: Deployment) -> Site:
+def bare_site(state: StateStore, record: Deployment) -> Site:
     """With no look at its progress."""
-    run, base = state.run_folder(record.name, record.run_id), base_of(state, record.source)
-    bucket, jobs = record.manifest.checkpoints, tuple(cluster_jobs(record))
-    buried = record.phase == "destroyed"
-    return Site(base, run, record.run_id, Progress(), bucket=bucket, cluster_jobs=jobs, buried=buried)
+    run = state.run(record.name, record.run_id, record.manifest.checkpoints)
+    jobs, buried = tuple(cluster_jobs(record)), record.phase == "destroyed"
+    return Site(base_of(state, record.source), run, Progress(), cluster_jobs=jobs, buried=buried)
 
 
 def cluster_jobs(record: Deployment | None) -> list[str]:
@@ -35,7 +33,7 @@ def cluster_jobs(record: Deployment | None) -> list[str]:
     return sorted({*record.former_jobs, *(job.name for job in record.manifest.jobs if job.placement)})
 
 
-def site_of(state: State, record: Deployment) -> Site:
+def site_of(state: StateStore, record: Deployment) -> Site:
     """Reads the checkpoint. A run that has not got as far as its folder has no progress."""
     site = bare_site(state, record)
     if remains := record.remains:
@@ -43,29 +41,30 @@ def site_of(state: State, record: Deployment) -> Site:
             step: {key: it.encode() for key, it in marks.items()} for step, marks in remains.marks.items()
         }
         return replace(site, progress=Progress(saved, remains.counts))
-    being_removed = is_torn_down(record) and not site.run.checkpoints.exists()
-    if being_removed or not site.run.path.exists():
+    being_removed = is_torn_down(record) and not site.run.has_checkpoints()
+    if being_removed or not site.run.exists():
         return site
-    with open_checkpoints(site) as checkpoints:
+    with site.run.checkpoints() as checkpoints:
         return replace(
             site, progress=checkpoints.read().renamed(record.moves)
         )  # in case an apply was cut off
 
 
-def lost_progress(state: State, record: Deployment) -> Problem | None:
+def lost_progress(state: StateStore, record: Deployment) -> Problem | None:
     """A run folder that has been lost must not pass for one that is yet to be made."""
-    folder = state.run_folder(record.name, record.run_id).path
-    if folder.exists() or record.manifest.checkpoints or is_torn_down(record):
+    run = state.run(record.name, record.run_id)
+    if run.exists() or record.manifest.checkpoints or is_torn_down(record):
         return None
     this_run = list(takewhile(lambda it: not _ended_a_run(it), reversed(state.operations(record.name))))
-    made_it = any(it.done and it.intent.endswith(folder.name) for op in this_run for it in op.entries)
+    made_it = any(it.done and it.intent.endswith(run.address) for op in this_run for it in op.entries)
     has_worked = made_it or any(
         it.command not in ("stop", "destroy") and it.outcome in ("done", "checks failed") for it in this_run
     )
-    if not has_worked or folder.exists():  # an apply may have made it as we looked
+    if not has_worked or run.exists():  # an apply may have made it as we looked
         return None
+    place = f"{state.location}/{run.address}"
     return Problem(
-        f"the state is damaged: {folder} is gone, and with it the progress of {record.name}",
+        f"the state is damaged: {place} is gone, and with it the progress of {record.name}",
         hint=f"Restore it from a backup. To read all input again, run `lyftctl destroy {record.name}` first.",
     )
 
@@ -75,7 +74,7 @@ def _ended_a_run(operation: Operation) -> bool:
     return operation.command == "destroy" and (removed or operation.outcome in ("done", "checks failed"))
 
 
-def require_progress(state: State, record: Deployment) -> None:
+def require_progress(state: StateStore, record: Deployment) -> None:
     if lost := lost_progress(state, record):
         raise LyftError([lost])
 
@@ -95,24 +94,30 @@ def refuse_if_partly_destroyed(record: Deployment) -> None:
         raise LyftError(f"{name} is partly destroyed", f"Finish that with `lyftctl destroy {name}`.")
 
 
-def recorded(state: State) -> dict[str, Deployment]:
+def recorded(state: StateStore) -> dict[str, Deployment]:
     """A missing state is an error, since a wrong --state must never look like "all clean"."""
     if not state.exists():
         raise LyftError(
-            f"there is no state at {state.folder}", "Run `lyftctl apply` first, or give --state DIR."
+            f"there is no state at {state.location}", "Run `lyftctl apply` first, or give --state DIR."
         )
     return state.deployments()
 
 
 def find(
-    state: State, name: str | None, *, destroyed_too: bool = False, among: dict[str, Deployment] | None = None
+    state: StateStore,
+    name: str | None,
+    *,
+    destroyed_too: bool = False,
+    among: dict[str, Deployment] | None = None,
 ) -> Deployment:
     """By name, or the only one there is."""
     records = among or recorded(state)
     if name is None:
         names = [it.name for it in records.values() if alive(it)] or list(records)
         if not names:
-            raise LyftError(f"the state at {state.folder} holds no deployment", "Run `lyftctl apply` first.")
+            raise LyftError(
+                f"the state at {state.location} holds no deployment", "Run `lyftctl apply` first."
+            )
         if len(names) > 1:
             raise LyftError(f"there are several deployments: {some(names)}", "Name the one you mean.")
         name = names[0]
@@ -123,18 +128,18 @@ def find(
         names = [it.name for it in records.values() if destroyed_too or alive(it)]
         close = difflib.get_close_matches(name, names, 1)
         hint = f"Did you mean {close[0]}?" if close else f"It holds: {some(names) or 'nothing'}."
-        raise LyftError(f"the state at {state.folder} has no deployment called {name}", hint)
+        raise LyftError(f"the state at {state.location} has no deployment called {name}", hint)
     if not (destroyed_too or alive(records[name])):
         raise LyftError(f"{name} has been destroyed", f"`lyftctl audit {name}` shows what is left of it.")
     return records[name]
 
 
-def find_all(state: State, name: str | None) -> list[Deployment]:
+def find_all(state: StateStore, name: str | None) -> list[Deployment]:
     """The one named, or every one, tombstones included."""
     return list(recorded(state).values()) if name is None else [find(state, name, destroyed_too=True)]
 
 
-def interruption(state: State, name: str) -> str | None:
+def interruption(state: StateStore, name: str) -> str | None:
     for operation in state.operations(name, last=1):
         if operation.outcome == "interrupted":
             undone = [entry.intent for entry in operation.entries if not entry.done]

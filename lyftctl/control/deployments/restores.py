@@ -9,7 +9,7 @@ from lyftctl.model.manifest import Manifest
 from lyftctl.registry import INPUTS, OUTPUTS
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.site import Site
-from lyftctl.sdk.system.disk import Identity, identity
+from lyftctl.sdk.system.disk import Identity
 
 OWN_FILE = (DEPLOYMENT, "own-file")
 RESTORED = (DEPLOYMENT, "doubt:restored-state")
@@ -19,7 +19,7 @@ def note(site: Site, manifest: Manifest) -> Commit:
     """Records which file the checkpoints are, and the doubt if they were another."""
     if site.bucket or not _is_at_risk(manifest):
         return Commit({OWN_FILE: None} if _recorded(site) else {})
-    recorded, found = _recorded(site), identity(site.run.checkpoints)
+    recorded, found = _recorded(site), site.run.checkpoints_identity()
     if recorded == found:
         return Commit()
     return Commit({OWN_FILE: found} | ({RESTORED: True} if recorded else {}))
@@ -28,7 +28,7 @@ def note(site: Site, manifest: Manifest) -> Commit:
 def is_in_doubt(site: Site) -> bool:
     """Also before any command has noted it."""
     recorded = _recorded(site)
-    is_a_copy = recorded is not None and recorded != identity(site.run.checkpoints)
+    is_a_copy = recorded is not None and recorded != site.run.checkpoints_identity()
     return is_a_copy or bool(site.progress.mark(*RESTORED, bool))
 
 

@@ -6,16 +6,15 @@ from itertools import islice, takewhile
 
 from lyftctl.control.deployments.journal import journalled
 from lyftctl.control.deployments.records import find, site_of
-from lyftctl.engine.checkpoints.database import Checkpoints, DiskFull
-from lyftctl.engine.checkpoints.opening import open_checkpoints
+from lyftctl.engine.checkpoints.database import DiskFull
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import GAPS, WRITTEN_OFF, DeadLetter
 from lyftctl.model.plan import Deployment
 from lyftctl.model.text import plural, some
-from lyftctl.sdk.progress import Commit
+from lyftctl.sdk.progress import CheckpointStore, Commit
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.crash_points import crash_points
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 DISCARD = "dead-letters discard"
 MOST_IN_A_COMMIT = 20_000
@@ -35,17 +34,17 @@ class Chosen:
 
     def __iter__(self) -> Iterator[DeadLetter]:
         if self.total:
-            with open_checkpoints(self.site) as checkpoints:
+            with self.site.run.checkpoints() as checkpoints:
                 yield from self.read(checkpoints)
 
-    def read(self, checkpoints: Checkpoints, after: int = 0) -> Iterator[DeadLetter]:
+    def read(self, checkpoints: CheckpointStore, after: int = 0) -> Iterator[DeadLetter]:
         return takewhile(
             lambda it: it.id <= self.newest, checkpoints.dead_letters(self.step, after, self.ids)
         )
 
 
 def list_dead_letters(
-    state: State, name: str | None, step: str | None = None, ids: Sequence[int] = ()
+    state: StateStore, name: str | None, step: str | None = None, ids: Sequence[int] = ()
 ) -> tuple[Chosen, int]:
     """Those that are meant, and how many they are."""
     record = find(state, name)
@@ -60,7 +59,7 @@ def choose(site: Site, record: Deployment, step: str | None, ids: Sequence[int])
         raise LyftError(f"{record.name} has no step called {step}", f"Its steps are: {some(steps)}.")
     chosen = Chosen(site, record, step, frozenset(ids))
     if site.progress.dead_letters:
-        with open_checkpoints(site) as checkpoints:
+        with site.run.checkpoints() as checkpoints:
             total, newest = checkpoints.count_dead_letters(step, chosen.ids)
         chosen = replace(chosen, total=total, newest=newest)
     if chosen.total < len(chosen.ids):
@@ -72,12 +71,12 @@ def choose(site: Site, record: Deployment, step: str | None, ids: Sequence[int])
     return chosen
 
 
-def discard(state: State, chosen: Chosen) -> int:
+def discard(state: StateStore, chosen: Chosen) -> int:
     """Returns how many it wrote off. With none, it still gives back space that an interrupted one left."""
     name = chosen.record.name
-    if not chosen.site.run.checkpoints.exists():
+    if not chosen.site.run.has_checkpoints():
         return 0
-    with open_checkpoints(chosen.site) as checkpoints:
+    with chosen.site.run.checkpoints() as checkpoints:
         checkpoints.keep_jobs_out_if_full()  # before the lock lets go of the state's reserve
         with state.lock(name, DISCARD):
             if not chosen.total:
@@ -92,7 +91,7 @@ def discard(state: State, chosen: Chosen) -> int:
     return count
 
 
-def _write_off(checkpoints: Checkpoints, chosen: Chosen) -> int:
+def _write_off(checkpoints: CheckpointStore, chosen: Chosen) -> int:
     """In commits that are small enough for the disk, which must hold a journal of what each removes."""
     count, after, most = 0, 0, MOST_IN_A_COMMIT
     while commit := _written_off(islice(chosen.read(checkpoints, after), most)):

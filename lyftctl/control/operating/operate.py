@@ -15,12 +15,14 @@ from lyftctl.engine.runtime.heartbeat import NO_ANSWER
 from lyftctl.model.errors import LyftError
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import DeploymentStatus
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 WATCH_SECONDS = 0.5
 
 
-def start(state: State, name: str | None, *, foreground: bool = False, notify: Notify) -> DeploymentStatus:
+def start(
+    state: StateStore, name: str | None, *, foreground: bool = False, notify: Notify
+) -> DeploymentStatus:
     name = find(state, name).name
     with state.lock(name, "start"), journalled(state, name, "start", "", notify) as journal:
         record = replace(_operable(state, name), phase="running")
@@ -37,7 +39,7 @@ def start(state: State, name: str | None, *, foreground: bool = False, notify: N
     return status_of(state, state.deployment(name) or record)
 
 
-def _stay(state: State, name: str, waiter: Waiter, notify: Notify) -> None:
+def _stay(state: StateStore, name: str, waiter: Waiter, notify: Notify) -> None:
     """Watch without the lock, so that apply, stop and destroy go on working."""
     while True:
         record = state.deployment(name)
@@ -53,7 +55,7 @@ def _stay(state: State, name: str, waiter: Waiter, notify: Notify) -> None:
         time.sleep(WATCH_SECONDS)
 
 
-def _revive(state: State, name: str, waiter: Waiter, notify: Notify) -> None:
+def _revive(state: StateStore, name: str, waiter: Waiter, notify: Notify) -> None:
     with ExitStack() as held:
         try:
             held.enter_context(state.lock(name, "start"))
@@ -64,7 +66,7 @@ def _revive(state: State, name: str, waiter: Waiter, notify: Notify) -> None:
             waiter.revive(held.enter_context(journalled(state, name, "start", "", notify)), record)
 
 
-def stop(state: State, name: str | None, notify: Notify) -> DeploymentStatus:
+def stop(state: StateStore, name: str | None, notify: Notify) -> DeploymentStatus:
     name = find(state, name).name
     with state.lock(name, "stop"), journalled(state, name, "stop", "", notify) as journal:
         record = replace(_operable(state, name), phase="paused")
@@ -73,7 +75,7 @@ def stop(state: State, name: str | None, notify: Notify) -> DeploymentStatus:
     return status_of(state, record)
 
 
-def _operable(state: State, name: str) -> Deployment:
+def _operable(state: StateStore, name: str) -> Deployment:
     record = find(state, name)
     refuse_if_partly_destroyed(record)
     return record

@@ -14,18 +14,16 @@ from lyftctl.control.deployments.journal import Journal, Notify, journalled
 from lyftctl.control.deployments.records import find, refuse_if_partly_destroyed, site_of
 from lyftctl.control.operating.dead_letters import Chosen, choose
 from lyftctl.control.operating.lineages import Lineages
-from lyftctl.engine.checkpoints.opening import open_checkpoints
 from lyftctl.engine.queues.replay import REPLAY, Request
 from lyftctl.executors import jobs as executors
 from lyftctl.executors import local
-from lyftctl.executors.jobs import commit
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import BOXED, QUEUED, DeadLetter, Ledger, in_edge, in_outbox
 from lyftctl.model.manifest import Manifest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import LeftLetter, Replayed
 from lyftctl.sdk.progress import Commit, Progress
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 COMMAND = "dead-letters replay"
 POLL_SECONDS = 0.05
@@ -48,7 +46,7 @@ class _Left:
 
 
 def replay(
-    state: State,
+    state: StateStore,
     name: str | None,
     step: str | None = None,
     ids: Sequence[int] = (),
@@ -72,11 +70,11 @@ def replay(
         if not requests:
             return Replayed(name, left=left)
         _check_running(record)
-        with open_checkpoints(site) as checkpoints:
+        with site.run.checkpoints() as checkpoints:
             _, newest = checkpoints.count_dead_letters()
         with journalled(state, name, COMMAND, "", notify) as journal:
             _Replaying(journal, settle(journal, record), timeout).serve(requests)
-            with open_checkpoints(site) as checkpoints:
+            with site.run.checkpoints() as checkpoints:
                 again = events.count_among(it.record.origin for it in checkpoints.dead_letters(after=newest))
             journal.remarks.append(f"{events.total - again:,} went through, and {again:,} failed again")
         read = Ledger.of(site_of(state, record).progress.counts).read - Ledger.of(site.progress.counts).read
@@ -129,7 +127,7 @@ class _Replaying:
                     self._site, job
                 )  # so it is due, also for the next start if we are cut off
         with self._journal.effect("record", "replay", f"for {', '.join(requests)}"):
-            commit(self._site, Commit({(step, key): request for step, request in requests.items()}))
+            self._site.run.commit(Commit({(step, key): request for step, request in requests.items()}))
         converge(self._journal, self._record)
         for step in _downstream(self._record.manifest, requests):
             self._wait(step, partial(_is_served, step, key))
@@ -142,7 +140,7 @@ class _Replaying:
         self._shrink()
 
     def _shrink(self) -> None:
-        with open_checkpoints(self._site) as checkpoints:
+        with self._site.run.checkpoints() as checkpoints:
             checkpoints.shrink()
 
     def _progress(self) -> Progress:

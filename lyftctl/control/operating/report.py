@@ -15,7 +15,7 @@ from lyftctl.model.report import Report
 from lyftctl.model.results import Check
 from lyftctl.model.text import now
 from lyftctl.sdk.system.disk import write_atomically
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 NOTHING_KEPT = LastLook(None, [("verification", "unchecked", "none was kept when it was destroyed")])
 
@@ -26,7 +26,7 @@ def manifests(path: Path, inputs: Inputs) -> list[Manifest]:
     return [compile_workflow(workflow) for workflow in load(path, inputs, lambda _: run_id)]
 
 
-def report(state: State, name: str | None) -> Report:
+def report(state: StateStore, name: str | None) -> Report:
     record = find(state, name, destroyed_too=True)
     if is_torn_down(record):
         look = record.last_look or NOTHING_KEPT
@@ -47,7 +47,7 @@ def report(state: State, name: str | None) -> Report:
     )
 
 
-def _look_now(state: State, record: Deployment) -> tuple[list[Check], dict[str, dict[str, int]] | None]:
+def _look_now(state: StateStore, record: Deployment) -> tuple[list[Check], dict[str, dict[str, int]] | None]:
     """A deployment that cannot be verified is one that most needs a report."""
     try:
         checks = verification_of(state, record).checks

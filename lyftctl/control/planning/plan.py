@@ -36,7 +36,7 @@ from lyftctl.model.secrets import how_to_set
 from lyftctl.model.text import now, some
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 
 def new_run_id() -> str:
@@ -52,7 +52,7 @@ def validate(path: Path, inputs: Inputs) -> list[Validated]:
 
 
 def plan(
-    state: State,
+    state: StateStore,
     path: Path,
     inputs: Inputs,
     *,
@@ -86,7 +86,7 @@ def plan(
 
 
 def plan_destroy(
-    state: State,
+    state: StateStore,
     name: str | None,
     *,
     prefix: str | None = None,
@@ -134,7 +134,7 @@ def _could_be_called(record: Deployment, given: str) -> bool:
     return given in (record.name.casefold(), record.source.prefix.casefold() or None)
 
 
-def show(state: State, file: Path | None) -> Shown:
+def show(state: StateStore, file: Path | None) -> Shown:
     if file is None:
         recorded(state)
     shown = plan_file.read(file) if file else state.last_plan()
@@ -146,7 +146,7 @@ def show(state: State, file: Path | None) -> Shown:
     )
 
 
-def why_stale(state: State, made: Plan) -> list[str]:
+def why_stale(state: StateStore, made: Plan) -> list[str]:
     reasons = []
     for part in made.deployments:
         record, operations = state.deployment(part.name), state.operations(part.name)
@@ -170,7 +170,7 @@ def sealed(plans: list[DeploymentPlan], allowed: Sequence[str], orphans: Sequenc
 
 
 def plan_workflows(
-    state: State, records: dict[str, Deployment], workflows: list[tuple[Workflow, str]], inputs: Inputs
+    state: StateStore, records: dict[str, Deployment], workflows: list[tuple[Workflow, str]], inputs: Inputs
 ) -> list[DeploymentPlan]:
     plans, problems = [], []
     earlier: list[tuple[Site, DeploymentPlan]] = []
@@ -191,7 +191,12 @@ def plan_workflows(
 
 
 def _plan_one(
-    state: State, prior: Deployment | None, workflow: Workflow, run_id: str, inputs: Inputs, claims: Claims
+    state: StateStore,
+    prior: Deployment | None,
+    workflow: Workflow,
+    run_id: str,
+    inputs: Inputs,
+    claims: Claims,
 ) -> tuple[Site, DeploymentPlan]:
     name, record, manifest = workflow.deployment, alive(prior), compile_workflow(workflow)
     if record:
@@ -201,8 +206,8 @@ def _plan_one(
     known = before.steps()
     moves = {old: new for old, new in workflow.moves.items() if old in known}
     progress = site_of(state, record).progress if record else Progress()
-    run, jobs = state.run_folder(name, run_id), tuple(cluster_jobs(record))
-    site = Site(workflow.base, run, run_id, progress, bucket=before.checkpoints, cluster_jobs=jobs)
+    run, jobs = state.run(name, run_id, before.checkpoints), tuple(cluster_jobs(record))
+    site = Site(workflow.base, run, progress, cluster_jobs=jobs)
     seen = observation.observe(site, record, manifest, moves, claims)
     faults = seen.faults + [
         (new, f"cannot take over from {old}: both are deployed") for old, new in moves.items() if new in known
@@ -211,7 +216,7 @@ def _plan_one(
         raise LyftError([_located(workflow, manifest.steps(), step, why) for step, why in faults])
     changes = planner.changes(before, manifest, moves, seen)
     base, here = os.path.relpath(workflow.base.resolve(), state.anchor), Path.cwd()
-    portable = workflow.base.is_relative_to(here) and not state.folder.is_relative_to(here)
+    portable = workflow.base.is_relative_to(here) and not state.path_from(here)
     uses = observation.secret_uses(manifest)
     unset = [how_to_set(it) for it in sorted({use.name for use in uses if not use.resolves})]
     retired = ownership.retired_edges(seen.owned, manifest)
@@ -236,12 +241,12 @@ def _plan_one(
     )
 
 
-def _unusual(state: State, workflow: Workflow) -> str | None:
+def _unusual(state: StateStore, workflow: Workflow) -> str | None:
     """Relative if it is inside the working folder, since CI may apply in another checkout."""
     here = Path.cwd()
-    if state.folder in (here / "state", workflow.base / "state"):
+    if "state" in (state.path_from(here), state.path_from(workflow.base)):
         return None
-    return str(state.folder.relative_to(here) if state.folder.is_relative_to(here) else state.folder)
+    return state.path_from(here) or state.location
 
 
 def _located(workflow: Workflow, steps: Container[str], step: str, why: str) -> Problem:
@@ -251,7 +256,7 @@ def _located(workflow: Workflow, steps: Container[str], step: str, why: str) -> 
     )
 
 
-def _check_same_deployment(state: State, record: Deployment, workflow: Workflow) -> None:
+def _check_same_deployment(state: StateStore, record: Deployment, workflow: Workflow) -> None:
     refuse_if_partly_destroyed(record)
     base = base_of(state, record.source)
     if base.exists() and not base.samefile(workflow.base):
@@ -269,7 +274,7 @@ def _check_same_deployment(state: State, record: Deployment, workflow: Workflow)
 
 
 def _orphans(
-    state: State, records: dict[str, Deployment], path: Path, workflows: list[Workflow], prefix: str
+    state: StateStore, records: dict[str, Deployment], path: Path, workflows: list[Workflow], prefix: str
 ) -> list[Deployment]:
     """From the same folder and prefix, with a file that is gone or now names another workflow."""
     named, files = {it.deployment for it in workflows}, {it.file.name for it in workflows}

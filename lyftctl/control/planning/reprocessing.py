@@ -8,7 +8,6 @@ from functools import cached_property
 import msgspec
 
 from lyftctl.control.deployments.backlogs import backlog_of, backlogs_of, unseen_inputs
-from lyftctl.executors.jobs import commit
 from lyftctl.model.consents import ALLOW_REPROCESS
 from lyftctl.model.ledger import READ
 from lyftctl.model.manifest import Manifest, StepSpec
@@ -23,7 +22,7 @@ def allow_rereads(site: Site, manifest: Manifest) -> None:
     """Record a person's consent where jobs see it, since a job may start with no plan before it."""
     for backlog in backlogs_of(site, manifest).values():
         if backlog.reread:
-            commit(site, backlog.reread.permit)
+            site.run.commit(backlog.reread.permit)
 
 
 class Reprocessing:

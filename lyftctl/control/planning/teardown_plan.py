@@ -25,12 +25,14 @@ from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.resource import Role
 from lyftctl.sdk.signs import WAY_ON
 from lyftctl.sdk.site import Doomed, Site
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 Judged = tuple[Owned, Fate, Settlement]
 
 
-def plan_teardowns(state: State, records: list[Deployment], flags: Sequence[str]) -> list[DeploymentPlan]:
+def plan_teardowns(
+    state: StateStore, records: list[Deployment], flags: Sequence[str]
+) -> list[DeploymentPlan]:
     """What one of them gives up for good may be what another would make its outputs from, and so on."""
     doomed = Doomed()
     while True:
@@ -42,7 +44,7 @@ def plan_teardowns(state: State, records: list[Deployment], flags: Sequence[str]
 
 
 def _plan_one(
-    state: State, record: Deployment, together: list[Deployment], flags: Sequence[str], doomed: Doomed
+    state: StateStore, record: Deployment, together: list[Deployment], flags: Sequence[str], doomed: Doomed
 ) -> DeploymentPlan:
     prior = state.deployment(record.name)  # not `record`, if that was created and never applied
     record = tombstones.blinded(state, earlier_runs.with_its_past(state, record))
@@ -55,7 +57,7 @@ def _plan_one(
     consents += _consents(judged, consents, None if is_torn_down(record) else record.run_id)
     changes = [change for fate in fates for change in _removals(fate)]
     if alive(record):
-        run_folder = str(site.run.path.relative_to(state.folder))
+        run_folder = site.run.address
         changes = planner.teardown(record.manifest, record.owned, changes, run_folder)
         changes += version_teardown.preview(state, record, [it.name for it in together])
     accepts = ACCEPT_MISSING in flags and (consents or homes.unaccepted(state, record))
@@ -75,14 +77,14 @@ def _plan_one(
     )
 
 
-def record_of(state: State, part: DeploymentPlan) -> Deployment:
+def record_of(state: StateStore, part: DeploymentPlan) -> Deployment:
     """The run that the plan is about: one that was applied, or one that was only created."""
     recorded = state.deployment(part.name)
     is_it = recorded and recorded.run_id == part.run_id
     return recorded if recorded and is_it else version_teardown.with_unapplied(state)[part.name]
 
 
-def _judge(state: State, run: Deployment, flags: Sequence[str], doomed: Doomed) -> Iterator[Judged]:
+def _judge(state: StateStore, run: Deployment, flags: Sequence[str], doomed: Doomed) -> Iterator[Judged]:
     site = site_of(state, run)
     inspector, permits = Inspector(state, tombstones.with_remains(state, run, site), site), Permits(flags)
     judge = Judge(inspector, doomed)
@@ -137,7 +139,7 @@ def _consents(judged: list[Judged], known: list[Consent], live_run: str | None) 
             yield Consent(ACCEPT_MISSING, thing.step or DEPLOYMENT, fate.lacking, message, hint)
 
 
-def _of_a_live_run(state: State, site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
+def _of_a_live_run(state: StateStore, site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
     if record.remains:
         return [unknown_loss()], []
     consents, warnings = losses(site, record)
@@ -161,7 +163,7 @@ def unknown_loss() -> Consent:
     return Consent(DISCARD_UNDELIVERED, DEPLOYMENT, 0, message, "Restore them, if there is a backup.")
 
 
-def _has_unknown_edges(state: State, site: Site, record: Deployment) -> bool:
+def _has_unknown_edges(state: StateStore, site: Site, record: Deployment) -> bool:
     edges = (it for it in record.owned if role_of(it) is Role.EDGE)
     return bool(lost_progress(state, record)) and any(resource_of(site, it).contents().size for it in edges)
 

@@ -10,13 +10,13 @@ from lyftctl.control.teardown.provenance import destinations, label
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.state import scrubbing
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 ELSEWHERE = "elsewhere"
 """Stands among the pending labels for processes, hosts and copies of the state."""
 
 
-def with_its_past(state: State, record: Deployment) -> Deployment:
+def with_its_past(state: StateStore, record: Deployment) -> Deployment:
     """A run that was created and never applied has yet to take over from the tombstone under its name."""
     prior = state.deployment(record.name)
     if prior is None or prior.run_id == record.run_id:
@@ -24,7 +24,7 @@ def with_its_past(state: State, record: Deployment) -> Deployment:
     return replace(record, earlier=inherited(state, prior), destinations=destinations(prior))
 
 
-def inherited(state: State, prior: Deployment | None, owned: Iterable[Owned] = ()) -> list[Deployment]:
+def inherited(state: StateStore, prior: Deployment | None, owned: Iterable[Owned] = ()) -> list[Deployment]:
     """What a new record takes over from the one under its name. `owned` is the new record's."""
     if prior is None or alive(prior):
         return prior.earlier if prior else []

@@ -18,12 +18,12 @@ from lyftctl.model.text import plural
 from lyftctl.registry import resource_of, role_of
 from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Doomed
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 IN_USE = "it is in use by the deployment"
 
 
-def doomed_by(state: State, parts: Iterable[DeploymentPlan]) -> Doomed:
+def doomed_by(state: StateStore, parts: Iterable[DeploymentPlan]) -> Doomed:
     """One deployment may read another's output. That is no second copy if it goes too, and for good."""
     final = [(part, it) for part in parts for it in part.fates if it.action == "remove" and it.reasons]
     files = (base_of(state, part.source) / it.address for part, it in final if it.kind == "file")

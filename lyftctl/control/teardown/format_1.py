@@ -13,10 +13,10 @@ from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Provenance, Remains, Settlement
 from lyftctl.registry import RESOURCES, role_of
 from lyftctl.sdk.resource import Role
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 
-def with_remains(state: State, record: Deployment) -> Deployment:
+def with_remains(state: StateStore, record: Deployment) -> Deployment:
     unseen = set(map(label, _unseen(state, record)))
     outputs = [it for it in record.owned if role_of(it).holds_events]
     removed = [label(it) for it in outputs if label(it) not in unseen and not it.is_kept]
@@ -36,7 +36,7 @@ def with_remains(state: State, record: Deployment) -> Deployment:
     return replace(record, provenance=sources, destinations=destinations(record), remains=remains)
 
 
-def _unseen(state: State, record: Deployment) -> Iterator[Owned]:
+def _unseen(state: StateStore, record: Deployment) -> Iterator[Owned]:
     """That version called gone whatever it did not find, but its journal tells what it removed."""
     latest = dropwhile(lambda it: it.command != "destroy", reversed(state.operations(record.name)))
     destroys = takewhile(lambda it: it.command == "destroy", latest)

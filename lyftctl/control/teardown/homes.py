@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from lyftctl.control.deployments.records import site_of
 from lyftctl.control.teardown.remedies import Remedies
-from lyftctl.executors import local
 from lyftctl.executors.nomad import preflight
 from lyftctl.model.consents import ACCEPT_MISSING
 from lyftctl.model.errors import Problem
@@ -17,11 +15,12 @@ from lyftctl.model.results import Finding
 from lyftctl.model.teardown import Home, Place
 from lyftctl.model.text import storable
 from lyftctl.registry import resource_of
-from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.run_store import RunStore
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.disk import identity
 from lyftctl.sdk.vicinity import identity_of, real
-from lyftctl.state.folder import State
+from lyftctl.state.opening import open_state
+from lyftctl.state.store import StateStore
 
 MOST_PLACES = 5
 """For each address. An output folder that is deleted before every run gets a new identity each time."""
@@ -31,51 +30,52 @@ def _host() -> str:
     return os.uname().nodename
 
 
-def _is_same_folder(state: State, home: Home) -> bool:
+def _is_same_folder(state: StateStore, home: Home) -> bool:
     """Without a birth time, an inode says nothing about a folder on another host."""
-    return bool(home.identity and home.identity[1]) and home.identity == identity(state.folder)
+    return bool(home.identity and home.identity[1]) and home.identity == state.identity
 
 
-def _is_in_sight(state: State, home: Home) -> bool:
+def _is_in_sight(state: StateStore, home: Home) -> bool:
     """A container gets a new host name each time, but the locks in the very same folder show the jobs."""
     return home.host in ("", _host()) or _is_same_folder(state, home)
 
 
-def _is_this(state: State, home: Home) -> bool:
-    return _is_same_folder(state, home) or (_is_in_sight(state, home) and real(home.state) == state.folder)
+def _is_this(state: StateStore, home: Home) -> bool:
+    return _is_same_folder(state, home) or (_is_in_sight(state, home) and _is_at(state, home))
 
 
-def _run_in(home: Home, state: State, record: Deployment) -> RunFolder:
-    return RunFolder(
-        Path(home.state, state.run_folder(record.name, record.run_id).path.relative_to(state.folder))
-    )
+def _is_at(state: StateStore, home: Home) -> bool:
+    return open_state(home.state).location == state.location
 
 
-def _holds_the_run(state: State, record: Deployment, home: Home) -> bool:
+def _run_in(home: Home, record: Deployment) -> RunStore:
+    return open_state(home.state).run(record.name, record.run_id)
+
+
+def _holds_the_run(state: StateStore, record: Deployment, home: Home) -> bool:
     """Whether it is another state, on a disk that is mounted here, and has not destroyed the run."""
-    run = _run_in(home, state, record).path
     is_still_it = home.identity in (None, identity_of(real(home.state)))
-    return is_still_it and real(home.state) != state.folder and os.path.isdir(run)
+    return is_still_it and not _is_at(state, home) and _run_in(home, record).exists()
 
 
-def originals(state: State, record: Deployment) -> list[Home]:
+def originals(state: StateStore, record: Deployment) -> list[Home]:
     return [home for home in record.homes if _holds_the_run(state, record, home)]
 
 
-def out_of_sight(state: State, record: Deployment) -> list[Home]:
+def out_of_sight(state: StateStore, record: Deployment) -> list[Home]:
     return [home for home in record.homes if home.ran_jobs and not _is_in_sight(state, home)]
 
 
-def _elsewhere(state: State, record: Deployment) -> list[Home]:
+def _elsewhere(state: StateStore, record: Deployment) -> list[Home]:
     found = [*originals(state, record), *out_of_sight(state, record)]
     return [home for home in record.homes if home in found]
 
 
-def places(state: State, record: Deployment) -> list[Place]:
+def places(state: StateStore, record: Deployment) -> list[Place]:
     return [place for home in record.homes if _is_in_sight(state, home) for place in home.places]
 
 
-def noted(state: State, record: Deployment, site: Site) -> list[Home]:
+def noted(state: StateStore, record: Deployment, site: Site) -> list[Home]:
     """Its homes, with this one as it is now. Those that this one has succeeded pass on their places."""
     others = _elsewhere(state, record)
     past = [home for home in record.homes if home not in others and _is_in_sight(state, home)]
@@ -84,7 +84,7 @@ def noted(state: State, record: Deployment, site: Site) -> list[Home]:
         by_address.setdefault(place.address, {})[place] = None
     ran_jobs = any(it.ran_jobs for it in past) or any(not job.placement for job in record.manifest.jobs)
     known = [place for found in by_address.values() for place in list(found)[-MOST_PLACES:]]
-    return [*others, Home(_host(), storable(str(state.folder)), identity(state.folder), known, ran_jobs)]
+    return [*others, Home(_host(), storable(state.location), state.identity, known, ran_jobs)]
 
 
 def _places_now(record: Deployment, site: Site) -> Iterator[Place]:
@@ -94,11 +94,11 @@ def _places_now(record: Deployment, site: Site) -> Iterator[Place]:
             yield Place(thing.address, storable(str(real(folder))), found)
 
 
-def refusal(state: State, record: Deployment, accepts: bool) -> Problem | None:
+def refusal(state: StateStore, record: Deployment, accepts: bool) -> Problem | None:
     """Why a deployment that is up must not be destroyed from this state, or from this host."""
-    name, run = record.name, state.run_folder(record.name, record.run_id)
+    name, run = record.name, state.run(record.name, record.run_id)
     own = next((home for home in record.homes if _is_this(state, home)), None)
-    if own and own.host not in ("", _host()) and local.any_alive(run):
+    if own and own.host not in ("", _host()) and run.has_local_jobs():
         return Problem(f"the jobs of {name} are running on {own.host}", hint="Destroy or stop it there.")
     for home in [] if own else originals(state, record):
         hint = f"Destroy it there, with `--state {home.state}`. This copy can simply be deleted."
@@ -113,20 +113,20 @@ def refusal(state: State, record: Deployment, accepts: bool) -> Problem | None:
     return None
 
 
-def unaccepted(state: State, record: Deployment) -> list[Home]:
+def unaccepted(state: StateStore, record: Deployment) -> list[Home]:
     return [home for home in _elsewhere(state, record) if not home.accepted]
 
 
-def accepting(state: State, record: Deployment) -> list[Home]:
+def accepting(state: StateStore, record: Deployment) -> list[Home]:
     waiting = unaccepted(state, record)
     return [replace(home, accepted=True) if home in waiting else home for home in record.homes]
 
 
-def findings(state: State, record: Deployment) -> Iterator[Finding]:
+def findings(state: StateStore, record: Deployment) -> Iterator[Finding]:
     remedy = Remedies(record.name).elsewhere
     for home in originals(state, record):
         # A copy can be destroyed only once it has been applied, and has so become a deployment of its own.
-        is_up = local.any_alive(_run_in(home, state, record))
+        is_up = _run_in(home, record).has_local_jobs()
         why = f"this state is a copy of it, and it still {'runs the jobs' if is_up else 'holds the run'}"
         yield Finding("state", home.state, "residue" if is_up and not home.accepted else "kept", why, remedy)
     for home in out_of_sight(state, record):

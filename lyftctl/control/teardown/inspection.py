@@ -17,13 +17,13 @@ from lyftctl.registry import resource_of, role_of
 from lyftctl.sdk.resource import Contents, Role
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.vicinity import identity_of
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 
 class Inspector:
     """One run's outputs as they are now. Its record must have `remains`."""
 
-    def __init__(self, state: State, record: Deployment, site: Site | None = None) -> None:
+    def __init__(self, state: StateStore, record: Deployment, site: Site | None = None) -> None:
         assert record.remains
         self.record, self.remains = record, record.remains
         self.site = site or site_of(state, record)

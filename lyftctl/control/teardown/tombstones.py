@@ -19,13 +19,13 @@ from lyftctl.registry import resource_of, role_of
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Site
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 LOST = "the state has lost its record of what was read"
 OLDER = "it has had events that the state does not know the source of"
 
 
-def blinded(state: State, record: Deployment) -> Deployment:
+def blinded(state: StateStore, record: Deployment) -> Deployment:
     """With `remains` if its checkpoints are gone from their bucket, so that nothing tries to read them."""
     try:
         if record.manifest.checkpoints and not record.remains:
@@ -37,11 +37,11 @@ def blinded(state: State, record: Deployment) -> Deployment:
     return record
 
 
-def with_remains(state: State, record: Deployment, site: Site) -> Deployment:
+def with_remains(state: StateStore, record: Deployment, site: Site) -> Deployment:
     """The record as destroy would go by it. This changes nothing, so a preview can use it too."""
     if record.remains:
         return record
-    if is_torn_down(record) and not site.run.path.exists():
+    if is_torn_down(record) and not site.run.exists():
         return format_1.with_remains(state, record)
     blind = bool(lost_progress(state, record))
     outputs = [it for it in record.owned if role_of(it).holds_events]

@@ -17,11 +17,11 @@ from lyftctl.model.text import storable
 from lyftctl.registry import resource_of
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.vicinity import Vicinity, identity_of, real
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 
 class Tracker:
-    def __init__(self, state: State, record: Deployment, site: Site) -> None:
+    def __init__(self, state: StateStore, record: Deployment, site: Site) -> None:
         assert record.remains
         self._owned, self._remains, self._site = record.owned, record.remains, site
         originals = homes.originals(state, record)

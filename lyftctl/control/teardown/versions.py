@@ -13,12 +13,12 @@ from lyftctl.model.text import plural, some
 from lyftctl.model.versions import Draft, Version
 from lyftctl.state import catalog, scrubbing, stored_files
 from lyftctl.state.catalog import Entry
-from lyftctl.state.folder import Entries, State
+from lyftctl.state.store import Entries, StateStore
 
 STORED_FILE = "stored file"
 
 
-def with_unapplied(state: State) -> dict[str, Deployment]:
+def with_unapplied(state: StateStore) -> dict[str, Deployment]:
     """Every record, and an empty one for each deployment that was created but never applied."""
     records = state.deployments()
     for bound in catalog.bindings(state):
@@ -32,7 +32,7 @@ def with_unapplied(state: State) -> dict[str, Deployment]:
     return records
 
 
-def preview(state: State, record: Deployment, together: Collection[str]) -> list[Change]:
+def preview(state: StateStore, record: Deployment, together: Collection[str]) -> list[Change]:
     """`together` names all that the same plan destroys."""
     return [
         Change("delete", *catalog.key(entry), "in the state; no other deployment needs it")
@@ -62,7 +62,7 @@ def bury(journal: Journal, tombstone: Deployment) -> Deployment:
     return tombstone
 
 
-def findings(state: State, record: Deployment) -> Iterator[Finding]:
+def findings(state: StateStore, record: Deployment) -> Iterator[Finding]:
     if record.phase != "destroyed":
         for entry in _used(state, record.name):
             mine = record.phase == "destroying" and not _sharers(state, entry) - {record.name}
@@ -81,7 +81,7 @@ def findings(state: State, record: Deployment) -> Iterator[Finding]:
     yield from _content_findings(state, record)
 
 
-def _content_findings(state: State, record: Deployment) -> Iterator[Finding]:
+def _content_findings(state: StateStore, record: Deployment) -> Iterator[Finding]:
     again = f"run `lyftctl destroy {record.name}` again"
     hashes = {address for kind, address, _ in record.catalogued if kind == STORED_FILE}
     hashes.update(_files_of(state, record, []))
@@ -104,7 +104,7 @@ def _content_findings(state: State, record: Deployment) -> Iterator[Finding]:
         )
 
 
-def _files_of(state: State, record: Deployment, entries: list[Entry]) -> list[str]:
+def _files_of(state: StateStore, record: Deployment, entries: list[Entry]) -> list[str]:
     """The hashes of the files that its manifest and these entries refer to."""
     keys = set(map(catalog.files_key, entries))
     hashes = {hash for hash, users in state.file_users().items() if users & keys} if keys else set()
@@ -117,7 +117,7 @@ def _is_needed(user: stored_files.User, live: Collection[str]) -> bool:
     return name in live or kind not in (stored_files.RECORD, stored_files.PLAN)
 
 
-def _used(state: State, name: str) -> list[Entry]:
+def _used(state: StateStore, name: str) -> list[Entry]:
     """A draft counts unless it holds work that this run never used."""
     if (bound := catalog.binding(state, name)) is None:
         return []
@@ -126,7 +126,7 @@ def _used(state: State, name: str) -> list[Entry]:
     return [bound, *versions, *drafts]
 
 
-def _sharers(state: State, entry: Entry) -> set[str]:
+def _sharers(state: StateStore, entry: Entry) -> set[str]:
     """The deployments that run it, or could roll back to it."""
     if not isinstance(entry, Draft | Version):
         return set()

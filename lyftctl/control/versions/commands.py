@@ -19,12 +19,12 @@ from lyftctl.model.plan import Plan
 from lyftctl.model.text import now, some
 from lyftctl.model.versions import Binding, Draft, Listed, PlanOrigin, Revision, StoredWorkflow, Version
 from lyftctl.state import catalog
-from lyftctl.state.folder import Entries, State
+from lyftctl.state.store import Entries, StateStore
 
 NO_INPUTS = Inputs()
 
 
-def upsert(state: State, file: Path, inputs: Inputs = NO_INPUTS, read: Reader = from_disk) -> Draft:
+def upsert(state: StateStore, file: Path, inputs: Inputs = NO_INPUTS, read: Reader = from_disk) -> Draft:
     """`inputs` serve only to validate it. A deployment is given its own."""
     (workflow, files), *others = load_with_files(file, inputs, lambda _: new_run_id(), read)
     if others:
@@ -37,7 +37,7 @@ def upsert(state: State, file: Path, inputs: Inputs = NO_INPUTS, read: Reader = 
     return draft
 
 
-def publish(state: State, workflow: str) -> Version:
+def publish(state: StateStore, workflow: str) -> Version:
     _draft(state, workflow)  # before the lock, which would create a mistyped state folder
     with state.claiming():
         draft = _draft(state, workflow)
@@ -47,7 +47,7 @@ def publish(state: State, workflow: str) -> Version:
 
 
 def create(
-    state: State,
+    state: StateStore,
     workflow: str,
     version: int | None = None,
     inputs: Inputs = NO_INPUTS,
@@ -75,20 +75,20 @@ def create(
     return bound
 
 
-def listed(state: State) -> list[Listed]:
+def listed(state: StateStore) -> list[Listed]:
     bindings = catalog.bindings(state)
     entries: list[Draft | Version] = [*catalog.versions(state), *catalog.drafts(state)]
     return [Listed(it, catalog.users(bindings, it)) for it in sorted(entries, key=lambda it: it.workflow)]
 
 
-def show(state: State, workflow: str, version: int | None = None) -> StoredWorkflow:
+def show(state: StateStore, workflow: str, version: int | None = None) -> StoredWorkflow:
     """That version; else the draft; else the newest version."""
     drafts = [it for it in catalog.drafts(state) if it.workflow == workflow and version is None]
     entry = drafts[0] if drafts else catalog.version(state, workflow, version)
     return StoredWorkflow(entry, catalog.snapshot(state, entry))
 
 
-def remove(state: State, workflow: str, version: int | None = None) -> list[Draft | Version]:
+def remove(state: StateStore, workflow: str, version: int | None = None) -> list[Draft | Version]:
     """That version, or else the draft and every version. All or nothing."""
     show(state, workflow, version)  # refuses what is not there
     with state.claiming():
@@ -105,7 +105,7 @@ def remove(state: State, workflow: str, version: int | None = None) -> list[Draf
     return [it.entry for it in chosen]
 
 
-def history(state: State, name: str | None) -> Binding:
+def history(state: StateStore, name: str | None) -> Binding:
     """Also after destroy."""
     record = find(state, name, destroyed_too=True, among=with_unapplied(state))
     if alive(record):
@@ -116,7 +116,7 @@ def history(state: State, name: str | None) -> Binding:
     return Binding(*names, {}, "", destroyed=True)  # 0.1.0 kept no history
 
 
-def _bound(state: State, name: str | None) -> Binding:
+def _bound(state: StateStore, name: str | None) -> Binding:
     record = find(state, name, among=with_unapplied(state))
     if (bound := catalog.binding(state, record.name)) is None:
         raise LyftError(f"{record.name} has no recorded version", "Apply its workflow to record one.")
@@ -124,7 +124,7 @@ def _bound(state: State, name: str | None) -> Binding:
 
 
 def plan_deployment(
-    state: State, name: str, *, allowed: Sequence[str] = (), settings_in: Path | None = None
+    state: StateStore, name: str, *, allowed: Sequence[str] = (), settings_in: Path | None = None
 ) -> Plan:
     """`settings_in` is the folder whose settings apply, if not the version's own."""
     bound = _bound(state, name)
@@ -133,7 +133,7 @@ def plan_deployment(
 
 
 def plan_rollback(
-    state: State, name: str | None, to: int | None = None, *, allowed: Sequence[str] = ()
+    state: StateStore, name: str | None, to: int | None = None, *, allowed: Sequence[str] = ()
 ) -> Plan:
     """To the last apply of version `to`, or else to what ran before the last change."""
     bound = _bound(state, name)
@@ -147,7 +147,7 @@ def plan_rollback(
 
 
 def _plan(
-    state: State,
+    state: StateStore,
     bound: Binding,
     version: Version,
     applied_at: int | None,
@@ -175,14 +175,14 @@ def _effect(verb: str, entry: catalog.Entry) -> str:
     return " ".join([verb, *catalog.key(entry)])
 
 
-def _draft(state: State, workflow: str) -> Draft:
+def _draft(state: StateStore, workflow: str) -> Draft:
     for draft in catalog.drafts(state):
         if draft.workflow == workflow:
             return draft
     raise LyftError(f"there is no draft of {workflow}", "Store one with `lyftctl workflow upsert FILE`.")
 
 
-def _base(state: State, name: str, version: Version) -> Path:
+def _base(state: StateStore, name: str, version: Version) -> Path:
     """The version's folder, or where it has gone if the checkout moved and the state did not."""
     places = [Path(os.path.normpath(state.anchor / version.base))]
     if record := alive(state.deployment(name)):

@@ -37,7 +37,7 @@ def encode(ids: list[Any], lines: list[bytes]) -> bytes:
 
 def read(site: Site, step: str) -> Iterator[Receipt]:
     for book in site.progress.marks(step, RECEIPTS, Book).values():
-        for line in read_lines(site.run.receipts / book.file, end=book.length):
+        for line in read_lines(site.run.folder.receipts / book.file, end=book.length):
             if line.endswith(b"\n"):
                 yield from event_json.decoder(list[Receipt])(line)
 
@@ -48,7 +48,7 @@ class ReceiptSink(Sink):
         self._key = (step, f"{RECEIPTS}:{replica}" if replica else RECEIPTS)
         saved = context.progress.mark(*self._key, Book)
         self._book = self._saved = saved or Book(secrets.token_hex(8))
-        self._path = context.run.receipts / self._book.file
+        self._path = context.run.folder.receipts / self._book.file
         self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         if os.fstat(self._descriptor).st_size < self._book.length:
             # A backup of a running job may have copied this file before the checkpoint.

@@ -21,7 +21,7 @@ def chunks_of(
     assert step.input
     with Checkpoints.in_memory() as scratch:
         job = JobSpec(step.name, [step])
-        context = JobContext(site.base, site.run, site.run_id, Progress(), job, scratch, lambda *_: None)
+        context = JobContext(site.base, site.run, Progress(), job, scratch, lambda *_: None)
         source = INPUTS.load(step.input).sample(context, step.name)
         if source is None:
             faults.append(f"{step.input.kind} keeps no events to look at")

@@ -13,8 +13,8 @@ import msgspec
 from msgspec import Struct
 
 from lyftctl import __version__
-from lyftctl.engine.checkpoints.database import Checkpoints
-from lyftctl.engine.checkpoints.remote import Holder, RemoteCheckpoints
+from lyftctl.engine.checkpoints.remote import Holder
+from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.model.formats import FORMAT, upgrade_job
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
@@ -166,16 +166,11 @@ def _relay(descriptor: int, log: JobLog) -> None:
 @contextmanager
 def job_context(run: RunFolder, orders: Orders, token: str | None = None) -> Iterator[JobContext]:
     """`token` names the copy of the job that asks. A command has none, and keeps its own stderr."""
-    log, job, bucket = JobLog(run.log(orders.job.name)), orders.job, orders.bucket
+    log, job = JobLog(run.log(orders.job.name)), orders.job
+    store = FolderRunStore(run.path, orders.run_id, orders.bucket)
     with stderr_into(log) if token else nullcontext():
         holder = Holder(job.name, orders.launch, token) if token else None
-        with (
-            RemoteCheckpoints(bucket, orders.run_id, holder)
-            if bucket
-            else Checkpoints.open(run.checkpoints) as saved
-        ):
+        with store.checkpoints(holder) as saved:
             if holder and (node := os.environ.get(NODE_ID)):
                 saved.commit(Commit({(DEPLOYMENT, RAN_ON + node): True}))
-            yield JobContext(
-                Path(orders.base), run, orders.run_id, saved.read(), job, saved, log.write, bucket=bucket
-            )
+            yield JobContext(Path(orders.base), store, saved.read(), job, saved, log.write)

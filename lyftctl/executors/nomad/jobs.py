@@ -6,7 +6,6 @@ from contextlib import suppress
 
 import msgspec
 
-from lyftctl.engine.checkpoints.opening import open_checkpoints
 from lyftctl.engine.checkpoints.remote import LEASE, Fenced, Lease, folder_of
 from lyftctl.engine.checkpoints.resource import ORDERS
 from lyftctl.engine.queues.edge_reader import FINISHED
@@ -205,9 +204,9 @@ class NomadJob:
     def _at_rest(self, last: Json | None) -> JobStatus:
         """The checkpoints have the last word, since Nomad forgets a finished job within hours."""
         name, report = self._job.name, self._report(last) if last else JobReport()
-        if not self._site.run.checkpoints.exists():
+        if not self._site.run.has_checkpoints():
             return JobStatus(name, "stopped")
-        with open_checkpoints(self._site) as checkpoints:
+        with self._site.run.checkpoints() as checkpoints:
             progress = checkpoints.read()
         if progress.mark(DEPLOYMENT, LEASE + name, Lease) is None:
             return JobStatus(name, "stopped")

@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from lyftctl.engine.checkpoints.opening import open_checkpoints
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.site import Site
 
@@ -21,7 +20,7 @@ def prefix(site: Site) -> str:
 def announce(site: Site, folder: Path) -> None:
     address = folder.relative_to(site.base) if folder.is_relative_to(site.base) else folder
     if not site.progress.mark(DEPLOYMENT, f"{PROVED}{address}", bool):
-        with open_checkpoints(site) as checkpoints:
+        with site.run.checkpoints() as checkpoints:
             checkpoints.commit(Commit({(DEPLOYMENT, f"{PROVED}{address}"): True}))
 
 

@@ -4,7 +4,6 @@ Runs share a folder freely, since their keys differ. But copies of one state use
 states that applied one saved plan. A claim is made by a conditional write, so only one of them gets it.
 """
 
-import os
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -14,10 +13,11 @@ from msgspec import Struct
 from lyftctl.model.errors import JobBlocked
 from lyftctl.sdk.buckets.client import Bucket, Conflict, NoSuchObject, Unsupported
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
-from lyftctl.sdk.signs import Claimed, Owner
+from lyftctl.sdk.run_store import Owner
+from lyftctl.sdk.signs import Claimed
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.crash_points import crash_points
-from lyftctl.sdk.system.disk import Identity, identity
+from lyftctl.sdk.system.disk import Identity
 
 CLAIMANT = "claimant:"
 """Followed by a place's address, the key of the Claimant that this state last wrote there."""
@@ -31,7 +31,7 @@ class Claimant(Struct, frozen=True):
 
     @classmethod
     def of(cls, site: Site) -> "Claimant":
-        return cls(Owner.of(site), identity(site.run.path.parents[1]))
+        return cls(site.owner, site.run.state_identity)
 
 
 @dataclass(frozen=True)
@@ -108,5 +108,4 @@ class Claim:
 
     def _is_still_there(self, owner: Owner) -> bool:
         """A state on another host cannot be seen from here, so this one is taken to have moved."""
-        is_near = owner.host == os.uname().nodename and os.path.isdir(owner.folder)
-        return is_near and os.path.realpath(owner.folder) != os.path.realpath(self.site.run.path)
+        return owner.host == self.site.owner.host and owner.is_still_apart_from(self.site.owner)

@@ -7,11 +7,6 @@ from lyftctl.sdk.buckets.claims import Claim
 from lyftctl.sdk.buckets.objects import RunObjects
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.resource import Resource
-from lyftctl.sdk.site import Site
-
-
-def has_no_run_folder(site: Site) -> bool:
-    return not site.run.path.exists()
 
 
 class BucketPlace(Resource):
@@ -59,7 +54,7 @@ class BucketPlace(Resource):
     def observe(self) -> list[str]:
         """Raises while another state holds the place: what is there is then neither gone nor ours."""
         self.claim_of().check()
-        return self.objects().describe(has_no_run_folder(self.site))
+        return self.objects().describe(not self.site.run.exists())
 
     def is_removable(self) -> bool:
         """Even if nothing is to be seen, since only a removal may show that the bucket keeps versions."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from lyftctl.connectors.files.writing.signs import sign_of
-from lyftctl.sdk.signs import Owner
+from lyftctl.sdk.run_store import Owner
 from tests.support.project import Project, edge, eventually, files, lines, to_file
 
 

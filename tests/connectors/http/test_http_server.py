@@ -15,8 +15,8 @@ from lyftctl.codecs.decoding import decode
 from lyftctl.connectors.http.server import conversation, inbox, listener, shares
 from lyftctl.connectors.http.server.input import HttpServer
 from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.model.manifest import JobSpec
-from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.site import JobContext
 from tests.support.cluster import free_ports
 from tests.support.project import eventually, kill, lines
@@ -46,7 +46,7 @@ class Job:
     def start(self, **options):
         if self.source:
             self.source.close()
-        site = (self.root, RunFolder(self.root), "r", self.checkpoints.read())
+        site = (self.root, FolderRunStore(self.root, "r"), self.checkpoints.read())
         context = JobContext(*site, JobSpec("j", []), self.checkpoints, lambda *it: self.log.append(it))
         input = HttpServer.model_validate({"address": f"127.0.0.1:{self.port}", **options})
         self.source = input.open(context, "in")

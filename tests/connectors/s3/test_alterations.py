@@ -7,10 +7,9 @@ import pytest
 
 from lyftctl.connectors.s3.reading.input import S3Input
 from lyftctl.control.deployments.records import site_of
-from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.registry import resource_of
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
-from lyftctl.state.folder import State
+from lyftctl.state.opening import open_state
 from tests.support.buckets import versions
 from tests.support.cluster import SECRET_KEY
 from tests.support.project import lines
@@ -26,7 +25,7 @@ def top(monkeypatch):
 
 
 def deployed(project):
-    state = State(project / "state")
+    state = open_state(project / "state")
     return site_of(state, record := state.deployment("flow")), record
 
 
@@ -77,7 +76,7 @@ def test_marks_without_a_position_are_held_to_the_count_of_records(project, s3, 
 
     def as_the_first_release_marked_it():
         marks = {("copy", f"object:s3://logs/{it.key}"): {"etag": it.etag} for it in s3.bucket.entries(top)}
-        with Checkpoints.open(deployed(project)[0].run.checkpoints) as checkpoints:
+        with deployed(project)[0].run.checkpoints() as checkpoints:
             checkpoints.commit(Commit(marks))
 
     as_the_first_release_marked_it()

@@ -14,12 +14,12 @@ from lyftctl.connectors.s3.store.resource import overlaps
 from lyftctl.connectors.s3.store.segments import BucketFolder
 from lyftctl.connectors.s3.store.sink import S3StoreSink
 from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import ComponentSpec, JobSpec, Manifest, Owned, StepSpec
 from lyftctl.registry import resource_of
 from lyftctl.sdk.batch import Payload
 from lyftctl.sdk.progress import Commit, Progress
-from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.site import JobContext
 from tests.support.buckets import unclaimed
 from tests.support.cluster import SECRET_KEY, free_ports
@@ -41,7 +41,7 @@ def context(monkeypatch, tmp_path):
     monkeypatch.setenv("LYFTCTL_SECRET_S3_KEY", SECRET_KEY)
     with Checkpoints.in_memory() as checkpoints:
         yield JobContext(
-            tmp_path, RunFolder(tmp_path), "run", Progress(), JobSpec("job~1", []), checkpoints, print
+            tmp_path, FolderRunStore(tmp_path, "run"), Progress(), JobSpec("job~1", []), checkpoints, print
         )
 
 
@@ -198,9 +198,7 @@ def test_a_segment_that_vanished_becomes_dead_letters(s3, top, context):
 
 def test_retiring_an_edge_clears_its_marks(s3, top, context, monkeypatch):
     fill_edge(s3, top, context)
-    monkeypatch.setattr(
-        "lyftctl.connectors.s3.store.resource.open_checkpoints", lambda site: nullcontext(site.checkpoints)
-    )
+    monkeypatch.setattr(context.run, "checkpoints", lambda: nullcontext(context.checkpoints))
     thing = Owned("s3-edge", top, "write", options=s3.options | {"prefix": top})
     resource_of(replace(context, progress=context.checkpoints.read()), thing).remove()
     assert (s3.keys(top), context.checkpoints.read().saved) == ([], {})

@@ -5,10 +5,10 @@ import secrets
 import pytest
 
 from lyftctl.engine.checkpoints import remote
+from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.model.manifest import Owned
 from lyftctl.registry import resource_of
 from lyftctl.sdk.progress import Commit, Progress
-from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.site import Site
 from tests.support.buckets import new_bucket, set_versioning, unclaimed, versions
 from tests.support.cluster import SECRET_KEY
@@ -144,7 +144,7 @@ def test_checkpoints_go_with_their_versions_through_several_pages(s3, top, tmp_p
         monkeypatch.setattr(f"lyftctl.{module}.MOST_KEYS", 7)
     s3 = s3.versioned
     thing = Owned("s3-checkpoints", "place", options=s3.options | {"prefix": top})
-    site = Site(tmp_path, RunFolder(tmp_path / "runs/run"), "run", Progress())
+    site = Site(tmp_path, FolderRunStore(tmp_path / "runs/run", "run"), Progress())
     resource = resource_of(site, thing)
     resource.claim(Commit())
     remote.create(thing.options, "run")

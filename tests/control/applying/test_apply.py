@@ -9,7 +9,7 @@ from lyftctl.control.applying.apply import apply
 from lyftctl.control.planning.plan import plan
 from lyftctl.control.workflow import Inputs
 from lyftctl.model.errors import LyftError
-from lyftctl.state.folder import State
+from lyftctl.state.opening import open_state
 from tests.support.project import edge, eventually, files, kill, lines, numbered, to_file
 
 
@@ -70,7 +70,7 @@ def test_a_timeout_or_a_long_stall_names_the_cause_and_leaves_the_jobs_up(projec
     assert "out/events.jsonl was changed by something else" in project.apply("--timeout", "1s", code=1).text
     monkeypatch.setattr(waiting, "PATIENCE_SECONDS", 0)
     with pytest.raises(LyftError, match="without progress: job write is blocked"):
-        apply(State(project / "state"), plan(State(project / "state"), project.root, Inputs()))
+        apply(open_state(project / "state"), plan(open_state(project / "state"), project.root, Inputs()))
     assert project.job("write").pid == pid
 
 

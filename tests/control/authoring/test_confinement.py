@@ -8,7 +8,7 @@ from lyftctl.control.authoring.confinement import Confinement
 from lyftctl.control.versions import commands as versions
 from lyftctl.control.workflow import Inputs
 from lyftctl.model.errors import LyftError
-from lyftctl.state.folder import State
+from lyftctl.state.opening import open_state
 from tests.support.project import edge, files, to_file
 
 OUTSIDE = "outside the server's root"
@@ -83,8 +83,8 @@ def test_a_version_from_a_subfolder_is_planned_under_the_roots_current_egress(pr
     project.write("lyftctl.yaml", f"egress: ['{allowed}']")
     job = {"name": "flow", "input": files(**{"allow-empty": True}), "output": {"http-post": {"url": url}}}
     confinement = Confinement(project.root, project / "state")
-    versions.upsert(State(confinement.state), project.write("sub/flow.lyft.yaml", yaml.safe_dump(job)))
-    versions.publish(State(confinement.state), "flow")
+    versions.upsert(open_state(confinement.state), project.write("sub/flow.lyft.yaml", yaml.safe_dump(job)))
+    versions.publish(open_state(confinement.state), "flow")
     confined_versions.create(confinement, "flow", None, Inputs())
     plan = confined_versions.plan(confinement, "flow", [])
     confinement.check_plan(plan)
@@ -99,10 +99,10 @@ def test_a_subfolders_groups_cannot_be_used(project):
     project.write("sub/lyftctl.yaml", "groups: {mine: local}")
     job = {"name": "flow", "group": "mine", "input": {"echo": {"event": "a"}}, "output": "discard"}
     confinement = Confinement(project.root, project / "state")
-    versions.upsert(State(confinement.state), project.write("sub/flow.lyft.yaml", yaml.safe_dump(job)))
-    versions.publish(State(confinement.state), "flow")
+    versions.upsert(open_state(confinement.state), project.write("sub/flow.lyft.yaml", yaml.safe_dump(job)))
+    versions.publish(open_state(confinement.state), "flow")
     with pytest.raises(LyftError, match="unknown group"):
         confined_versions.create(confinement, "flow", None, Inputs())
-    versions.create(State(confinement.state), "flow")
+    versions.create(open_state(confinement.state), "flow")
     with pytest.raises(LyftError, match="unknown group"):
         confined_versions.plan(confinement, "flow", [])

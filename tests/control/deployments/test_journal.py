@@ -2,7 +2,7 @@ import getpass
 import os
 
 from lyftctl.state import journal_tables
-from lyftctl.state.folder import State
+from lyftctl.state.opening import open_state
 from tests.support.project import lines
 
 
@@ -67,7 +67,7 @@ def test_changes_to_drafts_versions_and_bindings_are_journalled(project):
 
 def test_pruning_keeps_every_destroy_and_every_consent(project, monkeypatch):
     monkeypatch.setattr(journal_tables, "KEPT_OPERATIONS", 2)
-    state = State(project / "state")
+    state = open_state(project / "state")
     ran = [("apply", []), ("destroy", []), ("apply", ["--allow-reprocess"]), *[("start", [])] * 4]
     with state.lock("flow", "apply"):
         for command, consents in ran:

@@ -7,7 +7,7 @@ from lyftctl.control.planning import plan_file
 from lyftctl.control.versions import commands as versions
 from lyftctl.control.workflow import Inputs
 from lyftctl.model.errors import LyftError
-from lyftctl.state.folder import State
+from lyftctl.state.opening import open_state
 from tests.support.project import Project, eventually, files, lines, numbered, to_file
 
 
@@ -27,7 +27,7 @@ def test_the_long_way_runs_the_published_text_and_leaves_no_residue(project):
     file.unlink()
     assert [project.json("workflow", "publish", "flow")["published"]["number"] for _ in "12"] == [1, 1]
     project.run("deployment", "create", "flow")
-    plan = versions.plan_deployment(State(project / "state"), "flow")
+    plan = versions.plan_deployment(open_state(project / "state"), "flow")
     plan_file.save(plan, project / "plan.json")
     project.run("apply", "plan.json")
     assert project.ids() == ["a"]
@@ -36,22 +36,22 @@ def test_the_long_way_runs_the_published_text_and_leaves_no_residue(project):
     said = project.destroy().text
     assert all(f"- {it}" in said for it in ("binding flow", "version flow@1", "draft flow"))
     assert set(found(project).values()) == {"gone"}
-    assert versions.listed(State(project / "state")) == []
+    assert versions.listed(open_state(project / "state")) == []
 
 
 def test_deployments_that_were_never_applied_share_a_version_until_the_last_is_destroyed(project):
     state = project / "state"
-    versions.upsert(State(state), project.copy_flow())
-    versions.publish(State(state), "flow")
+    versions.upsert(open_state(state), project.copy_flow())
+    versions.publish(open_state(state), "flow")
     for prefix in ("a-", "b-"):
-        versions.create(State(state), "flow", inputs=Inputs(prefix))
+        versions.create(open_state(state), "flow", inputs=Inputs(prefix))
     assert [project.status(it).phase for it in (None, "b-flow")] == ["not applied"] * 2
     assert "created, but not yet applied" in project.run("start", "b-flow", code=1).text
     assert "a-flow will be destroyed" in project.run("plan", "--destroy", "--prefix", "a-").text
     assert "- version" not in project.destroy("a-flow").text
-    assert [it.used_by for it in versions.listed(State(state))] == [["b-flow"], []]
+    assert [it.used_by for it in versions.listed(open_state(state))] == [["b-flow"], []]
     assert "- version flow@1" in project.destroy("b-flow").text
-    assert versions.listed(State(state)) == []
+    assert versions.listed(open_state(state)) == []
     project.run("audit")
 
 
@@ -76,12 +76,14 @@ def test_a_version_obeys_the_egress_list_that_is_on_disk_now(project):
     state = project / "state"
     project.write("in.jsonl", lines("a"))
     project.write("lyftctl.yaml", "egress: ['127.0.0.1:9']")
-    versions.upsert(State(state), project.copy_flow(output={"http-post": {"url": "http://127.0.0.1:9/"}}))
-    versions.publish(State(state), "flow")
-    versions.create(State(state), "flow")
+    versions.upsert(
+        open_state(state), project.copy_flow(output={"http-post": {"url": "http://127.0.0.1:9/"}})
+    )
+    versions.publish(open_state(state), "flow")
+    versions.create(open_state(state), "flow")
     project.write("lyftctl.yaml", "egress: []")
     with pytest.raises(LyftError, match="egress"):
-        versions.plan_deployment(State(state), "flow")
+        versions.plan_deployment(open_state(state), "flow")
 
 
 def test_a_rollback_under_load_loses_and_repeats_nothing(project):

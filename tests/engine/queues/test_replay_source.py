@@ -4,6 +4,7 @@ import pytest
 
 from lyftctl.codecs.decoding import decode
 from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.engine.queues.replay import REPLAY, Replay, Request
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.ledger import WRITTEN_OFF, Failed, Origin
@@ -18,7 +19,9 @@ def replaying(record, *tokens):
     checkpoints = Checkpoints.in_memory()
     checkpoints.commit(Commit({("s", REPLAY + token): Request(1) for token in tokens}, dead=[record]))
     job = JobSpec("s", [StepSpec("s")])
-    return checkpoints, Replay(JobContext(None, None, "run", checkpoints.read(), job, checkpoints, print))
+    return checkpoints, Replay(
+        JobContext(None, FolderRunStore(None, "run"), checkpoints.read(), job, checkpoints, print)
+    )
 
 
 def test_a_multi_line_record_comes_back_whole_with_its_origin():

@@ -5,11 +5,11 @@ import pytest
 from lyftctl.control.workflow import Inputs, load
 from lyftctl.control.workflow.compiler import compile_workflow
 from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.engine.runtime import pool
 from lyftctl.engine.runtime.committer import Committer, Signals
 from lyftctl.engine.runtime.heartbeat import Vitals
 from lyftctl.model.errors import JobFailed
-from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.site import JobContext
 from tests.support.project import lines, numbered
 
@@ -20,8 +20,8 @@ def run_job(project, actions):
     (job,) = compile_workflow(workflow).jobs
     (project / "out").mkdir()
     with Checkpoints.open(project.write("checkpoints", Checkpoints.blank())) as saved:
-        run = RunFolder(project / "state/runs/run")
-        context = JobContext(project.root, run, "run", saved.read(), job, saved, print)
+        run = FolderRunStore(project / "state/runs/run", "run")
+        context = JobContext(project.root, run, saved.read(), job, saved, print)
         assert Committer(context, Signals(), lambda report: None, None, Vitals()).run()
         return [letter.record for letter in saved.dead_letters()]
 

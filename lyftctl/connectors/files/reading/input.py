@@ -153,7 +153,7 @@ class Files(Input):
         outputs = [
             key.removeprefix(FILE) for key in site.progress.saved.get(DEPLOYMENT, ()) if key.startswith(FILE)
         ]
-        return Selection(site.base, self.path, self.exclude, site.run.path.parent, outputs)
+        return Selection(site.base, self.path, self.exclude, site.reserved, outputs)
 
     def _read_options(self) -> ReadOptions:
         return ReadOptions(

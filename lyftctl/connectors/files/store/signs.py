@@ -10,7 +10,8 @@ from xxhash import xxh3_64_intdigest
 
 from lyftctl.model.errors import JobBlocked
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
-from lyftctl.sdk.signs import SIGNED, Claimed, OlderState, Owner, SignFile
+from lyftctl.sdk.run_store import Owner
+from lyftctl.sdk.signs import SIGNED, Claimed, OlderState, SignFile
 from lyftctl.sdk.site import JobContext, Site
 
 SUFFIX = ".sign"
@@ -49,9 +50,8 @@ def rival(site: Site, name: str) -> Owner | None:
         return None
     sign = claim_of(site.base / name, site.run_id)
     owner = sign.owner()
-    if owner and os.path.isdir(owner.folder) and sign.read(int) == _place(site.base / name):
-        return None if os.path.realpath(owner.folder) == os.path.realpath(site.run.path) else owner
-    return None
+    is_this_folder = sign.read(int) == _place(site.base / name)
+    return owner if owner and is_this_folder and owner.is_still_apart_from(site.owner) else None
 
 
 def claim(site: Site, name: str) -> None:
@@ -59,12 +59,12 @@ def claim(site: Site, name: str) -> None:
 
     A state that has moved makes its claim anew, so that a copy of it is refused in its turn.
     """
-    sign, ours = claim_of(site.base / name, site.run_id), (_place(site.base / name), Owner.of(site))
+    sign, ours = claim_of(site.base / name, site.run_id), (_place(site.base / name), site.owner)
     if (sign.read(int), sign.owner()) == ours:
         return
     with sign.locked():
         owner = rival(site, name) if has_claimed(site, name) else sign.owner()
-        if owner and owner != Owner.of(site):
+        if owner and owner != site.owner:
             raise Claimed(owner.refusal(name))
         sign.write(*ours)
 

@@ -10,7 +10,8 @@ from lyftctl.model.manifest import Owned
 from lyftctl.model.text import size, some
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.resource import Contents
-from lyftctl.sdk.signs import Claimed, Owner
+from lyftctl.sdk.run_store import Owner
+from lyftctl.sdk.signs import Claimed
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.disk import identity
 

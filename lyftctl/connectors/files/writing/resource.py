@@ -13,7 +13,6 @@ from lyftctl.connectors.files.writing import file_traces, output_file, parts, re
 from lyftctl.connectors.files.writing.output_file import FILE, FileMark
 from lyftctl.connectors.files.writing.parts import is_ours, mark_of, own_files, rival
 from lyftctl.connectors.files.writing.signs import Standing, sign_of
-from lyftctl.executors import local
 from lyftctl.model.manifest import Owned
 from lyftctl.model.teardown import Trace
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
@@ -71,8 +70,8 @@ class FileResource(Resource):
             commit.marks[DEPLOYMENT, FILE + self.address] = mark
 
     def claim(self, commit: Commit) -> None:
-        if not self.site.bucket and not local.any_alive(
-            self.site.run
+        if (
+            not self.site.bucket and not self.site.run.has_local_jobs()
         ):  # a node does not know where the state is
             signs.renew_claim(self.site, self.address)
 
@@ -139,7 +138,7 @@ class FileResource(Resource):
         return readback.examine(self.site, self.address, mark) if mark else None
 
     def beyond(self) -> int | None:
-        at_rest = not local.any_alive(self.site.run)
+        at_rest = not self.site.run.has_local_jobs()
         found = None if rival(self.site, self.thing) else signs.newer(self.site, self.address, at_rest)
         return found.events - Standing.of(self.site, self.address).events if found else None
 
@@ -175,6 +174,6 @@ class FileResource(Resource):
     def _is_signed(self) -> bool:
         """Also if a crash left its sign empty."""
         made = (
-            not self.site.run.path.exists() or mark_of(self.site, self.thing) is not None
+            not self.site.run.exists() or mark_of(self.site, self.thing) is not None
         )  # its marks may be lost
         return sign_of(self.path).path.exists() and not signs.rival(self.site, self.address, made)

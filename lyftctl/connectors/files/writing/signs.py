@@ -15,7 +15,8 @@ from lyftctl.connectors.files.writing.pending_write import PendingWrite
 from lyftctl.connectors.files.writing.rotation import ROTATED, Tally
 from lyftctl.model.ledger import DELIVERED, ROTATED_AWAY, TAKEN_OVER, VANISHED
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
-from lyftctl.sdk.signs import SIGNED, Claimed, Owner, SignFile
+from lyftctl.sdk.run_store import Owner
+from lyftctl.sdk.signs import SIGNED, Claimed, SignFile
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.crash_points import crash_points
 from lyftctl.sdk.system.disk import identity, sync_folder
@@ -52,18 +53,17 @@ def sign_of(path: Path) -> SignFile:
 def rival(site: Site, name: str, made: bool) -> Owner | None:
     """Whoever else holds the path. A state that has `made` the file keeps it when it is moved or restored."""
     owner = sign_of(site.base / name).owner()
-    is_ours = owner == Owner.of(site) or (made and owner and owner.run_id == site.run_id)
+    is_ours = owner == site.owner or (made and owner and owner.run_id == site.run_id)
     return None if is_ours and not (owner and _is_held_by_a_copy(site, name, owner)) else owner
 
 
 def _is_held_by_a_copy(site: Site, name: str, owner: Owner) -> bool:
     """Whether another copy of this state still has this very file, as opposed to a copy of the file."""
-    if site.bucket or owner.folder == str(site.run.path) or not os.path.isdir(owner.folder):
+    if site.bucket or not owner.is_still_apart_from(site.owner):
         return False
     path = site.base / name
     mark = (sign_of(path).read(Standing) or Standing()).mark or Standing.of(site, name).mark
-    is_this_file = mark is not None and mark.identity == identity(path)
-    return is_this_file and os.path.realpath(owner.folder) != os.path.realpath(site.run.path)
+    return mark is not None and mark.identity == identity(path)
 
 
 def signed(site: Site, name: str) -> Standing | None:
@@ -87,7 +87,7 @@ def claim(site: Site, name: str, standing: Standing) -> FileMark:
         refuse_if_claimed(site, name, made)
         if rival(site, name, made) or not sign.owner():
             output_file.refuse_if_used(path)
-            sign.write(standing, Owner.of(site))  # first, so that no one sees the file unclaimed
+            sign.write(standing, site.owner)  # first, so that no one sees the file unclaimed
         with crash_points("file-create"):
             return output_file.create(path)
 
@@ -95,11 +95,11 @@ def claim(site: Site, name: str, standing: Standing) -> FileMark:
 def renew_claim(site: Site, name: str) -> None:
     """For a state that has moved, so that a copy of it is refused in its turn. No job may be running."""
     sign = sign_of(site.base / name)
-    if sign.owner() in (None, Owner.of(site)):
+    if sign.owner() in (None, site.owner):
         return
     with sign.locked():
         if standing := signed(site, name):
-            sign.write(standing, Owner.of(site), sign.pending(PendingWrite))
+            sign.write(standing, site.owner, sign.pending(PendingWrite))
 
 
 def share(site: Site, name: str) -> None:

@@ -21,7 +21,8 @@ from lyftctl.model.ledger import ROTATED_AWAY, VANISHED
 from lyftctl.model.text import plural
 from lyftctl.sdk.batch import Payload
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
-from lyftctl.sdk.signs import SIGNED, OlderState, Owner
+from lyftctl.sdk.run_store import Owner
+from lyftctl.sdk.signs import SIGNED, OlderState
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.system.crash_points import crash_points
@@ -75,7 +76,7 @@ class FileSink(Sink):
         signs.refuse_if_claimed(context, name, made=known.mark is not None)
         if found := signs.newer(context, name, at_rest=True):
             if not self._sign.owner():  # so that commands can see it while the job is up
-                self._sign.write(found, Owner.of(context))
+                self._sign.write(found, context.owner)
             raise OlderState(name, found.events - known.events, self._other_cause(known, found))
         return signs.signed(context, name)
 
@@ -122,7 +123,7 @@ class FileSink(Sink):
     ) -> None:
         standing = Standing(self._events, self._gone, mark, self._tally)
         if not self._shared and (owner or pending or standing != self._signed):
-            owner = owner if self._sign.path.exists() else Owner.of(self._context)
+            owner = owner if self._sign.path.exists() else self._context.owner
             self._sign.write(standing, owner, pending, synced)
             self._signed = standing
             self._unsynced_since = None if synced else self._unsynced_since or time.monotonic()
@@ -318,7 +319,7 @@ class FileSink(Sink):
 
     def _sign_anew(self) -> None:
         """The state may have moved, or the last commit may lack its sign."""
-        owner = Owner.of(self._context)
+        owner = self._context.owner
         named = self._sign.owner()
         is_current = named == owner or (named and self._context.bucket)  # a node's run folder does not last
         try:

@@ -14,7 +14,6 @@ from lyftctl.connectors.s3.store.edge import LISTED, SUFFIX
 from lyftctl.connectors.s3.store.segments import FINAL, MARKER, NAME, STAGED, BucketFolder, events_in, part
 from lyftctl.connectors.s3.store.signs import SIGN, BucketTally, ahead, read_signs, tallies, tally_key
 from lyftctl.connectors.s3.store.sink import final_name, publish, ready_prefix, shown_tallies, split_by_commit
-from lyftctl.engine.checkpoints.opening import open_checkpoints
 from lyftctl.engine.queues.edge_reader import SEGMENT, Cursor
 from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
 from lyftctl.model.manifest import Manifest, Owned
@@ -22,7 +21,7 @@ from lyftctl.model.results import Finding
 from lyftctl.model.text import some
 from lyftctl.sdk.buckets.client import Archived, Entry, NoSuchObject
 from lyftctl.sdk.buckets.objects import RunObjects, VersionsLeft
-from lyftctl.sdk.buckets.resource import BucketPlace, has_no_run_folder
+from lyftctl.sdk.buckets.resource import BucketPlace
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.resource import Contents, Inventory, Readback, Role
 from lyftctl.sdk.site import Site
@@ -60,7 +59,7 @@ class _BucketSegments(BucketPlace):
             events,
             committed,
             size=sum(it.size for it in found if it.key != claim.key),
-            absent=claim.is_marked() and not found and not has_no_run_folder(self.site),
+            absent=claim.is_marked() and not found and self.site.run.exists(),
             hidden=count({objects.name(it): it for it in segments}) - events,
         )
 
@@ -95,8 +94,8 @@ class S3EdgeResource(_BucketSegments):
         folder, saved = _folder(self.site, self.thing), self.site.progress.saved.get(self.thing.step, ())
         marks = [(self.thing.step, key) for key in saved if key.startswith((LISTED, SEGMENT))]
         marks += [*more, *(tally_key(folder, writer) for writer in tallies(folder, self.site.progress))]
-        if not has_no_run_folder(self.site):
-            with open_checkpoints(self.site) as checkpoints:
+        if self.site.run.exists():
+            with self.site.run.checkpoints() as checkpoints:
                 checkpoints.commit(Commit(dict.fromkeys(marks)))
 
     def contents(self) -> Contents:
@@ -178,7 +177,7 @@ class S3StoreResource(_BucketSegments):
 
     def side_effects(self) -> list[Finding]:
         """What `release` should have removed from a store that is kept."""
-        if not (self.thing.retain and has_no_run_folder(self.site)) or self.is_anothers():
+        if not (self.thing.retain and not self.site.run.exists()) or self.is_anothers():
             return []
         left = self._bookkeeping().describe(torn_down=True)
         return [

@@ -10,10 +10,10 @@ from lyftctl.model.impact import Impact
 from lyftctl.model.plan import DeploymentPlan, Plan
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
-from lyftctl.state.folder import State
+from lyftctl.state.store import StateStore
 
 
-def measure(state: State, plan: Plan, size: int, most_examples: int = 0) -> list[Impact]:
+def measure(state: StateStore, plan: Plan, size: int, most_examples: int = 0) -> list[Impact]:
     """Up to `size` events for each deployment. Without examples, the answer holds no value from any."""
     try:
         return [_measure(state, part, size, most_examples) for part in plan.deployments]
@@ -34,12 +34,12 @@ def breaches(impacts: list[Impact], limit: float) -> list[str]:
     return found
 
 
-def _measure(state: State, part: DeploymentPlan, size: int, most_examples: int) -> Impact:
+def _measure(state: StateStore, part: DeploymentPlan, size: int, most_examples: int) -> Impact:
     record = alive(state.deployments().get(part.name))
     old = Side(record.manifest if record else planner.NOTHING, part.moves)
     new = Side(planner.NOTHING if part.action == "destroy" else part.manifest, {})
     base = base_of(state, part.source)
-    site = Site(base, state.run_folder(part.name, part.run_id), part.run_id, Progress())
+    site = Site(base, state.run(part.name, part.run_id), Progress())
     (old_sample, new_sample), warnings = draw(site, [old.inputs(), new.inputs()], size)
     before, after = old.run(base, old_sample), new.run(base, new_sample)
     # A second turn tells the plan's doing from that of the clock and of chance.

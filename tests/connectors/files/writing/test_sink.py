@@ -15,12 +15,12 @@ from lyftctl.connectors.files.writing.pending_write import PAGE
 from lyftctl.connectors.files.writing.signs import Standing, sign_of
 from lyftctl.connectors.files.writing.sink import FileSink
 from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.ledger import ROTATED_AWAY, VANISHED
 from lyftctl.model.manifest import JobSpec
 from lyftctl.sdk.batch import Payload
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
-from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.system import crash_points
 from lyftctl.sdk.system.disk import identity
@@ -46,7 +46,7 @@ class Job:
         self.hooks[point] = die
 
     def start(self, shared=False, **limits):
-        site = (self.folder, RunFolder(self.folder.parent), "run", self.checkpoints.read())
+        site = (self.folder, FolderRunStore(self.folder.parent, "run"), self.checkpoints.read())
         self.context = JobContext(*site, JobSpec("out", []), self.checkpoints, lambda *_: None)
         self.sink = FileSink(self.context, "out", "events.jsonl", shared, True, **limits)
 

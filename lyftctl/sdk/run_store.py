@@ -1,0 +1,118 @@
+"""The part of the state that belongs to one run of a deployment, from its first apply to its destroy."""
+
+import os
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from lyftctl.sdk.progress import CheckpointStore, Commit
+from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.system.disk import Identity
+
+
+class Owner(Struct, frozen=True):
+    """Names one run in one state. It is written beside an output, to say whose the place is.
+
+    One saved plan gives every state that applies it the same run id, so the host and the folder count too.
+    """
+
+    run_id: str
+    host: str
+    folder: str
+
+    def is_gone(self) -> bool:
+        """Whether its state was on this host, and no longer holds the run."""
+        return self.host == os.uname().nodename and not os.path.exists(self.folder)
+
+    def is_still_apart_from(self, other: "Owner") -> bool:
+        """Whether its state can be seen to hold the run, and is not the other's under a second name."""
+        return os.path.isdir(self.folder) and os.path.realpath(self.folder) != os.path.realpath(other.folder)
+
+    def refusal(self, address: str) -> str:
+        return (
+            f"{address} belongs to a deployment of another state ({self.folder} on {self.host}); "
+            "give each its own path, or destroy that one first. "
+            "If that state is gone for good, remove the hidden file there that names it"
+        )
+
+
+class RunStore(ABC):
+    """A run's checkpoints, dead letters and small named records, wherever the state keeps them.
+
+    Making one reads and writes nothing.
+    """
+
+    run_id: str
+    bucket: dict[str, Any] | None
+    """The options of the S3 bucket that holds the checkpoints, if the run has jobs on a cluster."""
+    folder: RunFolder
+    """Where jobs on this machine keep locks, reports and logs. For the local executor and the engine only."""
+
+    @property
+    @abstractmethod
+    def address(self) -> str:
+        """What plans, audits and the journal call it: `runs/NAME-ID`."""
+
+    @property
+    @abstractmethod
+    def owner(self) -> Owner:
+        """What names this run, in this state, at the places that it claims."""
+
+    @property
+    @abstractmethod
+    def state_identity(self) -> Identity | None:
+        """Tells this state from another with the same host name and path, as on two CI runners."""
+
+    @property
+    @abstractmethod
+    def reserved(self) -> Path:
+        """The folder on this machine that holds lyftctl's own files for all runs."""
+
+    @abstractmethod
+    def exists(self) -> bool:
+        """Whether it has been created, and has been neither removed nor lost."""
+
+    @abstractmethod
+    def create(self) -> None:
+        """Makes it, with blank checkpoints, whole or not at all."""
+
+    @abstractmethod
+    def remove(self) -> None:
+        """Removes all that `leftovers` lists. Checkpoints in a bucket are an owned thing, and go as one."""
+
+    @abstractmethod
+    def leftovers(self) -> list[str]:
+        """The address of everything that it holds, including what a create or a remove left half done."""
+
+    @abstractmethod
+    def has_checkpoints(self) -> bool:
+        """False before it is created, once its removal has begun, and if it is damaged."""
+
+    @abstractmethod
+    def checkpoints(self) -> AbstractContextManager[CheckpointStore]:
+        """Opens the checkpoints for a command. Raises a `LyftError` if they are missing or damaged."""
+
+    @abstractmethod
+    def checkpoints_identity(self) -> Identity | None:
+        """Changes when the checkpoints are restored or copied, but not when they are moved."""
+
+    @abstractmethod
+    def read(self, name: str) -> bytes | None:
+        """The record that `write` saved under this name, if there is one."""
+
+    @abstractmethod
+    def write(self, name: str, data: bytes) -> None:
+        """Saves a record durably, whole or not at all. It is for commands, and no job reads it."""
+
+    def commit(self, changes: Commit) -> None:
+        """Saves a command's changes to the checkpoints. With no changes, it does not open them."""
+        if changes:
+            with self.checkpoints() as checkpoints:
+                checkpoints.commit(changes)
+
+    def has_local_jobs(self) -> bool:
+        """Whether any of the run's jobs is alive on this machine, and so may be writing."""
+        return self.folder.any_alive()

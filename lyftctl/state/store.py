@@ -1,0 +1,258 @@
+"""The interface to a state, and the SQL that every kind of state shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from sqlite3 import Connection
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from lyftctl.model.journal import NO_DEPLOYMENT, Operation
+from lyftctl.model.plan import Deployment, Plan
+from lyftctl.sdk.run_store import RunStore
+from lyftctl.sdk.system.crash_points import crash_points
+from lyftctl.sdk.system.disk import Identity
+from lyftctl.state import journal_tables, scrubbing, stored_files
+from lyftctl.state.database import request_compaction
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+Entries = dict[tuple[str, str], msgspec.Struct | None]
+"""Changes to the catalog, by kind and address. None removes."""
+T = TypeVar("T")
+ALL_RECORDS = "SELECT record FROM deployments ORDER BY name"
+LAST_PLAN = "SELECT plan FROM last_plan"
+
+
+class StateStore(ABC):
+    """All that lyftctl remembers: each deployment's record, the catalog, the last plan and the journal.
+
+    They are one SQLite database. A subclass says where that is, how a name is locked, and where runs are.
+    Opening one reads nothing, and reading changes nothing. Threads may share one.
+    """
+
+    location: str
+    """Where it is, as messages name it and as `open_state` takes it."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, str] = {}
+
+    # What a subclass provides.
+
+    @abstractmethod
+    def exists(self) -> bool:
+        """Whether anything has been written to it. Raises if it is damaged or out of reach."""
+
+    @property
+    @abstractmethod
+    def anchor(self) -> Path:
+        """The folder that the recorded paths of workflows are relative to."""
+
+    @property
+    @abstractmethod
+    def identity(self) -> Identity | None:
+        """Stays the same when the state is moved, and differs for a copy of it."""
+
+    @abstractmethod
+    def path_from(self, folder: Path) -> str | None:
+        """The relative path to it from this folder, if it lies inside."""
+
+    @abstractmethod
+    def run(self, name: str, run_id: str, bucket: dict[str, Any] | None = None) -> RunStore:
+        """The store of one run of a deployment. `bucket` is where its manifest puts the checkpoints."""
+
+    @abstractmethod
+    def lock(self, deployment: str, command: str) -> AbstractContextManager[None]:
+        """Held while a command changes a deployment. Raises at once if another command holds it."""
+
+    @abstractmethod
+    def is_locked(self, deployment: str) -> bool:
+        """Whether a command that is still alive holds the deployment's lock."""
+
+    @abstractmethod
+    def refuse_if_locked(self, deployment: str) -> None:
+        """Raises what `lock` would, without taking the lock."""
+
+    @abstractmethod
+    def claiming(self) -> AbstractContextManager[None]:
+        """Held while a deployment checks and records its paths or versions. It waits for its turn."""
+
+    @abstractmethod
+    def _reading(self) -> AbstractContextManager[Connection]:
+        """The database as of one moment, in the current format. The state must exist."""
+
+    @abstractmethod
+    def _writing(self) -> AbstractContextManager["Database"]:
+        """One durable transaction, which first creates or upgrades the database if need be."""
+
+    @abstractmethod
+    def _compact(self) -> None:
+        """Erases deleted content from the database's free space, if that has been requested."""
+
+    def _make_room(self) -> None:
+        """Called before a destroy first writes, since a destroy must work on a full disk."""
+
+    # Records and the catalog.
+
+    def deployments(self) -> dict[str, Deployment]:
+        """Tombstones too."""
+        return {it.name: it for it in self._load(Deployment, ALL_RECORDS)}
+
+    def deployment(self, name: str) -> Deployment | None:
+        return next(iter(self._load(Deployment, "SELECT record FROM deployments WHERE name = ?", name)), None)
+
+    def save(self, record: Deployment, entries: Entries | None = None) -> None:
+        with crash_points("record"), self._write() as db:
+            _save(db, record)
+            _change(db, entries or {})
+
+    def bury(self, tombstone: Deployment, entries: Entries) -> None:
+        """Saves it, and erases the content of all that is not deployed, whichever release destroyed it."""
+        with crash_points("record"), self._write() as db:
+            _save(db, tombstone)
+            _change(db, entries)
+            for record in self._decode(db.conn, Deployment, ALL_RECORDS):
+                if record.phase == "destroyed" and (scrubbed := scrubbing.tombstone(record)) != record:
+                    _save(db, scrubbed)
+            for plan in self._decode(db.conn, Plan, LAST_PLAN):
+                _keep_plan(db, plan)
+            journal_tables.scrub_errors(db.conn, _live_runs(db))
+            request_compaction(db.conn, tombstone.name)
+        self._compact()
+
+    def awaits_compaction(self, deployment: str) -> bool:
+        """Whether what its destroy deleted may linger in the file's free space."""
+        return bool(self._query("SELECT 1 FROM compactions_due WHERE deployment = ?", deployment))
+
+    def file_users(self) -> dict[str, set[stored_files.User]]:
+        """By the hash of each stored file."""
+        if not self.exists():
+            return {}
+        with self._reading() as db:
+            return stored_files.users(db)
+
+    def entries(self, kind: str, shape: type[T], address: str | None = None) -> list[T]:
+        query = "SELECT record FROM catalog WHERE kind = ? AND address = coalesce(?, address)"
+        return self._load(shape, f"{query} ORDER BY address", kind, address)
+
+    def change(self, entries: Entries) -> None:
+        if entries:
+            with self._write() as db:
+                _change(db, entries)
+
+    def edit_catalog(self, command: str, entries: Entries, effects: Sequence[str]) -> None:
+        """Makes the changes and journals them in one transaction, for a command that runs nothing."""
+        if not entries:
+            return
+        with self._write() as db:
+            _change(db, entries)
+            operation = journal_tables.begin(db, NO_DEPLOYMENT, command, "", ())
+            for effect in effects:
+                journal_tables.intend(db, operation, effect, done=True)
+            journal_tables.finish(db, operation, "done")
+        self._compact()
+
+    def last_plan(self) -> Plan | None:
+        return next(iter(self._load(Plan, LAST_PLAN)), None)
+
+    def keep_plan(self, plan: Plan) -> None:
+        """Of a part whose run is not deployed, only the outline is kept."""
+        with self._write() as db:
+            _keep_plan(db, plan)
+
+    def begin(self, deployment: str, command: str, plan_digest: str, consents: Sequence[str] = ()) -> int:
+        """Start an operation. The caller holds the deployment's lock."""
+        if command == "destroy":
+            self._make_room()
+        with self._write() as db:
+            operation = journal_tables.begin(db, deployment, command, plan_digest, consents)
+        self._compact()
+        return operation
+
+    def finish(self, operation: int, outcome: str, detail: str = "") -> None:
+        with self._write() as db:
+            journal_tables.finish(db, operation, outcome, detail)
+
+    def fail(self, operation: int, deployment: str, error: str) -> None:
+        """With nothing deployed, no destroy would come to scrub the error."""
+        record = self.deployment(deployment)
+        is_deployed = record and record.phase != "destroyed"
+        self.finish(operation, "failed", error if is_deployed else scrubbing.message(error))
+
+    def intend(self, operation: int, intent: str, done: bool = False) -> int:
+        with self._write() as db:
+            return journal_tables.intend(db, operation, intent, done)
+
+    def confirm(self, entry: int) -> None:
+        with self._write() as db:
+            journal_tables.confirm(db, entry)
+
+    def journalled(self) -> list[str]:
+        """Names of all deployments in the journal, including any whose first apply failed."""
+        return [name for (name,) in self._query("SELECT DISTINCT deployment FROM operations")]
+
+    def operations(self, deployment: str, last: int | None = None) -> list[Operation]:
+        """Oldest first."""
+        if not self.exists():
+            return []
+        held = deployment == NO_DEPLOYMENT or self.is_locked(deployment)
+        with self._reading() as db:
+            found = journal_tables.operations(db, deployment, last)
+        if held or self.is_locked(deployment):
+            return found
+        return [replace(it, outcome="interrupted") if it.outcome == "running" else it for it in found]
+
+    def _load(self, shape: type[T], sql: str, *values: object) -> list[T]:
+        if not self.exists():
+            return []
+        with self._reading() as db:
+            return self._decode(db, shape, sql, *values)
+
+    def _decode(self, db: Connection, shape: type[T], sql: str, *values: object) -> list[T]:
+        rows = db.execute(sql, values).fetchall()
+        return [msgspec.convert(stored_files.unpack(db, stored, self._texts), shape) for (stored,) in rows]
+
+    def _query(self, sql: str, *values: object) -> list[Any]:
+        if not self.exists():
+            return []
+        with self._reading() as db:
+            return db.execute(sql, values).fetchall()
+
+    @contextmanager
+    def _write(self) -> Iterator["Database"]:
+        with self._writing() as db:
+            yield db
+            if stored_files.remove_unused(db.conn):
+                request_compaction(db.conn)
+
+
+def _save(db: "Database", record: Deployment) -> None:
+    packed = stored_files.pack(db.conn, (stored_files.RECORD, record.name), msgspec.to_builtins(record))
+    db.table("deployments").upsert({"name": record.name, "record": packed}, pk="name")
+
+
+def _change(db: "Database", entries: Entries) -> None:
+    for key, entry in entries.items():
+        if entry is None:
+            stored_files.release(db.conn, key)
+            db.execute("DELETE FROM catalog WHERE kind = ? AND address = ?", key)
+        else:
+            packed = stored_files.pack(db.conn, key, msgspec.to_builtins(entry))
+            db.execute("REPLACE INTO catalog VALUES (?, ?, ?)", [*key, packed])
+
+
+def _keep_plan(db: "Database", plan: Plan) -> None:
+    live = _live_runs(db)
+    parts = [it if live.get(it.name) == it.run_id else scrubbing.plan_part(it) for it in plan.deployments]
+    packed = stored_files.pack_plan(db.conn, msgspec.to_builtins(replace(plan, deployments=parts)))
+    db.table("last_plan").upsert({"id": 1, "plan": packed}, pk="id")
+
+
+def _live_runs(db: "Database") -> dict[str, str]:
+    """The run id of each deployment that is not destroyed."""
+    records = (msgspec.json.decode(stored, type=Deployment) for (stored,) in db.execute(ALL_RECORDS))
+    return {it.name: it.run_id for it in records if it.phase != "destroyed"}
