@@ -11,6 +11,7 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from lyftctl.model.errors import EventError, describe
+from lyftctl.model.event_json import encode
 from lyftctl.model.ledger import READ, Event, Failed, Origin
 from lyftctl.model.limits import MAX_LINE_BYTES
 
@@ -139,6 +140,12 @@ class Batch:
 
     def select(self, mask: Sequence[object]) -> "Batch":
         return Batch(list(compress(self.events, mask)), list(compress(self.rows, mask)), self.table)
+
+    def lines(self) -> list[bytes]:
+        """Each event as JSON, with no newline. One that no action changed keeps the bytes that it came in."""
+        raw, parsed = self.table.raw, self.table.parsed
+        pairs = zip(self.events, self.rows, strict=True)
+        return [raw[row] if event is parsed[row] else encode(event) for event, row in pairs]
 
     def key(self, index: int, step: str) -> str:
         """Names one event at one step, the same after any restart."""

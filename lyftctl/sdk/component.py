@@ -15,13 +15,14 @@ from lyftctl.connectors.files.reading.selection import Selection
 from lyftctl.model.manifest import Owned
 from lyftctl.model.rehearsal import CannedReply
 from lyftctl.model.results import Check
-from lyftctl.sdk.batch import Batch, Failure, Transform, Turn
+from lyftctl.sdk.batch import Transform
 from lyftctl.sdk.lua import expressions
 from lyftctl.sdk.lua.expressions import Expression
 from lyftctl.sdk.net.urls import Egress
 from lyftctl.sdk.options import Options
 from lyftctl.sdk.progress import Progress
-from lyftctl.sdk.sink import Nowhere, Sink
+from lyftctl.sdk.sender import Batching, Sender
+from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext, Site
 from lyftctl.sdk.source import Backlog, Source
 
@@ -54,16 +55,6 @@ class Unsafe:
 
 
 PIN_IT = "pin the group to one `node`"
-
-Sender = Callable[[Batch, str, Turn], list[Failure | None] | None]
-"""Takes a batch, its key and its turn, and says of each event whether it was delivered (None) or rejected.
-It returns None to put the batch off, and is then given it again."""
-
-
-@dataclass(frozen=True)
-class Batching:
-    events: int
-    bytes: int
 
 
 @dataclass
@@ -245,30 +236,49 @@ class Transport(Component):
 
 
 class Output(Component):
+    """What all outputs share. Derive from `SinkOutput` or `SenderOutput`, not from this."""
+
     retain: bool | None = None
     """`true`: destroy keeps what it holds. `false`: destroy removes it, even as the only copy. Unwritten,
     it is kept if an endless input feeds it or ever has, and otherwise removed if it can be made again."""
     consumed: bool = False
     """Other programs take its files away, so one that is gone fails neither status nor verify."""
 
-    drops: ClassVar[bool] = False
-    """The ledger counts its events as dropped on purpose, not as delivered."""
-
     def build(self, context: StepContext) -> Transform | None:
         """The transform gives each event's line as bytes. None writes events as JSON."""
         return None
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__ != __name__ and issubclass(cls, SinkOutput) == issubclass(cls, SenderOutput):
+            raise TypeError(f"{cls.__name__} must derive from exactly one of SinkOutput and SenderOutput")
+
+
+class SinkOutput(Output):
+    """An output that takes part in the job's commits, and so can get each event exactly once."""
+
+    drops: ClassVar[bool] = False
+    """The ledger counts its events as dropped on purpose, not as delivered. Its sink is given none."""
+
+    @abstractmethod
     def open(self, context: JobContext, step: str) -> Sink:
-        """For an output that the committer writes to."""
-        return Nowhere()
+        """Opens the sink, which undoes whatever was written after the last commit."""
 
     def needs_recovery(self, site: Site) -> bool:
         """False if opening it for a job that has died would make something, and mend nothing."""
         return True
 
-    def batching(self) -> Batching | None:
-        """Set for an output that a worker sends to: its batches are committed, then given to `sender`."""
-        return None
 
-    def sender(self, context: StepContext) -> Sender | None:
-        return None
+class SenderOutput(Output):
+    """An output that takes requests. Each batch is committed and then sent, at least once."""
+
+    def has_side_effects(self) -> bool:
+        return True
+
+    def batching(self) -> Batching:
+        """How large a batch may be, how many to send at once, and how to back off."""
+        return Batching()
+
+    @abstractmethod
+    def sender(self, context: StepContext) -> Sender:
+        """Makes a sender, without connecting. It is called once for each request that may be in flight."""

@@ -100,10 +100,3 @@ class StagingSink(Sink):
         if name:
             with crash_points("segment-publish"):
                 self.publish(name)
-
-
-class Nowhere(Sink):
-    """Throws its events away."""
-
-    def write(self, payload: Payload) -> None:
-        pass

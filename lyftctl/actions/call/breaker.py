@@ -8,7 +8,7 @@ import math
 import time
 
 from lyftctl.actions.call.policy import CircuitBreaker
-from lyftctl.sdk.net.options import Backoff
+from lyftctl.sdk.delivery.backoff import Backoff
 from lyftctl.sdk.options import spell_duration
 
 

@@ -20,7 +20,7 @@ from lyftctl.sdk.options import Duration, LocalPath, Options, Positive, SecretTe
 from lyftctl.sdk.site import Site
 
 if TYPE_CHECKING:
-    from lyftctl.sdk.attempts import Runner
+    from lyftctl.actions.call.runner import Runner
 
 CONTAINERS = "containers"
 """The kind of owned thing. Its address is the daemon's."""

@@ -17,8 +17,8 @@ from lyftctl.actions.call.remnants import pull_note
 from lyftctl.model.errors import EventError, JobBlocked, LyftError
 from lyftctl.model.ledger import Event
 from lyftctl.model.secrets import scrub
-from lyftctl.sdk.attempts import Refused, Retryable
 from lyftctl.sdk.component import StepContext
+from lyftctl.sdk.delivery.attempts import Refused, Retryable
 from lyftctl.sdk.options import spell_duration
 
 FRAME = struct.Struct(">BxxxI")

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from lyftctl.actions.call.runner import Runner
 from lyftctl.model import secrets
-from lyftctl.sdk.attempts import Runner
 from lyftctl.sdk.component import Preflight, StepContext
 from lyftctl.sdk.net.options import Headers, Url
 from lyftctl.sdk.net.tls_options import ClientTls, require_https

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from lyftctl.model import secrets
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import Event
-from lyftctl.sdk.attempts import Refused, Retryable, Unavailable
+from lyftctl.sdk.delivery.attempts import Refused, Retryable, Unavailable
 from lyftctl.sdk.net import http, urls
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from lyftctl.sdk.net.options import Backoff
+from lyftctl.sdk.delivery.backoff import Backoff
 from lyftctl.sdk.options import Duration, Options, Positive, Whole, duration
 
 

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from lyftctl.actions.call.breaker import Breaker
 from lyftctl.actions.call.policy import CircuitBreaker, Concurrency, Retry
 from lyftctl.actions.call.reporter import Reporter
+from lyftctl.actions.call.runner import Runner
 from lyftctl.model import event_json
 from lyftctl.model.errors import EventError, JobBlocked
 from lyftctl.model.ledger import Event
 from lyftctl.model.secrets import scrub
 from lyftctl.model.text import plural
-from lyftctl.sdk.attempts import Refused, Retryable, Runner, Unavailable
 from lyftctl.sdk.batch import Failure, Outcome
+from lyftctl.sdk.delivery.attempts import Refused, Retryable, Unavailable
 
 HEARTBEAT_SECONDS = 1.0
 TURNS_TO_SEND = 10

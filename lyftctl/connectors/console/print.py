@@ -1,10 +1,10 @@
 from lyftctl.sdk.batch import Payload
-from lyftctl.sdk.component import Output
+from lyftctl.sdk.component import SinkOutput
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext
 
 
-class Print(Output):
+class Print(SinkOutput):
     """Writes events to the job's log, which `apply` shows while it waits and `logs` shows later.
 
     It is for looking: the log keeps only its last few megabytes, and a crash may repeat lines.

@@ -7,6 +7,7 @@ within a file system keeps and a copy does not. A snapshot, or a copy over the o
 
 from lyftctl.model.manifest import Manifest
 from lyftctl.registry import INPUTS, OUTPUTS
+from lyftctl.sdk.component import SenderOutput
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.disk import Identity
@@ -40,4 +41,4 @@ def _is_at_risk(manifest: Manifest) -> bool:
     steps = manifest.steps().values()
     if all(INPUTS.load(step.input).can_be_read_again for step in steps if step.input):
         return False
-    return any(OUTPUTS.load(step.output).batching() for step in steps if step.output)
+    return any(isinstance(OUTPUTS.load(step.output), SenderOutput) for step in steps if step.output)

@@ -13,6 +13,7 @@ from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.results import JobStatus
 from lyftctl.model.text import plural
 from lyftctl.registry import OUTPUTS
+from lyftctl.sdk.component import SenderOutput
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.source import Backlog
@@ -35,10 +36,10 @@ def of_change(
 
 def unsendable(progress: Progress, manifest: Manifest | None) -> dict[str, int]:
     """By step, the events in committed batches that this manifest has no output to send."""
-    steps = manifest.steps() if manifest else {}
-    boxed = {step: count for step, counts in progress.counts.items() if (count := in_outbox(counts))}
-    outputs = {step: steps[step].output if step in steps else None for step in boxed}
-    return {step: boxed[step] for step, it in outputs.items() if not (it and OUTPUTS.load(it).batching())}
+    steps = manifest.steps().values() if manifest else ()
+    sending = {it.name for it in steps if it.output and isinstance(OUTPUTS.load(it.output), SenderOutput)}
+    waiting = {step: in_outbox(counts) for step, counts in progress.counts.items() if step not in sending}
+    return {step: count for step, count in waiting.items() if count}
 
 
 def undelivered(

@@ -12,9 +12,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from lyftctl.model.errors import EventError
-from lyftctl.sdk.attempts import Refused, Retryable
 from lyftctl.sdk.batch import Failure
-from lyftctl.sdk.net.options import Backoff
+from lyftctl.sdk.delivery.attempts import Refused, Retryable
+from lyftctl.sdk.delivery.backoff import Backoff
 
 Post = Callable[[list[bytes], str], Awaitable[None]]
 """Sends events under a key. Raises EventError to reject them, Refused if the destination takes nothing for

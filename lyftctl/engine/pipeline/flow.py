@@ -32,7 +32,7 @@ from lyftctl.model.manifest import ERRORS_PORT, JobSpec, Link
 from lyftctl.model.secrets import scrub
 from lyftctl.registry import components_of
 from lyftctl.sdk.batch import Batch, Chunk, Failure, Payload, Result, Turn
-from lyftctl.sdk.component import StepContext
+from lyftctl.sdk.component import SenderOutput, SinkOutput, StepContext
 
 SLICE_EVENTS = 256
 """So few stay in the processor's cache from step to step. Calls and batches to send get whole chunks."""
@@ -214,11 +214,12 @@ class _Flow:
 
     def _deliver(self, visit: _Visit, batch: Batch) -> None:
         step, id_field = visit.step, self._pipeline.job.id_field
-        if step.output and step.output.drops:
+        if isinstance(step.output, SinkOutput) and step.output.drops:
             visit.counts[DISCARDED] += len(batch)
             return
         name = step.spec.name
-        if step.output and (limits := step.output.batching()):
+        if isinstance(step.output, SenderOutput):
+            limits = step.output.batching()
             entered = visit.as_entered(batch.rows) if step.actions else []
             self._result.boxed += payloads.batches_to_send(self._pipeline.job, name, batch, limits, entered)
             visit.counts[BOXED] += len(batch)
@@ -226,7 +227,7 @@ class _Flow:
         if step.last:
             lines = [it for it in self._answers(visit, step.last, batch) if type(it) is bytes]
         else:
-            lines = payloads.json_lines(batch)
+            lines = batch.lines()
             if id_field:
                 self._receipts[name].add(payloads.receipts_for(batch.events, lines, id_field))
         if lines:
@@ -254,9 +255,7 @@ class _Flow:
         sent = batch.select([it is None for it in verdicts])
         visit.counts[DELIVERED] += len(sent)
         if id_field and sent:
-            self._receipts[chunk.step].add(
-                payloads.receipts_for(sent.events, payloads.json_lines(sent), id_field)
-            )
+            self._receipts[chunk.step].add(payloads.receipts_for(sent.events, sent.lines(), id_field))
         return True
 
     def _fail(self, step: str, failures: list[tuple[int, Failed]]) -> None:

@@ -16,17 +16,10 @@ from lyftctl.model.event_json import encode
 from lyftctl.model.ledger import UNBOXED, Event
 from lyftctl.model.manifest import JobSpec
 from lyftctl.sdk.batch import Batch, Chunk, Origins, Payload
-from lyftctl.sdk.component import Batching
+from lyftctl.sdk.sender import Batching
 
 Entered = tuple[Event, tuple[int, str] | None]
 """An event as a failure would record it, and the action that made it, if any."""
-
-
-def json_lines(batch: Batch) -> list[bytes]:
-    """An event that no action changed leaves as the bytes it came in."""
-    raw, parsed = batch.table.raw, batch.table.parsed
-    pairs = zip(batch.events, batch.rows, strict=True)
-    return [raw[row] if event is parsed[row] else encode(event) for event, row in pairs]
 
 
 class Wrapping:
@@ -42,7 +35,7 @@ class Wrapping:
         self._count += len(lines)
 
     def add_with_origins(self, batch: Batch) -> None:
-        lines, table = json_lines(batch), batch.table
+        lines, table = batch.lines(), batch.table
         origins = self._origins = self._origins or Origins(
             replace(table.source, line=0, offset=None), [], {}, []
         )
@@ -74,7 +67,7 @@ def batches_to_send(
     job: JobSpec, step: str, batch: Batch, limits: Batching, entered: list[Entered]
 ) -> Iterator[Chunk]:
     """`entered` is empty if the events are still as they entered."""
-    lines, table, start = json_lines(batch), batch.table, 0
+    lines, table, start = batch.lines(), batch.table, 0
     while start < len(lines):
         sizes = accumulate(len(line) + 1 for line in lines[start : start + limits.events])
         end = start + max(1, sum(size <= limits.bytes for size in sizes))

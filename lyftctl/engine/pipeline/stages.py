@@ -9,8 +9,8 @@ from lyftctl.engine.pipeline.stand_ins import stand_in
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import OUT_PORT, StepSpec
 from lyftctl.registry import ACTIONS, DISPATCHES, OUTPUTS
-from lyftctl.sdk.batch import Batch, Failure, Outcome, Transform, attempt
-from lyftctl.sdk.component import Action, Component, Output, Sender, StepContext
+from lyftctl.sdk.batch import Batch, Failure, Outcome, Transform, Turn, attempt
+from lyftctl.sdk.component import Action, Component, Output, SenderOutput, SinkOutput, StepContext
 from lyftctl.sdk.lua import expressions
 
 
@@ -31,13 +31,13 @@ class BuiltStep:
     """Chooses each event's port, or renders its line."""
     ports: list[str]
     output: Output | None
-    sender: Sender | None
+    sender: Callable[[Batch, str, Turn], list[Failure | None] | None] | None
     keeps_state: bool
 
     @property
     def only_writes(self) -> bool:
         """Its output gets each event as the bytes that it came in."""
-        return not (self.output is None or self.output.drops or self.actions or self.last or self.sender)
+        return isinstance(self.output, SinkOutput) and not (self.output.drops or self.actions or self.last)
 
 
 def build_step(spec: StepSpec, context: StepContext) -> BuiltStep:
@@ -64,7 +64,11 @@ def build_step(spec: StepSpec, context: StepContext) -> BuiltStep:
         output, kind = OUTPUTS.load(spec.output), spec.output.kind
         ports, transform = [], output.build(context_for(kind, output))
     last = Stage(len(actions), kind, transform) if transform else None
-    sender = output.sender(context) if output else None
+    sender = None
+    if isinstance(output, SenderOutput):
+        from lyftctl.engine.delivery.courier import Courier  # asyncio is slow to import
+
+        sender = Courier(output, transform, context).send
     return BuiltStep(spec, context, actions, last, ports, output, sender, bool(keepers))
 
 

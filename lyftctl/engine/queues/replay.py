@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from lyftctl.codecs.decoding import decode, undecodable
 from lyftctl.codecs.records import codec_for
-from lyftctl.engine.pipeline.payloads import json_lines
 from lyftctl.model import event_json
 from lyftctl.model.ledger import DROPPED, REPLAYED, DeadLetter, Failed, Origin
 from lyftctl.model.manifest import StepSpec
@@ -88,7 +87,7 @@ class _Parser:
         batch, failures = decode(chunk, "")
         if failures:  # one that the limit now refuses keeps its text, for the next replay
             return replace(record, reason=failures[0].reason)
-        return next(iter(json_lines(batch)), None)
+        return next(iter(batch.lines()), None)
 
 
 class Replay(Source):

@@ -1,13 +1,15 @@
 """All of a job's sinks, written and committed as one."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from lyftctl.connectors.files.store.signs import FolderGone
 from lyftctl.engine.checkpoints.receipts import ReceiptSink
 from lyftctl.model.errors import JobBlocked
-from lyftctl.model.manifest import EdgeSpec, StepSpec
+from lyftctl.model.manifest import EdgeSpec, JobSpec, StepSpec
 from lyftctl.registry import OUTPUTS, TRANSPORTS
 from lyftctl.sdk.batch import Result
+from lyftctl.sdk.component import SinkOutput
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.signs import Claimed, OlderState
 from lyftctl.sdk.sink import Sink
@@ -25,9 +27,10 @@ def _open_edge(context: JobContext, edge: EdgeSpec) -> Sink:
     return TRANSPORTS.load(edge.transport).writer(context, edge.step)
 
 
-def _open_output(context: JobContext, step: StepSpec) -> Sink:
-    assert step.output
-    return OUTPUTS.load(step.output).open(context, step.name)
+def _sink_outputs(job: JobSpec) -> Iterator[tuple[StepSpec, SinkOutput]]:
+    for step in job.steps:
+        if step.output and isinstance(output := OUTPUTS.load(step.output), SinkOutput):
+            yield step, output
 
 
 def recover(context: JobContext) -> None:
@@ -39,12 +42,12 @@ def recover(context: JobContext) -> None:
     for edge in job.edges:
         with suppress(*LEFT_ALONE):
             _open_edge(context, edge).close(commit)
-    for step in job.steps:
-        if step.output and OUTPUTS.load(step.output).needs_recovery(context):
+    for step, output in _sink_outputs(job):
+        if step.output and output.needs_recovery(context):
             # A file that someone else broke must not stand in the way of the apply or destroy that mends it.
             broken = (JobBlocked, FileExistsError) if step.output.kind == "file" else ()
             with suppress(FileNotFoundError, *LEFT_ALONE, *broken):
-                _open_output(context, step).close(commit)
+                output.open(context, step.name).close(commit)
     context.checkpoints.commit(commit)
 
 
@@ -55,8 +58,10 @@ class Outlets:
         self._context, job = context, context.job
         context.checkpoints.commit(Commit({(DEPLOYMENT, OPEN + job.name): True}))
         self._edges = {edge.step: _open_edge(context, edge) for edge in job.edges}
-        self._outputs = {step.name: _open_output(context, step) for step in job.steps if step.output}
-        self._receipts = {step: ReceiptSink(context, step) for step in self._outputs if job.id_field}
+        self._outputs = {step.name: output.open(context, step.name) for step, output in _sink_outputs(job)}
+        self._receipts = {
+            it.name: ReceiptSink(context, it.name) for it in job.steps if it.output and job.id_field
+        }
         self._all = [*self._edges.values(), *self._outputs.values(), *self._receipts.values()]
 
     def obstacle(self) -> str | None:

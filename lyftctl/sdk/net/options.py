@@ -1,15 +1,14 @@
 """Options that the HTTP components share, with the checks that keep credentials out of a workflow."""
 
-import random
 import re
-from typing import Annotated, Literal
+from typing import Annotated
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, Field
 
 from lyftctl.model import secrets
 from lyftctl.sdk.net import urls
-from lyftctl.sdk.options import Duration, Options, SecretText, duration, in_words
+from lyftctl.sdk.options import SecretText, in_words
 
 HEADER_NAME = r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$"
 CREDENTIAL_HEADER = re.compile(
@@ -64,22 +63,3 @@ HeaderName = Annotated[
     in_words("expected a header's name such as X-Team, with no space or colon"),
 ]
 Headers = Annotated[dict[HeaderName, SecretText], AfterValidator(_checked_headers)]
-
-
-class Backoff(Options):
-    """How long to wait between attempts. A `Retry-After` that asks for longer wins."""
-
-    strategy: Literal["exponential", "linear", "fixed"] = "exponential"
-    """How the wait grows."""
-    base: Duration = duration("200ms")
-    """The first wait."""
-    max: Duration = duration("10s")
-    """The longest wait."""
-    jitter: bool = True
-    """Wait between half the time and all of it, so that callers spread out."""
-
-    def delay(self, failures: int, retry_after: float | None = None) -> float:
-        """In seconds, after this many failed attempts."""
-        factor = {"exponential": 2 ** min(failures - 1, 32), "linear": failures, "fixed": 1}[self.strategy]
-        wait: float = min(self.base * factor, self.max) * (random.uniform(0.5, 1) if self.jitter else 1)
-        return max(wait, retry_after or 0)

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from lyftctl.actions.call.container_options import ContainerOptions
 from lyftctl.actions.call.docker import JOB_LABEL, RUN_LABEL
 from lyftctl.model.errors import EventError, JobBlocked
-from lyftctl.sdk.attempts import Refused, Retryable
 from lyftctl.sdk.component import StepContext
+from lyftctl.sdk.delivery.attempts import Refused, Retryable
 from tests.support.docker import IMAGE, Registry, docker_engine  # noqa: F401
 from tests.support.project import eventually, kill, lines
 

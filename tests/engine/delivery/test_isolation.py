@@ -6,8 +6,8 @@ from itertools import accumulate, combinations, pairwise, product
 import pytest
 
 from lyftctl.engine.delivery.isolation import Isolator
-from lyftctl.sdk.attempts import Refused, Retryable
-from lyftctl.sdk.net.options import Backoff
+from lyftctl.sdk.delivery.attempts import Refused, Retryable
+from lyftctl.sdk.delivery.backoff import Backoff
 
 PATIENCE = 1000
 

@@ -5,7 +5,7 @@ from lyftctl.connectors.files.store import signs
 from lyftctl.connectors.files.store.segments import NEWEST, STORE_SUFFIX, STORED, SegmentSink, unknown_events
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.batch import Payload
-from lyftctl.sdk.component import Output, Unsafe
+from lyftctl.sdk.component import SinkOutput, Unsafe
 from lyftctl.sdk.options import LocalPath
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.signs import OlderState
@@ -14,7 +14,7 @@ from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.system.disk import sync_folder
 
 
-class FileStore(Output):
+class FileStore(SinkOutput):
     """Writes events to a folder of immutable `*.jsonl` segments, exactly once through any crash.
 
     A segment appears whole or not at all, and names sort by age, so other programs can pick them up.

@@ -10,7 +10,7 @@ from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.batch import Transform, each
-from lyftctl.sdk.component import PIN_IT, Output, StepContext, Unsafe
+from lyftctl.sdk.component import PIN_IT, SinkOutput, StepContext, Unsafe
 from lyftctl.sdk.options import Duration, FieldName, LocalPath, Options, Size
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.sink import Sink
@@ -32,7 +32,7 @@ class Rotate(Options):
         return self
 
 
-class File(Output):
+class File(SinkOutput):
     """Appends events to a file as JSON Lines, exactly once through any crash."""
 
     example = """

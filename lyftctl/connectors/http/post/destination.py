@@ -7,7 +7,8 @@ from typing import Any, Self
 from urllib.parse import quote
 
 from lyftctl.connectors.http.post.listing import Page, pages
-from lyftctl.connectors.http.post.output import ID, HttpPost
+from lyftctl.connectors.http.post.options import ID
+from lyftctl.connectors.http.post.output import HttpPost
 from lyftctl.model import event_json, fields, secrets
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Event

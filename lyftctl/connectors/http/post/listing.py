@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from lyftctl.connectors.http.post import links
-from lyftctl.connectors.http.post.output import Listing
+from lyftctl.connectors.http.post.options import Listing
 from lyftctl.model import event_json, fields
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Event

@@ -1,77 +1,15 @@
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
-
-from lyftctl.model import secrets
+from lyftctl.connectors.http.post.options import PostOptions
+from lyftctl.model import event_json, fields, secrets
 from lyftctl.model.manifest import Owned
-from lyftctl.sdk.component import Batching, OptionPath, Output, Preflight, Sender, StepContext
-from lyftctl.sdk.net import urls
-from lyftctl.sdk.net.options import Backoff, Headers, Url
-from lyftctl.sdk.net.tls_options import ClientTls, require_https
-from lyftctl.sdk.options import Duration, FieldName, Options, Positive, Size, Whole, duration
+from lyftctl.sdk.batch import Transform, each
+from lyftctl.sdk.component import OptionPath, Preflight, SenderOutput, StepContext
+from lyftctl.sdk.sender import Batching, Sender
 from lyftctl.sdk.site import Site
 
-ID = "{id}"
 
-
-def _names_one_object(url: str) -> str:
-    if ID not in url or ID in urls.host_and_port(url):
-        raise ValueError(f"expected `{ID}` in the URL's path or query, where an object's id goes")
-    return url
-
-
-class Listing(Options):
-    url: Url
-    """Answers a GET with this run's objects. Put `{{ run_id }}` in it."""
-    items: FieldName | None = None
-    """The reply's field that holds the list. By default the reply is the list."""
-    next: FieldName | None = None
-    """The reply's field that leads to the next page. By default a `Link: rel="next"` header does."""
-    cursor: str | None = None
-    """The query parameter that takes the value of `next`. Without it, `next` is a URL."""
-
-    @model_validator(mode="after")
-    def _cursor_needs_next(self) -> Self:
-        if self.cursor and not self.next:
-            raise ValueError("`cursor` needs `next`, the field that holds its value")
-        return self
-
-
-class Deletion(Options):
-    url: Annotated[Url, AfterValidator(_names_one_object)]
-    """Answers a DELETE of one object. `{id}` stands for its id, percent-encoded."""
-
-
-class Evidence(Options):
-    list: Listing
-    """How to list this run's objects. One whose `run-field` names another run is never touched."""
-    delete: Deletion
-    """How to delete one."""
-    id_field: FieldName = "id"
-    """The field of a listed object that holds the destination's id for it."""
-    event_field: FieldName | None = None
-    """The field of a listed object that holds the event. By default the object is the event."""
-    headers: Headers | None = None
-    """For these requests. By default the output's own, if they go to the same host and port."""
-    tls: ClientTls | None = None
-    """For these requests. By default the output's own, if they go to the same host and port."""
-
-    @model_validator(mode="after")
-    def _tls_needs_https(self) -> Self:
-        require_https(self.tls, self.list.url)
-        require_https(self.tls, self.delete.url)
-        return self
-
-
-class BatchLimits(Options):
-    max_events: Positive = 500
-    """The most events in one request."""
-    max_bytes: Size = 1 << 20
-    """The most bytes of events in one request. A larger event goes alone."""
-
-
-class HttpPost(Output):
+class HttpPost(PostOptions, SenderOutput):
     """Posts events in batches, in order, at least once.
 
     A batch is committed before it is sent, so a repeat has the same events and `Idempotency-Key`.
@@ -106,42 +44,6 @@ class HttpPost(Output):
         delete: {url: "https://evidence.example/v1/events/{id}"}
     """
 
-    url: Url
-    """Where to post."""
-    headers: Headers = {}
-    """Sent with each request. A credential must be a secret."""
-    tls: ClientTls | None = None
-    """For a private authority, or mutual TLS. The server's certificate is always checked."""
-    format: Literal["json-lines", "array"] = "json-lines"
-    """How a batch is written."""
-    batch: BatchLimits = BatchLimits()
-    """How large a batch may be. None waits to fill up."""
-    run_field: FieldName | None = None
-    """Set this field of each event to the deployment's `run_id`."""
-    timeout: Duration = duration("30s")
-    """For a whole request and its reply."""
-    backoff: Backoff = Backoff()
-    """How long to wait before trying again."""
-    reject_on_status: list[Annotated[Whole, Field(ge=400, le=599)]] = [400, 413, 422]
-    """The statuses that blame the events at once, even if no other request is accepted. With 403 here,
-    a wrong credential sends every event to `errors`."""
-    evidence: Evidence | None = None
-    """How to list and delete what this run has sent. It needs `run-field`."""
-
-    @model_validator(mode="after")
-    def _evidence_needs_a_run_field(self) -> Self:
-        if self.evidence and not self.run_field:
-            raise ValueError("`evidence` needs `run-field`, to tell this run's objects from others")
-        return self
-
-    @model_validator(mode="after")
-    def _tls_needs_https(self) -> Self:
-        require_https(self.tls, self.url)
-        return self
-
-    def has_side_effects(self) -> bool:
-        return True
-
     def secret_uses(self) -> Iterable[tuple[str, str | None]]:
         return ((name, None) for name in secrets.references(self.model_dump()))
 
@@ -165,10 +67,16 @@ class HttpPost(Output):
             options = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
             yield Owned("objects", self.evidence.list.url, step, options={"output": options})
 
+    def build(self, context: StepContext) -> Transform | None:
+        if not self.run_field:
+            return None
+        mark = fields.setter(self.run_field)
+        return each(lambda event: event_json.encode(mark(event, context.run_id)))
+
     def batching(self) -> Batching:
-        return Batching(self.batch.max_events, self.batch.max_bytes)
+        return Batching(self.batch.max_events, self.batch.max_bytes, backoff=self.backoff)
 
     def sender(self, context: StepContext) -> Sender:
         from lyftctl.connectors.http.post.sender import Poster  # httpx is slow to import
 
-        return Poster(self, context).send
+        return Poster(self, context.egress)

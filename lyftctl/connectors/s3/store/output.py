@@ -5,12 +5,12 @@ from lyftctl.connectors.s3.store.segments import BucketFolder, address_of
 from lyftctl.connectors.s3.store.sink import S3StoreSink
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.buckets.options import BucketOptions, KeyFolder
-from lyftctl.sdk.component import Output
+from lyftctl.sdk.component import SinkOutput
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext
 
 
-class S3Output(BucketOptions, Output):
+class S3Output(BucketOptions, SinkOutput):
     """Writes events to S3 as immutable `*.jsonl` objects, exactly once through any crash.
 
     An object gets such a name only once its events are committed, so other programs can pick them
