@@ -55,7 +55,8 @@ out:
     @field_validator("output_fields")
     @classmethod
     def _independent(cls, fields: dict[str, object]) -> dict[str, object]:
-        """Otherwise the result would depend on the map's order, which a plan ignores."""
+        """Refuses fields that overlap, as the result would depend on the map's order, which a plan
+        ignores."""
         require_apart(fields)
         return fields
 

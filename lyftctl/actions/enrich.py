@@ -114,7 +114,7 @@ out:
         return LookupTable(rows, keys, fields)
 
     def _finder(self, table: LookupTable) -> Callable[[list[Event]], Iterable[dict[str, Any] | None]]:
-        """Gives each event's row."""
+        """A function that finds each event's row in the table."""
         readers, cell = [column(name) for name in sorted(self.match)], table.cell
 
         def find(events: list[Event]) -> Iterable[dict[str, Any] | None]:

@@ -88,7 +88,7 @@ out:
         return each(split)
 
     def _pattern(self) -> re.Pattern[str]:
-        """Finds a key with its quoted or bare value, or else stray text. No part can backtrack."""
+        """A pattern for a key with its quoted or bare value, or else stray text. No part can backtrack."""
         between, equals = (
             r"\s" if self.delim == " " else re.escape(self.delim),
             re.escape(self.key_value_delim),

@@ -44,7 +44,7 @@ out:
     @field_validator("fields")
     @classmethod
     def _keeps_numbering(cls, fields: dict[str, str]) -> dict[str, str]:
-        """Taking an element out of an array renumbers the rest, so a target there would be ambiguous."""
+        """Refuses a target in an array that also loses an element, since that renumbers the rest."""
         arrays = {parts[:-1] for parts in map(parts_of, fields) if parts[1:] and parts[-1].isdigit()}
         for new in fields.values():
             parts = parts_of(new)
@@ -59,7 +59,7 @@ out:
 
 
 def _relabeller(names: dict[str, str], on_clash: Edit) -> Edit:
-    """For top-level names: one pass over the event."""
+    """Renames top-level fields in one pass over the event."""
     sources, new_name = tuple(names), names.get
 
     def relabel(event: Event) -> Event:
@@ -77,7 +77,7 @@ def _relabeller(names: dict[str, str], on_clash: Edit) -> Edit:
 
 
 def _mover(names: dict[str, str], overwrite: bool) -> Edit:
-    """For any names: take every value out, then put each in its new place."""
+    """Renames fields at any depth: takes every value out, then puts each in its new place."""
     removers = [remover(name) for name in removal_order(names)]
     # Parents go first, so that none replaces a child that has just arrived.
     pairs = sorted(names.items(), key=lambda pair: (parts_of(pair[1]), pair))

@@ -57,7 +57,10 @@ def column(name: str) -> Callable[[list[Event]], list[Any]]:
 
 
 def setter(name: str) -> Callable[[Event, Any], Event]:
-    """Makes missing or null parents, and raises EventError rather than replace any other value."""
+    """A function that sets this field, making any missing or null parent.
+
+    It raises EventError rather than replace a parent that has another value.
+    """
 
     def put_on_top(event: Event, value: Any) -> Event:
         event = event.copy()
@@ -76,7 +79,7 @@ def setter(name: str) -> Callable[[Event, Any], Event]:
 
 
 def remover(name: str) -> Callable[[Event], Event]:
-    """Gives the very same event when the field is absent."""
+    """A function that gives an event without this field, or the very same event if it has none."""
     get, parts = getter(name), parts_of(name)
 
     def remove(event: Event) -> Event:
@@ -91,7 +94,7 @@ def remover(name: str) -> Callable[[Event], Event]:
 
 
 def removal_order(names: Iterable[str]) -> list[str]:
-    """Later array elements first, so that removing one does not renumber the next."""
+    """The names with later array elements first, so that removing one does not renumber the next."""
     by_name = sorted(set(names))
     return sorted(by_name, key=lambda name: [(len(part), part) for part in parts_of(name)], reverse=True)
 

@@ -9,7 +9,7 @@ from lyftctl.model.results import Verdict
 
 
 class Example(Struct, frozen=True):
-    """The only part of an impact that holds values from events."""
+    """One event that fares differently. Only examples hold values from events."""
 
     fate: Literal["leaves", "joins", "changes", "fails"]
     origin: str
@@ -25,7 +25,7 @@ class Recipient(Struct):
     step: str
     kind: Literal["output", "call"]
     before: int | None
-    """None on the side that does not have it."""
+    """How many events it gets before the change. Here and in `after`, None means that it does not exist."""
     after: int | None
     left: int = 0
     joined: int = 0

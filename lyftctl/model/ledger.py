@@ -59,9 +59,9 @@ class Ledger(Struct, frozen=True):
     made: int = 0
     delivered: int = 0
     dropped: int = 0
-    """On purpose: by an action, a `discard` output or an operator."""
+    """Events that were dropped on purpose: by an action, an output or an operator."""
     dead_letters: int = 0
-    """Unresolved ones."""
+    """Dead letters that have been neither replayed nor discarded."""
     pending: int = 0
 
     @classmethod
@@ -107,7 +107,7 @@ class Failed(Struct, frozen=True, omit_defaults=True):
     reason: str
     origin: Origin
     event: Event | None = None
-    """As it entered the step. None for a line that did not parse."""
+    """The event as it entered the step. None for a line that did not parse."""
     raw: str | None = None
     raw_base64: str | None = None
     """In place of `raw`, for bytes that are not text."""

@@ -12,13 +12,13 @@ MAX_REFERRED_FILE_BYTES = 64 * MIB
 LEAST_ADDRESS_SPACE = 512 * MIB
 
 JAVA_SCRIPT_SECONDS = 30
-"""Of processor time for one event, unless the action has `timeout-ms`."""
+"""The processor time that a script has for one event, unless the action has `timeout-ms`."""
 JAVA_SCRIPT_BYTES = 1024 * MIB
-"""For a runtime, unless the action has `memory-limit-bytes`."""
+"""The memory that a script's runtime may use, unless the action has `memory-limit-bytes`."""
 
 WATCH_SECONDS = 1.0
 """How often a supervisor looks at its committer, and writes its own heartbeat."""
 SILENT_SECONDS = 5.0
 """A process that shows no progress for this long makes its job unhealthy."""
 HUNG_SECONDS = 30.0
-"""A committer that shows none for this long is replaced. Its successor is given twice as long."""
+"""A committer that shows no progress for this long is replaced. Its successor has twice as long."""

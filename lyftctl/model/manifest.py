@@ -44,9 +44,9 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
     name: str
     input: ComponentSpec | None = None
     links: list[Link] = []
-    """Sorted by step and port."""
+    """The ports that it reads, sorted by step and port."""
     transport: ComponentSpec | None = None
-    """None for a channel."""
+    """How events reach it. None for a channel."""
     actions: list[ComponentSpec] = []
     dispatch: ComponentSpec | None = None
     output: ComponentSpec | None = None
@@ -90,14 +90,14 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     name: str
     """The name of its first step, then `~` and a number if it is one of several replicas."""
     steps: list[StepSpec]
-    """Each after the steps that it reads; ties go by name."""
+    """Its steps, each after those that it reads. Ties go by name."""
     edges: list[EdgeSpec] = []
     upstream: list[str] = []
     """The jobs that write to this job's durable edges."""
     endless: bool = False
     """An endless input feeds it, directly or through edges."""
     workers: int | None = None
-    """None: one for each core. 1 where a step keeps state or has side effects."""
+    """How many workers it has: None for one a core, and 1 if a step keeps state or has side effects."""
     files: dict[str, str] = {}
     """The text of each script, lookup table and schema that its steps refer to, by path."""
     id_field: str | None = None
@@ -139,7 +139,7 @@ class Owned(Struct, frozen=True, omit_defaults=True):
 class ExpectedOutput(Struct, frozen=True, omit_defaults=True):
     count: int | None = None
     ids: list[str] | None = None
-    """Sorted. An id that is not a string is held as its JSON text."""
+    """The ids that it should hold, sorted. One that is not a string is held as its JSON text."""
 
 
 class Expect(Struct, frozen=True, omit_defaults=True):
@@ -153,7 +153,7 @@ class Expect(Struct, frozen=True, omit_defaults=True):
 class Manifest(Struct, frozen=True, omit_defaults=True):
     workflow: str
     jobs: list[JobSpec]
-    """Writers before their readers."""
+    """Its jobs, with the writers of each durable edge before its reader."""
     owned: list[Owned] = []
     expect: Expect = Expect()
     checkpoints: dict[str, Any] | None = None

@@ -51,7 +51,7 @@ class Deployment(Struct, frozen=True, omit_defaults=True):
     """Jobs that an earlier manifest placed on a cluster, and that this one does not."""
     homes: list[Home] = []
     provenance: dict[str, Provenance] = {}
-    """By the label of an output: what fed it under earlier manifests. A tombstone has all of it here."""
+    """What fed each output under earlier manifests, by the output's label. A tombstone has all its feeds."""
     rewired: bool = False
     """Version 0.1.0 may have updated the run, and kept no provenance: any input may have fed any output."""
     destinations: list[str] = []
@@ -126,7 +126,7 @@ class SecretUse(Struct, frozen=True):
     step: str
     name: str
     resolves: bool
-    """Where and when the plan was made."""
+    """Whether the secret could be read where and when the plan was made."""
     handed_to: str | None = None
 
 
@@ -174,6 +174,6 @@ class Plan(Struct, frozen=True, omit_defaults=True):
         return any(deployment.action != "none" for deployment in self.deployments)
 
     def missing_consents(self, flags: list[str]) -> list[Consent]:
-        """Those without which it cannot be applied."""
+        """The consents that have not been given, and without which it cannot be applied."""
         given = {*self.allowed, *flags, ACCEPT_MISSING, PURGE}
         return [c for deployment in self.deployments for c in deployment.consents if c.flag not in given]

@@ -21,7 +21,7 @@ class Mismatch(Struct, frozen=True):
     where: str
     message: str
     fields: list[FieldChange] = []
-    """From what was expected to what came."""
+    """The differences, from what was expected to what came."""
 
 
 class CaseResult(Struct, frozen=True):
@@ -38,7 +38,7 @@ class Effect(Struct, frozen=True):
     outcome: Literal["unchanged", "changed", "dropped", "failed", "split"]
     fields: list[FieldChange] = []
     events: list[Event] = []
-    """Those that it was split into."""
+    """The events that this one was split into."""
     reason: str = ""
 
 

@@ -7,7 +7,7 @@ from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.results import Audit, Check
 
 ACCEPTED = "accepted as missing"
-"""In the detail of a check that passed only because a person accepted a loss."""
+"""The words in the detail of a check that passed only because a person accepted a loss."""
 
 
 class Report(Struct, frozen=True):

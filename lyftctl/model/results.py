@@ -184,7 +184,7 @@ class Replayed(Verdict, Struct, frozen=True):
     name: str
     went_through: int = 0
     failed_again: int = 0
-    """Those that led to a new dead letter."""
+    """How many of the replayed letters led to a new dead letter."""
     left: Iterable[LeftLetter] = ()
     also_read: int = 0
     """New events that the jobs read meanwhile."""

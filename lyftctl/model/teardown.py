@@ -11,7 +11,7 @@ Identity = tuple[int, int]
 
 
 class Place(Struct, frozen=True):
-    """The folder that an owned thing was made in, or is, past any link."""
+    """The real folder that an owned thing was made in, or that it is."""
 
     address: str
     folder: str
@@ -25,7 +25,7 @@ class Home(Struct, frozen=True, omit_defaults=True):
     """Empty if version 0.1.0 applied it, which recorded no host."""
     state: str
     identity: Identity | None = None
-    """Of the state folder. A move keeps it, as does a new name for the host, and a copy does not."""
+    """The state folder's identity. A move or a new host name keeps it, and a copy does not."""
     places: list[Place] = []
     ran_jobs: bool = True
     """False if all of its jobs were on a cluster."""
@@ -122,7 +122,7 @@ class Settlement(Struct, frozen=True, omit_defaults=True):
     """What destroy has done about one owned thing so far."""
 
     removed: int = 0
-    """Events."""
+    """How many of its events destroy has removed."""
     cleared: bool = False
     """Destroy has removed what was at its place."""
     removing: int | None = None
@@ -152,12 +152,12 @@ class Remains(Struct, frozen=True, omit_defaults=True):
     """All that a tombstone needs of the checkpoints, which are gone, and what has been done since."""
 
     marks: dict[str, dict[str, str]] = {}
-    """By step and key, as JSON. They hold sizes, hashes and paths, and no part of an event."""
+    """The checkpoints' marks as JSON, by step and key. They hold no part of an event."""
     counts: dict[str, dict[str, int]] = {}
     settlements: dict[str, Settlement] = {}
-    """By the label of each."""
+    """What has been done about each owned thing, by its label."""
     unseen_folders: list[str] = []
-    """Those that destroy did not find, and so did not remove."""
+    """The folders that destroy did not find, and so did not remove."""
     blind: bool = False
     """The checkpoints were gone already, so nothing says what was written."""
     pending: list[str] | None = None

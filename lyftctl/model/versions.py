@@ -14,7 +14,7 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
     file: str
     texts: dict[str, str]
     binaries: dict[str, str] = {}
-    """Those that are not UTF-8, in base64."""
+    """The files that are not UTF-8, in base64."""
 
 
 class PlanOrigin(Struct, frozen=True):
@@ -52,9 +52,9 @@ class Revision(Struct, frozen=True):
     manifest_digest: str
     moves: dict[str, str]
     folder: str | None
-    """As in the plan."""
+    """The workflow's folder, as in `DeploymentPlan.folder`."""
     defaults: int = FORMAT
-    """As in the plan's origin. A rollback to this revision uses the same ones."""
+    """The format whose defaults were used. A rollback to this revision uses the same ones."""
 
 
 class Binding(Struct, frozen=True):
@@ -70,7 +70,7 @@ class Binding(Struct, frozen=True):
     used: list[tuple[str, int]] = []
     """Every version that this run has been bound to."""
     history: list[Revision] = []
-    """Oldest first."""
+    """The deployment's revisions, oldest first."""
     destroyed: bool = False
     """It is kept only for its history, in which every variable's value is None."""
 

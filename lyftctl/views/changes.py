@@ -18,7 +18,10 @@ MOST_ITEMS = 20
 
 
 def changes(found: Sequence[Change], *, graphed: bool) -> Iterator[Line]:
-    """`graphed` leaves out what the graph below will say about each step: all but text of several lines."""
+    """A line for each change and its fields.
+
+    With `graphed`, a step shows only its texts of several lines, since the graph below shows the rest.
+    """
     names = [c.kind if c.kind == c.name == "expect" else f"{c.kind} {c.name}" for c in found]
     width = max((len(name) for name in names if len(name) <= WIDEST_NAME), default=0)
     for name, change in zip(names, found, strict=True):
@@ -32,7 +35,7 @@ def changes(found: Sequence[Change], *, graphed: bool) -> Iterator[Line]:
 
 
 def _parts(field: FieldChange) -> Iterator[FieldChange]:
-    """A large value that comes or goes whole, as one field for each thing in it."""
+    """Splits a large value that is added or removed whole into a field for each of its items."""
     value = field.after if field.verb == "create" else field.before
     nested = isinstance(value, dict) or (isinstance(value, list) and any(isinstance(v, dict) for v in value))
     if (

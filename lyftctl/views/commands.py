@@ -9,7 +9,7 @@ STATELESS = frozenset({"init", "validate", "test", "schema", "graph", "secret"})
 
 
 def completed(text: str, state_options: Sequence[str]) -> str:
-    """With these options at the end of each command that would use a state."""
+    """The text, with these options added to each command in it that would use a state."""
 
     def complete(command: re.Match[str]) -> str:
         if command[2] in STATELESS or {"--help", "--state"} & set(command[1].split()):

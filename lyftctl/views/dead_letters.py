@@ -24,9 +24,9 @@ from lyftctl.views.lines import (
 )
 
 LONGEST = 400
-"""A line may be many megabytes long."""
+"""How much of a dead letter is shown, since its line may be many megabytes long."""
 NAMED = 10
-"""Of the letters that a replay leaves for one reason."""
+"""How many ids are listed for each reason why a replay leaves letters behind."""
 
 
 def listing(letters: Iterable[DeadLetter], total: int) -> Iterator[Line]:
@@ -45,7 +45,7 @@ def listing(letters: Iterable[DeadLetter], total: int) -> Iterator[Line]:
 def remedies(
     name: str | None, step: str | None, ids: Sequence[int], letters: Iterable[DeadLetter]
 ) -> Iterator[Line]:
-    """The commands act on these letters, and on no more."""
+    """The commands that replay or discard exactly these letters."""
     which = [*([name] if name else []), *(["--step", step] if step else [])]
     which += [word for id in ids for word in ("--id", str(id))]
     replay, discard = (shlex.join(["lyftctl", "dead-letters", it, *which]) for it in ("replay", "discard"))

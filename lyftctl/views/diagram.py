@@ -34,18 +34,18 @@ def arrows(manifest: Manifest) -> list[Arrow]:
 
 
 def drawn_jobs(manifest: Manifest) -> list[JobSpec]:
-    """One for each set of replicas, under the name that they share."""
+    """The jobs to draw: one for each set of replicas, under the name that they share."""
     return [replace(job, name=job.steps[0].name) for job in manifest.jobs if not job.replica]
 
 
 def placing(job: JobSpec) -> list[str]:
-    """Its group and its replicas. Empty for a single job in no group."""
+    """Words for a job's group and replicas. Empty for a single job in no group."""
     group = [f"group {job.group}{' on Nomad' if job.placement else ''}"] if job.group else []
     return group + [f"{job.replicas} replicas"] * (job.replicas > 1)
 
 
 def parts(step: StepSpec) -> list[ComponentSpec]:
-    """In the order that an event meets them."""
+    """A step's components, other than its transport, in the order that an event meets them."""
     return [it for it in (step.input, *step.actions, step.dispatch, step.output) if it]
 
 

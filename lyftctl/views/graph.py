@@ -85,7 +85,7 @@ def _pairs(options: Mapping[str, Any]) -> str:
 
 
 def _value(value: Any) -> str:
-    """Close to how a workflow spells it."""
+    """An option's value, spelt much as a workflow would."""
     if isinstance(value, dict):
         return f"{{{_pairs(value)}}}"
     if isinstance(value, list):

@@ -33,7 +33,7 @@ MOST_FIELDS = 20
 
 
 def most_examples(asked_for: bool, *, private: bool) -> int:
-    """Of each kind, at each destination."""
+    """How many examples to gather of each kind of difference, at each destination."""
     return 100 if asked_for else 10 if private else 0
 
 
@@ -42,7 +42,7 @@ def document(impacts: list[Impact], breaches: list[str]) -> dict[str, Any]:
 
 
 def report(impacts: list[Impact], breaches: list[str]) -> Lines:
-    """Counts come before examples, since a long report may be cut short."""
+    """The impact of a plan. Counts come before examples, since a long report may be cut short."""
     failures = [Line(text, lead=[Span("Failed: ", "red")]) for text in breaches]
     details = (block for it in impacts for block in _details(it))
     return paragraphs([failures, *map(_counts, impacts), *details])

@@ -72,7 +72,7 @@ class Foldable:
     """Lines that have a short form, and a full one that --verbose shows in its place."""
 
     draw: Callable[[bool], Lines]
-    """Gives the full form for True, and the short one for False."""
+    """Gives the full form when called with True, and the short one with False."""
 
     def __iter__(self) -> Iterator[Line]:
         return iter(self.draw(False))
@@ -98,7 +98,7 @@ def literal(value: Any) -> str:
 
 
 def verbatim(text: str) -> list[Line]:
-    """For text in another format, which must not be wrapped."""
+    """Lines of text in another format, such as JSON, which must not be wrapped."""
     return [Line(line, wrap=False) for line in text.split("\n")]
 
 
@@ -107,7 +107,7 @@ def warning(text: str) -> Line:
 
 
 def hint(text: str) -> Line:
-    """Always a sentence. A first word that may be a name, a path or a command keeps its case."""
+    """A hint, made a sentence. A first word that may be a name, a path or a command keeps its case."""
     first = text.partition(" ")[0]
     if first.removesuffix(":").isalpha() and first.islower() and first != "lyftctl":
         text = text[0].upper() + text[1:]
@@ -115,7 +115,7 @@ def hint(text: str) -> Line:
 
 
 def advice(text: str) -> Line:
-    """What to run next."""
+    """A line that tells the user what to run next."""
     return Line(text, advice=True)
 
 
@@ -132,7 +132,7 @@ def paragraphs(blocks: Iterable[Lines]) -> Iterator[Line]:
 
 
 def section(title: str, lines: Lines) -> list[Line]:
-    """Nothing at all if there are no lines."""
+    """The lines under a title, or nothing at all if there are none."""
     body = list(indent(lines))
     return [Line(bold(title)), *body] if body else []
 

@@ -12,7 +12,7 @@ from lyftctl.views import plan as plan_view
 from lyftctl.views.lines import Line
 
 MOST_BYTES = 60_000
-"""GitHub takes 65,536 characters. The rest is for headings and fences."""
+"""The room for a comment's text. GitHub takes 65,536 characters, with headings and fences."""
 WIDEST_LINE = 500
 
 
@@ -51,6 +51,6 @@ def _fenced(lines: Sequence[Line], room: int) -> str:
 
 
 def _row(line: Line) -> str:
-    """A sign goes in the first column, where it is coloured."""
+    """A line for a `diff` block. Its sign goes in the first column, where it is coloured."""
     row = re.sub(r"^( +)([-+!]) ", r"\2\1 ", str(line))
     return row if len(row) <= WIDEST_LINE else f"{row[:WIDEST_LINE]}..."

@@ -15,7 +15,7 @@ from lyftctl.views.lines import Line, Part, Span, bold, dim
 from lyftctl.views.stages import Phrase, is_kept, stages
 
 WIDTH = 78
-"""With its indent, 80 columns. A longer step goes on in another line, even in a log."""
+"""The width of a step's line: 80 columns with its indent. A longer one wraps, even in a log."""
 WIDEST_NAME = 24
 """One long name should not push every step's stages off the screen."""
 UNCHANGED, PIPE = Span("  "), dim("| ")
@@ -26,11 +26,11 @@ NOUNS = {
     "nomad": "Nomad prefix",
     "s3-checkpoints": "checkpoint store",
 }
-"""For the kinds of change whose own names cannot be counted."""
+"""The noun to count changes by, for each kind whose own name is not one."""
 
 
 def flow(plan: DeploymentPlan, whole: bool) -> Iterator[Line]:
-    """Unless `whole`, it leaves out the steps that neither change nor have a weighty stage."""
+    """A line for each step. Unless `whole`, only for those that change or have a notable stage."""
     signs = {(it.kind, it.name): SIGNS[it.verb] for it in plan.changes}
     steps, things, readers = plan.manifest.steps(), _things(plan), readers_by_step(plan.manifest)
     # Other plans list their unread input apart, as it is there whether or not the step is shown.
@@ -74,7 +74,7 @@ def resolution(use: SecretUse) -> Span:
 
 
 def _things(plan: DeploymentPlan) -> dict[str, list[Owned]]:
-    """By step, what it writes to now, with the fate that the plan gives each."""
+    """What each step writes to now, with the fate that the plan gives each thing."""
     planned = {(it.kind, it.address, it.step): it for it in plan.teardown}
     things = defaultdict(list)
     for it in plan.manifest.owned:

@@ -15,7 +15,7 @@ JSON_VERSION = 1
 @dataclass
 class Printer:
     json: bool = False
-    """Stdout holds one document, and nothing else."""
+    """Whether stdout holds one JSON document, and nothing else."""
     verbose: bool = False
     """Whatever has a short form and a full one is shown in full."""
     state_options: Sequence[str] = ()
@@ -35,7 +35,7 @@ class Printer:
             self.say(lines)
 
     def update(self, document: Mapping[str, Any], lines: Lines, *, redraw: bool = False) -> bool:
-        """One of an endless series of results; in JSON, a line each. Returns whether anyone still reads."""
+        """Shows the next of a series of results, as one line in JSON. Returns whether anyone still reads."""
         if self.json:
             return self._document(document, indent=None)
         if redraw and terminal.is_capable(sys.stdout):
@@ -43,7 +43,7 @@ class Printer:
         return self._show(sys.stdout, lines)
 
     def exact(self, text: str) -> None:
-        """For a format that has its own escapes."""
+        """Writes the text unchanged, for a format that has its own escapes."""
         terminal.write(sys.stdout, text)
 
     def failure(self, document: Mapping[str, Any], lines: Lines) -> None:

@@ -49,7 +49,7 @@ def review(plan: Plan, flags: list[str]) -> Foldable:
 
 
 def _review(plan: Plan, flags: list[str], verbose: bool, *, whole: bool = False) -> Lines:
-    """`whole` also describes what does not change."""
+    """The whole review of a plan. With `whole`, it also describes what does not change."""
     blocks = [block for deployment in plan.deployments for block in _deployment(deployment, whole, verbose)]
     consents = section("Consent", _consents(plan, flags))
     folded = not verbose and any(_is_described(deployment, whole) for deployment in plan.deployments)
@@ -57,7 +57,7 @@ def _review(plan: Plan, flags: list[str], verbose: bool, *, whole: bool = False)
 
 
 def recap(plan: Plan, flags: list[str]) -> Foldable:
-    """For a saved plan, which has been reviewed already."""
+    """A short reminder of a saved plan, which has been reviewed already."""
     return Foldable(lambda verbose: review(plan, flags).draw(True) if verbose else _recap(plan, flags))
 
 

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from rich.live import Live
 
 LIVE_AFTER = 0.5
-"""Seconds. Work that ends sooner never pays for importing Rich."""
+"""Seconds before the live display starts, so that quick work never pays for importing Rich."""
 PLAIN_EVERY = 5.0
 
 
 class ProgressDisplay:
-    """Call it with each Activity."""
+    """Shows the progress of long work. Call it with each Activity."""
 
     def __init__(self, output: Printer, clock: Callable[[], float] = time.monotonic) -> None:
         self._output = output

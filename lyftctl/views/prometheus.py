@@ -29,7 +29,7 @@ Sample = tuple[str, dict[str, str], int]
 
 
 def exposition(found: Sequence[DeploymentStatus]) -> str:
-    """The format wants each metric's samples together, under one heading."""
+    """Statuses in Prometheus's text format, which wants each metric's samples under one heading."""
     rows = {
         name: [
             f"# HELP lyftctl_{name} {meaning}\n",

@@ -101,7 +101,7 @@ def _health(status: DeploymentStatus) -> Span:
 
 
 def _activity(status: DeploymentStatus) -> str:
-    """The phase is only what was last asked for, so the jobs say whether anything runs."""
+    """Whether anything runs. The jobs say that, since the phase is only what was last asked for."""
     states = {job.state for job in status.jobs}
     if status.phase != "running" or states & {"starting", "running"}:
         return status.phase

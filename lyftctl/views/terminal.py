@@ -71,7 +71,7 @@ def _text(spans: list[Span]) -> str:
 
 
 def _guides(lead: list[Span]) -> Span:
-    """What stands in for a lead on the rows below it."""
+    """The spaces and tree lines that go below a lead when its line wraps."""
     return Span(re.sub("[^│]", " ", _text(lead).replace("├", "│")), "dim")
 
 

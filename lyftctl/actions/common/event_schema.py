@@ -34,7 +34,7 @@ class SchemaProblem(Exception):
 
 
 def checker(text: str) -> Callable[[Event], str | None]:
-    """Gives what is wrong with an event, if anything. Raises SchemaProblem."""
+    """A function that says what is wrong with an event, if anything. Raises SchemaProblem."""
     keywords = {
         "pattern": _pattern,
         "patternProperties": _by_pattern,
@@ -142,5 +142,5 @@ def _multiple_of(validator: Any, step: float, instance: Any, schema: Any) -> Ite
 
 
 def _as_written(number: float) -> Fraction:
-    """In binary, 19.99 is no multiple of 0.01."""
+    """The number as the decimal that was written, since in binary 19.99 is no multiple of 0.01."""
     return Fraction(Decimal(repr(number)) if isinstance(number, float) else number)

@@ -23,7 +23,7 @@ def as_text(value: Any) -> str:
 
 
 def filler(value: Any) -> Filler:
-    """Gives the value for an event. Raises ValueError if a reference in it is malformed."""
+    """A function that fills in the value for an event. Raises ValueError for a malformed reference."""
     if isinstance(value, dict):
         if any("${" in key for key in value):
             raise ValueError("`${...}` is allowed in values, not in keys")

@@ -32,7 +32,7 @@ def record_maker(names: Sequence[str]) -> Callable[..., dict[str, Any]]:
 
 
 def merged(event: Event, fields: Event, overwrite: bool) -> Event:
-    """With these top-level keys added."""
+    """The event with these top-level keys added."""
     if not overwrite:
         for name in sorted(event.keys() & fields.keys()):
             _check_free(name, event[name], fields[name])
@@ -56,7 +56,7 @@ def _check_free(name: str, held: Any, value: Any) -> None:
 
 
 def differs(held: Any, value: Any) -> bool:
-    """Whether choosing one would lose the other. The order of an object's keys is no difference."""
+    """Whether two values differ, so that keeping one loses the other. The order of keys does not count."""
     return bool(held != value) or not (same(held, value) or _sorted_json(held) == _sorted_json(value))
 
 
@@ -65,7 +65,7 @@ def _sorted_json(value: Any) -> bytes:
 
 
 def undecided(name: str) -> EventError:
-    """For `add` and `let`, where a workflow may well mean to keep the old value."""
+    """The error for a field that `add` or `let` would replace, where the old value may be the one meant."""
     return EventError(
         f"`{name}` already holds another value; "
         "write `overwrite: true` to replace it, or `overwrite: false` to keep it"

@@ -43,7 +43,7 @@ class LookupTable:
 
 
 def _spellings(cells: Collection[str]) -> dict[str, str]:
-    """The cells that write a number or a boolean in an unusual way, by the usual one."""
+    """Maps the usual spelling of a number or a boolean to the cell that writes it in another way."""
     return {usual: cell for cell in cells if (usual := _spelled(guess(cell))) not in cells}
 
 

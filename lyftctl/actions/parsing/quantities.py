@@ -37,7 +37,7 @@ CLEANUPS: dict[Cleanup, Callable[[str], str]] = {
     "remove-percent-literal": lambda text: text[:-1].rstrip() if text.endswith("%") else text,
     "remove-thousands-separator": lambda text: _SEPARATOR.sub("", text) if _GROUPED(text) else text,
 }
-"""In the order in which they are applied."""
+"""The ways to tidy a text before it is converted, in the order in which they are applied."""
 
 
 def scale_of(unit: str) -> dict[str, int]:
@@ -45,7 +45,10 @@ def scale_of(unit: str) -> dict[str, int]:
 
 
 def unit_converter(usual: str | None, target: str) -> Callable[[Any], int | float]:
-    """Text may name its own unit, as in `250ms`. Raises ValueError as the conversions do."""
+    """A function that converts to the `target` unit. Text may name its own unit, as in `250ms`.
+
+    It raises ValueError as the conversions do.
+    """
     scale = scale_of(target)
 
     def convert(value: Any) -> int | float:

@@ -33,7 +33,7 @@ def to_number(value: Any) -> int | float:
 
 
 def _in_json(number: str) -> str:
-    """JSON has no `+1.5`, `.5`, `5.` or `01.5`."""
+    """The number as JSON spells it, for JSON has no `+1.5`, `.5`, `5.` or `01.5`."""
     [(sign, whole, fraction, exponent)] = _PARTS(number)
     return f"{sign.strip('+')}{whole or 0}.{fraction or 0}{exponent}"
 
@@ -45,7 +45,7 @@ def to_boolean(value: Any) -> bool:
 
 
 def guess(value: Any) -> Any:
-    """Only what is plainly a number or a boolean. `007`, `+44` and `12e34` are more likely to be ids."""
+    """Converts only what is plainly a number or a boolean. `007`, `+44` and `12e34` are likelier ids."""
     if type(value) is not str:
         return value
     if not (match := _PLAIN_NUMBER(value)):

@@ -11,9 +11,9 @@ from lyftctl.actions.parsing.zones import OFFSET, Clock, fixed_zone
 from lyftctl.sdk.lua.iso_times import EPOCH, iso_reader
 
 Reader = Callable[[str], datetime]
-"""Raises ValueError or OverflowError if the text is not a time in its format."""
+"""Reads a time. Raises ValueError or OverflowError if the text is not in its format."""
 Writer = Callable[[datetime], str | int]
-"""Takes a time in UTC."""
+"""Formats a time, which must be in UTC."""
 
 EPOCH_MICROSECONDS = {"epoch_secs": 10**6, "epoch_msecs": 10**3, "%s": 10**6}
 ISO = "default_iso"
@@ -50,13 +50,13 @@ _DIRECTIVES = {
     "%Z": ("zone", "([A-Z]{1,5})"),
     "%s": ("epoch", ""),
 }
-"""The part of a time that each one gives, and its text as one group."""
+"""For each directive, the part of a time that it gives, and a pattern with one group for its text."""
 _DATE_PARTS = ("year", "month", "day", "day of the year")
 _PARTS = (*_DATE_PARTS, "hour", "half", "minute", "second", "fraction", "offset", "zone")
 
 
 def reader(format: str, clock: Clock) -> Reader:
-    """Raises ValueError if the format cannot give a time."""
+    """A function that reads times in this format. Raises ValueError if the format cannot give one."""
     if format in EPOCH_MICROSECONDS:
         return _epoch_reader(EPOCH_MICROSECONDS[format])
     return iso_reader(clock.place) if format == ISO else _strftime_reader(_tokens(format), clock)
@@ -90,7 +90,7 @@ def _is_directive(token: str) -> bool:
 
 
 def _own_writer(token: str) -> Callable[[datetime], str] | None:
-    """For the directives that strftime lacks, or answers in the machine's zone."""
+    """The writer for a directive that strftime lacks, or would answer in the machine's zone."""
     if token == "%s":
         return lambda time: str((time - EPOCH) // timedelta(seconds=1))
     if token == "%:z":
@@ -189,7 +189,10 @@ def _on_day(new_year: datetime, ordinal: int) -> datetime:
 
 
 def _most_recent(in_year: Callable[[int], datetime]) -> datetime:
-    """The sender's clock may be ahead, so a time up to a day from now still counts as past."""
+    """The latest such time, for a text with no year.
+
+    The sender's clock may be ahead, so a time up to a day from now still counts as past.
+    """
     latest = datetime.now(UTC) + timedelta(days=1)
     for year in range(latest.year, latest.year - 9, -1):  # far enough back for a 29 February
         with suppress(ValueError):

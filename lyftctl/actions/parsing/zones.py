@@ -37,7 +37,7 @@ def zone_named(name: str) -> tzinfo:
 
 @dataclass(frozen=True)
 class Clock:
-    """What is assumed where a text does not say."""
+    """What is assumed of a time whose text leaves something out, such as its zone."""
 
     zone: tzinfo = UTC
     ambiguous: Ambiguous = "error"

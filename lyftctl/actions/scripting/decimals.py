@@ -27,7 +27,10 @@ def copies(event: Any) -> Copies:
 
 
 def restored(after: Any, before: Any, copied: Copies) -> Any:
-    """`after` is what a script made of `before`. Raises EventError rather than give a copy wrong digits."""
+    """Gives long decimals their digits back in `after`, which a script made of `before`.
+
+    Raises EventError rather than give a copy the wrong digits.
+    """
     if type(after) is dict:
         known = before if type(before) is dict else {}
         return {key: restored(item, known.get(key), copied) for key, item in after.items()}

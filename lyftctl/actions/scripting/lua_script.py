@@ -18,7 +18,7 @@ from lyftctl.sdk.lua.translate import translate
 SCOPE = Path(__file__).with_name("scope.lua").read_bytes()
 
 Runner = Callable[[Event], tuple[Event, Any]]
-"""Gives the event as a part left it, and the part's value."""
+"""Runs one part of a script. Gives the event as the part left it, and the part's value."""
 
 
 class LuaScript:

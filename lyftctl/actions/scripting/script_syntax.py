@@ -72,7 +72,7 @@ class Namespace:
         self._may_have_methods = any("function" in part.text for part in parts)
 
     def rewrite(self, part: ScriptPart) -> RewrittenLua:
-        """Raises SourceError."""
+        """The part as Lua that reads and sets the event's fields. Raises SourceError."""
         (names, uses), result = scan(part.root), RewrittenLua()
         for node, name in uses:
             try:

@@ -12,7 +12,7 @@ MASKED = "java-script: masked a secret in a result"
 
 
 def masking(run: Transform, notes: Counter[str]) -> Transform:
-    """What the script left as it was in the event is not the script's doing, and stays."""
+    """Masks secrets in a script's results. What the script left unchanged in the event stays as it is."""
     masker = Masker(lambda: notes.update([MASKED]))
 
     def mask(event: Event, outcome: Outcome) -> Any:
@@ -27,7 +27,7 @@ def masking(run: Transform, notes: Counter[str]) -> Transform:
 
 
 class StoreWithoutSecrets(Store):
-    """A store is saved in the state. It refuses a secret, since a masked one would read back wrong."""
+    """A store that refuses secrets: it is saved in the state, and a masked one would read back wrong."""
 
     def set(self, key: Any, value: Any) -> None:
         if Masker(lambda: None).masked([key, value]) != [key, value]:

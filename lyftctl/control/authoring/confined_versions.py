@@ -20,7 +20,7 @@ def create(confinement: Confinement, workflow: str, number: int | None, inputs: 
 
 
 def plan(confinement: Confinement, name: str, allowed: Sequence[str]) -> Plan:
-    """Checks first, since planning looks at every path and daemon."""
+    """Plans a deployment once it has passed the confinement, since planning looks at every path."""
     bound = versions.history(open_state(confinement.state), name)
     _check(confinement, bound.workflow, bound.version, Inputs(bound.prefix, bound.variables), bound.run_id)
     return versions.plan_deployment(

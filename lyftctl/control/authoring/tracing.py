@@ -38,7 +38,7 @@ def trace(
     replies: Mapping[str, list[CannedReply]] | None = None,
     live: bool = False,
 ) -> list[EventTrace]:
-    """The given lines, or else the first event of the inputs that `where` holds for."""
+    """Traces the given lines, or else the first event of the inputs for which `where` holds."""
     workflow, manifest = load_one(path, inputs)
     steps = input_steps(manifest)
     if input_step is not None and input_step not in steps:

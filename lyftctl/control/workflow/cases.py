@@ -84,7 +84,7 @@ def canned(replies: dict[str, list[Canned]]) -> dict[str, list[CannedReply]]:
 
 
 def read_replies(file: Path) -> dict[str, list[CannedReply]]:
-    """A file that holds a `replies` key, as a case does."""
+    """The canned replies in a file that has a `replies` key, as a test case does."""
     document = Document.from_yaml(file, from_disk)
     content = validate(document, _Replies, document.data, ())
     if content is None or document.problems:
@@ -93,7 +93,7 @@ def read_replies(file: Path) -> dict[str, list[CannedReply]]:
 
 
 def find_suites(path: Path) -> list[Path]:
-    """In a folder, or beside a workflow, or the one named."""
+    """The test files for a path: those in a folder, those beside a workflow, or the file itself."""
     if path.is_dir():
         found = sorted(file for file in path.glob(f"*{SUFFIX}") if not file.name.startswith("."))
     elif path.name.endswith(SUFFIX):

@@ -15,7 +15,7 @@ from lyftctl.model.limits import MAX_WORKFLOW_BYTES
 from lyftctl.model.text import place, some
 
 MAX_SUGGESTIONS = 50
-"""Each one looks through every name, so a file full of mistakes would take quadratic time."""
+"""A cap on "did you mean" hints. Each searches every name, so many would take quadratic time."""
 
 
 def closest(word: str, choices: Collection[str]) -> str | None:
@@ -57,7 +57,8 @@ class Document:
 
     @classmethod
     def from_json(cls, file: str, raw: bytes) -> Self:
-        """Much faster on a long list of ids. Lines are worked out only if there is a problem."""
+        """Reads JSON, which is much faster than YAML on a long list of ids. Lines are found only for a
+        problem."""
         repeated: list[bool] = []
 
         def as_map(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -107,7 +108,7 @@ class Document:
     def report_unknown(
         self, where: Where, noun: str, word: str, choices: Collection[str], key: str | int | None = None
     ) -> str | None:
-        """Returns the choice that it suggested."""
+        """Records that `word` is none of the `choices`. Returns the choice that it suggested, if any."""
         match = self.closest(word, choices)
         hint = suggestion(match, choices) if self._suggests() else None
         self.report(where, f"unknown {noun} {quoted(word)}", hint, key=key)

@@ -13,12 +13,12 @@ MAX_CYCLES = 20
 
 
 def _sorter(graph: Graph) -> TopologicalSorter[str]:
-    """Names from outside the graph are left out."""
+    """A topological sorter of the graph, which leaves out names from outside it."""
     return TopologicalSorter({name: [each for each in graph[name] if each in graph] for name in graph})
 
 
 def in_order(graph: Graph) -> list[str]:
-    """Each name after those before it; ties go by name."""
+    """The names in topological order. Ties go by name."""
     sorter = _sorter(graph)
     sorter.prepare()
     order: list[str] = []
@@ -50,7 +50,7 @@ def step_graph(steps: Collection[Step]) -> Graph:
 
 
 def cut_into_jobs(steps: Mapping[str, Step]) -> dict[str, list[Step]]:
-    """Steps joined by channels, under the name of the first. The steps must have no cycle."""
+    """The steps that channels join, by the name of the first of them. They must have no cycle."""
     neighbours: dict[str, list[str]] = {name: [] for name in steps}
     for step in steps.values():
         for link in () if step.durable else step.links:

@@ -18,7 +18,7 @@ TEMPLATE = {"type": "string", "pattern": r"\{\{.*\}\}"}
 
 
 def option_docs(model: type[BaseModel]) -> dict[str, str]:
-    """Attribute docstrings. Pydantic can read them too, but would do so at every start-up."""
+    """Each option's docstring. Pydantic can read them too, but would do so at every start-up."""
     docs = {}
     for base in (it for it in reversed(model.__mro__) if it.__module__.startswith("lyftctl.")):
         definition = ast.parse(textwrap.dedent(inspect.getsource(base))).body[0]
@@ -43,7 +43,7 @@ class _Described(GenerateJsonSchema):
 
 
 def components() -> dict[str, dict[str, type[BaseModel]]]:
-    """By role, then by name."""
+    """The class of every component, by role and then by name."""
     found: dict[str, dict[str, type[BaseModel]]] = {
         registry.role: {kind: registry.model(kind) for kind in sorted(registry.paths)}
         for registry in (INPUTS, ACTIONS, DISPATCHES, TRANSPORTS, OUTPUTS)

@@ -40,7 +40,10 @@ class Inputs:
 def load(
     path: Path, inputs: Inputs, run_id_for: Callable[[str], str], read: Reader = from_disk
 ) -> list[Workflow]:
-    """`run_id_for` is given each deployment's name. Every file's bytes come from `read`."""
+    """The workflows in a file or folder.
+
+    `run_id_for` is given each deployment's name. Every file's bytes come from `read`.
+    """
     return [workflow for workflow, _ in load_with_files(path, inputs, run_id_for, read)]
 
 
@@ -162,7 +165,7 @@ class _Loader:
         raise LyftError(document.problems)
 
     def _name(self, document: Document, data: dict[str, Any], file: Path) -> str | None:
-        """None if it gives no name for a deployment. A missing one is reported with the other keys."""
+        """The workflow's name, or None if it is unusable. A missing one is reported with the other keys."""
         named = validate(document, Named, {"name": data["name"]}, ()) if "name" in data else None
         if named is None:
             return None

@@ -8,7 +8,7 @@ from lyftctl.model.limits import MAX_REFERRED_FILE_BYTES
 from lyftctl.model.text import size
 
 Reader = Callable[[Path], bytes]
-"""Raises OSError or LyftError for a file that it cannot or will not read."""
+"""Gives a file's bytes. Raises OSError or LyftError for a file that it cannot or will not read."""
 
 
 def from_disk(path: Path) -> bytes:
@@ -17,7 +17,7 @@ def from_disk(path: Path) -> bytes:
 
 
 def fetch(read: Reader, path: Path, limit: int) -> bytes:
-    """Raises LyftError with the bare cause, for the caller to locate."""
+    """A file's bytes. Raises LyftError with the bare cause, for the caller to say where it is."""
     try:
         raw = read(path)
     except OSError as error:

@@ -31,7 +31,7 @@ class References:
             return None
 
     def check(self, step: Step) -> None:
-        """Sets the step's files."""
+        """Reads the files that a step refers to into `step.files`, and runs its components' checks."""
         for part in step.parts():
             texts = {ref.path: self._text(ref, part.where + ref.option) for ref in part.component.file_refs()}
             files = {path: text for path, text in texts.items() if text is not None}

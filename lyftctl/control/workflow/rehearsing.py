@@ -32,7 +32,7 @@ def input_steps(manifest: Manifest) -> dict[str, StepSpec]:
 
 
 def given_chunks(step: StepSpec, items: list[Event | str], source: str) -> Iterator[Chunk]:
-    """One for each item, unless the input joins lines. Text is read as the step's input would read it."""
+    """A chunk for each item, unless the input joins lines. Text is read as the input would read it."""
     assert step.input
     reads_json = INPUTS.load(step.input).reads_json()
     texts = [item for item in items if isinstance(item, str)]
@@ -52,7 +52,7 @@ def given_chunks(step: StepSpec, items: list[Event | str], source: str) -> Itera
 
 
 def delivered(step: StepSpec, payload: Payload | None) -> list[Any]:
-    """Events, or lines where the output writes one field."""
+    """What an output was given: events, or lines of text if it does not write JSON."""
     lines = payload.data.split(b"\n")[:-1] if payload else []
     as_text = step.output and "input-field" in step.output.options
     return [line.decode() if as_text else msgspec.json.decode(line) for line in lines]

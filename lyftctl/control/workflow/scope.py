@@ -41,7 +41,10 @@ def _mentioned(value: Any) -> Iterator[str]:
 
 
 def _is_per_event(name: str, where: Where) -> bool:
-    """Only in a component's own option: a field that `add` sets may be called `idempotency-key` too."""
+    """Whether this template is left to be filled from each event.
+
+    That holds only in a component's own option: a field that `add` sets may be called `idempotency-key` too.
+    """
     if not name.startswith("event.") or len(where) < 3 or where[-1] != "idempotency-key":
         return False
     return where[0] != "context" and (where[-3] == "output" or isinstance(where[-3], int))

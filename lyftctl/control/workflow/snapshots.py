@@ -33,7 +33,7 @@ def origin_of(workflow: Workflow, files: Mapping[Path, bytes], inputs: Inputs) -
 def restore(
     snapshot: Snapshot, base: Path, inputs: Inputs, run_id: str, settings_in: Path | None = None
 ) -> Workflow:
-    """`settings_in` is the folder whose settings apply, if not `base`."""
+    """Loads a workflow from its snapshot. `settings_in` is the folder whose settings apply, if not `base`."""
     base = base.resolve()
     files = {base / name: text.encode() for name, text in snapshot.texts.items()}
     files |= {base / name: base64.b64decode(text) for name, text in snapshot.binaries.items()}

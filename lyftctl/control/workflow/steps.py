@@ -21,7 +21,7 @@ class UnwiredStep:
     step: Step
     sources: list[str] | None
     ports: list[str] | None
-    """Those that must be read, so not `errors`."""
+    """The ports that some step must read, which `errors` is not."""
     has_output: bool | None
     moved_from: str | None
 

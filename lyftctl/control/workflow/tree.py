@@ -34,7 +34,7 @@ _QUOTE_TEMPLATE = 'put a value with a template in quotes: "{{ name }}"'
 
 
 def plain_value(text: str) -> Any:
-    """Only what JSON would call a number or a boolean is one: `on`, `010`, `1:30` and dates stay text."""
+    """An unquoted YAML value. Only JSON's numbers and booleans count: `on`, `010` and dates stay text."""
     if text in _WORDS:
         return _WORDS[text]
     if not (match := _NUMBER.fullmatch(text)):
@@ -91,7 +91,10 @@ class _Entry(NamedTuple):
 
 
 class Tree:
-    """Raises LyftError if there is no making sense of the text. Lesser faults go to `problems`."""
+    """Parsed YAML that knows the line of each value.
+
+    Raises LyftError if there is no making sense of the text. Lesser faults go to `problems`.
+    """
 
     def __init__(self, file: str, raw: bytes) -> None:
         self.problems: list[Problem] = []
@@ -116,7 +119,7 @@ class Tree:
         return self._line_within(entry.node, within)
 
     def text(self, where: Where) -> str:
-        """Of the plain value there."""
+        """The unquoted value at this place, as it was typed."""
         assert self._root
         node = self._root
         for part in where:

@@ -24,7 +24,7 @@ class Part(Generic[ComponentKind]):
 
 @dataclass
 class Step:
-    """While a workflow with faults is being loaded, a step holds only those of its parts that are sound."""
+    """A step with its components. While a faulty workflow is loaded, it holds only the sound ones."""
 
     name: str
     where: Where
@@ -35,14 +35,14 @@ class Step:
     dispatch: Part[Dispatch] | None = None
     output: Part[Output] | None = None
     durable: bool = False
-    """Its transport is not a channel."""
+    """Whether its transport is durable, as opposed to a channel."""
     files: dict[str, str] = field(default_factory=dict)
     """The text of each file that its components refer to, by path."""
     group: str | None = None
-    """Its own, or else that of the steps that it reads by channel."""
+    """The step's own group, or else that of the steps that it reads by channel."""
     placement: Placement | None = None
     replicas: int = 1
-    """As it is written, so only a job's entries have more than one."""
+    """The number that the step itself gives, so it is over 1 only where events enter a job."""
 
     def is_entry(self) -> bool:
         """Whether events enter its job here."""
@@ -54,7 +54,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Workflow:
-    """Free of every fault that can be found without the state or a look at its inputs and outputs."""
+    """A loaded workflow, free of every fault that shows without the state, its inputs or its outputs."""
 
     name: str
     deployment: str
@@ -63,9 +63,9 @@ class Workflow:
     base: Path
     """The absolute folder that its paths are relative to."""
     digest: str
-    """Of the file's bytes."""
+    """The hash of the workflow file's bytes."""
     variables: list[str]
-    """The given names that it declares or uses."""
+    """Of the variables that were given, those that it declares or uses."""
     declared: frozenset[str]
     """Every variable that it declares or uses."""
     moves: dict[str, str]

@@ -52,7 +52,7 @@ def validate(document: Document, model: type[Model], data: Any, where: Where) ->
 
 
 def salvage(document: Document, model: type[Model], data: Any, where: Where) -> tuple[Model, bool]:
-    """For a model with no required key: all of it that is valid, and whether that is everything."""
+    """The valid part of `data`, and whether that is all of it. The model must have no required key."""
     if (valid := validate(document, model, data, where)) is not None:
         return valid, True
     items = data.items() if isinstance(data, dict) else ()

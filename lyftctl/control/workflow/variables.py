@@ -44,7 +44,7 @@ def reserved(name: str) -> str | None:
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """By dotted name, so that setting one entry of a map leaves its others alone."""
+    """The values by dotted name, so that setting one entry of a map leaves its others alone."""
     flat = {}
     for key, value in values.items():
         nested = isinstance(value, dict) and value
@@ -53,7 +53,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def storable(variables: Mapping[str, Any]) -> dict[str, Any]:
-    """Plain data, from which `revived` gets a number's own spelling back."""
+    """The variables as plain data, from which `revived` gets each number's own spelling back."""
     typed = {name: {AS_TYPED: str(value)} for name, value in variables.items() if isinstance(value, Spelled)}
     return dict(json.loads(json.dumps({**variables, **typed})))
 

@@ -54,7 +54,7 @@ def read_moves(document: Document, drafts: Mapping[str, UnwiredStep]) -> dict[st
 
 
 def _report_port(document: Document, link: Link, ports: set[str], where: Where) -> set[str]:
-    """Returns the ports that may have been meant."""
+    """Reports a link to a port that does not exist. Returns the ports that may have been meant."""
     if link.port != OUT_PORT:
         meant = document.report_unknown(where, "port", str(link), _spellings(link.step, ports))
         return {meant.partition(".")[2] or OUT_PORT} if meant else set()

@@ -12,7 +12,7 @@ from lyftctl.sdk.lua.syntax import Parsed
 
 
 class EventCounter:
-    """`count()`: it moves at most once for an event."""
+    """The counter behind `count()`. It moves at most once for an event."""
 
     def __init__(self, state: dict[str, Any], key: str) -> None:
         self._state, self._key = state, key
@@ -49,7 +49,7 @@ class LuaExpression:
 
     @cached_property
     def _compiled(self) -> tuple[Sandbox, Any]:
-        """Made on first use, since most expressions never leave Python."""
+        """The expression in real Lua. It is compiled on first use, since most never leave Python."""
         sandbox = Sandbox()
         sandbox.expose("count", self._count)
         return sandbox, sandbox.compile(enclosed(b"return (" + self._parsed.lua + b"\n)"))

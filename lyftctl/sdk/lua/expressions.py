@@ -26,7 +26,7 @@ ExpressionText = Annotated[
     BeforeValidator(_spell_boolean),
     WithJsonSchema({"type": ["string", "boolean", "number"], "title": "expression"}),
 ]
-"""Not yet checked, for an expression that may call a script's own functions."""
+"""An expression that is checked later, since it may call a script's own functions."""
 Expression = Annotated[ExpressionText, AfterValidator(_checked)]
 
 
@@ -37,7 +37,7 @@ def keeps_state(text: str) -> bool:
 
 
 def predicate(text: str, state: dict[str, Any]) -> Callable[[Event], bool]:
-    """Whether the expression gives anything but nil or false. A failure raises EventError."""
+    """A test of whether the expression gives anything but nil or false. A failure raises EventError."""
     from lyftctl.sdk.lua.condition import LuaExpression
     from lyftctl.sdk.lua.syntax import parse
     from lyftctl.sdk.lua.translate import translate

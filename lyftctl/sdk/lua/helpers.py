@@ -145,7 +145,7 @@ HELPERS: dict[str, Callable[..., Any]] = {
 
 
 def call(name: str, *arguments: Any) -> Any:
-    """Bad arguments raise EventError."""
+    """Calls the helper that has this name. Bad arguments raise EventError."""
     try:
         return HELPERS[name](*arguments)
     except TypeError:

@@ -8,7 +8,10 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def iso_reader(place: Callable[[datetime], datetime]) -> Callable[[str], datetime]:
-    """The reader raises ValueError for any other text. `place` gives a zone to a time that has none."""
+    """A reader of ISO 8601 times, which raises ValueError for other text.
+
+    `place` gives a zone to a time that has none.
+    """
     # By itself, fromisoformat takes some epoch numbers for dates, and the 10.5 of `T10.5` for 10:00.
     is_iso = re.compile(r"[0-9]{4}-[0-9-]{5}(?:$|[Tt ][0-9:]{5}(?![.,]))|[0-9]{8}T[0-9]{6}").match
 

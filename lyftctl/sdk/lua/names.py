@@ -63,7 +63,7 @@ class Names:
     edits: list[tuple[int, int, str]] = field(default_factory=list)
 
     def replace(self, node: Node, text: str) -> None:
-        """Keeps the node's line breaks, so that errors name the line as written."""
+        """Replaces a node's text. It keeps the line breaks, so that errors name the line as written."""
         self.edits.append((node.start_byte, node.end_byte, "\n" * text_of(node).count("\n") + text))
 
     def rewrite(self, source: bytes) -> bytes:

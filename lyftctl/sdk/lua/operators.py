@@ -13,7 +13,7 @@ NUMBERS = (int, float, LongDecimal)
 
 
 class Unusual(Exception):
-    """Real Lua must evaluate the expression for this event."""
+    """Raised when only real Lua can evaluate the expression for this event."""
 
 
 def _is_number(value: Any) -> bool:

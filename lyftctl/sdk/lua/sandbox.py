@@ -17,7 +17,7 @@ from lyftctl.sdk.lua.values import Converter
 
 MAX_INSTRUCTIONS = 50_000_000
 MAX_CPU_SECONDS = 2
-"""For what counts as one instruction however long it takes, such as matching a pattern."""
+"""The time limit for work that counts as one instruction however long it takes, such as a pattern."""
 MAX_MEMORY_BYTES = 256 * MIB
 MAX_MESSAGE_BYTES = 2000
 SETUP = Path(__file__).with_name("sandbox.lua").read_bytes()
@@ -32,7 +32,7 @@ class SourceError(ValueError):
 
 
 class Sandbox:
-    """A chunk has no globals. Its caller passes it what it may use, such as `library`."""
+    """Runs users' Lua within limits. A chunk has no globals: its caller passes it what it may use."""
 
     def __init__(self, memory_bytes: int | None = None, has_deadline: bool = False) -> None:
         """`has_deadline` says that the caller limits the time, in place of the limits here."""
@@ -73,7 +73,7 @@ class Sandbox:
         self._host[b"expose"](name.encode(), partial(self._call_back, function))
 
     def compile(self, source: bytes, name: str = "lua") -> Any:
-        """Raises SourceError with Lua's own message. `name` says where a failure at run time was."""
+        """Compiles a chunk, or raises SourceError with Lua's own message. Run-time errors quote `name`."""
         chunk, message = self._host[b"compile"](source, name.encode())
         if chunk is None:
             text = message.decode(errors="replace")

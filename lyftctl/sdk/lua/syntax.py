@@ -34,14 +34,14 @@ class Parsed:
     text: str
     root: Node
     lua: bytes
-    """Rewritten as `names` describes."""
+    """The expression's Lua source, rewritten as `names` describes."""
     fields: frozenset[str]
     calls: frozenset[str]
 
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Parsed:
-    """Raises ValueError, with a message for the expression's author."""
+    """Parses an expression. Raises ValueError with a message for its author."""
     check_expression(text)
     source = HEAD + text.encode() + TAIL
     chunk = tree_of(source)
@@ -107,7 +107,7 @@ def check_expression(text: str) -> None:
 
 
 def _hint(text: str, reason: str) -> str:
-    """For the first habit that starts with the symbol at which Lua stopped."""
+    """A hint for a habit from another language, if one starts with the symbol at which Lua stopped."""
     code = re.sub(r"\"[^\"]*\"|'[^']*'", "", text)
     for found in re.finditer("|".join(f"({habit})" for habit in HABITS), code):
         if found.lastindex and reason.endswith(f"near '{found[0][0]}'"):
@@ -125,7 +125,8 @@ def _check_names(names: Names) -> None:
 
 
 def check_field(node: Node, name: str) -> None:
-    """To Lua, another language's literal is a missing field, so comparing with it picks the wrong events."""
+    """Refuses another language's literal as a name. Lua would read it as a missing field, and pick
+    wrongly."""
     if name in FOREIGN_LITERALS and _is_compared(node):
         raise ValueError(
             f'write `{FOREIGN_LITERALS[name]}` for `{name}`, or `_E["{name}"]` for a field of that name'

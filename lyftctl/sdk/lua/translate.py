@@ -30,11 +30,11 @@ def evaluate(event):
 
 
 class Uncommon(Exception):
-    """The expression is left to real Lua."""
+    """Raised for an expression that cannot be translated, and so is left to real Lua."""
 
 
 def translate(parsed: Parsed, in_lua: Callable[[Event], Any], as_test: bool) -> Callable[[Event], Any] | None:
-    """None if the expression needs real Lua. The function hands unusual events to `in_lua`."""
+    """The expression as a Python function, or None if it needs real Lua. Odd events go to `in_lua`."""
     writer = Writer()
     namespace = writer.namespace
     try:
@@ -55,7 +55,7 @@ class Writer:
         self._numbers = count()
 
     def test(self, node: Node) -> str:
-        """Evaluates to True or False."""
+        """Python code that gives the node's truth, as True or False."""
         node = _bare(node)
         symbol = _symbol(node)
         if symbol in ("and", "or"):

@@ -31,7 +31,7 @@ class Converter:
         self.saw_long_decimal = False
 
     def to_lua(self, value: Any) -> Any:
-        """Null becomes nil, and an integer beyond 64 bits the nearest float, as in Lua source."""
+        """A JSON value in Lua. Null becomes nil, and an integer beyond 64 bits the nearest float."""
         kind = type(value)
         if kind is str:
             return value.encode()
@@ -55,7 +55,8 @@ class Converter:
         return table
 
     def from_lua(self, value: Any, finite: bool = True) -> Any:
-        """Raises EventError for what JSON cannot hold. A new empty table is an object."""
+        """A Lua value as JSON data; a new empty table is an object. Raises EventError if JSON cannot hold
+        it."""
         return self._value(value, None, finite, 0)
 
     def _value(self, value: Any, before: Any, finite: bool, depth: int) -> Any:
@@ -74,7 +75,8 @@ class Converter:
         return self._table(value, finite, depth + 1)
 
     def _refuse_rounded_digits(self, text: bytes) -> None:
-        """`id .. ""` would write an id as 1.844674407371e+19, and many others alike."""
+        """Refuses text with a rounded integer in it: `id .. ""` would write many ids as
+        1.844674407371e+19."""
         if any(math.isfinite(number) and b"%.14g" % number in text for number in self._big):
             raise EventError("Lua rounds an integer beyond 64 bits in text; `convert` it to text first")
 
@@ -110,7 +112,7 @@ class Converter:
 
 
 def _array_length(items: dict[Any, Any], origin: Any) -> int | None:
-    """None if the table is an object."""
+    """The length of a table as an array, or None if it is an object."""
     if type(origin) is dict or not all(type(key) is int and key > 0 for key in items):
         return None
     last = max(items, default=0)

@@ -38,7 +38,10 @@ class Concern(NamedTuple):
 
 
 def concerns(report: Report) -> list[Concern]:
-    """Failures first. Findings come last, as there may be many, and those at a step before the rest."""
+    """All of a report's concerns, failures first.
+
+    Audit findings come last, as there may be many, and those at a step before the rest.
+    """
     findings = sorted(_findings(report), key=lambda concern: not concern.spots)
     found = [*_checks(report), *_undelivered(report), *_operations(report), *findings]
     return sorted(found, key=lambda concern: not concern.is_failure)
@@ -56,7 +59,7 @@ def confirmed_outputs(report: Report) -> set[str]:
 
 
 def this_run(journal: Sequence[Operation]) -> Sequence[Operation]:
-    """The journal goes by name, so it also holds the runs that were destroyed before this one began."""
+    """The operations of the latest run. A name's journal also holds its earlier, destroyed runs."""
     start, destroyed = 0, False
     for position, operation in enumerate(journal):
         if operation.command == "destroy":
@@ -86,7 +89,7 @@ def _checks(report: Report) -> Iterator[Concern]:
 
 
 def _spots_by_check(manifest: Manifest) -> dict[str, list[Spot]]:
-    """A check's name is all that is sure to be left of it after destroy."""
+    """The parts of the graph that each check concerns, by its name, which is all that outlives destroy."""
     spots = defaultdict(list)
     for job in manifest.jobs:
         spots[f"job {job.name}"].append(Spot("job", job.steps[0].name))
@@ -124,7 +127,8 @@ def _spots_by_address(report: Report) -> dict[str, list[Spot]]:
 
 
 def _spots_of(finding: Finding, spots: Mapping[str, list[Spot]]) -> list[Spot]:
-    """It is of the thing itself, of a segment or rotation of that, or of a copy whose detail names it."""
+    """Where a finding belongs: at the owned thing that it is, is a segment or rotation of, or is a copy
+    of."""
     if wholes := [address for address in spots if finding.address.startswith(address)]:
         return spots[max(wholes, key=len)]
     named = f" {finding.detail} ".replace(", ", " ").replace("; ", " ")
@@ -140,7 +144,7 @@ def _undelivered(report: Report) -> Iterator[Concern]:
 
 
 def _operations(report: Report) -> Iterator[Concern]:
-    """The last of each command, if it went wrong. That stays a failure until a later look finds none."""
+    """Each command's last operation, if it went wrong. That is a failure until a later check passes."""
     if report.audit.unfinished:
         yield Concern(True, "unfinished", "destroy", "it began, and has not ended")
     verified = all(check.outcome == "passed" for check in report.checks)

@@ -16,13 +16,13 @@ WIDTH, HEIGHT, GAP, ROW = 164, 72, 132, 104
 PADDING, HEADING, LABEL_HEIGHT, LETTER = 14, 34, 22, 6.7
 MARK_HEIGHT = 18
 SMALLEST_SCALE = 0.75
-"""A graph that would have to shrink further scrolls."""
+"""How far a graph may shrink to fit the page. A wider one scrolls."""
 
 
 def drawing(
     manifest: Manifest, counts: Counts | None, concerns: Sequence[Concern], confirmed: Collection[str]
 ) -> Element:
-    """`concerns` has the worst first. `confirmed` names the steps whose outputs held everything."""
+    """The graph as SVG. `concerns` has the worst first; `confirmed` names the steps whose output is whole."""
     at: dict[Spot, list[Concern]] = defaultdict(list)
     for concern in concerns:
         for spot in concern.spots:
@@ -73,7 +73,7 @@ def _colour(concerns: Sequence[Concern]) -> str:
 
 
 def _mark(concerns: Sequence[Concern], x: float, y: float, *, centred: bool = False) -> list[Element]:
-    """A word for the worst of them, so that colour is not the only sign. It ends at `x` unless centred."""
+    """A label for the worst concern, so that colour is not the only sign. It ends at `x` unless centred."""
     if not concerns:
         return []
     width = round(len(concerns[0].word) * LETTER) + 14
@@ -134,7 +134,7 @@ def _tally(counts: Mapping[str, int], confirmed: bool) -> Iterator[str]:
 
 
 def _label_heights(layout: Layout) -> dict[Arrow, float]:
-    """Halfway along each arrow's first hop, or lower where another label is there."""
+    """Where each arrow's label goes: halfway along its first hop, or lower if another label is there."""
     wanted = {arrow: (_middle(route[0]) + _middle(route[1])) / 2 for arrow, route in layout.routes.items()}
     free: dict[int, float] = {}
     heights = {}

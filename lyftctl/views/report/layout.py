@@ -11,7 +11,7 @@ from lyftctl.model.manifest import JobSpec, Manifest
 from lyftctl.views.diagram import Arrow, arrows, drawn_jobs
 
 BETWEEN_JOBS = 0.6
-"""In rows."""
+"""The gap between two jobs, in rows."""
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Cell:
 class Layout:
     steps: dict[str, Cell] = field(default_factory=dict)
     routes: dict[Arrow, list[Cell]] = field(default_factory=dict)
-    """From the source's cell to the target's."""
+    """The cells that each arrow passes through, from its source's to its target's."""
 
 
 def lay_out(manifest: Manifest) -> Layout:

@@ -10,7 +10,7 @@ COLOURS = evidence.STYLES | history.STYLES
 
 
 def tag(name: str, /, *children: Element | str, **attributes: str | float) -> Element:
-    """In an attribute's name a last `_` is dropped, as in `class_`, and any other is a dash."""
+    """An HTML element. In an attribute's name a last `_` is dropped, and any other becomes a dash."""
     element = Element(name, {k.rstrip("_").replace("_", "-"): visible(str(v)) for k, v in attributes.items()})
     for child in children:
         if not isinstance(child, str):

@@ -17,7 +17,7 @@ from lyftctl.views.report.markup import badge, section, table, tag, time
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 MOST_CONCERNS = 10
-"""The rest are folded, so that the consents and the graph stay near the top."""
+"""How many concerns are shown unfolded, so that the consents and the graph stay near the top."""
 
 
 def page(report: Report) -> str:
@@ -143,7 +143,7 @@ def _checks(report: Report) -> Element:
 
 def _audit(audit: Audit) -> Element:
     def state(word: str) -> Element:
-        """Until destroy, it is neither good that a thing is gone nor bad that it is there."""
+        """A finding's state. It is coloured only after destroy, since until then things should be there."""
         return badge(word, "plain" if not audit.destroyed and word in (*CLEAN, "in use", "kept") else None)
 
     rows = ((state(it.state), it.kind, tag("code", it.address), it.detail) for it in audit.findings)

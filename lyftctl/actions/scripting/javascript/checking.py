@@ -15,7 +15,7 @@ from lyftctl.model.limits import MIB
 from lyftctl.sdk.system import children
 
 TOP_LEVEL_SECONDS = 2
-"""Of processor time, so that a busy machine refuses nothing."""
+"""How long a script's top level may run at validate. It is processor time, so load does not count."""
 TOP_LEVEL_BYTES = 256 * MIB
 FUNCTIONS = "Object.keys(globalThis).filter(name => typeof globalThis[name] == 'function').join()"
 

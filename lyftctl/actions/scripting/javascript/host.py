@@ -12,7 +12,7 @@ from lyftctl.actions.scripting.javascript.store import Store
 from lyftctl.sdk.lua.helpers import HELPERS
 
 PARTS = ("lyft", "strict", "bigints")
-"""Those that a runtime fetches by itself."""
+"""The JavaScript files that a runtime fetches when it needs them."""
 STORE_METHODS = ("get", "set", "delete")
 LONG_NUMBER = re.compile(r"\d{16}")
 LONE_SURROGATE = "text with half of a surrogate pair, as from cutting an emoji in two"
@@ -20,13 +20,17 @@ LONE_SURROGATE = "text with half of a surrogate pair, as from cutting an emoji i
 
 @cache
 def part(name: str) -> str:
-    """Without comments and indentation, which cost time in every fresh runtime."""
+    """A JavaScript file's source without comments and indentation, which cost time in each new runtime."""
     text = Path(__file__).with_name(f"{name}.js").read_text()
     return re.sub(r"(?m)^ *(//.*\n)?", "", text)
 
 
 class Host:
-    """It must not refer to a runtime: workers seldom collect cycles, and there is a runtime an event."""
+    """Answers a runtime's calls to Python.
+
+    It must not refer to the runtime: workers seldom collect cycles, and each event may have a runtime of its
+    own.
+    """
 
     def __init__(self, store: Store | None) -> None:
         self._functions: dict[str, Callable[..., Any]] = HELPERS | {
@@ -53,7 +57,10 @@ class Host:
 
 
 def is_about_a_surrogate(error: ValueError) -> bool:
-    """The text is from JSON.stringify, so the only other fault is a number of thousands of digits."""
+    """Whether a lone surrogate is why a result did not parse.
+
+    The text is from JSON.stringify, so the only other fault is a number of thousands of digits.
+    """
     return isinstance(error, msgspec.DecodeError) and "out of range" not in str(error)
 
 

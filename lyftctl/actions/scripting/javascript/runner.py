@@ -21,7 +21,7 @@ from lyftctl.sdk.whereabouts import SLACK_SECONDS, announced
 Merge = Literal["unless-exists", "overwrite", "error", "replace"]
 KINDS = {str: "a string", int: "a number", float: "a number", bool: "a boolean", list: "an array"}
 KEPT = "java-script: kept an old value (`merge: unless-exists`)"
-"""Names no field, since a script may take its keys from the data."""
+"""The note for an old value that was kept. It names no field, since keys may come from the data."""
 
 
 class ScriptRunner:

@@ -21,7 +21,7 @@ from lyftctl.model.limits import MAX_LINE_BYTES, MIB
 from lyftctl.model.secrets import scrub
 
 FAULTS = (JSException, UnicodeError, SystemError, MemoryError)
-"""The others come from the binding, when it cannot convert a text."""
+"""What running a script may raise. All but its own errors are from a text that cannot be converted."""
 MAX_MESSAGE = 1000
 SCRIPT_FRAME = re.compile(r"^    at (?!\$)(?:.* \()?<input>:(\d+)", re.MULTILINE)
 WHOLE_FLOAT = re.compile(rb"\.0[,\]}]")
@@ -50,7 +50,7 @@ class OutOfMemory(ScriptError):
 
 
 class Runtime:
-    """Faults of the script raise EventError."""
+    """A QuickJS runtime with the script loaded. Faults of the script raise EventError."""
 
     def __init__(self, script: Program, host: Host, bindings: str = "{}") -> None:
         self._script, self._limit = script, script.memory_limit or limits.JAVA_SCRIPT_BYTES
@@ -68,7 +68,7 @@ class Runtime:
             raise self._explain(error) from None
 
     def evaluate(self, code: str) -> Any:
-        """None if it fails."""
+        """The value of this code, or None if it fails."""
         with suppress(*FAULTS):
             return self._context.eval(code)
         return None
@@ -152,7 +152,10 @@ def _unwritable(fault: ScriptError) -> EventError:
 
 
 def _has_fragile_numbers(data: bytes) -> bool:
-    """Errs toward yes. One pattern for all three would take a quarter of a reused runtime's time."""
+    """Whether the JSON may hold a number that JavaScript would change. It errs toward yes.
+
+    One pattern for all three cases would take a quarter of a reused runtime's time.
+    """
     shape = data.translate(SHAPES)
     return shape.find(LONG_INTEGER) >= 0 or shape.find(LARGE_FLOAT) >= 0 or bool(WHOLE_FLOAT.search(data))
 

@@ -7,7 +7,7 @@ import msgspec
 from lyftctl.model.limits import MIB
 
 MAX_STORE_BYTES = 16 * MIB
-"""All of it is saved with each commit."""
+"""The limit on a store's size, since all of it is saved with each commit."""
 
 
 class Store:
@@ -29,7 +29,7 @@ class Store:
         self._change(_key(key), None)
 
     def keep(self) -> None:
-        """The changes so far can no longer be rolled back."""
+        """Makes the changes so far final, so that they can no longer be rolled back."""
         self._before.clear()
 
     def roll_back(self) -> None:
