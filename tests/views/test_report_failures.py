@@ -109,6 +109,14 @@ def test_consents_stand_above_the_graph_and_the_journal_says_who_and_where(proje
     assert str(project.root) in report.sections["Journal"]
 
 
+def test_a_consent_to_lose_events_says_how_many_it_covered(project):
+    project.write("in.jsonl", lines("a", "b"))
+    project.edge_flow(actions=[{"abort": {}}])
+    project.apply(code=None)
+    project.destroy("--discard-undelivered")
+    assert "agree to lose 2 events at step write" in Report(project).sections["Consents"]
+
+
 def test_a_deployment_whose_progress_is_gone_still_gets_its_report(project):
     project.write("in.jsonl", lines("a"))
     project.copy_flow()

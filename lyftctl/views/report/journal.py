@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from lyftctl.model.consents import ACCEPT_MISSING
 from lyftctl.model.journal import Operation
 from lyftctl.model.text import plural
 from lyftctl.views.report.concerns import this_run
@@ -32,10 +31,8 @@ def journal(operations: Sequence[Operation]) -> Element:
 
 def _consents(operation: Operation) -> Iterator[tuple[str, str]]:
     effects = [entry.intent for entry in operation.entries if entry.done]
-    accepted = [it for it in effects if it.startswith("accept ")]
-    # Version 0.1.0 recorded an acceptance as an effect, and no flags.
-    for flag in dict.fromkeys([*operation.consents, *[ACCEPT_MISSING] * bool(accepted)]):
-        yield flag, "; ".join(accepted) if flag == ACCEPT_MISSING else ""
+    for flag in operation.consents:  # an effect that needed consent ends with its flag
+        yield flag, "; ".join(it for it in effects if it.endswith(f"({flag})"))
     if written_off := [it for it in effects if it.startswith("remove dead-letters ")]:
         yield "written off", "; ".join(written_off)
 
