@@ -56,7 +56,7 @@ LOGROTATE = """
     endscript
 }
 """
-ROLES = ("supervisor", "committer", "worker")
+ROLES = ("supervisor", "committer", "fork server", "worker")
 
 
 class Soak:
@@ -115,7 +115,7 @@ class Soak:
             depth, parent = 0, process
             while parent := mine.get(parent.info["ppid"]):
                 depth += 1
-            found[ROLES[min(depth, 2)]].append(process)
+            found[ROLES[min(depth, 3)]].append(process)
         return found
 
     def kill(self, count: int, chance: random.Random) -> None:

@@ -103,9 +103,18 @@ def remember(value: str) -> None:
         encoded = base64.b64encode(value.encode(errors="replace")).decode()
         escaped = json.dumps(value)[1:-1]
         _spellings.update((value, encoded, encoded.rstrip("="), escaped, escaped.replace("/", "\\/")))
-        _spellings.update((quote(value), quote(value, safe=""), quote_plus(value), repr(value)[1:-1]))
-        _longest_first[:] = sorted(_spellings, key=len, reverse=True)
-        _in_json[:] = {json.dumps(it, ensure_ascii=False)[1:-1].encode() for it in _longest_first}
+        remember_spellings({quote(value), quote(value, safe=""), quote_plus(value), repr(value)[1:-1]})
+
+
+def spellings() -> set[str]:
+    """All that `scrub` masks, to be handed to a worker's `remember_spellings`."""
+    return set(_spellings)
+
+
+def remember_spellings(more: set[str]) -> None:
+    _spellings.update(more)
+    _longest_first[:] = sorted(_spellings, key=len, reverse=True)
+    _in_json[:] = {json.dumps(it, ensure_ascii=False)[1:-1].encode() for it in _longest_first}
 
 
 def any_known() -> bool:

@@ -105,7 +105,7 @@ def test_a_loop_with_no_limit_shows_in_status_and_hinders_no_command(project):
     assert not project.processes()
 
     project.run("start", "flow")
-    eventually(lambda: len(project.processes()) >= 3)
+    eventually(lambda: len(project.processes()) >= 4)
     looping["java-script"]["timeout-ms"] = 500
     project.copy_flow(actions=[looping], expect={"dead-letters": 1})
     project.apply()
@@ -115,7 +115,7 @@ def test_a_loop_with_no_limit_shows_in_status_and_hinders_no_command(project):
     project.append("in.jsonl", lines("e2"))
     project.copy_flow(actions=[js("for (;;);")])
     project.apply("--detach")
-    eventually(lambda: len(project.processes()) >= 3)
+    eventually(lambda: len(project.processes()) >= 4)
     project.destroy("--discard-undelivered")
     assert not project.processes()
 

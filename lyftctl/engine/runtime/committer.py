@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from lyftctl.engine.queues.edge_reader import FINISHED
 from lyftctl.engine.runtime.commits import STATE, Commits
+from lyftctl.engine.runtime.fork_server import ForkServer
 from lyftctl.engine.runtime.heartbeat import Vitals
 from lyftctl.engine.runtime.intake import Intake, Narrowing
 from lyftctl.engine.runtime.job_files import JobReport
@@ -44,6 +45,7 @@ class Committer:
     def __init__(
         self,
         context: JobContext,
+        forks: ForkServer,
         signals: Signals,
         report: Callable[[JobReport], None],
         held_by: str | None,
@@ -51,7 +53,7 @@ class Committer:
     ) -> None:
         """`held_by` is what stopped the last committer. Status goes on saying so until work gets through."""
         self._context, self._signals, self._report, self._held_by = context, signals, report, held_by
-        self._vitals, self._notices = vitals, Notices(context.log, told=held_by)
+        self._forks, self._vitals, self._notices = forks, vitals, Notices(context.log, told=held_by)
         self._outlets = Outlets(context)
         self._narrowing = Narrowing()
         self._failure: str | None = None
@@ -68,9 +70,8 @@ class Committer:
         }
         state = {step: value for step, value in saved.items() if value}
         names = context.progress.first_names(step.name for step in context.job.steps)
-        self._pool = Pool(
-            Setup(context.job, context.run_id, context.base, state, first_names=names), context.log
-        )
+        setup = Setup(context.job, context.run_id, context.base, context.log, state, first_names=names)
+        self._pool = Pool(self._forks, setup)
         self._flights: deque[_Flight] = deque()
         self._first_since = 0.0
         """When the first of the flights became the first."""

@@ -1,18 +1,18 @@
 """A job's workers, as the committer sees them: tasks go in, and replies come out in any order."""
 
-import os
 import select
 import signal
 import socket
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from lyftctl.engine.runtime import footprint, machine
-from lyftctl.engine.runtime.slots import Pulse, PulsePage, Slot
-from lyftctl.engine.runtime.worker import Reply, Setup, Suspect, Task, Worker
+from lyftctl.engine.runtime.fork_server import ForkServer
+from lyftctl.engine.runtime.slots import MAPPED_BYTES, PULSE_BYTES, Pulse, PulsePage, Slot, memory_file
+from lyftctl.engine.runtime.worker import Reply, Setup, Suspect, Task
 from lyftctl.model import limits
 from lyftctl.model.limits import MIB
 from lyftctl.registry import components_of
@@ -28,8 +28,6 @@ TIME_LIMITS = {
     -signal.SIGPROF: f"ran past {limits.JAVA_SCRIPT_SECONDS}s of CPU time; `timeout-ms` sets another limit",
 }
 """How a worker ends itself when a script will not stop."""
-SHARED_DESCRIPTORS = range(4)
-"""The standard streams and the job's lock."""
 
 
 class WorkerCrashes(Exception):
@@ -45,21 +43,17 @@ class Ticket:
 
 
 class _Process:
-    def __init__(self, setup: Setup, log: Callable[[str, str], None]) -> None:
-        self.slots = [Slot(SLOT_BYTES) for _ in range(SLOTS_PER_WORKER)]
-        self.pulse = PulsePage()
+    """One worker, and the tickets that it has been given."""
+
+    def __init__(self, forks: ForkServer, setup: Setup) -> None:
+        self._forks = forks
+        self.slots = [Slot(memory_file(MAPPED_BYTES), SLOT_BYTES) for _ in range(SLOTS_PER_WORKER)]
         self.tickets: deque[tuple[int, Ticket]] = deque()
         self.busy_since = 0.0
         self.channel, theirs = socket.socketpair()
-
-        def serve() -> int:
-            # An inherited descriptor would keep a deleted input, or a listening socket, alive.
-            own = [theirs.fileno(), *(slot.descriptor for slot in self.slots)]
-            children.close_inherited(keep=[*SHARED_DESCRIPTORS, *own])
-            return Worker(setup, self.pulse, log).serve(theirs.fileno(), self.slots)
-
-        self.pid = children.fork(serve)
-        theirs.close()
+        with theirs, open(memory_file(PULSE_BYTES), "rb") as page:
+            self.pulse = PulsePage(page.fileno())
+            self.pid = forks.start(setup, theirs.fileno(), page.fileno(), self.slots)
 
     def give(self, ticket: Ticket) -> None:
         if not self.tickets:
@@ -74,18 +68,18 @@ class _Process:
         return time.monotonic() - max(pulse.time, self.busy_since) if self.tickets else 0
 
     def end(self) -> int:
-        os.kill(self.pid, signal.SIGKILL)
+        code = self._forks.end(self.pid)
         self.channel.close()
         for slot in self.slots:
             slot.close()
-        return children.wait(self.pid)
+        return code
 
 
 class Pool:
     """Workers start when there is work for them, so a quiet job has one at most."""
 
-    def __init__(self, setup: Setup, log: Callable[[str, str], None]) -> None:
-        self._setup, self._log = setup, log
+    def __init__(self, forks: ForkServer, setup: Setup) -> None:
+        self._forks, self._setup, self._log = forks, setup, setup.log
         self._size = footprint.fitted(setup.job.workers or min(MOST_WORKERS, machine.processors()), setup.job)
         self._may_sleep = any(it.has_side_effects() for step in setup.job.steps for it in components_of(step))
         self._processes: list[_Process] = []
@@ -95,7 +89,7 @@ class Pool:
     def submit(self, ticket: Ticket) -> None:
         """The caller keeps no more than `capacity` tickets out."""
         if len(self._processes) < self._size and all(process.tickets for process in self._processes):
-            self._processes.append(_Process(self._setup, self._log))
+            self._processes.append(_Process(self._forks, self._setup))
         min(self._processes, key=lambda process: len(process.tickets)).give(ticket)
 
     def wait(self, seconds: float, also: Iterable[int] = ()) -> None:

@@ -5,11 +5,13 @@ It uses a real worker, so that a script which hangs or crashes behaves as it wou
 
 import secrets
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
 from msgspec.structs import replace
 
+from lyftctl.engine.runtime.fork_server import ForkServer
 from lyftctl.engine.runtime.pool import Pool, Ticket
 from lyftctl.engine.runtime.worker import Reply, Setup, Task
 from lyftctl.model.errors import JobBlocked, JobFailed
@@ -26,6 +28,10 @@ def _in_memory(step: StepSpec) -> StepSpec:
     return replace(step, transport=None, output=ComponentSpec("print") if plain else step.output)
 
 
+def _no_log(level: str, text: str) -> None:
+    """A rehearsal keeps no log."""
+
+
 class Rehearsal:
     def __init__(
         self, manifest: Manifest, base: Path, replies: Mapping[str, list[CannedReply]], live: bool = False
@@ -37,13 +43,17 @@ class Rehearsal:
         job = JobSpec(manifest.workflow, steps, workers=1, files=files, egress=egress)
         run_id = secrets.token_hex(8)  # or a service would take a live call for a repeat of the last run's
         canned = dict(replies) if live else {step.name: replies.get(step.name, []) for step in steps}
-        self._pool = Pool(Setup(job, run_id, base, {}, canned), lambda level, text: None)
+        self._setup = Setup(job, run_id, base, _no_log, {}, canned)
 
     def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._pool = Pool(stack.enter_context(ForkServer()), self._setup)
+            stack.callback(self._pool.close)
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.close()
+        self._stack.close()
 
     def run(self, chunk: Chunk, watch: bool = False) -> Reply:
         """Raises where a job would stop, or wait for ever."""

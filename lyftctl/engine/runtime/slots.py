@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import resource
 import time
 from contextlib import suppress
 from typing import TypeVar
@@ -26,44 +27,55 @@ class TooLarge(Exception):
     """A message does not fit in its slot."""
 
 
-class Slot:
-    """Holds a task, and then its reply. Through a pipe, big messages could deadlock.
+def memory_file(size: int) -> int:
+    """The descriptor of a new file in memory. It is smaller than `size` if `ulimit -f` requires that."""
+    descriptor: int = LIBC.memfd_create(b"lyftctl", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+    os.ftruncate(descriptor, size if limit == resource.RLIM_INFINITY else min(size, limit))
+    return descriptor
 
-    A message of the usual size is mapped, which saves a copy. A larger one goes into a file in memory, so
-    that room for the largest takes no address space.
+
+class Slot:
+    """A file in memory that holds a task, and then its reply. Through a pipe, big messages could deadlock.
+
+    The start of the file is mapped, which saves a copy for a message of the usual size. A larger message is
+    written and read, so that room for the largest takes no address space.
     """
 
-    def __init__(self, room: int) -> None:
-        self._room, self._memory = room, mmap.mmap(-1, 8 + MAPPED_BYTES)
-        self.descriptor: int = LIBC.memfd_create(b"lyftctl-slot", _MFD_CLOEXEC)
-        if self.descriptor < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    def __init__(self, descriptor: int, room: int) -> None:
+        """`descriptor` comes from `memory_file`, and `room` is the most bytes that a message may take."""
+        self.descriptor, self.room = descriptor, room
+        self._memory = mmap.mmap(descriptor, min(os.fstat(descriptor).st_size, MAPPED_BYTES))
 
     def put(self, message: Struct) -> None:
         data = msgspec.msgpack.encode(message)
-        if 8 + len(data) > self._room:
-            raise TooLarge(f"more than {size(self._room)}")
+        if (end := 8 + len(data)) > self.room:
+            raise TooLarge(f"more than {size(self.room)}")
         self._memory[:8] = len(data).to_bytes(8)
-        if len(data) <= MAPPED_BYTES:
-            self._memory[8 : 8 + len(data)] = data
+        if end <= len(self._memory):
+            self._memory[8:end] = data
         else:
-            os.lseek(self.descriptor, 0, os.SEEK_SET)
+            os.lseek(self.descriptor, 8, os.SEEK_SET)
             write_all(self.descriptor, data)
 
     def take(self, shape: type[Message]) -> Message:
         length = int.from_bytes(self._memory[:8])
-        if length <= MAPPED_BYTES:
+        if 8 + length <= len(self._memory):
             return msgspec.msgpack.decode(memoryview(self._memory)[8 : 8 + length], type=shape)
-        data = os.pread(self.descriptor, length, 0)
-        os.ftruncate(self.descriptor, 0)
+        data = os.pread(self.descriptor, length, 8)
+        if length > MAPPED_BYTES:
+            os.ftruncate(self.descriptor, MAPPED_BYTES)
         return msgspec.msgpack.decode(data, type=shape)
 
     def close(self) -> None:
+        self._memory.close()
         os.close(self.descriptor)
 
 
 class Pulse(Struct):
-    """What a worker is doing. It outlives the worker."""
+    """What a worker is doing. The committer can still read it after the worker has died."""
 
     time: float = 0
     step: str | None = None
@@ -73,15 +85,18 @@ class Pulse(Struct):
     """Which slice of the chunk. Each has rows of its own."""
     row: int | None = None
     line: int = 0
-    """With `row`, the event, if the stage takes one at a time."""
+    """`row` and `line` say which event the worker is on, if the stage takes one at a time."""
     waiting: str | None = None
 
 
 class PulsePage:
-    """The event's place comes first, since it changes far more often than the rest."""
+    """Shared memory that holds a worker's pulse.
 
-    def __init__(self) -> None:
-        memory = memoryview(mmap.mmap(-1, PULSE_BYTES))
+    The event's place has cells of its own, since it changes far more often than the rest.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        memory = memoryview(mmap.mmap(descriptor, 0))
         self.place, self._rest = memory[: whereabouts.BYTES].cast("d"), memory[whereabouts.BYTES :]
 
     def put(self, pulse: Pulse) -> None:

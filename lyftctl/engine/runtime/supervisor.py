@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from lyftctl.actions.call import remnants
 from lyftctl.engine.runtime.committer import Committer, Signals
+from lyftctl.engine.runtime.fork_server import ForkServer
 from lyftctl.engine.runtime.heartbeat import Vitals, Watchdog, write_heartbeat
 from lyftctl.engine.runtime.job_files import (
     JobLog,
@@ -128,9 +129,10 @@ class Supervisor:
         """The committer's process. Any fault ends it, and the next one recovers from the checkpoint."""
         try:
             require_address_space()
-            with job_context(self._run, self._orders, self._token) as context:
+            # The fork server comes first, while this process has no threads and no files.
+            with ForkServer() as forks, job_context(self._run, self._orders, self._token) as context:
                 remnants.record(context)
-                committer = Committer(context, self._signals, self._report, held_by, vitals)
+                committer = Committer(context, forks, self._signals, self._report, held_by, vitals)
                 finished = committer.run()
             self._report(JobReport("finished" if finished else "stopped", notes=committer.notes()))
         except (JobBlocked, OSError) as error:

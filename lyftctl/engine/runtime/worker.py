@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -80,6 +79,8 @@ class Setup:
     job: JobSpec
     run_id: str
     base: Path
+    log: Callable[[str, str], None]
+    """Takes a level and a text. Like the rest of the setup, it reaches the worker by pickle."""
     state: dict[str, bytes]
     """By step, as of the latest reply. A job that keeps state has one worker, so replies come in order."""
     replies: Mapping[str, list[CannedReply]] = field(default_factory=dict)
@@ -87,14 +88,13 @@ class Setup:
 
 
 class Worker:
-    def __init__(self, setup: Setup, pulse: PulsePage, log: Callable[[str, str], None]) -> None:
-        self._setup, self._pulse, self._log = setup, pulse, log
+    def __init__(self, setup: Setup, pulse: PulsePage) -> None:
+        self._setup, self._pulse = setup, pulse
         self._pipeline: Pipeline | None = None
         self._doing = Pulse()
 
     def serve(self, channel: int, slots: list[Slot]) -> int:
         """Each byte on the channel names a slot that holds a task. The same byte says that it is done."""
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the committer decides when to give up on a chunk
         # Events hold no cycles, and the collector would walk every one of them, many times a chunk.
         gc.disable()
         whereabouts.place = self._pulse.place
@@ -147,7 +147,7 @@ class Worker:
             base=self._setup.base,
             egress=self._setup.job.egress,
             waiting=lambda cause: self._say(replace(self._doing, waiting=cause and scrub(cause)[:500])),
-            log=lambda level, text: self._log(level, scrub(f"step {step}: {text}")),
+            log=lambda level, text: self._setup.log(level, scrub(f"step {step}: {text}")),
         )
 
     def _run_stage(self, step: str, stage: Stage, batch: Batch) -> list[Any]:

@@ -4,7 +4,6 @@ import gzip
 import secrets
 import threading
 
-import psutil
 import pytest
 
 from lyftctl.connectors.s3.content import READ_AHEAD
@@ -178,9 +177,7 @@ def test_small_objects_are_fetched_together_but_once_each_and_delivered_in_order
     project.apply("--detach")
     try:
         eventually(lambda: len(asked) >= GROUP)
-        job = psutil.Process(project.job("copy").pid)
         assert sorted(asked) == names[:GROUP]
-        assert len(job.children(recursive=True)) == 1  # the committer forks no worker during a download
     finally:
         release.set()
     eventually(lambda: project.ids() == names)

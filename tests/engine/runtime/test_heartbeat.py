@@ -54,7 +54,7 @@ def test_a_commit_that_hangs_is_unhealthy_and_then_made_again(project, superviso
 
 
 def test_a_stopped_worker_is_replaced_and_no_event_is_blamed(project, supervisor):
-    (worker,) = supervisor.children()[0].children()
+    (worker,) = (it for it in supervisor.children(recursive=True) if not it.children())
     worker.suspend()
     project.append("in.jsonl", lines("e3"))
     assert delivers_a_third(project) and not worker.is_running()

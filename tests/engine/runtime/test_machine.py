@@ -55,7 +55,8 @@ def test_half_a_processor_gets_one_worker(project, half_a_processor):
     assert start.wait() == 0
     eventually(lambda: project.status().ledger.delivered == 60_000)
     (committer,) = psutil.Process(project.job("copy").pid).children()
-    assert len(committer.children()) == 1
+    (fork_server,) = committer.children()
+    assert len(fork_server.children()) == 1
 
 
 @pytest.mark.parametrize(

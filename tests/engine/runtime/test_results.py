@@ -8,6 +8,7 @@ from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.engine.runtime import pool
 from lyftctl.engine.runtime.committer import Committer, Signals
+from lyftctl.engine.runtime.fork_server import ForkServer
 from lyftctl.engine.runtime.heartbeat import Vitals
 from lyftctl.model.errors import JobFailed
 from lyftctl.sdk.site import JobContext
@@ -19,10 +20,10 @@ def run_job(project, actions):
     (workflow,) = load(project.copy_flow(actions=actions, workers=1), Inputs(), lambda name: "run")
     (job,) = compile_workflow(workflow).jobs
     (project / "out").mkdir()
-    with Checkpoints.open(project.write("checkpoints", Checkpoints.blank())) as saved:
+    with ForkServer() as forks, Checkpoints.open(project.write("checkpoints", Checkpoints.blank())) as saved:
         run = FolderRunStore(project / "state/runs/run", "run")
         context = JobContext(project.root, run, saved.read(), job, saved, print)
-        assert Committer(context, Signals(), lambda report: None, None, Vitals()).run()
+        assert Committer(context, forks, Signals(), lambda report: None, None, Vitals()).run()
         return [letter.record for letter in saved.dead_letters()]
 
 
