@@ -6,6 +6,11 @@ from functools import cached_property
 from importlib import import_module
 from typing import Generic, TypeVar
 
+import msgspec
+from pydantic import ValidationError
+
+from lyftctl.model.errors import LyftError
+from lyftctl.model.formats import Document
 from lyftctl.model.manifest import ComponentSpec, Owned, StepSpec
 from lyftctl.model.teardown import Fate
 from lyftctl.sdk.component import Action, Component, Dispatch, Input, Output, Transport
@@ -50,12 +55,29 @@ class Components(Registry[ComponentKind]):
     def load(self, spec: ComponentSpec) -> ComponentKind:
         return self.model(spec.kind).model_validate(spec.options)
 
+    def find(self, spec: ComponentSpec) -> type[ComponentKind] | None:
+        """The class of a stored component, or None if this installation lacks it."""
+        try:
+            return self.model(spec.kind) if spec.kind in self.paths else None
+        except LyftError:
+            return None
+
+    def try_load(self, spec: ComponentSpec) -> ComponentKind | None:
+        """None if this installation lacks the component, or if destroy has taken its options away."""
+        try:
+            return self.load(spec) if self.find(spec) else None
+        except (LyftError, ValidationError):
+            return None
+
 
 INPUTS = Components[Input]("input")
 ACTIONS = Components[Action]("action")
 DISPATCHES = Components[Dispatch]("dispatch")
 TRANSPORTS = Components[Transport]("transport")
 OUTPUTS = Components[Output]("output")
+COMPONENTS: dict[str, Components[Component]] = {
+    it.role: it for it in (INPUTS, ACTIONS, DISPATCHES, TRANSPORTS, OUTPUTS)
+}
 RESOURCES = Registry[Resource]("resource")
 
 
@@ -81,3 +103,13 @@ def components_of(step: StepSpec) -> Iterator[Component]:
         yield DISPATCHES.load(step.dispatch)
     if step.output:
         yield OUTPUTS.load(step.output)
+
+
+def upgrade_job(job: Document, format: int) -> None:
+    """Writes the old defaults into a JobSpec that was stored in an earlier format."""
+    for step in job["steps"]:
+        stored = [(ACTIONS.role, action) for action in step.get("actions", [])]
+        for role, component in stored + [(role, step[role]) for role in COMPONENTS if role in step]:
+            spec = msgspec.convert(component, ComponentSpec)
+            if (model := COMPONENTS[role].find(spec)) and (old := model.old_defaults(spec.options, format)):
+                component["options"] = old | spec.options

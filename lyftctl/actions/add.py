@@ -1,5 +1,6 @@
 """The `add` action."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, field_validator
@@ -59,6 +60,10 @@ out:
         ignores."""
         require_apart(fields)
         return fields
+
+    @classmethod
+    def old_defaults(cls, options: Mapping[str, Any], format: int) -> dict[str, Any]:
+        return {"overwrite": False} if format < 2 else {}
 
     def build(self, context: StepContext) -> Transform:
         fields = [

@@ -1,5 +1,6 @@
 """The two ways a step can send events to named ports."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
@@ -12,6 +13,8 @@ from lyftctl.sdk.component import Dispatch, StepContext
 from lyftctl.sdk.lua import expressions
 from lyftctl.sdk.lua.expressions import Expression
 from lyftctl.sdk.options import Name, Ordered
+
+ALL_PRESENT = re.compile(r"present\(([\w.,\s]+)\)")
 
 
 def _not_reserved(name: str) -> str:
@@ -47,6 +50,15 @@ class Conditional(Dispatch):
 
     def why(self, port: str) -> str:
         return f"because {self.ports[port]}" if port in self.ports else "no expression held"
+
+    def rule(self, port: str) -> str:
+        if port not in self.ports:
+            return "otherwise"
+        return f"when {self.ports[port]}" + ", and when none holds" * (port == self.unmatched)
+
+    def required_fields(self, port: str) -> list[str]:
+        match = ALL_PRESENT.fullmatch(self.ports.get(port, "").strip())
+        return [name.strip() for name in match[1].split(",")] if match else []
 
     def build(self, context: StepContext) -> Transform:
         tests = [(port, expressions.predicate(text, context.state)) for port, text in self.ports.items()]

@@ -58,6 +58,7 @@ class Filter(Action):
     `condition` only decides whether the filter runs: an event on which it is false is kept.
     """
 
+    is_rule = True
     example = """\
 filter:
   how: {expression: status >= 500 or level == "error"}

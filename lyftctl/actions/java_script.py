@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -14,6 +14,7 @@ from lyftctl.actions.scripting.secrecy import StoreWithoutSecrets, masking
 from lyftctl.model import secrets
 from lyftctl.sdk.batch import Transform
 from lyftctl.sdk.component import Action, FileRef, OptionProblem, StepContext
+from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import LocalPath, Positive, SecretText, Size
 
 STORE = re.compile(r"\bstore\b")
@@ -118,6 +119,17 @@ out:
         if (self.source is None) == (self.path is None):
             raise ValueError("give exactly one of `source` and `path`")
         return self
+
+    @classmethod
+    def old_defaults(cls, options: Mapping[str, Any], format: int) -> dict[str, Any]:
+        is_given_secrets = any(secrets.references(options.get("bindings")))
+        return {"reveal-secrets": True} if format < 2 and is_given_secrets else {}
+
+    def describe(self) -> Description:
+        return Description(notable=True)
+
+    def may_loop(self) -> bool:
+        return True
 
     def keeps_state(self, files: Mapping[str, str]) -> bool:
         return self._may_use_store(files) or super().keeps_state(files)

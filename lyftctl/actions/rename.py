@@ -10,6 +10,7 @@ from lyftctl.model.fields import MISSING, getter, is_plain, parts_of, removal_or
 from lyftctl.model.ledger import Event
 from lyftctl.sdk.batch import Transform, each
 from lyftctl.sdk.component import Action, StepContext
+from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import FieldName
 
 Edit = Callable[[Event], Event]
@@ -51,6 +52,9 @@ out:
             if any(parts[:n] in arrays and parts[n].isdigit() for n in range(len(parts))):
                 raise ValueError(f"`{new}` is in an array that this action also takes an element from")
         return fields
+
+    def describe(self) -> Description:
+        return Description(renames=self.fields)
 
     def build(self, context: StepContext) -> Transform:
         names = {old: new for old, new in self.fields.items() if old != new}

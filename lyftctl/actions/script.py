@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import model_validator
 
@@ -14,6 +14,7 @@ from lyftctl.model.fields import MISSING, getter, remover, same, setter
 from lyftctl.model.ledger import Event
 from lyftctl.sdk.batch import Transform, attempt, each
 from lyftctl.sdk.component import Action, FileRef, OptionPath, OptionProblem, StepContext
+from lyftctl.sdk.description import Description
 from lyftctl.sdk.lua.deadline import deadline
 from lyftctl.sdk.lua.expressions import ExpressionText
 from lyftctl.sdk.lua.sandbox import Sandbox, SourceError
@@ -102,6 +103,16 @@ out:
         if not all(map(fixed_text, self.let)):
             raise ValueError("a field in `let` has no name")
         return self
+
+    @classmethod
+    def old_defaults(cls, options: Mapping[str, Any], format: int) -> dict[str, Any]:
+        return {"overwrite": False} if format < 2 and "let" in options else {}
+
+    def describe(self) -> Description:
+        return Description(notable=True)
+
+    def may_loop(self) -> bool:
+        return self.run is not None or self.load is not None
 
     def file_refs(self) -> Iterable[FileRef]:
         return [FileRef(("load",), self.load)] if self.load else []

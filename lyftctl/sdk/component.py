@@ -11,16 +11,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar
 
-from lyftctl.connectors.files.reading.selection import Selection
 from lyftctl.model.manifest import Owned
 from lyftctl.model.rehearsal import CannedReply
 from lyftctl.model.results import Check
 from lyftctl.sdk.batch import Transform
+from lyftctl.sdk.description import Description
 from lyftctl.sdk.lua import expressions
 from lyftctl.sdk.lua.expressions import Expression
-from lyftctl.sdk.net.urls import Egress
+from lyftctl.sdk.net.urls import Egress, without_query
 from lyftctl.sdk.options import Options
-from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.progress import Commit, Progress
+from lyftctl.sdk.selection import LocalFiles
 from lyftctl.sdk.sender import Batching, Sender
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext, Site
@@ -98,6 +99,30 @@ class Component(Options):
     """The text of the files that the example refers to, by path."""
     example_events: ClassVar[str] = ""
     """For an action: YAML with the lists `in` and `out`. The reference shows it, and a test runs it."""
+    confinable: ClassVar[bool] = False
+    """A plugin's promise that every path in its options is a `LocalPath`, that `endpoints` lists all that it
+    reaches, and that `confinement_problems` reports any other way out. The MCP server refuses one without."""
+
+    @classmethod
+    def old_defaults(cls, options: Mapping[str, Any], format: int) -> dict[str, Any]:
+        """The defaults that it had when manifests were stored in an earlier `format`, if they have changed.
+
+        A manifest leaves defaults out, so these are written into an old one, which then goes on doing what
+        was reviewed. Give only those that have an effect with these `options`, spelt as in a workflow.
+        """
+        return {}
+
+    @classmethod
+    def tombstone_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Which of its stored `options` the state keeps after destroy. They must hold no user's content.
+
+        It is called again on its own result, which it must then leave as it is.
+        """
+        return {}
+
+    def describe(self) -> Description:
+        """How plans and diagrams show it. Looks at nothing but its options."""
+        return Description()
 
     def keeps_state(self, files: Mapping[str, str]) -> bool:
         return False
@@ -119,6 +144,18 @@ class Component(Options):
 
     def endpoints(self) -> Iterable[tuple[OptionPath, str]]:
         """The URLs that it reaches, for the egress rule."""
+        return ()
+
+    def egress_problems(self) -> Iterable[OptionProblem]:
+        """The options that would let it get round an `egress` list. Asked only where there is such a list."""
+        return ()
+
+    def confinement_problems(self) -> Iterable[OptionProblem]:
+        """The options that an assistant may not use through the MCP server, which checks paths by itself."""
+        return ()
+
+    def unowned_writes(self) -> Iterable[tuple[str, str]]:
+        """The local paths that it may change and does not own, each after a word for what it is."""
         return ()
 
     def preflight(self, site: Site) -> Preflight:
@@ -145,6 +182,9 @@ class Input(Component):
     is_self_contained: ClassVar[bool] = False
     """Its events are written in the workflow, so they can always be made again."""
 
+    def describe(self) -> Description:
+        return Description(notable=True)
+
     def endless(self) -> bool:
         return False
 
@@ -152,8 +192,12 @@ class Input(Component):
         """As opposed to text, which arrives as the field `_raw`."""
         return True
 
-    def selection(self, base: Path) -> Selection | None:
-        """The local files that it reads."""
+    def record_start(self) -> str | None:
+        """The pattern of a record's first line, if it joins lines. `test` and `trace` then join theirs."""
+        return None
+
+    def selection(self, base: Path) -> LocalFiles | None:
+        """The local files that it reads. `base` is the workflow's folder."""
         return None
 
     @abstractmethod
@@ -192,12 +236,25 @@ class Action(Component):
     condition: Expression | None = None
     """The action is skipped for an event on which this is false."""
 
+    is_rule: ClassVar[bool] = False
+    """Its options only say which events go on, and hold none of them, so a report may quote them."""
+
     def keeps_state(self, files: Mapping[str, str]) -> bool:
         return self.condition is not None and expressions.keeps_state(self.condition)
 
     def slots(self) -> int:
         """How many calls it makes at once. Its job's chunks are sized to fill them."""
         return 0
+
+    def may_loop(self) -> bool:
+        """Whether one event may cost a thousand times as much as the last. Its job then reads in pieces."""
+        return False
+
+    def prepare(self, context: JobContext, commit: Commit) -> None:
+        """Called each time that its job starts, before any event. What it adds to `commit` is saved at once.
+
+        It is for noting what its calls may leave behind, which a worker that is killed could not report.
+        """
 
     @abstractmethod
     def build(self, context: StepContext) -> Transform:
@@ -210,7 +267,15 @@ class Dispatch(Component):
 
     @abstractmethod
     def why(self, port: str) -> str:
-        """Why an event took this port."""
+        """Why an event took this port, as `trace` says it."""
+
+    def rule(self, port: str) -> str:
+        """Which events take this port, as a plan says it. Empty if the ports have no rules of their own."""
+        return ""
+
+    def required_fields(self, port: str) -> list[str]:
+        """The fields that an event needs to take this port, if having them is the whole of its rule."""
+        return []
 
     @abstractmethod
     def build(self, context: StepContext) -> Transform | None:
@@ -244,6 +309,22 @@ class Output(Component):
     consumed: bool = False
     """Other programs take its files away, so one that is gone fails neither status nor verify."""
 
+    prints: ClassVar[bool] = False
+    """It writes to the job's log at the level `print`, which apply shows while it waits."""
+
+    @classmethod
+    def tombstone_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {"retain": options["retain"]} if "retain" in options else {}
+
+    def destination(self) -> str | None:
+        """Where its events end up, or None if nothing keeps them. By default, its first endpoint.
+
+        Unless it owns what arrives there, plan and audit list this place as kept. The state remembers it
+        after destroy, so it must hold no login or query.
+        """
+        urls = (without_query(url) for _, url in self.endpoints())
+        return next(urls, f"the destination of {type(self).__name__}")
+
     def build(self, context: StepContext) -> Transform | None:
         """The transform gives each event's line as bytes. None writes events as JSON."""
         return None
@@ -264,9 +345,16 @@ class SinkOutput(Output):
     def open(self, context: JobContext, step: str) -> Sink:
         """Opens the sink, which undoes whatever was written after the last commit."""
 
-    def needs_recovery(self, site: Site) -> bool:
-        """False if opening it for a job that has died would make something, and mend nothing."""
-        return True
+    def recover(self, context: JobContext, step: str, commit: Commit) -> None:
+        """Brings its place in line with the last commit of a job that has died, without running the job."""
+        self.open(context, step).close(commit)
+
+    def destination(self) -> str | None:
+        return None if self.drops or self.prints else super().destination()
+
+    def writes_json(self) -> bool:
+        """Whether each line is JSON. If not, `test` and `trace` treat its lines as text."""
+        return type(self).build is Output.build
 
 
 class SenderOutput(Output):

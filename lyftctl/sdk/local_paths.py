@@ -8,22 +8,22 @@ from lyftctl.sdk.component import OptionPath
 from lyftctl.sdk.options import PATH_MARK, Options
 
 
-def nested(options: Options, where: OptionPath = ()) -> Iterator[tuple[OptionPath, Options]]:
+def _nested(options: Options, where: OptionPath = ()) -> Iterator[tuple[OptionPath, Options]]:
     """These options, and every map of options within them."""
     yield where, options
     for name, field in type(options).model_fields.items():
         for place, value in _items(getattr(options, name), (*where, field.alias or name)):
             if isinstance(value, Options):
-                yield from nested(value, place)
+                yield from _nested(value, place)
 
 
-def local_paths(options: Options) -> Iterator[tuple[OptionPath, Options, str]]:
-    """Where each path is, the map that holds it, and the path."""
-    for where, holder in nested(options):
+def local_paths(options: Options) -> Iterator[tuple[OptionPath, str]]:
+    """Each local path in these options, after the option that holds it."""
+    for where, holder in _nested(options):
         for name, field in type(holder).model_fields.items():
             if _holds_paths(field.rebuild_annotation()):
                 values = _items(getattr(holder, name), (*where, field.alias or name))
-                yield from ((place, holder, it) for place, it in values if _is_path(it))
+                yield from ((place, it) for place, it in values if _is_path(it))
 
 
 def _is_path(value: Any) -> bool:

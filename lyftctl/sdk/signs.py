@@ -39,12 +39,16 @@ def older_state(address: str, events: int | None = None) -> str:
 WAY_ON = f"Restore a newer state, or keep those events and go on with `lyftctl apply {ALLOW_REPROCESS}`."
 
 
-class OlderState(JobBlocked):
+class LeftAlone(JobBlocked):
+    """Raised on opening a place that neither a job nor recovery may touch. Status and plan tell of it."""
+
+
+class OlderState(LeftAlone):
     def __init__(self, address: str, events: int | None = None, otherwise: str = "") -> None:
         super().__init__(f"{older_state(address, events)}. Nothing was cut. {WAY_ON}{otherwise}")
 
 
-class Claimed(JobBlocked):
+class Claimed(LeftAlone):
     """Another state got to the place first."""
 
 

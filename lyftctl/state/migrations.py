@@ -1,6 +1,6 @@
 """Brings a state or a plan of an earlier format up to the current one.
 
-To add a format, raise `FORMAT`, then give it a list in `SCHEMA` and any rows in `CHANGED_DEFAULTS`.
+To add a format, raise `FORMAT`, then give it a list in `SCHEMA`, and components any `old_defaults`.
 Format 1 held the texts of files in its records. Later ones hold hashes there: see `stored_files`.
 """
 
@@ -8,7 +8,7 @@ import sqlite3
 
 import msgspec
 
-from lyftctl.model.formats import FORMAT, Document, upgrade_job
+from lyftctl.model.formats import FORMAT, Document
 from lyftctl.model.manifest import Manifest, digest
 from lyftctl.state import stored_files
 
@@ -75,6 +75,10 @@ def upgrade_plan(plan: Document) -> None:
 
 
 def _upgrade_manifest(manifest: Document, format: int) -> None:
+    if format == FORMAT:
+        return
+    from lyftctl.registry import upgrade_job  # components are slow to import
+
     for job in manifest["jobs"]:
         upgrade_job(job, format)
 

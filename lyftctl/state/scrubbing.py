@@ -5,8 +5,6 @@ Scrubbing twice is the same as scrubbing once.
 """
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -21,7 +19,6 @@ from lyftctl.model.manifest import (
 )
 from lyftctl.model.plan import Deployment, DeploymentPlan, LastLook
 from lyftctl.model.versions import Binding, Revision
-from lyftctl.sdk.net.urls import without_query
 
 REMOVED = "(details removed by destroy)"
 COUNTING_CHECKS = ("ledger", "dead letters", "expect ", "edge to ", "step ", "contents")
@@ -101,7 +98,7 @@ def _job(job: JobSpec) -> JobSpec:
     return JobSpec(
         name=job.name,
         steps=list(map(_step, job.steps)),
-        edges=[EdgeSpec(it.step, it.links, ComponentSpec(it.transport.kind)) for it in job.edges],
+        edges=[EdgeSpec(it.step, it.links, _component("transport", it.transport)) for it in job.edges],
         upstream=job.upstream,
         endless=job.endless,
         workers=job.workers,
@@ -115,25 +112,18 @@ def _job(job: JobSpec) -> JobSpec:
 def _step(step: StepSpec) -> StepSpec:
     return StepSpec(
         name=step.name,
-        input=step.input and ComponentSpec(step.input.kind),
+        input=step.input and _component("input", step.input),
         links=step.links,
-        transport=step.transport and ComponentSpec(step.transport.kind),
-        actions=[ComponentSpec(action.kind) for action in step.actions],
-        dispatch=step.dispatch and _dispatch(step.dispatch),
-        output=step.output and _output(step.output),
+        transport=step.transport and _component("transport", step.transport),
+        actions=[_component("action", action) for action in step.actions],
+        dispatch=step.dispatch and _component("dispatch", step.dispatch),
+        output=step.output and _component("output", step.output),
     )
 
 
-def _output(spec: ComponentSpec) -> ComponentSpec:
-    url = {"url": without_query(spec.options["url"])} if "url" in spec.options else {}
-    return ComponentSpec(spec.kind, _only(spec.options, "path", "retain") | url)
+def _component(role: str, spec: ComponentSpec) -> ComponentSpec:
+    """Keeps the options that the component asks for, and none if it is not installed."""
+    from lyftctl.registry import COMPONENTS  # the state is read without importing any component
 
-
-def _dispatch(spec: ComponentSpec) -> ComponentSpec:
-    """A port is a name, or a map from its name to its rule."""
-    ports = [name for it in spec.options.get("ports", ()) for name in ([it] if isinstance(it, str) else it)]
-    return ComponentSpec(spec.kind, {"ports": ports} | _only(spec.options, "unmatched"))
-
-
-def _only(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    return {name: options[name] for name in names if name in options}
+    model = COMPONENTS[role].find(spec) if spec.options else None
+    return replace(spec, options=model.tombstone_options(spec.options) if model else {})

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, ComponentSpec, JobSpec, Manifest, StepSpec
+from lyftctl.registry import INPUTS, OUTPUTS
 from lyftctl.views.lines import visible
 
 # Beyond punctuation, Mermaid reads `_a_` as emphasis, and `direction TB` anywhere on a line as a command.
@@ -50,8 +51,9 @@ def parts(step: StepSpec) -> list[ComponentSpec]:
 
 
 def _caption(step: StepSpec) -> list[str]:
-    paths = [it.options["path"] for it in (step.input, step.output) if it and "path" in it.options]
-    lines = [step.name, ", ".join(part.kind for part in parts(step)), *map(str, paths)]
+    ends = (step.input and INPUTS.try_load(step.input), step.output and OUTPUTS.try_load(step.output))
+    captions = [end.describe().caption for end in ends if end]
+    lines = [step.name, ", ".join(part.kind for part in parts(step)), *captions]
     return [visible(line) for line in lines if line]
 
 

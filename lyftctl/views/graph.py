@@ -7,6 +7,7 @@ from typing import Any
 
 from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, ComponentSpec, JobSpec, Manifest, StepSpec
 from lyftctl.model.text import plural
+from lyftctl.registry import DISPATCHES
 from lyftctl.views.diagram import placing
 from lyftctl.views.lines import Line, Node, Span, bold, dim, literal, tree
 
@@ -60,18 +61,15 @@ def _component(role: str, spec: ComponentSpec) -> Node:
     return Node(Line(Span(role + spec.kind, "cyan"), f" {_pairs(spec.options)}"))
 
 
-def rules(spec: ComponentSpec) -> dict[str, str]:
+def rules(spec: ComponentSpec, readers: Readers) -> dict[str, str]:
     """When a dispatch takes each port, in the order that they are tried."""
-    found: dict[str, str] = {}
-    for port in spec.options.get("ports", []):
-        found |= {port: ""} if isinstance(port, str) else {name: f"when {how}" for name, how in port.items()}
-    if unmatched := spec.options.get("unmatched"):
-        found[unmatched] = f"{found[unmatched]}, and when none holds" if unmatched in found else "otherwise"
-    return found
+    if dispatch := DISPATCHES.try_load(spec):
+        return {port: dispatch.rule(port) for port in dispatch.port_names()}
+    return {port: "" for port in readers if port != ERRORS_PORT}
 
 
 def _dispatch(spec: ComponentSpec, readers: Readers) -> Node:
-    ports = [_port(name, readers, rule) for name, rule in rules(spec).items()]
+    ports = [_port(name, readers, rule) for name, rule in rules(spec, readers).items()]
     return Node(Line(Span(f"dispatch {spec.kind}", "cyan")), ports)
 
 

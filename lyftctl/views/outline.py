@@ -37,7 +37,7 @@ def flow(plan: DeploymentPlan, whole: bool) -> Iterator[Line]:
     unread = {it.step: it for it in plan.unread if plan.action == "create"}
     staged = {name: list(stages(step, things[name], unread.get(name))) for name, step in steps.items()}
     shown = {
-        name for name in steps if whole or ("step", name) in signs or any(it.weighty for it in staged[name])
+        name for name in steps if whole or ("step", name) in signs or any(it.notable for it in staged[name])
     }
     width = max((len(name) for name in shown if len(name) <= WIDEST_NAME), default=0) + 2
     for job in drawn_jobs(plan.manifest):
@@ -100,10 +100,10 @@ def _routes(step: StepSpec, readers: Readers) -> Iterator[str]:
     ports = dict(readers)
     if onward := ports.pop(OUT_PORT, None):
         yield f"-> {', '.join(onward)}"
-    if step.dispatch and step.dispatch.kind == "clone":
-        clones = [name for port in step.dispatch.options["ports"] for name in ports.pop(port, ())]
-        yield f"clone -> {', '.join(clones)}"
-    for port in [*(rules(step.dispatch) if step.dispatch else ()), ERRORS_PORT]:
+    ruled = rules(step.dispatch, readers) if step.dispatch else {}
+    if step.dispatch and not any(ruled.values()):
+        yield f"{step.dispatch.kind} -> {', '.join(name for port in ruled for name in ports.pop(port, ()))}"
+    for port in [*ruled, ERRORS_PORT]:
         if names := ports.pop(port, None):
             yield f"{port} -> {', '.join(names)}"
 

@@ -58,13 +58,18 @@ def test_the_short_plan_hides_nothing_that_bears_on_safety(project):
 
 def test_a_container_is_shown_with_what_it_may_touch_and_a_server_with_who_may_post():
     mounts = [{"source": "models", "target": "/m"}, {"source": "cache", "target": "/c", "read-only": False}]
-    container = {"image": "scorer:1", "mounts": mounts, "security": {"network": "host"}}
+    container = {
+        "image": "scorer:1",
+        "daemon": "unix:///d",
+        "mounts": mounts,
+        "security": {"network": "host"},
+    }
     step = StepSpec(
         "s", ComponentSpec("http-server"), actions=[ComponentSpec("call", {"container": container})]
     )
     assert [str(Line(*stage.words)) for stage in stages(step, [], None)] == [
         "listens on http://127.0.0.1:8080/ (no token)",
-        "runs the image scorer:1, which reads models, which writes cache, with network: host",
+        "runs the image scorer:1 on unix:///d, which reads models, which writes cache, with network: host",
     ]
 
 

@@ -1,23 +1,26 @@
 """The `call` action."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from lyftctl.actions.call import keys, replies
-from lyftctl.actions.call.container_options import ContainerOptions
+from lyftctl.actions.call import keys, remnants, replies
+from lyftctl.actions.call.container_options import NETWORK_UNDER_EGRESS, ContainerOptions
 from lyftctl.actions.call.http_options import HttpOptions
 from lyftctl.actions.call.policy import CircuitBreaker, Concurrency, Retry
 from lyftctl.actions.call.reporter import Reporter
+from lyftctl.model import secrets
 from lyftctl.model.limits import MAX_LINE_BYTES, MIB
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.batch import Batch, Outcome, Transform, attempt
-from lyftctl.sdk.component import Action, OptionPath, Preflight, StepContext, Unsafe
+from lyftctl.sdk.component import Action, OptionPath, OptionProblem, Preflight, StepContext, Unsafe
+from lyftctl.sdk.description import Description
 from lyftctl.sdk.masking import Masker
 from lyftctl.sdk.options import Duration, Options, Size, fixed_text
-from lyftctl.sdk.site import Site
+from lyftctl.sdk.progress import Commit
+from lyftctl.sdk.site import JobContext, Site
 
 DEFAULT_TIMEOUT = 30.0
 
@@ -107,6 +110,29 @@ call:
             raise ValueError(f"`runner: {self.runner}` needs the block `{self.runner}`")
         object.__setattr__(self, "runner", None)  # it says nothing more, so spelling it out is no change
         return self
+
+    @classmethod
+    def old_defaults(cls, options: Mapping[str, Any], format: int) -> dict[str, Any]:
+        sends_secrets = any(secrets.references(options)) or "redact-headers" in options.get("http", {})
+        return {"mask-short-secrets": "values"} if format < 2 and sends_secrets else {}
+
+    def describe(self) -> Description:
+        return self._target().describe()
+
+    def egress_problems(self) -> Iterator[OptionProblem]:
+        if self.container and self.container.has_network():
+            yield OptionProblem(("container",), NETWORK_UNDER_EGRESS)
+
+    def confinement_problems(self) -> Iterable[OptionProblem]:
+        return self.container.confinement_problems() if self.container else ()
+
+    def unowned_writes(self) -> Iterable[tuple[str, str]]:
+        mounts = self.container.mounts if self.container else []
+        return [("mount", it.source) for it in mounts if not it.read_only]
+
+    def prepare(self, context: JobContext, commit: Commit) -> None:
+        if self.container:
+            remnants.note(self.container, context, commit)
 
     def has_side_effects(self) -> bool:
         return True

@@ -14,7 +14,8 @@ from lyftctl.model import secrets
 from lyftctl.model.errors import LyftError
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import Owned
-from lyftctl.sdk.component import Preflight, StepContext
+from lyftctl.sdk.component import OptionProblem, Preflight, StepContext
+from lyftctl.sdk.description import Caution, Description, Place
 from lyftctl.sdk.net.urls import Egress
 from lyftctl.sdk.options import Duration, LocalPath, Options, Positive, SecretText, Size, fixed_text
 from lyftctl.sdk.site import Site
@@ -27,6 +28,7 @@ CONTAINERS = "containers"
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 LEAST_MEMORY = 6 * MIB
 """Docker refuses to make a container with less."""
+SUPERUSER = re.compile(r"root|[+-]?0+")
 NO_NETWORK = "none"
 NETWORK_UNDER_EGRESS = "a container cannot be held to the `egress` list, so `security.network` must be `none`"
 
@@ -175,6 +177,22 @@ class ContainerOptions(Options):
         from lyftctl.actions.call.container_runner import ContainerRunner
 
         return ContainerRunner(self, context, timeout, max_bytes)
+
+    def describe(self) -> Description:
+        words = ["runs the image ", Place(self.image), " on ", Place(self.daemon)]
+        for mount in self.mounts:
+            words += [", which reads " if mount.read_only else ", which writes ", Place(mount.source)]
+        if granted := self.security.model_dump(by_alias=True, exclude_defaults=True):
+            words.append(Caution(f", with {', '.join(f'{key}: {it}' for key, it in granted.items())}"))
+        return Description(words)
+
+    def confinement_problems(self) -> Iterator[OptionProblem]:
+        if self.daemon != docker.usual_address():
+            yield OptionProblem(("container", "daemon"), "a container may not pick its daemon here")
+        for name, value in self.security.model_dump(by_alias=True, exclude_defaults=True).items():
+            if name != "user" or any(map(SUPERUSER.fullmatch, value.split(":"))):
+                where = ("container", "security", name)
+                yield OptionProblem(where, "a container may not loosen its security here")
 
     def has_network(self) -> bool:
         return self.security.network != NO_NETWORK

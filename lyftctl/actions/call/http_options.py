@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from lyftctl.actions.call.runner import Runner
 from lyftctl.model import secrets
 from lyftctl.sdk.component import Preflight, StepContext
+from lyftctl.sdk.description import Description, Place
 from lyftctl.sdk.net.options import Headers, Url
 from lyftctl.sdk.net.tls_options import ClientTls, require_https
 from lyftctl.sdk.options import Options, Whole
@@ -51,6 +52,9 @@ class HttpOptions(Options):
         from lyftctl.actions.call.http_runner import HttpRunner
 
         return HttpRunner(self, context.egress, timeout, max_bytes)
+
+    def describe(self) -> Description:
+        return Description(["calls ", Place(self.url)])
 
     def secret_uses(self) -> Iterable[tuple[str, str | None]]:
         holders = [self.url, self.headers, self.tls and self.tls.stored()]

@@ -4,24 +4,20 @@ A worker cannot commit, and may be killed in the middle of a pull. So the job lo
 """
 
 from contextlib import closing
-from typing import TYPE_CHECKING
 
+from lyftctl.actions.call.container_options import ContainerOptions
+from lyftctl.actions.call.docker import Daemon
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import NOTE
 from lyftctl.sdk.progress import DEPLOYMENT, Commit, Progress
 from lyftctl.sdk.site import JobContext
-
-if TYPE_CHECKING:
-    from lyftctl.actions.call.container_options import ContainerOptions
 
 
 def record(context: JobContext) -> None:
     changes = Commit()
     for action in (it for step in context.job.steps for it in step.actions):
         if action.kind == "call" and action.options.get("container"):
-            from lyftctl.actions.call.container_options import ContainerOptions  # other jobs start without it
-
-            _note(ContainerOptions.model_validate(action.options["container"]), context, changes)
+            note(ContainerOptions.model_validate(action.options["container"]), context, changes)
     context.checkpoints.commit(changes)
 
 
@@ -54,9 +50,8 @@ def _mounts(daemon: str) -> str:
     return f"writable-mount:{daemon} "
 
 
-def _note(container: "ContainerOptions", context: JobContext, changes: Commit) -> None:
-    from lyftctl.actions.call.docker import Daemon
-
+def note(container: ContainerOptions, context: JobContext, changes: Commit) -> None:
+    """Marks the writable mounts, and whether the daemon lacks the image."""
     address = str(container.daemon)
     for mount in (it for it in container.mounts if not it.read_only):
         changes.marks[DEPLOYMENT, _mounts(address) + str((context.base / mount.source).resolve())] = True

@@ -6,6 +6,7 @@ from xxhash import xxh3_64_hexdigest
 from lyftctl.model.ledger import Origin
 from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.component import Input
+from lyftctl.sdk.description import Description
 from lyftctl.sdk.progress import Commit, Progress
 from lyftctl.sdk.site import JobContext, Site
 from lyftctl.sdk.source import Backlog, Source, Taken
@@ -28,6 +29,9 @@ class Echo(Input):
     """Text, an event a line."""
     json_: bool = False
     """Each line is a JSON object. Otherwise a line arrives as the field `_raw`."""
+
+    def describe(self) -> Description:
+        return Description()
 
     def reads_json(self) -> bool:
         return self.json_

@@ -11,6 +11,7 @@ class Print(SinkOutput):
     """
 
     example = "print: {}"
+    prints = True
 
     def open(self, context: JobContext, step: str) -> Sink:
         return _LogSink(context)

@@ -15,6 +15,7 @@ from lyftctl.model.ledger import DELIVERED, ENTERED, READ, UNBOXED
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Activity, DeploymentStatus, JobStatus
 from lyftctl.model.text import plural
+from lyftctl.registry import OUTPUTS
 from lyftctl.state.store import StateStore
 
 POLL_SECONDS, NEWS_SECONDS = 0.02, 0.25
@@ -34,7 +35,7 @@ class Waiter:
         printing = (
             job
             for job in record.manifest.jobs
-            if any(it.output and it.output.kind == "print" for it in job.steps)
+            if any(it.output and OUTPUTS.model(it.output.kind).prints for it in job.steps)
         )
         self._logs = [executors.log_reader(self._site, job) for job in printing]
         for log in self._logs:

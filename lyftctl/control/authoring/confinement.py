@@ -1,14 +1,9 @@
 """Holds workflows that an assistant wrote to one folder, and to that folder's settings."""
 
 import os
-import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
-from lyftctl.actions.call import docker
-from lyftctl.actions.call.container_options import ContainerOptions, Security
-from lyftctl.connectors.files.reading.selection import Selection
 from lyftctl.control.deployments.ownership import real_path
 from lyftctl.control.deployments.records import base_of
 from lyftctl.control.workflow import Inputs, Reader, Workflow, load
@@ -18,16 +13,17 @@ from lyftctl.model import secrets
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.plan import DeploymentPlan, Plan
 from lyftctl.registry import components_of
-from lyftctl.sdk.component import Component, Input, OptionPath
-from lyftctl.sdk.local_paths import local_paths, nested
+from lyftctl.sdk.component import Component, Input, OptionPath, Output
+from lyftctl.sdk.local_paths import local_paths
 from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.selection import LocalFiles
 from lyftctl.sdk.site import Site
 from lyftctl.state.opening import open_state
 
 OUTSIDE = "is outside the server's root folder"
 NO_RUN_YET = "RUN-ID"
 """Stands for `run_id`, which only a plan mints."""
-SUPERUSER = re.compile(r"root|[+-]?0+")
+UNCONFINED = "this plugin does not say that it can be held to a folder, so an assistant may not use it"
 
 Fault = tuple[OptionPath, str]
 
@@ -124,18 +120,20 @@ class Confinement:
                         yield f"step {step.name} is not held to the root's `egress`; plan again"
 
     def _faults(self, component: Component, base: Path) -> Iterator[Fault]:
-        owned = {thing.address for thing in component.owns("")}
+        # The tests of lyftctl hold its own components to what `confinable` promises.
+        if not (component.confinable or type(component).__module__.startswith("lyftctl.")):
+            yield (), UNCONFINED
+        written = {thing.address for thing in component.owns("")}
+        written.update(path for _, path in component.unowned_writes())
         selection = component.selection(base) if isinstance(component, Input) else None
-        for option, holder, path in local_paths(component):
-            writes = path in owned or not getattr(holder, "read_only", True)
+        for option, path in local_paths(component):
+            writes = path in written or isinstance(component, Output)
             why = self._refusal(base / path) or (writes and self._overwrites(base / path))
             if not why and selection and selection.pattern == path:
                 why = self._glob_refusal(selection)
             if why:
                 yield option, f"{path} {why}"
-        for option, options in nested(component):
-            if isinstance(options, ContainerOptions):
-                yield from _container_faults(option, options)
+        yield from ((it.option, it.message) for it in component.confinement_problems())
 
     def _refusal(self, path: Path) -> str | None:
         real = _real(path)
@@ -157,24 +155,11 @@ class Confinement:
             return "would overwrite the settings"
         return None
 
-    def _glob_refusal(self, selection: Selection) -> str | None:
+    def _glob_refusal(self, selection: LocalFiles) -> str | None:
         if selection.covers(self.state / "state.db"):
             return "would expose the state"
         # Jobs never read from `runs`, so a match there is harmless.
-        for name in replace(selection, private=self.state / "runs").names():
-            if not (selection.base / name).is_dir() and (why := self._refusal(selection.base / name)):
+        for path in selection.paths(private=self.state / "runs"):
+            if not path.is_dir() and (why := self._refusal(path)):
                 return f"matches a file that {why}"
         return None
-
-
-def _container_faults(option: OptionPath, container: ContainerOptions) -> Iterator[Fault]:
-    if container.daemon != docker.usual_address():
-        yield (*option, "daemon"), "a container may not pick its daemon here"
-    for name, field in Security.model_fields.items():
-        value = getattr(container.security, name)
-        if name == "user":
-            loosened = any(map(SUPERUSER.fullmatch, (value or "").split(":")))
-        else:
-            loosened = value != field.default
-        if loosened:
-            yield (*option, "security", field.alias or name), "a container may not loosen its security here"

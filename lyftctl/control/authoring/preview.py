@@ -1,20 +1,13 @@
 """What a workflow would do, from its text alone: no state, input or secret is looked at."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
 
-from lyftctl.actions.call.container_options import Mount
-from lyftctl.actions.dispatches import Conditional
-from lyftctl.actions.rename import Rename
 from lyftctl.control.workflow import Step, Workflow
 from lyftctl.control.workflow.compiler import compile_workflow
 from lyftctl.model.manifest import ComponentSpec, Expect, Manifest, Owned
-from lyftctl.sdk.local_paths import nested
-
-ALL_PRESENT = re.compile(r"present\(([\w.,\s]+)\)")
 
 
 class FieldUse(Struct, frozen=True):
@@ -122,11 +115,10 @@ def _fields(workflow: Workflow) -> FieldUse:
     required: dict[str, list[str]] = {}
     renamed: dict[str, list[dict[str, str]]] = {}
     for step in workflow.steps.values():
-        if step.dispatch and isinstance(step.dispatch.component, Conditional):
-            for port, expression in step.dispatch.component.ports.items():
-                if match := ALL_PRESENT.fullmatch(expression.strip()):
-                    required[f"{step.name}.{port}"] = [name.strip() for name in match[1].split(",")]
-        if maps := [it.component.fields for it in step.actions if isinstance(it.component, Rename)]:
+        if dispatch := step.dispatch and step.dispatch.component:
+            needs = ((port, dispatch.required_fields(port)) for port in dispatch.port_names())
+            required |= {f"{step.name}.{port}": fields for port, fields in needs if fields}
+        if maps := [dict(names) for it in step.actions if (names := it.component.describe().renames)]:
             renamed[step.name] = maps
     return FieldUse(workflow.expect.id, required, renamed)
 
@@ -156,8 +148,7 @@ def _writes(step: Step) -> Iterator[Write]:
     for component in (part.component for part in step.parts()):
         yield from (Write(step.name, it.kind, it.address) for it in component.owns(step.name))
         yield from (Write(step.name, "request", url) for _, url in component.endpoints())
-        mounts = (it for _, it in nested(component) if isinstance(it, Mount) and not it.read_only)
-        yield from (Write(step.name, "mount", it.source) for it in mounts)
+        yield from (Write(step.name, kind, path) for kind, path in component.unowned_writes())
 
 
 def _cleanup(deployment: str, manifest: Manifest) -> Cleanup:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.connectors.files.reading.selection import Selection
 from lyftctl.connectors.files.writing import rotation
 from lyftctl.connectors.files.writing.copies import originals_of
 from lyftctl.connectors.files.writing.output_file import FileMark
@@ -18,6 +17,7 @@ from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.registry import resource_of, role_of
 from lyftctl.sdk.resource import Role
+from lyftctl.sdk.selection import LocalFiles
 from lyftctl.sdk.site import Site
 from lyftctl.state.store import StateStore
 
@@ -113,7 +113,7 @@ def faults(
     owned: list[Owned],
     manifest: Manifest,
     claims: Claims,
-    selections: Mapping[str, Selection],
+    selections: Mapping[str, LocalFiles],
 ) -> Iterator[Fault]:
     for folder, step in _folders_needed(site, manifest).items():
         if why := why_unwritable(folder, site.base):
@@ -162,7 +162,7 @@ def _written(site: Site, thing: Owned, path: Path) -> Iterator[tuple[Path, str]]
 
 
 def _is_read(
-    site: Site, thing: Owned, path: Path, readers: Mapping[Path, list[tuple[str, Selection]]]
+    site: Site, thing: Owned, path: Path, readers: Mapping[Path, list[tuple[str, LocalFiles]]]
 ) -> str | None:
     for written, fault in _written(site, thing, path):
         for root in (written, *written.parents):

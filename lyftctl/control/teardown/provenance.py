@@ -9,8 +9,7 @@ from lyftctl.model.ledger import READ
 from lyftctl.model.manifest import ComponentSpec, Manifest, Owned, digest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Feed, Provenance
-from lyftctl.registry import INPUTS, role_of
-from lyftctl.sdk.net.urls import without_query
+from lyftctl.registry import INPUTS, OUTPUTS, role_of
 from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Site
 
@@ -85,9 +84,10 @@ def destinations(record: Deployment | None) -> list[str]:
     """Every URL that this run or an earlier one has sent events to, with no way to take them back."""
     if record is None or record.remains:
         return record.destinations if record else []
-    covered = {thing.step for thing in record.manifest.owned if thing.kind == "objects"}
+    covered = {thing.step for thing in record.manifest.owned if role_of(thing) is Role.OUTPUT}
     outputs = (it.output for name, it in record.manifest.steps().items() if name not in covered)
-    urls = {without_query(it.options["url"]) for it in outputs if it and it.kind == "http-post"}
+    loaded = filter(None, (OUTPUTS.try_load(it) for it in outputs if it))
+    urls = {url for output in loaded if (url := output.destination())}
     return sorted(urls.union(record.destinations))
 
 

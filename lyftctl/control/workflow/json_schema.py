@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from lyftctl.control.workflow.schema import Channel, JobFile, StepOptions, WorkflowFile
-from lyftctl.registry import ACTIONS, DISPATCHES, INPUTS, OUTPUTS, TRANSPORTS
+from lyftctl.registry import COMPONENTS
 
 Schema = dict[str, Any]
 TEMPLATE = {"type": "string", "pattern": r"\{\{.*\}\}"}
@@ -46,7 +46,7 @@ def components() -> dict[str, dict[str, type[BaseModel]]]:
     """The class of every component, by role and then by name."""
     found: dict[str, dict[str, type[BaseModel]]] = {
         registry.role: {kind: registry.model(kind) for kind in sorted(registry.paths)}
-        for registry in (INPUTS, ACTIONS, DISPATCHES, TRANSPORTS, OUTPUTS)
+        for registry in COMPONENTS.values()
     }
     found["transport"] = {"channel": Channel, **found["transport"]}
     return found

@@ -13,8 +13,9 @@ from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Event, Origin
 from lyftctl.model.manifest import Manifest, StepSpec
 from lyftctl.model.text import some
-from lyftctl.registry import INPUTS
+from lyftctl.registry import INPUTS, OUTPUTS
 from lyftctl.sdk.batch import Chunk, Payload
+from lyftctl.sdk.component import SinkOutput
 
 RUN_ID = "rehearsal"
 
@@ -34,13 +35,12 @@ def input_steps(manifest: Manifest) -> dict[str, StepSpec]:
 def given_chunks(step: StepSpec, items: list[Event | str], source: str) -> Iterator[Chunk]:
     """A chunk for each item, unless the input joins lines. Text is read as the input would read it."""
     assert step.input
-    reads_json = INPUTS.load(step.input).reads_json()
+    input = INPUTS.load(step.input)
+    reads_json = input.reads_json()
     texts = [item for item in items if isinstance(item, str)]
-    if (multiline := step.input.options.get("multiline")) and texts and texts == items:
+    if (start := input.record_start()) and texts and texts == items:
         data, origin = "\n".join(texts).encode(), Origin(step.name, source, RUN_ID, 1)
-        yield Chunk(
-            step.name, origin, data, "json" if reads_json else "text", start_pattern=multiline["start"]
-        )
+        yield Chunk(step.name, origin, data, "json" if reads_json else "text", start_pattern=start)
         return
     for number, item in enumerate(items, 1):
         origin = Origin(step.name, source, RUN_ID, number)
@@ -54,5 +54,6 @@ def given_chunks(step: StepSpec, items: list[Event | str], source: str) -> Itera
 def delivered(step: StepSpec, payload: Payload | None) -> list[Any]:
     """What an output was given: events, or lines of text if it does not write JSON."""
     lines = payload.data.split(b"\n")[:-1] if payload else []
-    as_text = step.output and "input-field" in step.output.options
+    output = OUTPUTS.load(step.output) if step.output else None
+    as_text = isinstance(output, SinkOutput) and not output.writes_json()
     return [line.decode() if as_text else msgspec.json.decode(line) for line in lines]

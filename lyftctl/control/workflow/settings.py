@@ -62,10 +62,8 @@ def read_settings(folder: Path, read: Reader) -> Settings:
 
 def check_egress(document: Document, steps: Iterable[Step], settings: Settings) -> None:
     for part in (part for step in steps for part in step.parts()) if settings.egress is not None else ():
-        if (container := getattr(part.component, "container", None)) and container.has_network():
-            from lyftctl.actions.call.container_options import NETWORK_UNDER_EGRESS
-
-            document.report((*part.where, "container"), NETWORK_UNDER_EGRESS)
+        for problem in part.component.egress_problems():
+            document.report(part.where + problem.option, problem.message)
         for option, url in part.component.endpoints():
             if not urls.is_secret(url) and (
                 refused := urls.refusal(urls.host_and_port(url), settings.egress)

@@ -12,7 +12,6 @@ from lyftctl.control.workflow.reading import from_disk
 from lyftctl.control.workflow.typed import Part, Step, Workflow
 from lyftctl.control.workflow.variables import flatten, revived, storable
 from lyftctl.model.errors import LyftError
-from lyftctl.model.formats import with_old_defaults
 from lyftctl.model.versions import PlanOrigin, Snapshot
 from lyftctl.registry import to_spec
 
@@ -53,18 +52,19 @@ def restore(
 def with_defaults_of(format: int, workflow: Workflow) -> Workflow:
     """The workflow as a release that stored this format understood it."""
 
-    def old_part(role: str, part: Part[Any]) -> Part[Any]:
-        options = with_old_defaults(role, part.kind, to_spec(part.kind, part.component).options, format)
-        return replace(part, component=part.component.model_validate(options))
+    def old_part(part: Part[Any]) -> Part[Any]:
+        component, options = part.component, to_spec(part.kind, part.component).options
+        old = component.old_defaults(options, format)
+        return replace(part, component=component.model_validate(old | options))
 
     def old_step(step: Step) -> Step:
         return replace(
             step,
-            input=step.input and old_part("input", step.input),
-            transport=step.transport and old_part("transport", step.transport),
-            actions=[old_part("action", action) for action in step.actions],
-            dispatch=step.dispatch and old_part("dispatch", step.dispatch),
-            output=step.output and old_part("output", step.output),
+            input=step.input and old_part(step.input),
+            transport=step.transport and old_part(step.transport),
+            actions=list(map(old_part, step.actions)),
+            dispatch=step.dispatch and old_part(step.dispatch),
+            output=step.output and old_part(step.output),
         )
 
     return replace(workflow, steps={name: old_step(step) for name, step in workflow.steps.items()})

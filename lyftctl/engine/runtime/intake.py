@@ -7,7 +7,7 @@ from math import ceil
 from lyftctl.engine.delivery.outbox import Outbox
 from lyftctl.engine.queues.replay import Replay
 from lyftctl.engine.runtime.pieces import count_lines, follows
-from lyftctl.model.manifest import ComponentSpec, JobSpec
+from lyftctl.model.manifest import JobSpec
 from lyftctl.registry import ACTIONS, INPUTS, TRANSPORTS, components_of
 from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.site import JobContext
@@ -71,13 +71,6 @@ def _open_sources(context: JobContext) -> Iterator[Source]:
     yield Replay(context)
 
 
-def _may_loop(action: ComponentSpec) -> bool:
-    """Whether one event may cost it a thousand times as much as the last."""
-    return action.kind == "java-script" or (
-        action.kind == "script" and bool({"run", "load"} & {*action.options})
-    )
-
-
 def _first_chunk(job: JobSpec) -> int:
     """Small while the cost of actions is unknown, unless that would cut short the batches to send."""
     sends = any(it.has_side_effects() for step in job.steps for it in components_of(step))
@@ -95,10 +88,10 @@ class Intake:
         self.sources.append(self.outbox)
         self._open = list(self.sources)
         self.descriptors = [it for source in self.sources if (it := source.descriptor()) is not None]
-        actions = [action for step in context.job.steps for action in step.actions]
-        self._slots = max((ACTIONS.load(action).slots() for action in actions), default=0)
+        actions = [ACTIONS.load(action) for step in context.job.steps for action in step.actions]
+        self._slots = max((action.slots() for action in actions), default=0)
         self._learns = fixed_budget is None
-        in_pieces = self._learns and not self._slots and any(map(_may_loop, actions))
+        in_pieces = self._learns and not self._slots and any(it.may_loop() for it in actions)
         self._piece = FIRST_PIECE if in_pieces else 0
         """How many bytes to ask a source for at a time, or 0 to ask for whole chunks."""
         self._budget = fixed_budget or self._slots * USUAL_RECORD or self._piece or _first_chunk(context.job)

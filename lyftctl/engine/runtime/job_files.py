@@ -15,7 +15,7 @@ from msgspec import Struct
 from lyftctl import __version__
 from lyftctl.engine.checkpoints.remote import Holder
 from lyftctl.engine.checkpoints.run_store import FolderRunStore
-from lyftctl.model.formats import FORMAT, upgrade_job
+from lyftctl.model.formats import FORMAT
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.results import JobState, LogEntry
@@ -52,7 +52,10 @@ class Orders(Struct, frozen=True):
 def read_orders(path: Path) -> Orders:
     """A cluster restarts a job from the orders that launched it, perhaps those of an earlier release."""
     orders = msgspec.json.decode(path.read_bytes())
-    upgrade_job(orders["job"], orders.get("format", 1))
+    if (format := orders.get("format", 1)) < FORMAT:
+        from lyftctl.registry import upgrade_job  # components are slow to import
+
+        upgrade_job(orders["job"], format)
     return msgspec.convert(orders, Orders)
 
 

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from lyftctl.connectors.files.store.signs import FolderGone
 from lyftctl.engine.checkpoints.receipts import ReceiptSink
-from lyftctl.model.errors import JobBlocked
 from lyftctl.model.manifest import EdgeSpec, JobSpec, StepSpec
 from lyftctl.registry import OUTPUTS, TRANSPORTS
 from lyftctl.sdk.batch import Result
 from lyftctl.sdk.component import SinkOutput
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
-from lyftctl.sdk.signs import Claimed, OlderState
+from lyftctl.sdk.signs import LeftAlone
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.system.crash_points import crash_points
@@ -19,8 +17,6 @@ from lyftctl.sdk.system.disk import sync_inputs
 
 OPEN = "open:"
 """Followed by a job's name: it has not closed its sinks, so they may hold uncommitted work."""
-LEFT_ALONE = (OlderState, Claimed, FolderGone)
-"""Recovery touches nothing in a place that raises one of these. Status and plan tell of it."""
 
 
 def _open_edge(context: JobContext, edge: EdgeSpec) -> Sink:
@@ -40,14 +36,11 @@ def recover(context: JobContext) -> None:
         return
     commit = Commit({(DEPLOYMENT, OPEN + job.name): None})
     for edge in job.edges:
-        with suppress(*LEFT_ALONE):
+        with suppress(LeftAlone):
             _open_edge(context, edge).close(commit)
     for step, output in _sink_outputs(job):
-        if step.output and output.needs_recovery(context):
-            # A file that someone else broke must not stand in the way of the apply or destroy that mends it.
-            broken = (JobBlocked, FileExistsError) if step.output.kind == "file" else ()
-            with suppress(FileNotFoundError, *LEFT_ALONE, *broken):
-                output.open(context, step.name).close(commit)
+        with suppress(FileNotFoundError, LeftAlone):
+            output.recover(context, step.name, commit)
     context.checkpoints.commit(commit)
 
 

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from lyftctl.model import secrets
 from lyftctl.sdk.buckets.client import endpoint_of
 from lyftctl.sdk.component import OptionPath
+from lyftctl.sdk.description import Description, Place
 from lyftctl.sdk.net import urls
 from lyftctl.sdk.net.options import Url
 from lyftctl.sdk.net.tls_options import ClientTls, require_https
@@ -66,6 +67,11 @@ class BucketOptions(Options):
         """What clients.s3.Bucket takes."""
         own = set(BucketOptions.model_fields)
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=own)
+
+    def described(self, verb: str, address: str) -> Description:
+        """What `describe` returns for a component that uses this address in the bucket."""
+        through = [" through ", Place(self.proxy)] if self.proxy else []
+        return Description([f"{verb} ", Place(address), *through])
 
     def secret_uses(self) -> Iterable[tuple[str, str | None]]:
         return ((name, None) for name in secrets.references(self.bucket_options()))

@@ -10,8 +10,7 @@ from lyftctl.model.manifest import Manifest
 from lyftctl.model.report import ACCEPTED, Report
 from lyftctl.model.results import DEAD_LETTERS_CHECK, Finding
 from lyftctl.model.text import plural
-from lyftctl.registry import role_of
-from lyftctl.sdk.net.urls import without_query
+from lyftctl.registry import OUTPUTS, role_of
 from lyftctl.sdk.resource import Role
 
 CLEAN = ("gone", "shared")
@@ -121,8 +120,9 @@ def _spots_by_address(report: Report) -> dict[str, list[Spot]]:
         if thing.step:
             spots[thing.address].append(Spot("edge" if role_of(thing) is Role.EDGE else "step", thing.step))
     for name, step in report.manifest.steps().items():
-        if step.output and "url" in step.output.options:
-            spots[without_query(step.output.options["url"])].append(Spot("step", name))
+        output = OUTPUTS.try_load(step.output) if step.output else None
+        if output and (destination := output.destination()):
+            spots[destination].append(Spot("step", name))
     return spots
 
 

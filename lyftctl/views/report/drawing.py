@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element
 
 from lyftctl.model.ledger import DELIVERED, DISCARDED, DROPPED, PORT, READ, Counts, Ledger, pending
 from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, JobSpec, Manifest, StepSpec
+from lyftctl.registry import ACTIONS
 from lyftctl.views.diagram import Arrow, drawn_jobs, parts, placing
 from lyftctl.views.lines import literal, visible
 from lyftctl.views.report.concerns import Concern, Spot
@@ -111,8 +112,9 @@ def _step(
     lines = [("name", _clip(step.name, 17)), ("kinds", _clip(kinds, 21)), ("tally", _clip(tally, 23))]
     lines = [line for line in lines if line[1]]
     first = y + HEIGHT // 2 + 4 - 9 * (len(lines) - 1)
-    # Only dispatches and filters: other options can hold events, as `echo` does.
-    rules = [literal(it.options) for it in parts(step) if it is step.dispatch or it.kind == "filter"]
+    # Only rules are quoted, since the options of other components can hold events.
+    filters = [it for it in step.actions if (model := ACTIONS.find(it)) and model.is_rule]
+    rules = [literal(it.options) for it in (*filters, step.dispatch) if it and it.options]
     return tag(
         "g",
         tag("title", "; ".join(filter(None, [step.name, kinds, *rules, tally]))),

@@ -21,6 +21,7 @@ from lyftctl.model.limits import DEFAULT_LINE_BYTES, MAX_LINE_BYTES
 from lyftctl.model.results import Check
 from lyftctl.model.text import some
 from lyftctl.sdk.component import PIN_IT, Input, Unsafe
+from lyftctl.sdk.description import Description, Place
 from lyftctl.sdk.options import Duration, FieldName, LocalPath, Options, Size, duration
 from lyftctl.sdk.patterns import Pattern
 from lyftctl.sdk.progress import DEPLOYMENT, Progress
@@ -88,6 +89,13 @@ class Files(Input):
     shared: bool = False
     """The path is one file system on the nodes and on this machine. Nomad needs this, unless the
     group is pinned to one node."""
+
+    def describe(self) -> Description:
+        words = ["follows " if self.follow else "reads ", Place(self.path)]
+        return Description(words + [" from its end"] * (self.start_at == "end"), caption=self.path)
+
+    def record_start(self) -> str | None:
+        return self.multiline.start if self.multiline else None
 
     def endless(self) -> bool:
         return self.follow
@@ -163,7 +171,7 @@ class Files(Input):
             start_at_end=self.start_at == "end",
             min_age=self.min_age,
             path_field=self.file_path_field,
-            start_pattern=self.multiline.start if self.multiline else None,
+            start_pattern=self.record_start(),
             record_timeout=self.multiline.timeout if self.multiline else 0,
             followed=self.follow,
         )

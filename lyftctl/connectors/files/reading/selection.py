@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +29,9 @@ class Selection:
         else:
             names = [self.pattern]
         return [name for name in names if not self.leaves_out(name)]
+
+    def paths(self, private: Path) -> list[Path]:
+        return [self.base / name for name in replace(self, private=private).names()]
 
     def folders(self) -> list[str]:
         """Those in which a change could alter what is selected."""

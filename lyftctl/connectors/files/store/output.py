@@ -6,6 +6,7 @@ from lyftctl.connectors.files.store.segments import NEWEST, STORE_SUFFIX, STORED
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.batch import Payload
 from lyftctl.sdk.component import SinkOutput, Unsafe
+from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import LocalPath
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.signs import OlderState
@@ -30,6 +31,9 @@ class FileStore(SinkOutput):
     shared: bool = False
     """The path is one file system on the nodes and on this machine. Nomad needs this, and apply
     proves it before any event moves."""
+
+    def describe(self) -> Description:
+        return Description(caption=self.path)
 
     def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
         hint = "use `s3`; or, if the nodes and this machine mount one file system there, set `shared: true`"

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from xxhash import xxh3_64_intdigest
 
-from lyftctl.model.errors import JobBlocked
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.run_store import Owner
-from lyftctl.sdk.signs import SIGNED, Claimed, OlderState, SignFile
+from lyftctl.sdk.signs import SIGNED, Claimed, LeftAlone, OlderState, SignFile
 from lyftctl.sdk.site import JobContext, Site
 
 SUFFIX = ".sign"
@@ -19,7 +18,7 @@ CLAIMED = "claimed:"
 """Followed by a folder's path, the mark that this state has claimed its run's names there."""
 
 
-class FolderGone(JobBlocked):
+class FolderGone(LeftAlone):
     def __init__(self, name: str) -> None:
         super().__init__(f"the folder {name} is gone; put it back, or run `lyftctl start` to make a new one")
 

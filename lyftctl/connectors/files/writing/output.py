@@ -1,20 +1,22 @@
 from collections.abc import Iterable, Mapping
-from typing import Literal, Self
+from contextlib import suppress
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
 from lyftctl.connectors.files.writing.output_file import FILE, FileMark
 from lyftctl.connectors.files.writing.sink import FileSink
 from lyftctl.model import event_json, fields
-from lyftctl.model.errors import EventError
+from lyftctl.model.errors import EventError, JobBlocked
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.batch import Transform, each
 from lyftctl.sdk.component import PIN_IT, SinkOutput, StepContext, Unsafe
+from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import Duration, FieldName, LocalPath, Options, Size
-from lyftctl.sdk.progress import DEPLOYMENT
+from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.sink import Sink
-from lyftctl.sdk.site import JobContext, Site
+from lyftctl.sdk.site import JobContext
 
 
 class Rotate(Options):
@@ -61,6 +63,16 @@ class File(SinkOutput):
             raise ValueError("`rotate` cannot go with `existing: append`: the file may be someone else's")
         return self
 
+    @classmethod
+    def old_defaults(cls, options: Mapping[str, Any], format: int) -> dict[str, Any]:
+        return {"newlines": "keep"} if format < 2 and "input-field" in options else {}
+
+    def describe(self) -> Description:
+        return Description(caption=self.path)
+
+    def writes_json(self) -> bool:
+        return self.input_field is None
+
     def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
         hint = f"{PIN_IT}, or use `s3` or a shared `file-store`"
         return (
@@ -97,10 +109,14 @@ class File(SinkOutput):
 
         return each(line)
 
-    def needs_recovery(self, site: Site) -> bool:
-        mark = site.progress.mark(DEPLOYMENT, FILE + self.path, FileMark)
+    def recover(self, context: JobContext, step: str, commit: Commit) -> None:
+        mark = context.progress.mark(DEPLOYMENT, FILE + self.path, FileMark)
         is_borrowed = mark.shared_from is not None if mark else self.existing == "append"
-        return not is_borrowed or (site.base / self.path).exists()
+        if is_borrowed and not (context.base / self.path).exists():
+            return  # opening it would make it, and mend nothing
+        # A file that someone else broke must not stand in the way of the apply or destroy that mends it.
+        with suppress(JobBlocked, FileExistsError):
+            super().recover(context, step, commit)
 
     def open(self, context: JobContext, step: str) -> Sink:
         may_share, json = self.existing == "append", self.input_field is None

@@ -1,10 +1,14 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import urlsplit
 
 from lyftctl.connectors.http.post.options import PostOptions
 from lyftctl.model import event_json, fields, secrets
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.batch import Transform, each
 from lyftctl.sdk.component import OptionPath, Preflight, SenderOutput, StepContext
+from lyftctl.sdk.description import Description, Place
+from lyftctl.sdk.net import urls
 from lyftctl.sdk.sender import Batching, Sender
 from lyftctl.sdk.site import Site
 
@@ -43,6 +47,16 @@ class HttpPost(PostOptions, SenderOutput):
           cursor: after
         delete: {url: "https://evidence.example/v1/events/{id}"}
     """
+
+    @classmethod
+    def tombstone_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        return super().tombstone_options(options) | {"url": urls.without_query(options["url"])}
+
+    def describe(self) -> Description:
+        # The evidence requests carry credentials, so a host that only they reach is named too.
+        others = sorted({urlsplit(url).netloc for _, url in self.endpoints()} - {urlsplit(self.url).netloc})
+        aside = ["asks for evidence at ", Place(", ".join(others))] if others else []
+        return Description(["posts to ", Place(self.url)], aside)
 
     def secret_uses(self) -> Iterable[tuple[str, str | None]]:
         return ((name, None) for name in secrets.references(self.model_dump()))

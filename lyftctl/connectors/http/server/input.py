@@ -9,6 +9,7 @@ from lyftctl.model import secrets
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.limits import MIB
 from lyftctl.sdk.component import PIN_IT, Input, OptionProblem, Preflight, Unsafe
+from lyftctl.sdk.description import Caution, Description, Place
 from lyftctl.sdk.options import FieldName, LocalPath, Options, SecretReference, Size, in_words
 from lyftctl.sdk.site import JobContext, Site
 from lyftctl.sdk.source import Backlog, Source
@@ -73,6 +74,11 @@ class HttpServer(Input):
     """The largest body, both as it is sent and once it is inflated. At most 32 MiB."""
 
     can_be_read_again: ClassVar[bool] = False
+
+    def describe(self) -> Description:
+        url = f"{'https' if self.tls else 'http'}://{self.address}{self.path}"
+        words = ["listens on ", Place(url), *[Caution(" (no token)")] * (not self.token)]
+        return Description(words, notable=True, caption=None if self.path == "/" else self.path)
 
     def endless(self) -> bool:
         return True

@@ -8,6 +8,7 @@ from lyftctl.connectors.s3.reading.backlog import object_backlog
 from lyftctl.connectors.s3.reading.marks import OBJECT, object_marks
 from lyftctl.connectors.s3.reading.repeats import why_unrepeatable
 from lyftctl.connectors.s3.reading.source import ObjectSelection, ObjectSource
+from lyftctl.connectors.s3.store.segments import address_of
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Origin
 from lyftctl.model.limits import DEFAULT_LINE_BYTES, MAX_LINE_BYTES
@@ -17,6 +18,7 @@ from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.buckets.client import Bucket
 from lyftctl.sdk.buckets.options import BucketOptions
 from lyftctl.sdk.component import Input
+from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import Size, fixed_text
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import JobContext, Site
@@ -58,6 +60,10 @@ class S3Input(BucketOptions, Input):
     """It is no error when no object matches."""
     max_line_bytes: Annotated[Size, Field(le=MAX_LINE_BYTES)] = DEFAULT_LINE_BYTES
     """A longer line goes to `errors`, by its key, offset and length. At most 64 MiB."""
+
+    def describe(self) -> Description:
+        addresses = (address_of(self.bucket_options() | {"prefix": f"{it}*"}) for it in self.object_names)
+        return self.described("reads", ", ".join(addresses))
 
     def reads_json(self) -> bool:
         return self.json_

@@ -6,6 +6,7 @@ from lyftctl.connectors.s3.store.sink import S3StoreSink
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.buckets.options import BucketOptions, KeyFolder
 from lyftctl.sdk.component import SinkOutput
+from lyftctl.sdk.description import Description
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext
 
@@ -29,6 +30,9 @@ class S3Output(BucketOptions, SinkOutput):
 
     prefix: KeyFolder
     """The folder in the bucket. Destroy leaves whatever others have put there."""
+
+    def describe(self) -> Description:
+        return self.described("writes", address_of(self._place()))
 
     def owns(self, step: str) -> Iterable[Owned]:
         return [Owned("s3-store", address_of(self._place()), step, options=self._place())]

@@ -6,6 +6,7 @@ from lyftctl.connectors.s3.store.segments import BucketFolder, address_of
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.buckets.options import BucketOptions, KeyFolder
 from lyftctl.sdk.component import Transport
+from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import Size
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext, Site
@@ -29,6 +30,9 @@ class S3Edge(BucketOptions, Transport):
     """A folder in the bucket for this edge alone."""
     max_bytes: Size = 1 << 30
     """Writers wait while the queue holds this much."""
+
+    def describe(self) -> Description:
+        return self.described("queues in", address_of(self._place()))
 
     def owns(self, step: str) -> Iterable[Owned]:
         return [Owned("s3-edge", address_of(self._place()), step, options=self._place())]
