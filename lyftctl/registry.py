@@ -10,7 +10,7 @@ import msgspec
 from pydantic import ValidationError
 
 from lyftctl.model.errors import LyftError
-from lyftctl.model.formats import Document
+from lyftctl.model.formats import Document, upgrade_placement
 from lyftctl.model.manifest import ComponentSpec, Owned, StepSpec
 from lyftctl.model.teardown import Fate
 from lyftctl.sdk.component import Action, Component, Dispatch, Input, Output, Transport
@@ -106,7 +106,8 @@ def components_of(step: StepSpec) -> Iterator[Component]:
 
 
 def upgrade_job(job: Document, format: int) -> None:
-    """Writes the old defaults into a JobSpec that was stored in an earlier format."""
+    """Brings a JobSpec of an earlier format up to date, and writes its old defaults into it."""
+    upgrade_placement(job, format)
     for step in job["steps"]:
         stored = [(ACTIONS.role, action) for action in step.get("actions", [])]
         for role, component in stored + [(role, step[role]) for role in COMPONENTS if role in step]:

@@ -14,6 +14,7 @@ from lyftctl.control.workflow.cases import CaseFile
 from lyftctl.control.workflow.json_schema import components, definitions
 from lyftctl.control.workflow.schema import WorkflowFile
 from lyftctl.control.workflow.settings import Settings
+from lyftctl.executors.jobs import EXECUTORS
 from lyftctl.library.dead_letters import DeadLetters
 from lyftctl.library.versions import Versions
 from lyftctl.model.consents import Consents
@@ -129,6 +130,12 @@ def arguments_of(function):
     return ", ".join(it.name if it.default is it.empty else f"[{it.name}]" for it in parameters)
 
 
+def executors():
+    for name in EXECUTORS.paths:
+        model = EXECUTORS.model(name)
+        yield from [f"## groups.NAME.{name}", inspect.getdoc(model), options(model)]
+
+
 def commands(group, path):
     for name, command in group.commands.items():
         if isinstance(command, TyperGroup):
@@ -197,7 +204,7 @@ def pages():
             part for kind, model in kinds.items() for part in component(role, kind, model)
         ]
     found["workflow"] = ["# Workflow file", options(WorkflowFile)]
-    found["settings"] = ["# Settings", inspect.getdoc(Settings), options(Settings)]
+    found["settings"] = ["# Settings", inspect.getdoc(Settings), options(Settings), *executors()]
     found["tests"] = ["# Test file", inspect.getdoc(CaseFile), options(CaseFile)]
     found["library"] = list(library())
     group = build()

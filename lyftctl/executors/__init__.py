@@ -1,1 +1,1 @@
-"""Where jobs run: on this machine, or on Nomad."""
+"""Where jobs run. Control calls `jobs`, which finds each job's executor behind `interface`."""

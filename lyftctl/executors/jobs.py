@@ -1,20 +1,59 @@
-"""Starts, watches and stops jobs, each here or on Nomad as its group says."""
+"""Finds each job's executor, and starts, watches and stops jobs through it."""
 
 import secrets
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from lyftctl.engine.checkpoints.remote import LEASE, Lease
-from lyftctl.engine.runtime.job_files import JobLog, Orders
-from lyftctl.executors import local
-from lyftctl.executors.nomad.jobs import NomadJob, halt
-from lyftctl.model.manifest import JobSpec, Manifest
+from lyftctl.engine.runtime.job_files import Orders
+from lyftctl.executors.interface import Cluster, Executor, LogReader, RemoteExecutor
+from lyftctl.executors.local import Local
+from lyftctl.model.manifest import JobSpec, Manifest, Owned
+from lyftctl.model.plan import Deployment
 from lyftctl.model.results import JobStatus
+from lyftctl.registry import Registry, resource_of, role_of
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
+from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Site
 
-LogReader = JobLog | NomadJob
+EXECUTORS = Registry[Executor]("executor")
+"""The executors that take options. Each is imported only when a group or a job names it."""
+THIS_MACHINE = Local.from_manifest({})
+"""Runs each job that has no placement. Destroy and audit also look here for any run's processes."""
+
+
+def executor_of(job: JobSpec) -> Executor:
+    if job.placement is None:
+        return THIS_MACHINE
+    return EXECUTORS.model(job.placement.executor).from_manifest(job.placement.options)
+
+
+def is_remote(job: JobSpec) -> bool:
+    """Whether the job runs on another host than the commands."""
+    return isinstance(executor_of(job), RemoteExecutor)
+
+
+def remote_jobs(jobs: Iterable[JobSpec]) -> Iterator[tuple[JobSpec, RemoteExecutor]]:
+    return ((job, it) for job in jobs if isinstance(it := executor_of(job), RemoteExecutor))
+
+
+def clusters(site: Site, owned: Iterable[Owned]) -> list[Cluster]:
+    found = (resource_of(site, thing) for thing in owned if role_of(thing) is Role.JOBS)
+    return [it for it in found if isinstance(it, Cluster)]
+
+
+def require_reachable(site: Site, owned: Iterable[Owned]) -> None:
+    for cluster in clusters(site, owned):
+        cluster.require_reachable()
+
+
+def with_access_of(site: Site, record: Deployment, manifest: Manifest) -> Deployment:
+    """The record, reaching each of its clusters as the newer manifest does."""
+    for cluster in clusters(site, manifest.owned):
+        record = cluster.update_access(record)
+    return record
 
 
 def orders_for(site: Site, job: JobSpec) -> Orders:
@@ -22,7 +61,7 @@ def orders_for(site: Site, job: JobSpec) -> Orders:
 
 
 def status(site: Site, job: JobSpec) -> JobStatus:
-    return NomadJob(site, job).status() if job.placement else local.status(site.run.folder, job.name)
+    return executor_of(job).status(site, job)
 
 
 def job_statuses(site: Site, manifest: Manifest) -> dict[str, JobStatus]:
@@ -30,35 +69,28 @@ def job_statuses(site: Site, manifest: Manifest) -> dict[str, JobStatus]:
 
 
 def is_alive(site: Site, job: JobSpec) -> bool:
-    return NomadJob(site, job).is_alive() if job.placement else local.is_alive(site.run.folder, job.name)
+    return executor_of(job).is_alive(site, job)
 
 
 def log_reader(site: Site, job: JobSpec) -> LogReader:
-    return NomadJob(site, job) if job.placement else JobLog(site.run.folder.log(job.name))
+    return executor_of(job).logs(site, job)
 
 
 def launch(site: Site, job: JobSpec) -> None:
     orders = replace(orders_for(site, job), launch=secrets.token_hex(8))
     if site.bucket:
         site.run.commit(Commit({(DEPLOYMENT, LEASE + job.name): Lease(orders.launch)}))
-    if job.placement:
-        NomadJob(site, job).launch(orders)
-    else:
-        local.launch(site, orders)
+    executor_of(job).launch(site, orders)
 
 
 def stop(site: Site, jobs: Sequence[JobSpec]) -> None:
-    """Returns once none of them can write any more."""
-    local.stop(site, [job.name for job in jobs if not job.placement])
-    for job in (job for job in jobs if job.placement):
-        remote = NomadJob(site, job)
-        halt(remote.nomad, [remote.id])
-        mark_stopped(site, job)
+    """Local jobs stop first, so that a cluster that does not answer cannot keep them running."""
+    groups: dict[Executor, list[JobSpec]] = defaultdict(list)
+    for job in sorted(jobs, key=is_remote):
+        groups[executor_of(job)].append(job)
+    for executor, its_jobs in groups.items():
+        executor.stop(site, its_jobs)
 
 
 def mark_stopped(site: Site, job: JobSpec) -> None:
-    """On a cluster, this also shuts out any copy of it that was cut off."""
-    if job.placement:
-        site.run.commit(Commit({(DEPLOYMENT, LEASE + job.name): None}))
-    else:
-        local.mark_stopped(site.run.folder, job.name)
+    executor_of(job).mark_stopped(site, job)

@@ -63,25 +63,15 @@ class EdgeSpec(Struct, frozen=True):
 
 
 class Placement(Struct, frozen=True, omit_defaults=True):
-    """Where on a Nomad cluster a job runs."""
+    """The executor that runs a job, and what the job itself needs to know of that place."""
 
-    address: str
-    namespace: str
-    node_pool: str
-    node: str | None
-    """The name of the one node that it is pinned to."""
-    token: str | None
-    """A secret reference."""
-    python: str
-    """On the nodes, with lyftctl installed."""
-    cpu: int
-    memory: int
-    """What Nomad reserves for each job, in MHz and MiB."""
-    tls: dict[str, str] | None = None
-    """For Nomad's API, as `clients.tls` takes it."""
-
-    def __hash__(self) -> int:
-        return hash(digest(self))
+    executor: str
+    options: dict[str, Any]
+    """Only the executor reads them. Defaults are left out, as a component's are."""
+    pinned: bool = False
+    """The job always runs on the same node, so it may use that node's files and ports."""
+    memory: int | None = None
+    """How many MiB the job may use, if the executor enforces a limit."""
 
 
 class JobSpec(Struct, frozen=True, omit_defaults=True):

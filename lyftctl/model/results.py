@@ -48,6 +48,10 @@ class JobStatus(Struct, frozen=True):
     launched_by: str | None = None
     """The version of lyftctl that launched it, if it is alive and that is not this version."""
 
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("starting", "running", "blocked")
+
 
 class DeploymentStatus(Struct, frozen=True):
     name: str

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from lyftctl.executors.jobs import executor_of, is_remote
 from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, ComponentSpec, JobSpec, Manifest, StepSpec
 from lyftctl.registry import INPUTS, OUTPUTS
 from lyftctl.views.lines import visible
@@ -41,7 +42,8 @@ def drawn_jobs(manifest: Manifest) -> list[JobSpec]:
 
 def placing(job: JobSpec) -> list[str]:
     """Words for a job's group and replicas. Empty for a single job in no group."""
-    group = [f"group {job.group}{' on Nomad' if job.placement else ''}"] if job.group else []
+    place = f" on {executor_of(job).title}" if is_remote(job) else ""
+    group = [f"group {job.group}{place}"] if job.group else []
     return group + [f"{job.replicas} replicas"] * (job.replicas > 1)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from lyftctl.executors.jobs import remote_jobs
 from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, Expect, JobSpec, Owned, StepSpec
 from lyftctl.model.plan import DeploymentPlan, SecretUse
 from lyftctl.model.text import plural, some
@@ -83,7 +84,7 @@ def _things(plan: DeploymentPlan) -> dict[str, list[Owned]]:
 
 
 def _job(job: JobSpec) -> Line:
-    where = [job.placement.address] if job.placement else []
+    where = [executor.location() for _, executor in remote_jobs([job])]
     traits = ["endless" if job.endless else "finite", *(placing(job) or ["local"]), *where]
     return Line(bold(f"job {job.name}"), dim(f" ({', '.join(traits)})"))
 

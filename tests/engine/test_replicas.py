@@ -64,7 +64,7 @@ def test_a_file_has_one_reader_through_renames_archives_and_a_new_count(project,
 
 
 def test_a_finite_input_with_no_file_fails_on_a_node(tmp_path):
-    placement = Placement("http://127.0.0.1:4646", "default", "default", "one", None, "python", 1, 1)
+    placement = Placement("any", {}, pinned=True)
     with Checkpoints.in_memory() as checkpoints:
         context = context_of(tmp_path, checkpoints, JobSpec("read", [], placement=placement))
         with pytest.raises(JobFailed, match="no file matches"):

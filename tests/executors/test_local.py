@@ -1,15 +1,35 @@
 import os
+import subprocess
+import sys
 
-from lyftctl.executors import local
-from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.engine.checkpoints.run_store import FolderRunStore
+from lyftctl.executors import jobs
+from lyftctl.model.manifest import JobSpec
+from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.disk import try_lock
+from tests.support.project import lines
 
 
 def test_a_job_is_not_running_until_it_has_a_pid(tmp_path):
-    run = RunFolder(tmp_path)
-    run.jobs.mkdir()
-    local.mark_stopped(run, "job")
-    launcher = try_lock(run.lock("job"))
-    assert local.status(run, "job").state == "starting"
+    site, job = Site(tmp_path, FolderRunStore(tmp_path, "run"), Progress()), JobSpec("job", [])
+    site.run.folder.jobs.mkdir()
+    jobs.mark_stopped(site, job)
+    launcher = try_lock(site.run.folder.lock("job"))
+    assert jobs.status(site, job).state == "starting"
     os.close(launcher)
-    assert local.status(run, "job").state == "stopped"
+    assert jobs.status(site, job).state == "stopped"
+
+
+def test_a_local_deployment_loads_no_other_executor(project):
+    project.write("in.jsonl", lines("e1"))
+    project.write("lyftctl.yaml", "groups: {here: local}")
+    project.copy_flow()
+    script = """
+import sys, lyftctl
+project = lyftctl.Project(".", state="state")
+assert project.apply(project.plan()) and project.verify() and project.destroy("flow") and project.audit()
+print([name for name in sys.modules if name.startswith("lyftctl.executors.nomad.")])
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=project.root, capture_output=True, text=True)
+    assert done.stdout == "[]\n", done.stderr

@@ -180,6 +180,7 @@ class _Applying:
         source = _rebased(state, part, record)
         affected = planner.affected_jobs(record.manifest, part.manifest) if record else []
         if record:
+            record = executors.with_access_of(bare_site(state, record), record, part.manifest)
             record = settle(journal, replace(record, source=replace(record.source, base=source.base)))
             reconciling.take_over(journal, record, part.consents, self._planned, self._flags)
             reconciling.accept_missing(journal, record, part.consents, self._planned, self._flags)

@@ -5,6 +5,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from lyftctl.control.applying import storage_proof
 from lyftctl.control.applying.jobs import start_jobs, with_work
 from lyftctl.control.deployments import restarts, restores
 from lyftctl.control.deployments.journal import Journal
@@ -13,10 +14,7 @@ from lyftctl.control.deployments.records import bare_site, require_progress, sit
 from lyftctl.control.planning.losses import unsendable
 from lyftctl.control.teardown import homes
 from lyftctl.engine.delivery.outbox import OUTBOX
-from lyftctl.executors import local
-from lyftctl.executors.nomad import storage_proof
-from lyftctl.executors.nomad.jobs import NomadJob
-from lyftctl.executors.nomad.resource import NomadJobs
+from lyftctl.executors import jobs as executors
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import ABANDONED, UNSENT, in_edge
 from lyftctl.model.manifest import Owned
@@ -36,28 +34,20 @@ def converge(journal: Journal, record: Deployment) -> Deployment:
     site = site_of(journal.state, record)
     if (known := homes.noted(journal.state, record, site)) != record.homes:
         journal.state.save(record := replace(record, homes=known))
-    for job in local.known_jobs(site.run.folder) - {
-        job.name for job in record.manifest.jobs if not job.placement
-    }:
-        local.stop(site, [job])
-        local.forget(site.run.folder, job)
+    executors.THIS_MACHINE.remove_others(site, record.manifest.jobs)
     users = {job.name for job in record.manifest.jobs if needed.intersection(step.name for step in job.steps)}
     due = with_work(site, record) | users | restarts.due(site, record.manifest.jobs)
-    _prepare_cluster(journal, site, record, due)
+    _prepare_clusters(journal, site, record, due)
     start_jobs(journal, record, due)
     return record
 
 
-def _prepare_cluster(journal: Journal, site: Site, record: Deployment, due: set[str]) -> None:
-    placed = [(job, job.placement) for job in record.manifest.jobs if job.placement]
-    for thing in (thing for thing in record.owned if thing.kind == "nomad"):
-        here = (thing.options["address"], thing.options["namespace"])
-        NomadJobs(site, thing).remove_others(
-            {job.name for job, it in placed if (it.address, it.namespace) == here}
-        )
-    for job, _ in placed:
+def _prepare_clusters(journal: Journal, site: Site, record: Deployment, due: set[str]) -> None:
+    for cluster in executors.clusters(site, record.owned):
+        cluster.remove_others(record.manifest.jobs)
+    for job, executor in executors.remote_jobs(record.manifest.jobs):
         if job.name not in due:  # so that an apply is all it takes to rotate a secret
-            NomadJob(site, job).hand_over_secrets()
+            executor.refresh_secrets(site, job)
     for folder, users in storage_proof.shared_folders(site, record.manifest).items() if due else ():
         with journal.effect("prove", "storage", os.path.relpath(folder, site.base)):
             storage_proof.prove(site, folder, users)

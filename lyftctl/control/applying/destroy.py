@@ -19,7 +19,7 @@ from lyftctl.control.teardown.findings import CONSUMED
 from lyftctl.control.teardown.inspection import Inspector
 from lyftctl.control.teardown.permits import Permits
 from lyftctl.control.teardown.versions import bury
-from lyftctl.executors import local
+from lyftctl.executors.jobs import THIS_MACHINE
 from lyftctl.model.consents import ACCEPT_MISSING, DISCARD_UNDELIVERED
 from lyftctl.model.plan import Deployment, DeploymentPlan, Plan
 from lyftctl.model.results import Finding, Outcome
@@ -48,8 +48,7 @@ class Destroy:
                 record = self._bring_down(record, planned, flags)
             record = replace(record, phase="destroying", serial=record.serial + 1)
         for run in (record, *record.earlier):
-            site = bare_site(self._state, run)
-            local.stop(site, local.known_jobs(site.run.folder), strays_too=True)
+            THIS_MACHINE.stop_all(bare_site(self._state, run))
         self._clearings = [self._decided(run) for run in (record, *record.earlier)]
         self._save(self._joined([it.record for it in self._clearings]))
 

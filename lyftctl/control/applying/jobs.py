@@ -10,7 +10,6 @@ from lyftctl.engine.queues.edge_reader import FINISHED
 from lyftctl.engine.runtime.job_files import job_context
 from lyftctl.engine.runtime.outlets import recover
 from lyftctl.executors import jobs as executors
-from lyftctl.executors import local
 from lyftctl.executors.jobs import job_statuses
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import pending
@@ -35,7 +34,7 @@ def stop_jobs(
     """
     site, stopped = bare_site(journal.state, record), []  # unreadable checkpoints must not keep jobs up
     if not site.run.exists():  # the locks that would show its jobs went with the folder
-        local.stop(site, [], strays_too=True)
+        executors.THIS_MACHINE.stop_all(site)
     group: list[JobSpec] = []
     for job in jobs:
         if steps := [step.name for step in job.steps if step.name in drain]:
@@ -72,11 +71,12 @@ def _remove_containers(journal: Journal, record: Deployment, site: Site, jobs: l
 
 def _drain(journal: Journal, record: Deployment, job: JobSpec, steps: list[str]) -> None:
     least, deadline = None, 0.0
+    patience = DRAIN_PATIENCE_SECONDS * (4 if executors.is_remote(job) else 1)
     while True:
         site = site_of(journal.state, record)
         waiting = sum(pending(site.progress.counts.get(step, {})) for step in steps)
         if least is None or waiting < least:
-            least, deadline = waiting, time.monotonic() + DRAIN_PATIENCE_SECONDS * (4 if job.placement else 1)
+            least, deadline = waiting, time.monotonic() + patience
         if not waiting or time.monotonic() > deadline or not executors.is_alive(site, job):
             return
         time.sleep(0.05)
@@ -92,7 +92,7 @@ def with_work(site: Site, record: Deployment) -> set[str]:
         return any(backlog.due or any(backlog.unread.values()) for backlog in backlogs)
 
     statuses = job_statuses(site, record.manifest)
-    idle = (job for job in record.manifest.jobs if not local.is_active(statuses[job.name]))
+    idle = (job for job in record.manifest.jobs if not statuses[job.name].is_active)
     return {job.name for job in idle if statuses[job.name].state != "finished" or has_work(job)}
 
 

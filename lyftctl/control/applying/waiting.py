@@ -9,7 +9,7 @@ from lyftctl.control.deployments.journal import Journal, Notify
 from lyftctl.control.deployments.records import bare_site
 from lyftctl.engine.runtime.heartbeat import NO_ANSWER
 from lyftctl.executors import jobs as executors
-from lyftctl.executors import local
+from lyftctl.executors.interface import DIED
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.ledger import DELIVERED, ENTERED, READ, UNBOXED
 from lyftctl.model.plan import Deployment
@@ -60,7 +60,7 @@ class Waiter:
                 if deadline is None:
                     self.give_up_if_stuck(record, status, [job.name for job in behind])
                 told = time.monotonic()
-            if any(not local.is_active(job) or job.cause == NO_ANSWER for job in behind):
+            if any(not job.is_active or job.cause == NO_ANSWER for job in behind):
                 self.revive(journal, record)
             if deadline is not None and time.monotonic() > deadline:
                 raise LyftError(_timed_out(record.name, behind))
@@ -89,10 +89,10 @@ class Waiter:
     def revive(self, journal: Journal, record: Deployment) -> None:
         """Nothing else watches a supervisor, so while we wait, we do. A job that failed is an error."""
         down = [job for job in self._statuses(record) if job.state in ("failed", "stopped")]
-        never_ran = any(local.died_at_launch(self._site.run.folder, job.name) for job in down)
+        never_ran = any(executors.THIS_MACHINE.died_at_launch(self._site, job.name) for job in down)
         self._failed_launches = self._failed_launches + 1 if never_ran else 0
         hopeless = self._failed_launches > MOST_FAILED_LAUNCHES
-        if lost := [job for job in down if hopeless or job.cause not in (None, local.DIED)]:
+        if lost := [job for job in down if hopeless or job.cause not in (None, DIED)]:
             self.tell(record)
             hint = f"See `lyftctl logs {record.name}`, mend the cause, and apply again."
             raise LyftError([Problem(f"job {job.name} failed: {job.cause}", hint=hint) for job in lost])

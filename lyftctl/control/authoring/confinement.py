@@ -110,7 +110,7 @@ class Confinement:
         if part.manifest.checkpoints not in (None, store and store.options()):
             yield "its checkpoints are not where the root's `checkpoints` say; plan again"
         for job in part.manifest.jobs:
-            if job.placement != settings.placement(job.group):
+            if job.placement != settings.executor(job.group).placement():
                 yield f"job {job.name} is not placed as the root's `groups` say; plan again"
             held = allowed is None or (job.egress is not None and set(job.egress) <= set(allowed))
             for step in job.steps:

@@ -12,7 +12,7 @@ from lyftctl.control.teardown.findings import Findings
 from lyftctl.control.teardown.inspection import Inspector
 from lyftctl.control.teardown.provenance import label
 from lyftctl.control.teardown.remedies import Remedies
-from lyftctl.executors import local
+from lyftctl.executors.jobs import THIS_MACHINE
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
@@ -78,11 +78,10 @@ def _advice(record: Deployment, failed: list[Finding]) -> list[str]:
 
 
 def _processes(site: Site, record: Deployment) -> Iterator[Finding]:
-    found = local.marked(site)
-    jobs = {} if is_torn_down(record) else local.sessions(site.run.folder, record.manifest.jobs)
-    for it in found:
-        if it.session in jobs:
-            yield Finding("process", f"pid {it.pid}", "in use", f"job {jobs[it.session]}")
+    found = THIS_MACHINE.processes(site, [] if is_torn_down(record) else record.manifest.jobs)
+    for it, job in found:
+        if job:
+            yield Finding("process", f"pid {it.pid}", "in use", f"job {job}")
         else:
             yield Finding("process", f"pid {it.pid}", "residue", f"{it.name} carries this run's mark")
     if not found and is_torn_down(record):

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 from lyftctl.control.deployments.backlogs import unseen_inputs
-from lyftctl.executors import local
 from lyftctl.model.ledger import GAPS
 from lyftctl.model.manifest import Manifest
 from lyftctl.model.results import Check, JobStatus
@@ -19,7 +18,7 @@ def input_checks(site: Site, manifest: Manifest, statuses: Mapping[str, JobStatu
             yield Check(f"input {step}", "failed", why)
     for job in manifest.jobs:
         yield from (Check(f"job {job.name}", "failed", fault) for fault in statuses[job.name].faults)
-    busy = {step.name for it in manifest.jobs if local.is_active(statuses[it.name]) for step in it.steps}
+    busy = {step.name for it in manifest.jobs if statuses[it.name].is_active for step in it.steps}
     out_of_reach = busy | unseen_inputs(manifest.jobs)
     for name, spec in manifest.steps().items():
         if spec.input:

@@ -16,8 +16,8 @@ from lyftctl.control.deployments.records import (
     lost_progress,
     site_of,
 )
-from lyftctl.executors import local
-from lyftctl.executors.jobs import LogReader, job_statuses, log_reader
+from lyftctl.executors.interface import LogReader
+from lyftctl.executors.jobs import job_statuses, log_reader
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.journal import Operation
 from lyftctl.model.ledger import Ledger, open_gaps
@@ -64,7 +64,7 @@ def status_of(state: StateStore, record: Deployment, outputs_too: bool = True) -
         return _damaged(record, lost)
     site = site_of(state, record)
     jobs = list(job_statuses(site, record.manifest).values())
-    if not any(map(local.is_active, jobs)):  # one may have finished since the counts were read
+    if not any(job.is_active for job in jobs):  # one may have finished since the counts were read
         site = site_of(state, record)
     progress, interrupted = site.progress, interruption(state, record.name)
     faults = list(_faults(record, jobs, progress, bool(interrupted)))

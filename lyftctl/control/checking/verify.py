@@ -10,8 +10,7 @@ from lyftctl.control.checking.output_checks import look_at_outputs, output_check
 from lyftctl.control.deployments import discrepancies
 from lyftctl.control.deployments.backlogs import backlog_of, unseen_inputs
 from lyftctl.control.deployments.records import find, require_progress, site_of
-from lyftctl.executors import local
-from lyftctl.executors.jobs import job_statuses
+from lyftctl.executors.jobs import is_remote, job_statuses
 from lyftctl.model.ledger import Ledger, in_edge, in_outbox, open_gaps
 from lyftctl.model.manifest import Expect, JobSpec, Manifest
 from lyftctl.model.plan import Deployment
@@ -41,7 +40,7 @@ def verification_of(state: StateStore, record: Deployment) -> Verification:
         *_jobs(site, manifest, jobs),
         *state_checks(site, found),
         *input_checks(site, manifest, jobs),
-        *_edges(site, manifest, at_rest=not any(map(local.is_active, jobs.values()))),
+        *_edges(site, manifest, at_rest=not any(job.is_active for job in jobs.values())),
         _dead_letters(site, record, ledger),
         *(it for step, evidence in outputs.items() for it in output_checks(site, step, evidence, expect)),
         *_counts(ledger, outputs, expect),
@@ -98,7 +97,7 @@ def _behind(site: Site, job: JobSpec, status: JobStatus) -> str | None:
     backlogs = (backlog_of(site, step) for step in job.steps if step.name not in unseen_inputs([job]))
     if unread := total_of((it.total, it.unit) for it in backlogs):
         return f"{unread} of input unread"
-    if job.placement and status.unread_bytes:
+    if is_remote(job) and status.unread_bytes:
         return f"{size(status.unread_bytes)} of input unread"
     unsent = sum(in_outbox(site.progress.counts.get(step.name, {})) for step in job.steps)
     return f"{plural(unsent, 'event')} still to send" if unsent else None

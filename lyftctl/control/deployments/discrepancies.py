@@ -10,6 +10,7 @@ from lyftctl.control.deployments import restores
 from lyftctl.control.deployments.acceptance import shortfall
 from lyftctl.control.deployments.ownership import key
 from lyftctl.control.deployments.records import is_torn_down
+from lyftctl.executors.jobs import is_remote
 from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned
@@ -50,7 +51,7 @@ def survey(site: Site, record: Deployment) -> list[Discrepancy]:
     """Changes nothing, and is right while jobs run."""
     if not site.run.exists() or is_torn_down(record):
         return []
-    on_nodes = {step.name for job in record.manifest.jobs if job.placement for step in job.steps}
+    on_nodes = {step.name for job in record.manifest.jobs if is_remote(job) for step in job.steps}
     in_use = set(map(key, record.manifest.owned))
     things = (it for it in record.owned if it.kind != "file" or it.step not in on_nodes)
     firsts = ((_look(site, it, key(it) in in_use), key(it) in in_use) for it in things)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
+from lyftctl.executors.jobs import is_remote
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.journal import Operation
 from lyftctl.model.plan import Deployment, WorkflowSource
@@ -30,7 +31,7 @@ def bare_site(state: StateStore, record: Deployment) -> Site:
 def cluster_jobs(record: Deployment | None) -> list[str]:
     if record is None:
         return []
-    return sorted({*record.former_jobs, *(job.name for job in record.manifest.jobs if job.placement)})
+    return sorted({*record.former_jobs, *(job.name for job in record.manifest.jobs if is_remote(job))})
 
 
 def site_of(state: StateStore, record: Deployment) -> Site:

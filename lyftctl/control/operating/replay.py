@@ -16,7 +16,6 @@ from lyftctl.control.operating.dead_letters import Chosen, choose
 from lyftctl.control.operating.lineages import Lineages
 from lyftctl.engine.queues.replay import REPLAY, Request
 from lyftctl.executors import jobs as executors
-from lyftctl.executors import local
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import BOXED, QUEUED, DeadLetter, Ledger, in_edge, in_outbox
 from lyftctl.model.manifest import Manifest
@@ -154,7 +153,7 @@ class _Replaying:
                 return
             if status.state == "finished":  # just before the work reached it
                 start_jobs(self._journal, self._record, [job.name])
-            elif not local.is_active(status):
+            elif not status.is_active:
                 self._waiter.revive(self._journal, self._record)
             if self._deadline is not None and time.monotonic() > self._deadline:
                 hint = f"The replay goes on. Watch it with `lyftctl status {self._record.name}`."

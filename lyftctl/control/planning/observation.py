@@ -7,11 +7,9 @@ from lyftctl.control.deployments import discrepancies, ownership
 from lyftctl.control.deployments.backlogs import backlogs_of, unseen_inputs
 from lyftctl.control.deployments.discrepancies import Discrepancy
 from lyftctl.control.deployments.ownership import Claims, Fault
-from lyftctl.control.planning import losses
+from lyftctl.control.planning import losses, preflight
 from lyftctl.control.workflow.differences import as_written
-from lyftctl.executors.jobs import job_statuses
-from lyftctl.executors.nomad import preflight
-from lyftctl.executors.nomad.jobs import secret_names
+from lyftctl.executors.jobs import job_statuses, remote_jobs, require_reachable, with_access_of
 from lyftctl.model import secrets
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.plan import Access, Consent, Deployment, SecretUse, Unread
@@ -25,7 +23,7 @@ from lyftctl.sdk.source import Backlog
 @dataclass(frozen=True)
 class Observation:
     jobs: dict[str, JobStatus]
-    """The recorded manifest's."""
+    """The status of each job in the recorded manifest."""
     held: list[Owned]
     """What is owned now, under the steps' new names."""
     owned: list[Owned]
@@ -43,8 +41,9 @@ def observe(
     site: Site, record: Deployment | None, manifest: Manifest, moves: Mapping[str, str], claims: Claims
 ) -> Observation:
     after = replace(site, progress=site.progress.renamed(moves))
-    preflight.require_cluster(site, record.manifest if record else None, manifest)
-    preflight.require_nodes(site, record.owned if record else ())
+    preflight.require_executors(site, record.manifest if record else None, manifest)
+    record = record and with_access_of(site, record, manifest)
+    require_reachable(site, record.owned if record else ())
     inputs = {name: INPUTS.load(step.input) for name, step in manifest.steps().items() if step.input}
     unseen = unseen_inputs(manifest.jobs)
     backlogs = backlogs_of(after, manifest)
@@ -93,19 +92,14 @@ def secret_uses(manifest: Manifest) -> list[SecretUse]:
         for component in components_of(step)
         for use in component.secret_uses()
     )
-    on_nomad = [
-        (job.steps[0].name, name, to)
-        for job in manifest.jobs
-        if job.placement
-        for names, to in (
-            (secret_names(job, manifest.checkpoints), "a Nomad variable"),
-            (secrets.references([job.placement.token, job.placement.tls]), None),
-        )
-        for name in names
-    ]
+    on_clusters = (
+        (job.steps[0].name, *use)
+        for job, executor in remote_jobs(manifest.jobs)
+        for use in executor.secret_uses(job, manifest.checkpoints)
+    )
     return [
         SecretUse(step, name, secrets.resolves(name), to)
-        for step, name, to in dict.fromkeys([*uses, *on_nomad])
+        for step, name, to in dict.fromkeys([*uses, *on_clusters])
     ]
 
 

@@ -9,6 +9,7 @@ from lyftctl.control.deployments import restarts
 from lyftctl.control.deployments.ownership import key, retired_edges
 from lyftctl.control.planning.observation import Observation
 from lyftctl.control.workflow.differences import as_written, differences
+from lyftctl.executors.jobs import executor_of
 from lyftctl.model.manifest import Expect, JobSpec, Manifest, Owned, digest
 from lyftctl.model.plan import Change, FieldChange
 from lyftctl.model.results import JobStatus
@@ -109,7 +110,7 @@ def _set_up(job: JobSpec) -> dict[str, Any]:
         "endless": job.endless,
         "id": job.id_field,
         "group": job.group,
-        "nomad": msgspec.to_builtins(job.placement),
+        **({job.placement.executor: executor_of(job).model_dump(mode="json")} if job.placement else {}),
         "replicas": job.replicas,
     }
 

@@ -13,8 +13,7 @@ from lyftctl.control.teardown import versions as version_teardown
 from lyftctl.control.teardown.fates import Judge, doomed_by
 from lyftctl.control.teardown.inspection import Inspector, needs_acceptance
 from lyftctl.control.teardown.permits import Permits
-from lyftctl.executors.jobs import job_statuses
-from lyftctl.executors.nomad.preflight import require_nodes
+from lyftctl.executors.jobs import job_statuses, require_reachable
 from lyftctl.model.consents import ACCEPT_MISSING, DISCARD_UNDELIVERED, PURGE
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Change, Consent, Deployment, DeploymentPlan
@@ -50,7 +49,7 @@ def _plan_one(
     record = tombstones.blinded(state, earlier_runs.with_its_past(state, record))
     site = site_of(state, record)
     if alive(record):
-        require_nodes(site, record.owned)
+        require_reachable(site, record.owned)
     judged = [it for run in (record, *record.earlier) for it in _judge(state, run, flags, doomed)]
     fates = [fate for _, fate, _ in judged]
     consents, warnings = ([], []) if is_torn_down(record) else _of_a_live_run(state, site, record)

@@ -7,14 +7,15 @@ from msgspec.structs import replace
 
 from lyftctl.control.deployments.records import site_of
 from lyftctl.control.teardown.remedies import Remedies
-from lyftctl.executors.nomad import preflight
+from lyftctl.executors.jobs import clusters, is_remote
 from lyftctl.model.consents import ACCEPT_MISSING
 from lyftctl.model.errors import Problem
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Finding
 from lyftctl.model.teardown import Home, Place
 from lyftctl.model.text import storable
-from lyftctl.registry import resource_of
+from lyftctl.registry import resource_of, role_of
+from lyftctl.sdk.resource import Role
 from lyftctl.sdk.run_store import RunStore
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.disk import identity
@@ -82,7 +83,7 @@ def noted(state: StateStore, record: Deployment, site: Site) -> list[Home]:
     by_address: dict[str, dict[Place, None]] = {}
     for place in (*(it for home in past for it in home.places), *_places_now(record, site)):
         by_address.setdefault(place.address, {})[place] = None
-    ran_jobs = any(it.ran_jobs for it in past) or any(not job.placement for job in record.manifest.jobs)
+    ran_jobs = any(it.ran_jobs for it in past) or not all(map(is_remote, record.manifest.jobs))
     known = [place for found in by_address.values() for place in list(found)[-MOST_PLACES:]]
     return [*others, Home(_host(), storable(state.location), state.identity, known, ran_jobs)]
 
@@ -106,8 +107,9 @@ def refusal(state: StateStore, record: Deployment, accepts: bool) -> Problem | N
     for home in [] if own or accepts else out_of_sight(state, record):
         hint = f"Destroy it there. If that host is gone for good, say so with {ACCEPT_MISSING}."
         return Problem(f"{name} was applied on {home.host}, whose jobs cannot be seen from here", hint=hint)
-    has_cluster = any(thing.kind == "nomad" for thing in record.owned)
-    for doubt in preflight.doubts(site_of(state, record), record) if has_cluster and not accepts else ():
+    has_cluster = any(role_of(thing) is Role.JOBS for thing in record.owned)
+    places = clusters(site_of(state, record), record.owned) if has_cluster and not accepts else []
+    for doubt in filter(None, (cluster.doubt(record) for cluster in places)):
         hint = f"Point the address at that cluster. If it is gone for good, say so with {ACCEPT_MISSING}."
         return Problem(doubt, hint=hint)
     return None

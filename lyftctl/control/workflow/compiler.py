@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from lyftctl.control.workflow import Part, Step, Workflow, graph
+from lyftctl.executors.interface import Executor
 from lyftctl.model.manifest import ComponentSpec, EdgeSpec, JobSpec, Link, Manifest, Owned, StepSpec
 from lyftctl.registry import to_spec
 
@@ -36,7 +37,7 @@ def compile_workflow(workflow: Workflow) -> Manifest:
             id_field=id_field if any(step.output for step in own) else None,
             egress=egress if any(map(_reaches_out, own)) else None,
             group=own[0].group,
-            placement=own[0].placement,
+            placement=own[0].executor.placement(),
             replicas=len(copies[name]),
         )
     owned = [
@@ -49,7 +50,7 @@ def compile_workflow(workflow: Workflow) -> Manifest:
         for job in jobs.values()
         for index, copy in enumerate(copies[job.name])
     ]
-    owned += _owned_on_cluster(workflow, replicas)
+    owned += _owned_on_clusters(workflow, [members[name][0].executor for name in jobs])
     return Manifest(workflow.name, replicas, owned, workflow.expect, workflow.checkpoints)
 
 
@@ -58,21 +59,17 @@ def _replica_names(job: str, members: list[Step]) -> list[str]:
     return [job] if count == 1 else [f"{job}~{number}" for number in range(1, count + 1)]
 
 
-def _owned_on_cluster(workflow: Workflow, jobs: list[JobSpec]) -> list[Owned]:
+def _owned_on_clusters(workflow: Workflow, executors: list[Executor]) -> list[Owned]:
+    """Groups that share a place own it once. Each of its options comes from the first group to set it."""
     if (bucket := workflow.checkpoints) is None:
         return []
-    namespaces: dict[str, dict[str, Any]] = {}
-    for it in filter(None, (job.placement for job in jobs)):
-        options = {"address": it.address, "namespace": it.namespace, "token": None}
-        known = namespaces.setdefault(f"{it.address} namespace {it.namespace}", options)
-        known["token"] = known["token"] or it.token
-        if it.tls:
-            known.setdefault("tls", it.tls)
+    places: dict[tuple[str, str], Owned] = {}
+    for thing in (thing for executor in executors for thing in executor.owns()):
+        known = places.get((thing.kind, thing.address), thing).options
+        options = thing.options | {name: value for name, value in known.items() if value is not None}
+        places[thing.kind, thing.address] = replace(thing, options=options)
     folder = f"s3://{bucket['bucket-name']}/{bucket['prefix']}/{workflow.run_id}"
-    return [
-        Owned("s3-checkpoints", folder, options=bucket),
-        *(Owned("nomad", address, options=namespaces[address]) for address in sorted(namespaces)),
-    ]
+    return [Owned("s3-checkpoints", folder, options=bucket), *(places[key] for key in sorted(places))]
 
 
 def _inputs_feeding(steps: Mapping[str, Step]) -> dict[str, int]:

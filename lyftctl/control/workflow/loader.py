@@ -21,6 +21,7 @@ from lyftctl.control.workflow.typed import Workflow
 from lyftctl.control.workflow.validation import NAME_RULE, is_valid, validate
 from lyftctl.control.workflow.variables import flatten, reserved
 from lyftctl.control.workflow.wiring import connect, read_moves
+from lyftctl.executors.interface import RemoteExecutor
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.limits import MAX_STEPS
 
@@ -118,7 +119,8 @@ class _Loader:
         expect = read_expect(document, data.get("expect"), drafts, references)
         if document.problems or heading is None:
             raise LyftError(document.problems)
-        store = settings.checkpoints if any(step.placement for step in steps.values()) else None
+        is_remote = any(isinstance(step.executor, RemoteExecutor) for step in steps.values())
+        store = settings.checkpoints if is_remote else None
         return Workflow(
             name=heading.name,
             deployment=self.prefix + heading.name,

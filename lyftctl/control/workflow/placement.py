@@ -6,9 +6,7 @@ from lyftctl.control.workflow import graph
 from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.settings import FILE, Settings
 from lyftctl.control.workflow.typed import Step
-
-LONGEST_JOB_NAME = 128 - len("nomad/jobs/lyftctl-0123456789abcdef-")
-"""A job's secrets go in a Nomad variable, whose path holds 128 characters. Its id is shorter."""
+from lyftctl.executors.interface import RemoteExecutor
 
 
 def place(document: Document, steps: Mapping[str, Step], settings: Settings) -> None:
@@ -20,28 +18,34 @@ def place(document: Document, steps: Mapping[str, Step], settings: Settings) -> 
         step = steps[name]
         if not step.durable:
             _join_channels(document, step, steps)
-        step.placement = settings.placement(step.group)
+        step.executor = settings.executor(step.group)
         _check_edge(document, step, steps)
-        _check_on_nomad(document, step)
+        _check_on_cluster(document, step)
     for name, members in graph.cut_into_jobs(steps).items():
         _check_replicas(document, members)
         _check_job_name(document, steps[name], max(step.replicas for step in members))
 
 
 def _check_group(document: Document, step: Step, settings: Settings) -> None:
-    where = (*step.where, "group")
+    where, executor = (*step.where, "group"), settings.executor(step.group)
     if step.group and not settings.groups:
         hint = f"declare it under `groups` in {FILE}, as in `{step.group}: local`"
         document.report(where, f"unknown group `{step.group}`", hint)
     elif step.group and step.group not in settings.groups:
         document.report_unknown(where, "group", step.group, settings.groups)
-    elif settings.placement(step.group) and not settings.checkpoints:
-        message = f"`{step.group}` is on Nomad, where a job must find its checkpoints from any node"
+    elif isinstance(executor, RemoteExecutor) and not settings.checkpoints:
+        message = (
+            f"`{step.group}` is on {executor.title}, where a job must find its checkpoints from any node"
+        )
         document.report(where, message, f"add `checkpoints: {{s3: ...}}` to {FILE}")
 
 
 def _whereabouts(step: Step) -> str:
     return f"`{step.name}` is in " + (f"group `{step.group}`" if step.group else "no group")
+
+
+def _place_of(step: Step) -> str:
+    return f"`{step.group}` is on {step.executor.title}"
 
 
 def _writer_elsewhere(step: Step, steps: Mapping[str, Step]) -> Step | None:
@@ -58,26 +62,31 @@ def _join_channels(document: Document, step: Step, steps: Mapping[str, Step]) ->
 
 def _check_edge(document: Document, step: Step, steps: Mapping[str, Step]) -> None:
     writer = _writer_elsewhere(step, steps)
-    if step.transport and (writer or step.placement) and not step.transport.component.spans_hosts():
-        why = f"{_whereabouts(writer)}, and {_whereabouts(step)}" if writer else f"`{step.group}` is on Nomad"
+    is_remote = isinstance(step.executor, RemoteExecutor)
+    if step.transport and (writer or is_remote) and not step.transport.component.spans_hosts():
+        why = f"{_whereabouts(writer)}, and {_whereabouts(step)}" if writer else _place_of(step)
         message = f"{why}, but one path on two hosts need not be the same storage"
         hint = "use `s3`; or, if every host mounts one file system there, set `shared: true`"
         document.report(step.transport.where, message, hint)
 
 
-def _check_on_nomad(document: Document, step: Step) -> None:
-    if step.placement is None:
+def _check_on_cluster(document: Document, step: Step) -> None:
+    if not isinstance(step.executor, RemoteExecutor):
         return
     for part in step.parts():
-        if unsafe := part.component.unsafe_on_cluster(pinned=step.placement.node is not None):
-            document.report(part.where, f"`{step.group}` is on Nomad, but {unsafe.reason}", unsafe.hint)
+        if unsafe := part.component.unsafe_on_cluster(pinned=step.executor.placement().pinned):
+            document.report(part.where, f"{_place_of(step)}, but {unsafe.reason}", unsafe.hint)
 
 
 def _check_job_name(document: Document, first: Step, replicas: int) -> None:
-    most = LONGEST_JOB_NAME - (len(f"~{replicas}") if replicas > 1 else 0)
-    if first.placement and len(first.name) > most:
-        message = f"the name has {len(first.name)} characters, and on Nomad this job's can have {most}"
-        document.report(first.where or ("name",), message, "it is part of a variable's path; shorten it")
+    if not isinstance(first.executor, RemoteExecutor) or first.executor.name_limit is None:
+        return
+    most, reason = first.executor.name_limit
+    most -= len(f"~{replicas}") if replicas > 1 else 0
+    if len(first.name) > most:
+        limit = f"on {first.executor.title} this job's can have {most}"
+        message = f"the name has {len(first.name)} characters, and {limit}"
+        document.report(first.where or ("name",), message, f"{reason}; shorten it")
 
 
 def _check_replicas(document: Document, members: list[Step]) -> None:

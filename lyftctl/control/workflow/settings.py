@@ -3,17 +3,19 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 from lyftctl.control.workflow.document import Document
-from lyftctl.control.workflow.groups import CheckpointStore, Group
 from lyftctl.control.workflow.reading import Reader
+from lyftctl.control.workflow.tree import Where
 from lyftctl.control.workflow.typed import Step
 from lyftctl.control.workflow.validation import validate
+from lyftctl.executors.interface import Executor
+from lyftctl.executors.jobs import EXECUTORS, THIS_MACHINE
 from lyftctl.model.errors import LyftError
-from lyftctl.model.manifest import Placement
+from lyftctl.sdk.buckets.options import BucketOptions, KeyFolder
 from lyftctl.sdk.net import urls
 from lyftctl.sdk.options import Name, Options
 
@@ -26,21 +28,34 @@ def _host_and_port(text: str) -> str:
     return text.lower()
 
 
+class CheckpointBucket(BucketOptions):
+    prefix: KeyFolder = "lyftctl"
+    """The folder in the bucket. Each run has its own below it."""
+
+
+class CheckpointSettings(Options):
+    s3: CheckpointBucket
+    """A bucket that honours conditional writes, and that every node and this machine can reach."""
+
+    def options(self) -> dict[str, Any]:
+        return self.s3.bucket_options() | {"prefix": self.s3.prefix}
+
+
 class Settings(Options):
     """`lyftctl.yaml`, beside the workflows."""
 
     egress: list[Annotated[str, AfterValidator(_host_and_port)]] | None = None
     """The only `host:port` pairs that jobs may reach, checked at plan and at each connection. The
     server that `checkpoints` names need not be repeated here."""
-    groups: dict[Name, Group] = {}
+    groups: dict[Name, Any] = {}
     """The places that a step's `group` can name: each is `local`, or `nomad` with its options."""
-    checkpoints: CheckpointStore | None = None
+    checkpoints: CheckpointSettings | None = None
     """Where a workflow with any job on Nomad keeps its checkpoints. Others keep them in the state."""
 
-    def placement(self, group: str | None) -> Placement | None:
-        """None on this machine."""
-        cluster = self.groups.get(group) if group else None
-        return cluster.nomad.placement() if cluster else None
+    def executor(self, group: str | None) -> Executor:
+        """`read_settings` has put an executor in the place of each group's options."""
+        executor: Executor = self.groups.get(group or "", THIS_MACHINE)
+        return executor
 
 
 def read_settings(folder: Path, read: Reader) -> Settings:
@@ -55,9 +70,29 @@ def read_settings(folder: Path, read: Reader) -> Settings:
         document.report(
             ("egress",), "must be a list", "`egress: []` allows nothing; leave it out to allow all"
         )
+    written = data.get("groups") if isinstance(data, dict) else None
+    groups = {
+        str(name): _read_group(document, group, ("groups", name))
+        for name, group in (written.items() if isinstance(written, dict) else ())
+    }
     if settings is None or document.problems:
         raise LyftError(document.problems)
-    return settings
+    return settings.model_copy(update={"groups": groups})
+
+
+def _read_group(document: Document, group: Any, where: Where) -> Executor | None:
+    """Imports only the executor that the group names. Returns None once its faults have been reported."""
+    if group == "local":
+        return THIS_MACHINE
+    if not isinstance(group, dict) or len(group) != 1:
+        names = " or ".join(f"`{name}`" for name in EXECUTORS.paths)
+        document.report(where, f"expected `local`, or {names} with its options")
+        return None
+    [(name, options)] = group.items()
+    if name not in EXECUTORS.paths:
+        document.report_unknown(where, "key", str(name), EXECUTORS.paths, str(name))
+        return None
+    return validate(document, EXECUTORS.model(name), options, (*where, name))
 
 
 def check_egress(document: Document, steps: Iterable[Step], settings: Settings) -> None:

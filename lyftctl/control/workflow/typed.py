@@ -7,8 +7,10 @@ from typing import Any, Generic
 
 from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.tree import Where
+from lyftctl.executors.interface import Executor
+from lyftctl.executors.jobs import THIS_MACHINE
 from lyftctl.model.errors import Problem
-from lyftctl.model.manifest import Expect, Link, Placement
+from lyftctl.model.manifest import Expect, Link
 from lyftctl.registry import ComponentKind
 from lyftctl.sdk.component import Action, Dispatch, Input, Output, Transport
 
@@ -40,7 +42,7 @@ class Step:
     """The text of each file that its components refer to, by path."""
     group: str | None = None
     """The step's own group, or else that of the steps that it reads by channel."""
-    placement: Placement | None = None
+    executor: Executor = THIS_MACHINE
     replicas: int = 1
     """The number that the step itself gives, so it is over 1 only where events enter a job."""
 

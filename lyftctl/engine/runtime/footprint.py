@@ -18,7 +18,7 @@ FILE_GROWTH = 20
 
 def fitted(workers: int, job: JobSpec) -> int:
     """As many of these workers as the job's reservation holds, if it has one."""
-    if job.placement is None:
+    if job.placement is None or job.placement.memory is None:
         return workers
     each = WORKER_MIB + ceil(sum(map(len, job.files.values())) * FILE_GROWTH / MIB)
     return max(1, min(workers, (job.placement.memory - JOB_MIB) // each))

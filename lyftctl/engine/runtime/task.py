@@ -56,7 +56,7 @@ def main(job: str, pointer: str) -> int:
     if not _fetch_orders(run, job, pointer):
         return 1
     orders = read_orders(run.spec(job))
-    with _wait_for_node(orders) if orders.job.placement and orders.job.placement.node else nullcontext():
+    with _wait_for_node(orders) if orders.job.placement and orders.job.placement.pinned else nullcontext():
         Supervisor(run, job).run()
     report = read_report(run.status(job))
     if report.state == "failed" and report.cause == str(Fenced()):

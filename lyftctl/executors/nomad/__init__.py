@@ -1,3 +1,4 @@
 """Runs jobs on Nomad, which does the scheduling and the restarting."""
 
-PARTS = {"resource": {"nomad": "resource:NomadJobs"}}
+NAME = "nomad"
+PARTS = {"executor": {NAME: "executor:NomadExecutor"}, "resource": {NAME: "resource:NomadJobs"}}

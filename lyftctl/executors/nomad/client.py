@@ -44,12 +44,17 @@ def _client(context: "ssl.SSLContext") -> "httpx.Client":
 
 
 def _is_nomads(text: str) -> bool:
-    """Only Nomad's own 404, a plain phrase, says that a thing is absent. A proxy's says that Nomad is."""
+    """Whether a 404 is Nomad's own, a plain phrase. A proxy's 404 means that Nomad was not reached."""
     return bool(text.strip()) and not any(it in text for it in ("<", "{", "page not found", "backend - 404"))
 
 
+def without_scheme(address: str) -> str:
+    """What stays the same of a cluster's address when the cluster turns TLS on."""
+    return address.partition("://")[2]
+
+
 class Nomad:
-    """Any failure raises LyftError, so that one is never taken for "not there"."""
+    """A client for one namespace. Any failure raises LyftError, and so is never taken for "not there"."""
 
     def __init__(
         self, address: str, namespace: str, token: str | None, tls: Mapping[str, str] | None = None
@@ -57,12 +62,12 @@ class Nomad:
         self.address, self.namespace, self._token, self._tls = address.rstrip("/"), namespace, token, tls
 
     def get(self, path: str, /, **query: Any) -> Any:
-        """None if there is no such thing."""
+        """The JSON at this path, or None if Nomad has no such thing."""
         response = self._request("GET", path, query)
         return None if response.status_code == 404 else self._parsed(response)
 
     def listing(self, path: str, **query: Any) -> Iterator[Json]:
-        """To the end of the last page. Nomad leaves out the variables that the token may not list."""
+        """The items on every page. Nomad leaves out the variables that the token may not list."""
         page = {"per_page": PAGE}
         while True:
             response = self._request("GET", path, query | page, may_be_absent=False)
@@ -88,11 +93,11 @@ class Nomad:
             self._check(response, method, f"var/{variable}")
 
     def has_file(self, allocation: str, path: str) -> bool:
-        """In the allocation's folder on its node."""
+        """Whether the allocation's folder on its node has this file."""
         return self.get(f"client/fs/stat/{allocation}", path=path) is not None
 
     def read_file(self, allocation: str, path: str) -> bytes | None:
-        """None if that file, or the allocation's folder, is not there."""
+        """A file's content. None if that file, or the allocation's folder, is not there."""
         if not self.has_file(allocation, path):  # `cat` gives its errors as content, with status 200
             return None
         return self._request("GET", f"client/fs/cat/{allocation}", {"path": path}).content

@@ -13,7 +13,7 @@ from lyftctl.sdk.site import Site
 
 @dataclass
 class Holdings:
-    """All that bears the run's id, whether or not lyftctl made it."""
+    """Everything in a namespace that bears the run's id, whether or not lyftctl made it."""
 
     allocations: list[Json]
     jobs: dict[str, Json] = field(default_factory=dict)
@@ -21,7 +21,7 @@ class Holdings:
     variables: dict[str, list[str]] = field(default_factory=dict)
     """The names of the items in each, by the path without the run's prefix."""
     denials: list[Denied] = field(default_factory=list)
-    """Why there may be more."""
+    """The requests that were refused. With any, the namespace may hold more than was found."""
     prefix: str = ""
 
     def addresses(self) -> list[str]:
@@ -33,7 +33,7 @@ class Holdings:
 
 
 def allocations(site: Site, nomad: Nomad) -> list[Json]:
-    """Raises if the node of any is unreachable."""
+    """The run's allocations. Raises if the node of any is unreachable."""
     mine = f'JobID matches "^{specs.prefix(site.run_id)}"'
     found = list(nomad.listing("allocations", filter=mine, task_states="false"))
     nomad_jobs.require_reachable(nomad, found)
@@ -66,7 +66,7 @@ def find(site: Site, nomad: Nomad) -> Holdings:
 
 
 def own_names(site: Site, found: Holdings) -> set[str]:
-    """Those of lyftctl's own jobs, as opposed to what someone has named after them."""
+    """The names of the jobs that lyftctl made, as opposed to what someone has named after them."""
     jobs = (name for name, job in found.jobs.items() if _was_submitted(site, name, job))
     variables = (name for name, items in found.variables.items() if _was_handed_over(name, items))
     return {*site.cluster_jobs, *jobs, *variables}
@@ -79,5 +79,5 @@ def _was_submitted(site: Site, name: str, job: Json) -> bool:
 
 
 def _was_handed_over(name: str, items: list[str]) -> bool:
-    """Version 0.1.0 kept no record of the jobs that an update removed, so this goes by the items."""
+    """Whether a variable has the items that lyftctl writes. Version 0.1.0 kept no record of removed jobs."""
     return "/" not in name and bool(items) and set(items) == {f"s{at}" for at in range(len(items))}

@@ -4,25 +4,25 @@ Each apply records the ids of the region's servers and keys. Both are replaced i
 and Nomad keeps a key while a variable is encrypted with it. So one id in common shows the same cluster.
 """
 
-from lyftctl.executors.nomad.client import Nomad
+from lyftctl.executors.nomad.client import Nomad, without_scheme
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.site import Site
 
 CLUSTERS = "nomad-clusters:"
-"""With an address and a namespace, the mark that holds the ids of each cluster that the run used there."""
+"""Starts the key of the mark that holds the ids of each cluster that the run used at one address."""
 
 
 def _key(nomad: Nomad) -> str:
-    return f"{CLUSTERS}{nomad.address} {nomad.namespace}"
+    return f"{CLUSTERS}{without_scheme(nomad.address)} {nomad.namespace}"
 
 
 def recorded(site: Site, nomad: Nomad) -> list[list[str]]:
-    """Empty for a run that only version 0.1.0 has applied."""
+    """The ids of each cluster that the run used here. Empty for a run that only version 0.1.0 has applied."""
     return site.progress.mark(DEPLOYMENT, _key(nomad), list[list[str]]) or []
 
 
 def record(site: Site, nomad: Nomad, commit: Commit) -> None:
-    """A cluster that has been replaced stays in the mark, since it may still hold the run's secrets."""
+    """Notes the cluster that answers now. One that it has replaced stays, since it may hold secrets."""
     now, known = nomad.identifiers(), recorded(site, nomad)
     clusters = [*filter(now.isdisjoint, known), sorted(now)]
     if clusters != known:
@@ -30,7 +30,7 @@ def record(site: Site, nomad: Nomad, commit: Commit) -> None:
 
 
 def doubt(site: Site, nomad: Nomad) -> str | None:
-    """Why what answers now cannot speak for all that the run has put there."""
+    """Why the cluster that answers now may not be the only one that holds some of the run."""
     known = recorded(site, nomad)
     if known and any(map(nomad.identifiers().isdisjoint, known)):
         return (

@@ -11,12 +11,13 @@ from lyftctl.engine.checkpoints.resource import ORDERS
 from lyftctl.engine.queues.edge_reader import FINISHED
 from lyftctl.engine.runtime.heartbeat import vouched
 from lyftctl.engine.runtime.job_files import JobReport, Orders, parse_entry
-from lyftctl.executors.local import DIED, other_version
+from lyftctl.executors.interface import DIED, other_version
 from lyftctl.executors.nomad import specs
 from lyftctl.executors.nomad.client import Denied, Json, Nomad
+from lyftctl.executors.nomad.options import NomadOptions
 from lyftctl.model import secrets
 from lyftctl.model.errors import LyftError
-from lyftctl.model.manifest import JobSpec, Placement
+from lyftctl.model.manifest import JobSpec
 from lyftctl.model.results import JobStatus, LogEntry
 from lyftctl.registry import TRANSPORTS, components_of
 from lyftctl.sdk.buckets.client import Bucket
@@ -28,12 +29,8 @@ STOP_SECONDS = 30
 NODE_HINT = "Bring the node back. If it is gone for good, purge it from Nomad."
 
 
-def connect(placement: Placement) -> Nomad:
-    return Nomad(placement.address, placement.namespace, placement.token, placement.tls)
-
-
 def secret_names(job: JobSpec, bucket: Json | None) -> list[str]:
-    """Those that its steps use, and the checkpoints' own."""
+    """The secrets that a job needs on its node: those of its steps, and those of the checkpoints' bucket."""
     parts = [part for step in job.steps for part in components_of(step)]
     parts += [TRANSPORTS.load(edge.transport) for edge in job.edges]
     return sorted(
@@ -46,7 +43,7 @@ def variable_items(names: Iterable[str]) -> dict[str, str]:
 
 
 def require_reachable(nomad: Nomad, allocations: Iterable[Json]) -> None:
-    """A job may still be at work on a node that does not answer."""
+    """Raises unless each allocation's node answers, since a job may still be at work on one that does not."""
     require_answers(nomad, {allocation["NodeID"] for allocation in allocations})
 
 
@@ -90,7 +87,7 @@ def purge(nomad: Nomad, ids: Iterable[str]) -> None:
 
 
 def _remove_folder(nomad: Nomad, allocation: Json) -> None:
-    """It holds logs, scripts and secrets. After a purge its node would remove it too, but unseen."""
+    """An allocation's folder holds logs, scripts and secrets. A purge removes it too, but gives no proof."""
     deadline = time.monotonic() + STOP_SECONDS
     while not nomad.remove_folder(allocation["ID"]):
         if time.monotonic() > deadline:
@@ -100,15 +97,17 @@ def _remove_folder(nomad: Nomad, allocation: Json) -> None:
 
 
 def _allocations(nomad: Nomad, id: str) -> list[Json]:
-    """Oldest first."""
+    """A job's allocations, oldest first."""
     return sorted(nomad.get(f"job/{id}/allocations") or (), key=lambda it: it["CreateIndex"])
 
 
 class NomadJob:
-    def __init__(self, site: Site, job: JobSpec) -> None:
-        assert job.placement and site.bucket
-        self._site, self._job, self._placement, self._bucket = site, job, job.placement, site.bucket
-        self.nomad, self.id = connect(job.placement), specs.prefix(site.run_id) + job.name
+    """One job of one run, as Nomad has it. It is also the reader of that job's log."""
+
+    def __init__(self, site: Site, job: JobSpec, options: NomadOptions) -> None:
+        assert site.bucket
+        self._site, self._job, self._options, self._bucket = site, job, options, site.bucket
+        self.nomad, self.id = options.connect(), specs.prefix(site.run_id) + job.name
         self._seen: set[LogEntry] = set()
 
     def launch(self, orders: Orders) -> None:
@@ -118,7 +117,7 @@ class NomadJob:
         bucket.delete([it for it in keys if ORDERS.fullmatch(it.removeprefix(run_folder))])
         bucket.put(key, msgspec.json.encode(orders))
         names = self.hand_over_secrets()
-        spec = specs.job_spec(self._site.run_id, self._job, self._placement, self._bucket, key, names)
+        spec = specs.job_spec(self._site.run_id, self._job, self._options, self._bucket, key, names)
         earlier = self.nomad.get(f"job/{self.id}")
         if earlier and earlier["Type"] != spec["Type"]:  # Nomad cannot change that in place
             purge(self.nomad, [self.id])
@@ -157,7 +156,7 @@ class NomadJob:
         )
 
     def read_new(self) -> Iterator[LogEntry]:
-        """From every allocation whose node still has its log."""
+        """The entries not yet returned, from every allocation whose node still has its log."""
         found: list[LogEntry] = []
         for allocation in _allocations(self.nomad, self.id):
             for ending in ("log.1", "log"):
@@ -202,7 +201,7 @@ class NomadJob:
             return JobReport("blocked", cause=f"the node {allocation['NodeName']} is unreachable: {error}")
 
     def _at_rest(self, last: Json | None) -> JobStatus:
-        """The checkpoints have the last word, since Nomad forgets a finished job within hours."""
+        """The status of a job that is not running. The checkpoints decide, since Nomad soon forgets it."""
         name, report = self._job.name, self._report(last) if last else JobReport()
         if not self._site.run.has_checkpoints():
             return JobStatus(name, "stopped")
@@ -219,7 +218,7 @@ class NomadJob:
     def _why_not_running(self, allocations: list[Json]) -> str | None:
         evaluations = self.nomad.get(f"job/{self.id}/evaluations") or ()
         if any(evaluation["Status"] == "blocked" for evaluation in evaluations):
-            return f"no node of the pool {self._placement.node_pool} can take it now"
+            return f"no node of the pool {self._options.node_pool} can take it now"
         if not allocations or allocations[-1]["ClientStatus"] != "failed":
             return None
         last = allocations[-1]

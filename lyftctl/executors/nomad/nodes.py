@@ -2,41 +2,34 @@
 
 from collections.abc import Sequence
 
+from lyftctl.executors.interface import Unsuitable
 from lyftctl.executors.nomad.client import Json
-from lyftctl.executors.nomad.jobs import connect
+from lyftctl.executors.nomad.options import NomadOptions
 from lyftctl.model.errors import LyftError
-from lyftctl.model.manifest import JobSpec, Placement
+from lyftctl.model.manifest import JobSpec
 from lyftctl.model.text import plural, some
 
 RESERVATIONS = {"cpu": ("Cpu", "CpuShares", "MHz"), "memory": ("Memory", "MemoryMB", "MiB")}
 """For each option, where a node tells of that resource, and its unit."""
 
 
-class Unsuitable(LyftError):
-    """The cluster cannot give what one of a group's options asks for."""
-
-    def __init__(self, option: str, cause: str, hint: str | None = None) -> None:
-        super().__init__(cause, hint)
-        self.option = option
-
-
-def ready_nodes(placement: Placement) -> list[Json]:
-    """Raises if there is none."""
-    nodes = list(connect(placement).listing("nodes", resources="true"))
-    where = f"the pool {placement.node_pool} of Nomad at {placement.address}"
-    pool = [node for node in nodes if placement.node_pool in (node["NodePool"], "all")]
+def ready_nodes(options: NomadOptions) -> list[Json]:
+    """The nodes that could take the group's jobs now. Raises if there is none."""
+    nodes = list(options.connect().listing("nodes", resources="true"))
+    where = f"the pool {options.node_pool} of Nomad at {options.address}"
+    pool = [node for node in nodes if options.node_pool in (node["NodePool"], "all")]
     if not pool:
         pools = some(sorted({node["NodePool"] for node in nodes})) or "none"
         raise Unsuitable("node-pool", f"{where} has no node", f"The pools with nodes are: {pools}.")
-    named = [node for node in pool if placement.node in (None, node["Name"])]
+    named = [node for node in pool if options.node in (None, node["Name"])]
     if not named:
         hint = f"It has: {some(sorted({node['Name'] for node in pool}))}."
-        raise Unsuitable("node", f"{where} has no node called {placement.node}", hint)
+        raise Unsuitable("node", f"{where} has no node called {options.node}", hint)
     ready = list(filter(_is_ready, named))
-    if not ready or (placement.node and len(ready) > 1):
-        which = f"exactly one ready node called {placement.node}" if placement.node else "a ready node"
+    if not ready or (options.node and len(ready) > 1):
+        which = f"exactly one ready node called {options.node}" if options.node else "a ready node"
         cause = f"{where} does not have {which} with the raw_exec driver; one may be unreachable"
-        raise Unsuitable("node" if placement.node else "node-pool", cause)
+        raise Unsuitable("node" if options.node else "node-pool", cause)
     return ready
 
 
@@ -45,10 +38,10 @@ def _is_ready(node: Json) -> bool:
     return bool(has_driver) and (node["Status"], node["SchedulingEligibility"]) == ("ready", "eligible")
 
 
-def require_room(placement: Placement, jobs: Sequence[JobSpec]) -> None:
-    """Goes by what the nodes have, not by what is free now, since other work may end."""
-    nodes = ready_nodes(placement)
-    wanted = {"cpu": placement.cpu, "memory": placement.memory}
+def require_room(options: NomadOptions, jobs: Sequence[JobSpec]) -> None:
+    """Raises if the jobs cannot fit. It counts what the nodes have in all, since other work may end."""
+    nodes = ready_nodes(options)
+    wanted = {"cpu": options.cpu, "memory": options.memory}
     for option, amount in wanted.items():
         if amount > (most := max(_capacity(node, option) for node in nodes)):
             unit = RESERVATIONS[option][2]
@@ -59,9 +52,9 @@ def require_room(placement: Placement, jobs: Sequence[JobSpec]) -> None:
     # Finite jobs can take turns, but an endless one never gives its place up.
     at_once = max(1, sum(job.endless for job in jobs))
     if at_once > room:
-        each = f"{placement.cpu} MHz and {placement.memory} MiB"
+        each = f"{options.cpu} MHz and {options.memory} MiB"
         cause = f"its nodes have room for {plural(room, 'job')} of {each}, and it must run {at_once} at once"
-        raise Unsuitable("", cause, "Lower `cpu`, `memory` or `replicas`, or add nodes.")
+        raise LyftError(cause, "Lower `cpu`, `memory` or `replicas`, or add nodes.")
 
 
 def _capacity(node: Json, option: str) -> int:

@@ -3,22 +3,21 @@
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
+from lyftctl.executors.interface import Unsuitable
 from lyftctl.executors.nomad import specs
 from lyftctl.executors.nomad.client import Denied, Nomad
-from lyftctl.executors.nomad.jobs import connect
-from lyftctl.executors.nomad.nodes import Unsuitable
+from lyftctl.executors.nomad.options import NomadOptions
 from lyftctl.model.errors import Problem
-from lyftctl.model.manifest import Placement
 
 
-def require(placement: Placement, run_id: str) -> None:
+def require(options: NomadOptions, run_id: str) -> None:
     """Raises Denied with every capability that the token lacks."""
-    nomad, id = connect(placement), specs.prefix(run_id) + specs.UNUSED
-    if nomad.get(f"namespace/{placement.namespace}") is None:
-        cause = f"Nomad at {placement.address} has no namespace {placement.namespace}"
-        raise Unsuitable("namespace", cause, f"Make it with `nomad namespace apply {placement.namespace}`.")
+    nomad, id = options.connect(), specs.prefix(run_id) + specs.UNUSED
+    if nomad.get(f"namespace/{options.namespace}") is None:
+        cause = f"Nomad at {options.address} has no namespace {options.namespace}"
+        raise Unsuitable("namespace", cause, f"Make it with `nomad namespace apply {options.namespace}`.")
     variable = specs.variable_path(id)
-    errand = specs.errand_spec(id, placement, "", []) | {"NodePool": "default"}  # which always exists
+    errand = specs.errand_spec(id, options, "", []) | {"NodePool": "default"}  # which always exists
     probes: list[Callable[[], object]] = [
         lambda: nomad.get("jobs", prefix=id),
         lambda: nomad.get(f"job/{id}"),

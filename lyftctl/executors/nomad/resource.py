@@ -1,38 +1,55 @@
 """What a run keeps in one Nomad namespace."""
 
-from collections.abc import Container
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
+from msgspec.structs import replace
+
+from lyftctl.engine.checkpoints.remote import LEASE, Lease
 from lyftctl.engine.runtime.job_files import RAN_ON
-from lyftctl.executors.nomad import holdings, identity, jobs, proof_files, specs
-from lyftctl.executors.nomad.client import Nomad
+from lyftctl.executors import proof_files
+from lyftctl.executors.interface import Cluster
+from lyftctl.executors.nomad import NAME, holdings, identity, jobs, specs
+from lyftctl.executors.nomad.client import Nomad, without_scheme
 from lyftctl.model.errors import LyftError
-from lyftctl.model.manifest import Owned
+from lyftctl.model.manifest import JobSpec, Owned
+from lyftctl.model.plan import Deployment
 from lyftctl.model.text import some
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
-from lyftctl.sdk.resource import Resource, Role
 from lyftctl.sdk.site import Site
 
 
-def nomad_of(thing: Owned) -> Nomad:
-    options = thing.options
-    return Nomad(options["address"], options["namespace"], options["token"], options.get("tls"))
+def owned_namespace(
+    address: str, namespace: str, token: str | None, tls: dict[str, str] | None = None
+) -> Owned:
+    options = {"address": address, "namespace": namespace, "token": token} | ({"tls": tls} if tls else {})
+    return Owned(NAME, f"{address} namespace {namespace}", options=options)
 
 
-class NomadJobs(Resource):
+def _namespace(options: Mapping[str, Any]) -> str:
+    """The namespace in an owned thing's options or in a job's, which leave the default out."""
+    return str(options.get("namespace", "default"))
+
+
+class NomadJobs(Cluster):
     """Jobs, their allocations and their variables, and the files of a storage proof."""
 
-    role = Role.JOBS
+    @cached_property
+    def nomad(self) -> Nomad:
+        options = self.thing.options
+        return Nomad(options["address"], options["namespace"], options["token"], options.get("tls"))
 
     def claim(self, commit: Commit) -> None:
-        identity.record(self.site, nomad_of(self.thing), commit)
+        identity.record(self.site, self.nomad, commit)
 
     def warnings(self) -> list[str]:
-        doubt = identity.doubt(self.site, nomad_of(self.thing))
+        doubt = identity.doubt(self.site, self.nomad)
         return [doubt] if doubt else []
 
     def observe(self) -> list[str]:
-        """What is seen is there, whatever else is hidden. But to see nothing takes a full view."""
-        nomad = nomad_of(self.thing)
+        """Returns nothing only after a full view: of the right cluster, with no refusal and no node down."""
+        nomad = self.nomad
         found = holdings.find(self.site, nomad)
         if addresses := found.addresses() + proof_files.left(self.site):
             return addresses
@@ -45,11 +62,11 @@ class NomadJobs(Resource):
         return []
 
     def is_removable(self) -> bool:
-        """A token may be able to delete a variable that it cannot see."""
+        """Always, since a token may be able to delete a variable that it cannot see."""
         return True
 
     def remove(self) -> None:
-        nomad, prefix = nomad_of(self.thing), specs.prefix(self.site.run_id)
+        nomad, prefix = self.nomad, specs.prefix(self.site.run_id)
         found = holdings.find(self.site, nomad)
         names = holdings.own_names(self.site, found)
         try:  # the secrets first, and the jobs even if those must stay
@@ -64,18 +81,71 @@ class NomadJobs(Resource):
                 "Remove what lyftctl did not make. `nomad system gc` clears ended allocations.",
             )
 
-    def remove_others(self, keep: Container[str]) -> None:
-        """`keep` holds the names of the jobs that belong at this address."""
-        nomad, prefix = nomad_of(self.thing), specs.prefix(self.site.run_id)
+    def require_reachable(self) -> None:
+        holdings.allocations(self.site, self.nomad)
+
+    def doubt(self, record: Deployment) -> str | None:
+        site, nomad = self.site, self.nomad
+        if identity.recorded(site, nomad):
+            return identity.doubt(site, nomad)
+        # Version 0.1.0 recorded no cluster. But a job that it launched has a variable until it is destroyed.
+        leases = (
+            site.progress.mark(DEPLOYMENT, LEASE + it, Lease) for it in self._placed(record.manifest.jobs)
+        )
+        if any(leases) and record.phase != "destroying":
+            found = holdings.find(site, nomad)
+            if not (found.addresses() or found.denials):
+                place = f"Nomad at {nomad.address}"
+                return f"{place} has nothing of this run, so it may be another cluster or region"
+        return None
+
+    def remove_others(self, wanted: Sequence[JobSpec]) -> None:
+        nomad, prefix = self.nomad, specs.prefix(self.site.run_id)
         found = holdings.find(self.site, nomad)
         elsewhere = {
             name
             for name, job in found.jobs.items()
-            if (job["Meta"] or {}).get(specs.SUBMITTED_AT, nomad.address) != nomad.address
+            if not self._is_at((job["Meta"] or {}).get(specs.SUBMITTED_AT, nomad.address))
         }
-        names = {name for name in holdings.own_names(self.site, found) - elsewhere if name not in keep}
+        names = holdings.own_names(self.site, found) - elsewhere - self._placed(wanted)
         jobs.purge(nomad, [prefix + name for name in sorted(names & found.jobs.keys())])
         _delete_variables(self.site, nomad, names & found.variables.keys())
+
+    def update_access(self, record: Deployment) -> Deployment:
+        def job(old: JobSpec) -> JobSpec:
+            if not old.placement or old.placement.executor != NAME:
+                return old
+            return replace(
+                old, placement=replace(old.placement, options=self._with_access(old.placement.options))
+            )
+
+        def thing(old: Owned) -> Owned:
+            return owned_namespace(**self._with_access(old.options)) if old.kind == NAME else old
+
+        manifest = replace(record.manifest, jobs=list(map(job, record.manifest.jobs)))
+        return replace(record, manifest=manifest, owned=list(map(thing, record.owned)))
+
+    def _with_access(self, old: dict[str, Any]) -> dict[str, Any]:
+        """Another namespace on this cluster keeps its own token, since this one may have no rights there."""
+        if not self._is_at(old["address"]):
+            return old
+        new = self.thing.options
+        token = new["token"] if _namespace(old) == _namespace(new) else old.get("token") or new["token"]
+        return old | {"address": new["address"], "token": token, "tls": new.get("tls")}
+
+    def _is_at(self, address: str) -> bool:
+        return without_scheme(address) == without_scheme(self.nomad.address)
+
+    def _placed(self, among: Sequence[JobSpec]) -> set[str]:
+        """The names of the jobs that belong in this namespace."""
+        placed = {
+            it.name: it.placement.options for it in among if it.placement and it.placement.executor == NAME
+        }
+        return {
+            name
+            for name, options in placed.items()
+            if self._is_at(options["address"]) and _namespace(options) == self.nomad.namespace
+        }
 
 
 def _delete_variables(site: Site, nomad: Nomad, names: set[str]) -> None:

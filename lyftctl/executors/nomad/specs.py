@@ -8,10 +8,11 @@ import msgspec
 
 from lyftctl import __version__
 from lyftctl.engine.runtime.job_files import JOB, NODE_ID, RUN_FOLDER, RUN_ID
-from lyftctl.executors.local import MALLOC
+from lyftctl.executors.interface import MALLOC
 from lyftctl.executors.nomad.client import Json
+from lyftctl.executors.nomad.options import NomadOptions
 from lyftctl.model import secrets
-from lyftctl.model.manifest import JobSpec, Placement
+from lyftctl.model.manifest import JobSpec
 
 SECOND = 10**9
 RUN_PATH = "data/run"
@@ -36,17 +37,17 @@ def variable_path(job_id: str) -> str:
     return VARIABLES + job_id
 
 
-def _job(id: str, kind: str, placement: Placement, task: Json, group: Json) -> Json:
-    pin = {"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": placement.node}
+def _job(id: str, kind: str, options: NomadOptions, task: Json, group: Json) -> Json:
+    pin = {"LTarget": "${node.unique.name}", "Operand": "=", "RTarget": options.node}
     task |= {"Name": "job", "Driver": "raw_exec", "LogConfig": {"MaxFiles": 2, "MaxFileSizeMB": 2}}
     return {
         "ID": id,
         "Name": id,
         "Type": kind,
-        "Namespace": placement.namespace,
-        "NodePool": placement.node_pool,
+        "Namespace": options.namespace,
+        "NodePool": options.node_pool,
         "Datacenters": ["*"],
-        "Constraints": [pin] if placement.node else [],
+        "Constraints": [pin] if options.node else [],
         "TaskGroups": [{"Name": "job", "Count": 1, "Tasks": [task], **group}],
     }
 
@@ -54,12 +55,15 @@ def _job(id: str, kind: str, placement: Placement, task: Json, group: Json) -> J
 def job_spec(
     run_id: str,
     job: JobSpec,
-    placement: Placement,
+    options: NomadOptions,
     bucket: Mapping[str, Any],
     orders: str,
     names: Sequence[str],
 ) -> Json:
-    """`orders` is their key in the bucket. `names` are the secrets, in the order of the variable's items."""
+    """The Nomad job that runs one of lyftctl's.
+
+    `orders` is the key of its orders in the bucket. `names` are its secrets, in the order of its variable.
+    """
     id = prefix(run_id) + job.name
     # In base64, since Nomad would take the `${` of a secret reference for one of its own.
     pointer = base64.b64encode(msgspec.json.encode((bucket, orders))).decode()
@@ -67,7 +71,7 @@ def job_spec(
     marks[NODE_ID] = "${node.unique.id}"
     task = {
         "Config": {
-            "command": placement.python,
+            "command": options.python,
             "args": ["-P", "-m", "lyftctl.engine.runtime.task", job.name, pointer],
         },
         "Env": MALLOC | marks | {secrets.FOLDER_VARIABLE: "${NOMAD_SECRETS_DIR}/lyftctl"},
@@ -80,7 +84,7 @@ def job_spec(
             }
             for at, name in enumerate(names)
         ],
-        "Resources": {"CPU": placement.cpu, "MemoryMB": placement.memory},
+        "Resources": {"CPU": options.cpu, "MemoryMB": options.memory},
         "KillSignal": "SIGTERM",
         "KillTimeout": 5 * SECOND,
     }
@@ -97,15 +101,15 @@ def job_spec(
     }
     if job.endless:
         group["Update"] = {"MaxParallel": 0}  # lyftctl stops a job before it changes it
-    spec = _job(id, "service" if job.endless else "batch", placement, task, group)
-    return spec | {"Meta": {LAUNCHED_BY: __version__, SUBMITTED_AT: placement.address}}
+    spec = _job(id, "service" if job.endless else "batch", options, task, group)
+    return spec | {"Meta": {LAUNCHED_BY: __version__, SUBMITTED_AT: options.address}}
 
 
-def errand_spec(id: str, placement: Placement, script: str, arguments: Sequence[str]) -> Json:
+def errand_spec(id: str, options: NomadOptions, script: str, arguments: Sequence[str]) -> Json:
     """Runs a shell script once on every node that the group's jobs could be placed on."""
     task = {
         "Config": {"command": "/bin/sh", "args": ["-c", script, "sh", *arguments]},
         "Env": {"NODE": "${node.unique.id}"},
         "Resources": {"CPU": 10, "MemoryMB": 32},
     }
-    return _job(id, "sysbatch", placement, task, {"RestartPolicy": {"Attempts": 0, "Mode": "fail"}})
+    return _job(id, "sysbatch", options, task, {"RestartPolicy": {"Attempts": 0, "Mode": "fail"}})

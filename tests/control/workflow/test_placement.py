@@ -5,7 +5,9 @@ import pytest
 import yaml
 
 from lyftctl.control.workflow.compiler import compile_workflow
-from lyftctl.model.manifest import Placement, digest
+from lyftctl.executors.jobs import executor_of
+from lyftctl.model.formats import upgrade_placement
+from lyftctl.model.manifest import JobSpec, Placement, digest
 from tests.support.project import edge, files, to_file
 
 NOMAD = "http://127.0.0.1:4646"
@@ -39,7 +41,7 @@ def test_a_cluster_adds_its_checkpoints_and_each_namespace_once(loaded):
     text = pair({"group": "pool"}, {"group": "pinned", "transport": edge(shared=True)})
     manifest = compile_workflow(loaded(text))
     assert manifest.jobs[0].placement == Placement(
-        NOMAD, "default", "default", None, None, sys.executable, 500, 512
+        "nomad", {"address": NOMAD, "python": sys.executable}, memory=512
     )
     assert manifest.checkpoints == BUCKET | {"prefix": "lyftctl"}
     assert [it.id_field for it in manifest.jobs] == [None, None]
@@ -50,12 +52,37 @@ def test_a_cluster_adds_its_checkpoints_and_each_namespace_once(loaded):
     assert manifest.owned[-1].options["token"] == "${secret|nomad/token}"
 
 
-def test_a_placement_without_tls_has_the_digest_that_the_first_release_gave_it(loaded):
+@pytest.mark.parametrize(
+    "written",
+    [
+        {},
+        {
+            "namespace": "logs",
+            "node-pool": "a",
+            "node": "one",
+            "token": "${secret|a/b}",
+            "cpu": 9,
+            "memory": 999,
+        },
+    ],
+)
+def test_a_placement_of_the_first_release_upgrades_to_what_its_group_compiles_to(loaded, written):
+    groups = {"pool": {"nomad": {"address": NOMAD} | written}}
+    Path("lyftctl.yaml").write_text(yaml.safe_dump({"groups": groups, "checkpoints": {"s3": BUCKET}}))
     stored = {"address": NOMAD, "namespace": "default", "node_pool": "default", "node": None, "token": None}
     stored |= {"python": sys.executable, "cpu": 500, "memory": 512}
+    stored |= {name.replace("-", "_"): value for name, value in written.items()}
+    old = {"placement": stored}
+    upgrade_placement(old, 1)
     manifest = compile_workflow(loaded(job(group="pool")))
-    assert digest(manifest.jobs[0].placement) == digest(stored)
-    assert manifest.owned[-1].options == {"address": NOMAD, "namespace": "default", "token": None}
+    assert digest(manifest.jobs[0].placement) == digest(old["placement"])
+    assert manifest.owned[-1].options == {name: stored[name] for name in ("address", "namespace", "token")}
+
+
+def test_a_stored_job_loads_even_if_its_options_would_now_be_refused():
+    placement = Placement("nomad", {"address": NOMAD, "node-pool": "a", "memory": 64}, memory=64)
+    executor = executor_of(JobSpec("job", [], placement=placement))
+    assert (executor.namespace, executor.node_pool, executor.memory) == ("default", "a", 64)
 
 
 def test_a_channel_passes_its_group_on_and_a_local_group_needs_no_bucket(loaded):
@@ -104,13 +131,15 @@ def test_what_cannot_be_made_safe_is_refused_with_the_reason(faults, text, expec
 
 
 def test_a_pinned_group_may_use_its_nodes_files(loaded):
-    assert loaded(job(group="pinned", input=files(), output=to_file())).steps["w"].placement.node == "one"
+    assert loaded(job(group="pinned", input=files(), output=to_file())).steps["w"].executor.node == "one"
 
 
 @pytest.mark.parametrize(
     ("groups", "expected"),
     [
         (GROUPS, "add `checkpoints: {s3: ...}`"),
+        ({"pool": {"nomd": {}}}, "lyftctl.yaml:3: groups.pool: unknown key `nomd` (did you mean `nomad`?)"),
+        ({"pool": {"nomad": {"address": NOMAD, "nod": "a"}}}, "unknown key `nod` (did you mean `node`?)"),
         ({"pool": None}, "lyftctl.yaml:2: groups.pool: expected `local`, or `nomad`"),
         ({"pool": {"nomad": {"address": NOMAD, "token": "abc"}}}, "a credential cannot be written here"),
         ({"pool": {"nomad": {"address": NOMAD, "tls": {"ca": "/ca.pem"}}}}, "`tls` needs a URL that starts"),

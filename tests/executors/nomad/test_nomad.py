@@ -9,8 +9,8 @@ import yaml
 from lyftctl.engine.checkpoints.remote import LEASE, Fenced, Holder, Lease, RemoteCheckpoints, create
 from lyftctl.executors.nomad import client, specs
 from lyftctl.executors.nomad.client import Nomad
+from lyftctl.executors.nomad.options import NomadOptions
 from lyftctl.model import limits
-from lyftctl.model.manifest import Placement
 from lyftctl.sdk.buckets.client import Bucket
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from tests.support.cluster import SECRET_KEY
@@ -29,7 +29,7 @@ def test_the_split_router_gives_the_same_and_destroy_touches_nothing_else(cluste
     router = shutil.copytree(REPOSITORY / "examples/log-router", cluster.root.parent / "log-router")
     for path in router.glob("fixtures/*.jsonl"):
         s3.bucket.put(f"incoming/{path.name}", path.read_bytes())
-    other = Placement(nomad.address, "default", "b", None, None, "", 0, 0)
+    other = NomadOptions(**{"address": nomad.address, "node-pool": "b"})
     nomad.put("jobs", {"Job": specs.errand_spec("theirs", other, "sleep 600", [])})
     nomad.put("var/nomad/jobs/theirs", {"Items": {"a": "b"}})
     s3.bucket.put("out/split-placement/archive/theirs.txt", b"x")

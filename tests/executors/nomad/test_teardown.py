@@ -6,7 +6,7 @@ import pytest
 
 from lyftctl.engine.checkpoints.remote import RemoteCheckpoints
 from lyftctl.executors.nomad import identity, specs
-from lyftctl.model.manifest import Placement
+from lyftctl.executors.nomad.options import NomadOptions
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from tests.support.cluster import policy_without
 from tests.support.project import edge, eventually, files, lines
@@ -131,7 +131,7 @@ def test_the_secrets_of_a_job_that_an_interrupted_update_removed_are_found_by_na
 
 def test_destroy_takes_what_has_no_recorded_name_and_leaves_what_others_made(cluster, nomad):
     prefix = deploy(cluster, {"say": SAY})
-    place = Placement(nomad.address, "default", "b", None, None, "", 0, 0)
+    place = NomadOptions(**{"address": nomad.address, "node-pool": "b"})
     ours, theirs = [f"{prefix}proof~0123abcd"], [f"{prefix}say-debug", "notes"]
     for id in ours + theirs:
         nomad.put("jobs", {"Job": specs.errand_spec(id, place, "true", [])})

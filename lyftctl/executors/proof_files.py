@@ -7,7 +7,7 @@ from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.site import Site
 
 PROVED = "proved:"
-"""With a folder, the mark that is saved before a proof first writes there."""
+"""Starts the key of the mark that is saved for a folder before a proof first writes there."""
 HERE = "here"
 """Ends the name of this machine's file. A node's ends with its id."""
 NODE_ID = "-".join("[0-9a-f]" * length for length in (8, 4, 4, 4, 12))
@@ -20,8 +20,7 @@ def prefix(site: Site) -> str:
 def announce(site: Site, folder: Path) -> None:
     address = folder.relative_to(site.base) if folder.is_relative_to(site.base) else folder
     if not site.progress.mark(DEPLOYMENT, f"{PROVED}{address}", bool):
-        with site.run.checkpoints() as checkpoints:
-            checkpoints.commit(Commit({(DEPLOYMENT, f"{PROVED}{address}"): True}))
+        site.run.commit(Commit({(DEPLOYMENT, f"{PROVED}{address}"): True}))
 
 
 def inside(site: Site, folder: Path) -> list[Path]:
@@ -29,6 +28,6 @@ def inside(site: Site, folder: Path) -> list[Path]:
 
 
 def left(site: Site) -> list[str]:
-    """The addresses of those that are there now."""
+    """The addresses of the run's proof files that exist now."""
     folders = site.progress.marks(DEPLOYMENT, PROVED, bool)
     return [os.path.join(it, path.name) for it in folders for path in inside(site, site.base / it)]

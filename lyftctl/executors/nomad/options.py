@@ -1,13 +1,11 @@
-"""The settings that say where jobs run, and where a cluster keeps its checkpoints."""
+"""The options of a group on Nomad."""
 
-import sys
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from lyftctl.engine.runtime.footprint import LEAST_MIB
-from lyftctl.model.manifest import Placement
-from lyftctl.sdk.buckets.options import BucketOptions, KeyFolder
+from lyftctl.executors.nomad.client import Nomad
 from lyftctl.sdk.net.options import Url
 from lyftctl.sdk.net.tls_options import ClientTls, require_https
 from lyftctl.sdk.options import Name, Options, Positive, SecretReference, fixed_text
@@ -22,7 +20,7 @@ def _holds_a_job(memory: int) -> int:
 
 
 class NomadOptions(Options):
-    address: Annotated[Url, AfterValidator(fixed_text)]
+    address: Annotated[Url, AfterValidator(fixed_text), AfterValidator(lambda url: url.rstrip("/"))]
     """The URL of Nomad's HTTP API."""
     namespace: Name = "default"
     """The namespace of the jobs and their variables. It must exist."""
@@ -48,44 +46,8 @@ class NomadOptions(Options):
         require_https(self.tls, self.address)
         return self
 
-    def placement(self) -> Placement:
-        return Placement(
-            address=self.address.rstrip("/"),
-            namespace=self.namespace,
-            node_pool=self.node_pool,
-            node=self.node,
-            token=self.token,
-            python=self.python or sys.executable,
-            cpu=self.cpu,
-            memory=self.memory,
-            tls=(self.tls.stored() or None) if self.tls else None,
-        )
+    def stored_tls(self) -> dict[str, str] | None:
+        return (self.tls.stored() or None) if self.tls else None
 
-
-class Cluster(Options):
-    nomad: NomadOptions
-    """Runs the group's jobs on a Nomad cluster."""
-
-
-def _none_if_local(value: Any) -> Any:
-    if value != "local" and not isinstance(value, dict):
-        raise ValueError("expected `local`, or `nomad` with its options")
-    return None if value == "local" else value
-
-
-Group = Annotated[
-    Cluster | None, BeforeValidator(_none_if_local, json_schema_input_type=Literal["local"] | Cluster)
-]
-
-
-class CheckpointBucket(BucketOptions):
-    prefix: KeyFolder = "lyftctl"
-    """The folder in the bucket. Each run has its own below it."""
-
-
-class CheckpointStore(Options):
-    s3: CheckpointBucket
-    """A bucket that honours conditional writes, and that every node and this machine can reach."""
-
-    def options(self) -> dict[str, Any]:
-        return self.s3.bucket_options() | {"prefix": self.s3.prefix}
+    def connect(self) -> Nomad:
+        return Nomad(self.address, self.namespace, self.token, self.stored_tls())
