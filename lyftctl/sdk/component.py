@@ -21,6 +21,7 @@ from lyftctl.sdk.lua.expressions import Expression
 from lyftctl.sdk.net.urls import Egress, without_query
 from lyftctl.sdk.options import Options
 from lyftctl.sdk.progress import Commit, Progress
+from lyftctl.sdk.segments import SegmentReader, SegmentWriter
 from lyftctl.sdk.selection import LocalFiles
 from lyftctl.sdk.sender import Batching, Sender
 from lyftctl.sdk.sink import Sink
@@ -290,14 +291,16 @@ class Transport(Component):
         return True
 
     @abstractmethod
-    def writer(self, context: JobContext, step: str) -> Sink: ...
+    def writer(self, context: JobContext, step: str) -> SegmentWriter:
+        """Open the edge to this step for a job that writes to it, and recover that job's last commit."""
 
     @abstractmethod
-    def reader(self, context: JobContext, step: str) -> Source: ...
+    def reader(self, context: JobContext, step: str) -> SegmentReader:
+        """Open the edge for the job that runs this step."""
 
     @abstractmethod
-    def stored(self, site: Site, step: str) -> int:
-        """How many events really wait in it."""
+    def segments(self, site: Site, step: str) -> dict[str, int]:
+        """How many events each committed segment holds, for those that are really there. Changes nothing."""
 
 
 class Output(Component):

@@ -18,6 +18,7 @@ from lyftctl.model.report import ACCEPTED
 from lyftctl.model.results import DEAD_LETTERS_CHECK, Check, JobStatus, Verification
 from lyftctl.model.text import plural, size, some, total_of
 from lyftctl.registry import TRANSPORTS
+from lyftctl.sdk.segments import waiting_events
 from lyftctl.sdk.site import Site
 from lyftctl.state.store import StateStore
 
@@ -113,7 +114,7 @@ def _edges(site: Site, manifest: Manifest, at_rest: bool) -> Iterator[Check]:
                 title, "unchecked", f"{plural(waiting, 'event')} pending; counted on disk once jobs rest"
             )
             continue
-        stored = TRANSPORTS.load(step.transport).stored(site, name)
+        stored = waiting_events(TRANSPORTS.load(step.transport).segments(site, name), site.progress, name)
         faults = [f"it holds {plural(stored, 'event')}, but the ledger has {waiting:,} pending"] * (
             stored != waiting
         )

@@ -1,68 +1,45 @@
 """Reads a durable edge, wherever its segments are kept."""
 
 import base64
-from abc import abstractmethod
 from collections import deque
+from typing import IO
 
-from msgspec import Struct
-
-from lyftctl.codecs import blocks
-from lyftctl.codecs.blocks import Block
-from lyftctl.codecs.content import Content
+from lyftctl.engine.queues import blocks
+from lyftctl.engine.queues.blocks import Block
 from lyftctl.model.ledger import DEAD, DEQUEUED, Failed, Origin
 from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
+from lyftctl.sdk.segments import SEGMENT, Cursor, SegmentReader
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.source import Source, Taken
 from lyftctl.sdk.system.crash_points import crash_points
 
-SEGMENT = "segment:"
 FINISHED = "finished:"
-"""Followed by a job's name: it has published all that it will."""
+"""Followed by a job's name, the mark that the job has published all that it ever will."""
 
 
-class Cursor(Struct, frozen=True):
-    """How much of a segment has been taken."""
-
-    offset: int = 0
-    """Of the block to go on with."""
-    row: int = 0
-    """Within that block."""
-    events: int = 0
-
-
-class SegmentSource(Source):
+class EdgeSource(Source):
     """Reads this replica's segments in order, and deletes each once its last event is committed."""
 
     steady = False
 
-    def __init__(self, context: JobContext, step: str, name: str) -> None:
-        self._context, self._step, self._name = context, step, name
+    def __init__(self, context: JobContext, step: str, segments: SegmentReader) -> None:
+        self._context, self._step, self._segments = context, step, segments
         cursors = context.progress.marks(step, SEGMENT, Cursor)
         self._cursors = {key: cursor for key, cursor in cursors.items() if context.job.takes(key)}
         self._queue: deque[tuple[str, int]] = deque()
-        self._content: Content | None = None
+        self._file: IO[bytes] | None = None
         self._block: Block | None = None
         self._spent: dict[str, int] = {}
-        """Read to the end, but still in the checkpoint."""
+        """The segments that have been read to the end, but whose cursors are still in the checkpoint."""
         self._changes = Commit()
-        for gone in self._cursors.keys() - self._segments().keys():
+        for gone in self._cursors.keys() - self._segments.segments().keys():
             self._forget(gone)
-
-    @abstractmethod
-    def _segments(self) -> dict[str, int]:
-        """How many events each committed segment holds, by name."""
-
-    @abstractmethod
-    def _open(self, name: str) -> Content: ...
-
-    @abstractmethod
-    def _delete(self, name: str) -> None:
-        """What is gone already is no error."""
 
     def _forget(self, name: str) -> None:
         del self._cursors[name]
         self._changes.marks[self._step, SEGMENT + name] = None
+        self._segments.forget(name, self._changes)
 
     def take(self, budget: int) -> Taken | None:
         chunk = None
@@ -79,42 +56,45 @@ class SegmentSource(Source):
         return all(flags) and not self._list()
 
     def committed(self, commit: Commit) -> None:
+        self._segments.committed(commit)
         for name, events in list(self._spent.items()):
             cursor = commit.marks.get((self._step, SEGMENT + name), Cursor())
             if cursor is None:
                 del self._spent[name]
             elif cursor.events >= events:
                 with crash_points("segment-reclaim"):
-                    self._delete(name)
+                    self._segments.delete(name)
                 self._forget(name)
 
     def close(self) -> None:
-        if self._content:
-            self._content.file.close()
-        self._content = self._block = None
+        if self._file:
+            self._file.close()
+        self._file = self._block = None
 
     def _list(self) -> bool:
-        takes, segments = self._context.job.takes, sorted(self._segments().items())
+        takes, segments = self._context.job.takes, sorted(self._segments.segments().items())
         self._queue = deque((name, n) for name, n in segments if name not in self._spent and takes(name))
         return bool(self._queue)
 
     def _read(self, name: str, events: int, budget: int) -> Chunk | None:
         cursor, chunk = self._cursors.get(name, Cursor()), None
         if cursor.events < events:
-            content = self._content = self._content or self._open(name)
-            self._block = self._block or blocks.read_block(content.read, cursor.offset)
+            file = self._file = self._file or self._segments.open(name)
+            self._block = self._block or blocks.read_block(file, cursor.offset)
             if self._block:
                 chunk, cursor = self._slice(self._block, cursor, budget, name)
             else:
-                cursor = self._pass_damage(content, name, events, cursor)
+                cursor = self._pass_damage(file, name, events, cursor)
         self._changes.marks[self._step, SEGMENT + name] = self._cursors[name] = cursor
         if cursor.events >= events:
             self._spent[name] = events
+            self._segments.finished(name, events, self._changes)
             self._queue.popleft()
             self.close()
         return chunk
 
     def _slice(self, block: Block, cursor: Cursor, budget: int, name: str) -> tuple[Chunk, Cursor]:
+        """The block's next events, and the cursor after them."""
         origins, total = block.origins, len(block.origins.lines)
         chunk = Chunk(
             self._step, origins.origin, counter=DEQUEUED, lines=origins.lines, children=origins.children
@@ -138,23 +118,24 @@ class SegmentSource(Source):
         self._block = None
         return chunk, Cursor(block.end, 0, taken)
 
-    def _pass_damage(self, content: Content, name: str, events: int, cursor: Cursor) -> Cursor:
+    def _pass_damage(self, file: IO[bytes], name: str, events: int, cursor: Cursor) -> Cursor:
         """Go on at the next sound block. The segment's name tells how many events lay between."""
-        rest = content.read(cursor.offset, content.stamp()[0])
+        file.seek(cursor.offset)
+        rest = file.read()
         sound, start = [], 0
         while (start := rest.find(blocks.MAGIC, start + 1)) > 0:
-            if block := blocks.read_block(content.read, cursor.offset + start):
+            if block := blocks.read_block(file, cursor.offset + start):
                 sound.append((start, len(block.origins.lines)))
         skipped = sound[0][0] if sound else len(rest)
         lost = events - cursor.events - sum(count for _, count in sound)
-        origin = Origin(self._step, f"{self._name}/{name}", "", offset=cursor.offset)
+        origin = Origin(self._step, f"{self._segments.address}/{name}", "", offset=cursor.offset)
         for index in range(lost):
             self._set_aside(name, origin, b"" if index else rest[:skipped])
         return Cursor(cursor.offset + skipped, 0, cursor.events + lost)
 
     def _set_aside(self, name: str, origin: Origin, remains: bytes) -> None:
-        """Always as a dead letter, never through `errors`, so that verify fails until someone looks."""
-        reason = f"damaged while it waited in {self._name}/{name}"
+        """Record a damaged event as a dead letter, not through `errors`, so that verify fails on it."""
+        reason = f"damaged while it waited in {self._segments.address}/{name}"
         raw = base64.b64encode(remains).decode() or None
         self._changes.dead.append(Failed(self._step, reason, origin, raw_base64=raw, replayable=False))
         self._changes.counts.update([(self._step, DEQUEUED), (self._step, DEAD)])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from math import ceil
 
 from lyftctl.engine.delivery.outbox import Outbox
+from lyftctl.engine.queues.edge_reader import EdgeSource
 from lyftctl.engine.queues.replay import Replay
 from lyftctl.engine.runtime.pieces import count_lines, follows
 from lyftctl.model.manifest import JobSpec
@@ -67,7 +68,7 @@ def _open_sources(context: JobContext) -> Iterator[Source]:
         if step.input:
             yield INPUTS.load(step.input).open(context, step.name)
         elif step.transport:
-            yield TRANSPORTS.load(step.transport).reader(context, step.name)
+            yield EdgeSource(context, step.name, TRANSPORTS.load(step.transport).reader(context, step.name))
     yield Replay(context)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from lyftctl.engine.checkpoints.receipts import ReceiptSink
+from lyftctl.engine.queues.edge_writer import EdgeSink
 from lyftctl.model.manifest import EdgeSpec, JobSpec, StepSpec
 from lyftctl.registry import OUTPUTS, TRANSPORTS
 from lyftctl.sdk.batch import Result
@@ -20,7 +21,7 @@ OPEN = "open:"
 
 
 def _open_edge(context: JobContext, edge: EdgeSpec) -> Sink:
-    return TRANSPORTS.load(edge.transport).writer(context, edge.step)
+    return EdgeSink(edge.step, TRANSPORTS.load(edge.transport).writer(context, edge.step))
 
 
 def _sink_outputs(job: JobSpec) -> Iterator[tuple[StepSpec, SinkOutput]]:

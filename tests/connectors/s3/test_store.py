@@ -9,12 +9,14 @@ from dataclasses import replace
 import pytest
 
 from lyftctl.connectors.s3.reading.input import S3Input
-from lyftctl.connectors.s3.store.edge import S3EdgeSink, S3EdgeSource
+from lyftctl.connectors.s3.store.edge import BucketEdgeReader, BucketEdgeWriter
 from lyftctl.connectors.s3.store.resource import overlaps
 from lyftctl.connectors.s3.store.segments import BucketFolder
 from lyftctl.connectors.s3.store.sink import S3StoreSink
 from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.engine.checkpoints.run_store import FolderRunStore
+from lyftctl.engine.queues.edge_reader import EdgeSource
+from lyftctl.engine.queues.edge_writer import EdgeSink
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import ComponentSpec, JobSpec, Manifest, Owned, StepSpec
 from lyftctl.registry import resource_of
@@ -177,13 +179,17 @@ def test_recovery_publishes_what_was_committed_and_clears_the_rest(s3, top, cont
     assert len(s3.keys(top)) == 1
 
 
+def edge_source(context, folder):
+    return EdgeSource(context, "write", BucketEdgeReader(context, "write", folder))
+
+
 def fill_edge(s3, top, context):
     """One committed segment of three events, in an edge that is full with it."""
     folder, commit = BucketFolder(s3.options | {"prefix": top}, "run"), Commit()
-    sink = S3EdgeSink(context, "write", folder, cap=1)
+    sink = EdgeSink("write", BucketEdgeWriter(context, "write", folder, cap=1))
     sink.write(Payload(data=lines("a", "b", "c").encode(), count=3))
     sink.sync(commit)
-    assert S3EdgeSource(context, "write", folder).take(64) is None
+    assert edge_source(context, folder).take(64) is None
     context.checkpoints.commit(commit)
     sink.committed()
     assert "is full" in sink.obstacle()
@@ -193,7 +199,7 @@ def fill_edge(s3, top, context):
 def test_a_segment_that_vanished_becomes_dead_letters(s3, top, context):
     folder = fill_edge(s3, top, context)
     s3.bucket.delete(s3.keys(top))
-    assert len(S3EdgeSource(context, "write", folder).take(64).changes.dead) == 3
+    assert len(edge_source(context, folder).take(64).changes.dead) == 3
 
 
 def test_retiring_an_edge_clears_its_marks(s3, top, context, monkeypatch):

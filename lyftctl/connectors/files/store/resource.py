@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from lyftctl.connectors.files.store import segments, signs
-from lyftctl.connectors.files.store.edge import waiting_events
-from lyftctl.connectors.files.store.segments import NEWEST, STORED, Segment
+from lyftctl.connectors.files.store.edge import edge_segments
+from lyftctl.connectors.files.store.segments import NEWEST, Segment
 from lyftctl.connectors.files.store.signs import CLAIMED
 from lyftctl.connectors.files.writing import traces
 from lyftctl.connectors.files.writing.traces import NamedPart
@@ -20,6 +20,7 @@ from lyftctl.model.teardown import Trace
 from lyftctl.model.text import plural, some
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.resource import Contents, Inventory, Readback, Resource, Role
+from lyftctl.sdk.segments import STORED, waiting_events
 from lyftctl.sdk.signs import Claimed
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.vicinity import Vicinity
@@ -122,7 +123,8 @@ class EdgeResource(_Segments):
 
     def _surplus(self) -> int:
         """How many more events wait in it than the ledger has pending."""
-        waiting = waiting_events(self.path, self.site.run_id, self.site.progress, self.thing.step)
+        found = edge_segments(self.path, self.site.run_id, self.site.progress)
+        waiting = waiting_events(found, self.site.progress, self.thing.step)
         return waiting - in_edge(self.site.progress.counts.get(self.thing.step, {}))
 
     def take_over(self, commit: Commit) -> None:

@@ -19,6 +19,7 @@ from lyftctl.model.limits import MIB
 from lyftctl.model.text import size
 from lyftctl.sdk.batch import Payload
 from lyftctl.sdk.progress import DEPLOYMENT, CheckpointStore, Commit, Progress
+from lyftctl.sdk.segments import STORED
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext, Site
 from lyftctl.sdk.system.crash_points import crash_points
@@ -26,8 +27,6 @@ from lyftctl.sdk.system.disk import naming, sync_folder, write_all
 
 STAGED = "staged:"
 """Followed by a job's name: the staged and the final name of its latest segment."""
-STORED = "stored:"
-"""Followed by its path, the counter of the events that were put in a store."""
 NEWEST = "newest:"
 """Followed by a store's path, a colon and a job's name: the time in the name of its latest segment."""
 STORE_SUFFIX, EDGE_SUFFIX = ".jsonl", ".seg"
@@ -163,18 +162,15 @@ class SegmentSink(Sink):
         return f"step {self.step}: {FolderGone(self.name)}"
 
     def write(self, payload: Payload) -> None:
-        self.append(payload.data, payload.count)
-
-    def append(self, data: bytes, events: int) -> None:
         if self._descriptor is None:
             self._tick = max(self._tick + 1, time.time_ns())
             self._staged = self.folder / f".{self.run_id}-{self._tick:020}{self._ending}"
             self._descriptor = os.open(self._staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, self._mode)
             self._events, self._hash = 0, xxh3_64()
         with naming(self.folder), crash_points("segment-write"):
-            write_all(self._descriptor, data)
-        self._events += events
-        self._hash.update(data)
+            write_all(self._descriptor, payload.data)
+        self._events += payload.count
+        self._hash.update(payload.data)
 
     def sync(self, commit: Commit) -> None:
         if self._descriptor is None:

@@ -1,12 +1,11 @@
 from collections.abc import Iterable
 
-from lyftctl.connectors.files.store.edge import EdgeSink, EdgeSource, waiting_events
+from lyftctl.connectors.files.store.edge import FolderEdgeReader, FolderEdgeWriter, edge_segments
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.component import Transport
 from lyftctl.sdk.options import LocalPath, Size
-from lyftctl.sdk.sink import Sink
+from lyftctl.sdk.segments import SegmentReader, SegmentWriter
 from lyftctl.sdk.site import JobContext, Site
-from lyftctl.sdk.source import Source
 
 
 class FileStoreEdge(Transport):
@@ -34,11 +33,11 @@ class FileStoreEdge(Transport):
     def owns(self, step: str) -> Iterable[Owned]:
         return [Owned("edge", self.path, step)]
 
-    def writer(self, context: JobContext, step: str) -> Sink:
-        return EdgeSink(context, step, self.path, self.max_bytes, self.shared)
+    def writer(self, context: JobContext, step: str) -> SegmentWriter:
+        return FolderEdgeWriter(context, step, self.path, self.max_bytes, self.shared)
 
-    def reader(self, context: JobContext, step: str) -> Source:
-        return EdgeSource(context, step, self.path)
+    def reader(self, context: JobContext, step: str) -> SegmentReader:
+        return FolderEdgeReader(context, self.path)
 
-    def stored(self, site: Site, step: str) -> int:
-        return waiting_events(site.base / self.path, site.run_id, site.progress, step)
+    def segments(self, site: Site, step: str) -> dict[str, int]:
+        return edge_segments(site.base / self.path, site.run_id, site.progress)

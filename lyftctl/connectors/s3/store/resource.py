@@ -8,13 +8,11 @@ from typing import Any, ClassVar
 
 from xxhash import xxh3_64_hexdigest
 
-from lyftctl.connectors.files.store.segments import STORED
 from lyftctl.connectors.s3.store.alterations import alterations
 from lyftctl.connectors.s3.store.edge import LISTED, SUFFIX
 from lyftctl.connectors.s3.store.segments import FINAL, MARKER, NAME, STAGED, BucketFolder, events_in, part
 from lyftctl.connectors.s3.store.signs import SIGN, BucketTally, ahead, read_signs, tallies, tally_key
 from lyftctl.connectors.s3.store.sink import final_name, publish, ready_prefix, shown_tallies, split_by_commit
-from lyftctl.engine.queues.edge_reader import SEGMENT, Cursor
 from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.results import Finding
@@ -24,6 +22,7 @@ from lyftctl.sdk.buckets.objects import RunObjects, VersionsLeft
 from lyftctl.sdk.buckets.resource import BucketPlace
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.resource import Contents, Inventory, Readback, Role
+from lyftctl.sdk.segments import SEGMENT, STORED, Cursor
 from lyftctl.sdk.site import Site
 
 

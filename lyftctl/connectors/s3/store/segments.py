@@ -9,6 +9,7 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest, xxh32_hexdigest
 
 from lyftctl.model.manifest import JobSpec
+from lyftctl.sdk.batch import Payload
 from lyftctl.sdk.buckets.claims import Claim
 from lyftctl.sdk.buckets.client import Bucket, Entry
 from lyftctl.sdk.progress import Commit
@@ -92,9 +93,9 @@ class BucketSink(Sink):
     def _upload(self, stem: str, data: bytes, commit: Commit) -> None:
         """Put the segment in the bucket, and name it in the commit."""
 
-    def _append(self, data: bytes, events: int) -> None:
-        self._parts.append(data)
-        self._events += events
+    def write(self, payload: Payload) -> None:
+        self._parts.append(payload.data)
+        self._events += payload.count
 
     def sync(self, commit: Commit) -> None:
         if not self._events:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from lyftctl.connectors.files.store.segments import STORED
 from lyftctl.connectors.s3.store.segments import (
     FINAL,
     MARKER,
@@ -15,9 +14,9 @@ from lyftctl.connectors.s3.store.segments import (
 )
 from lyftctl.connectors.s3.store.signs import SIGN, BucketSigner, BucketTally, tallies
 from lyftctl.model.errors import JobBlocked
-from lyftctl.sdk.batch import Payload
 from lyftctl.sdk.buckets.client import Bucket, Entry
 from lyftctl.sdk.progress import DEPLOYMENT, Commit, Progress
+from lyftctl.sdk.segments import STORED
 from lyftctl.sdk.signs import OlderState
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.system.crash_points import crash_points
@@ -141,9 +140,6 @@ class S3StoreSink(BucketSink):
     def _ready(self) -> list[str]:
         marks = self._checkpoints.marks([DEPLOYMENT], self._prefix, bool)
         return sorted(key.removeprefix(self._prefix) for _, key in marks)
-
-    def write(self, payload: Payload) -> None:
-        self._append(payload.data, payload.count)
 
     def _upload(self, stem: str, data: bytes, commit: Commit) -> None:
         name = f".{stem}{STAGED}"

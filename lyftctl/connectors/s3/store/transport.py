@@ -1,16 +1,15 @@
 from collections.abc import Iterable
 from typing import Any
 
-from lyftctl.connectors.s3.store.edge import S3EdgeSink, S3EdgeSource, waiting_events
+from lyftctl.connectors.s3.store.edge import BucketEdgeReader, BucketEdgeWriter, edge_segments
 from lyftctl.connectors.s3.store.segments import BucketFolder, address_of
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.buckets.options import BucketOptions, KeyFolder
 from lyftctl.sdk.component import Transport
 from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import Size
-from lyftctl.sdk.sink import Sink
+from lyftctl.sdk.segments import SegmentReader, SegmentWriter
 from lyftctl.sdk.site import JobContext, Site
-from lyftctl.sdk.source import Source
 
 
 class S3Edge(BucketOptions, Transport):
@@ -37,14 +36,14 @@ class S3Edge(BucketOptions, Transport):
     def owns(self, step: str) -> Iterable[Owned]:
         return [Owned("s3-edge", address_of(self._place()), step, options=self._place())]
 
-    def writer(self, context: JobContext, step: str) -> Sink:
-        return S3EdgeSink(context, step, BucketFolder(self._place(), context.run_id), self.max_bytes)
+    def writer(self, context: JobContext, step: str) -> SegmentWriter:
+        return BucketEdgeWriter(context, step, BucketFolder(self._place(), context.run_id), self.max_bytes)
 
-    def reader(self, context: JobContext, step: str) -> Source:
-        return S3EdgeSource(context, step, BucketFolder(self._place(), context.run_id))
+    def reader(self, context: JobContext, step: str) -> SegmentReader:
+        return BucketEdgeReader(context, step, BucketFolder(self._place(), context.run_id))
 
-    def stored(self, site: Site, step: str) -> int:
-        return waiting_events(BucketFolder(self._place(), site.run_id), site.progress, step)
+    def segments(self, site: Site, step: str) -> dict[str, int]:
+        return edge_segments(BucketFolder(self._place(), site.run_id), site.progress, step)
 
     def _place(self) -> dict[str, Any]:
         return self.bucket_options() | {"prefix": self.prefix}

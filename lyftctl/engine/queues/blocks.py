@@ -1,8 +1,8 @@
 """The format of an edge's segments: a block for each payload, with enough to find and bound damage."""
 
 import struct
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import IO
 
 import msgspec
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest, xxh32_intdigest
 from lyftctl.sdk.batch import Origins, Payload
 
 MAGIC = b"\xffLYFT\x00\x01\xfe"
-"""Not valid UTF-8, so no event holds it."""
+"""Starts each block. It is not valid UTF-8, so no event holds it."""
 HEADER = struct.Struct("<8sIIQQ")
 """The magic, then the lengths and the hashes of the origins and of the events."""
 LARGEST = 1 << 30
@@ -25,7 +25,7 @@ class Block:
     _lines: tuple[list[bytes | None], list[bytes]] | None = field(default=None, init=False)
 
     def lines(self) -> tuple[list[bytes | None], list[bytes]]:
-        """Each event's line, None where it is damaged; and the bytes that stand in place of those."""
+        """Each event's line, or None if it is damaged, and then the lines that match no event's hash."""
         self._lines = self._lines or self._split()  # a block may be read in hundreds of pieces
         return self._lines
 
@@ -44,19 +44,20 @@ def header(payload: Payload) -> bytes:
     return HEADER.pack(MAGIC, len(payload.origins), len(payload.data), *hashes) + payload.origins
 
 
-def read_block(read: Callable[[int, int], bytes], offset: int) -> Block | None:
-    """None where no block starts, or its origins is damaged. `read` takes an offset and a size."""
-    fixed = read(offset, HEADER.size)
+def read_block(file: IO[bytes], offset: int) -> Block | None:
+    """The block at this offset. None if no block starts there, or if its origins are damaged."""
+    file.seek(offset)
+    fixed = file.read(HEADER.size)
     if len(fixed) < HEADER.size:
         return None
     magic, origins_size, data_size, origins_hash, data_hash = HEADER.unpack(fixed)
     if magic != MAGIC or origins_size + data_size > LARGEST:
         return None
-    origins = read(offset + HEADER.size, origins_size)
+    origins = file.read(origins_size)
     if xxh3_64_intdigest(origins) != origins_hash:
         return None
     start = offset + HEADER.size + origins_size
-    data = read(start, data_size)
+    data = file.read(data_size)
     intact = xxh3_64_intdigest(data) == data_hash
     if not intact:  # the length may be what is damaged
         data = data.partition(MAGIC)[0]
