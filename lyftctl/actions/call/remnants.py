@@ -13,14 +13,6 @@ from lyftctl.sdk.progress import DEPLOYMENT, Commit, Progress
 from lyftctl.sdk.site import JobContext
 
 
-def record(context: JobContext) -> None:
-    changes = Commit()
-    for action in (it for step in context.job.steps for it in step.actions):
-        if action.kind == "call" and action.options.get("container"):
-            note(ContainerOptions.model_validate(action.options["container"]), context, changes)
-    context.checkpoints.commit(changes)
-
-
 def pull_note(image: str, id: str = "") -> str:
     """What a worker counts after a pull. By the id, the image is still known once its tag has moved on."""
     return f"call: pulled the image {image} as {id}"

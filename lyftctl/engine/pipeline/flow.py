@@ -13,6 +13,7 @@ from lyftctl.codecs.decoding import decode_in_slices
 from lyftctl.engine.pipeline import payloads
 from lyftctl.engine.pipeline.payloads import Entered, Wrapping
 from lyftctl.engine.pipeline.stages import BuiltStep, Stage, build_step
+from lyftctl.engine.pipeline.stand_ins import reaches_out
 from lyftctl.model import event_json
 from lyftctl.model.ledger import (
     BOXED,
@@ -30,7 +31,6 @@ from lyftctl.model.ledger import (
 from lyftctl.model.limits import MAX_FAN_OUT
 from lyftctl.model.manifest import ERRORS_PORT, JobSpec, Link
 from lyftctl.model.secrets import scrub
-from lyftctl.registry import components_of
 from lyftctl.sdk.batch import Batch, Chunk, Failure, Payload, Result, Turn
 from lyftctl.sdk.component import SenderOutput, SinkOutput, StepContext
 
@@ -42,10 +42,12 @@ Runner = Callable[[str, Stage, Batch], list[Any]]
 
 
 class Pipeline:
-    def __init__(self, job: JobSpec, run_id: str, context_for: Callable[[str], StepContext]) -> None:
+    def __init__(
+        self, job: JobSpec, run_id: str, context_for: Callable[[str], StepContext], is_rehearsal: bool = False
+    ) -> None:
         self.job, self.run_id = job, run_id
-        self.steps = {spec.name: build_step(spec, context_for(spec.name)) for spec in job.steps}
-        self._reaches_out = any(it.has_side_effects() for spec in job.steps for it in components_of(spec))
+        self.steps = {spec.name: build_step(spec, context_for(spec.name), is_rehearsal) for spec in job.steps}
+        self._reaches_out = reaches_out(job, is_rehearsal)
         self.readers: dict[tuple[str, str], list[tuple[str, Link]]] = defaultdict(list)
         """By step and port: the steps, here or behind an edge, that read it."""
         local = [(spec.name, spec.links) for spec in job.steps if spec.transport is None]

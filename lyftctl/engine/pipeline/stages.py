@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import compress
 
-from lyftctl.engine.pipeline.stand_ins import stand_in
+from lyftctl.engine.pipeline.stand_ins import rehearsed, stand_in
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import OUT_PORT, StepSpec
 from lyftctl.registry import ACTIONS, DISPATCHES, OUTPUTS
@@ -40,7 +40,7 @@ class BuiltStep:
         return isinstance(self.output, SinkOutput) and not (self.output.drops or self.actions or self.last)
 
 
-def build_step(spec: StepSpec, context: StepContext) -> BuiltStep:
+def build_step(spec: StepSpec, context: StepContext, is_rehearsal: bool) -> BuiltStep:
     keepers: Counter[str] = Counter()
 
     def context_for(kind: str, component: Component) -> StepContext:
@@ -62,6 +62,7 @@ def build_step(spec: StepSpec, context: StepContext) -> BuiltStep:
         ports, transform = dispatch.port_names(), dispatch.build(context_for(kind, dispatch))
     elif spec.output:
         output, kind = OUTPUTS.load(spec.output), spec.output.kind
+        output = rehearsed(output) if is_rehearsal else output
         ports, transform = [], output.build(context_for(kind, output))
     last = Stage(len(actions), kind, transform) if transform else None
     sender = None

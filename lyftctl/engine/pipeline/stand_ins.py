@@ -1,10 +1,16 @@
-"""Canned replies in place of calls, so that a rehearsal reaches nothing outside."""
+"""What stands in for calls and outputs, so that a rehearsal reaches nothing outside."""
+
+from typing import NoReturn
 
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import Event
+from lyftctl.model.manifest import JobSpec
 from lyftctl.model.rehearsal import CannedReply
+from lyftctl.registry import components_of
 from lyftctl.sdk.batch import Outcome, Transform, each
+from lyftctl.sdk.component import Output, SinkOutput
 from lyftctl.sdk.lua import expressions
+from lyftctl.sdk.site import JobContext
 
 NO_REPLY = "no canned reply fits this event, and no real call was made"
 
@@ -21,3 +27,19 @@ def stand_in(replies: list[CannedReply]) -> Transform:
         raise EventError(NO_REPLY)
 
     return each(answer)
+
+
+class _PlainLines(SinkOutput):
+    def open(self, context: JobContext, step: str) -> NoReturn:
+        raise AssertionError("a rehearsal opens no sink")
+
+
+def rehearsed(output: Output) -> Output:
+    """An output whose lines a worker hands back, as it does a sink's, in place of one that sends or drops."""
+    return output if isinstance(output, SinkOutput) and not output.drops else _PlainLines()
+
+
+def reaches_out(job: JobSpec, is_rehearsal: bool) -> bool:
+    """Whether the job's workers wait on anything outside. In a rehearsal, no output makes them."""
+    components = (it for step in job.steps for it in components_of(step))
+    return any(it.has_side_effects() for it in components if not (is_rehearsal and isinstance(it, Output)))

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from lyftctl.engine.pipeline.stand_ins import reaches_out
 from lyftctl.engine.runtime import footprint, machine
 from lyftctl.engine.runtime.fork_server import ForkServer
 from lyftctl.engine.runtime.slots import MAPPED_BYTES, PULSE_BYTES, Pulse, PulsePage, Slot, memory_file
 from lyftctl.engine.runtime.worker import Reply, Setup, Suspect, Task
 from lyftctl.model import limits
 from lyftctl.model.limits import MIB
-from lyftctl.registry import components_of
 from lyftctl.sdk.system import children
 
 MOST_WORKERS = 8
@@ -81,7 +81,7 @@ class Pool:
     def __init__(self, forks: ForkServer, setup: Setup) -> None:
         self._forks, self._setup, self._log = forks, setup, setup.log
         self._size = footprint.fitted(setup.job.workers or min(MOST_WORKERS, machine.processors()), setup.job)
-        self._may_sleep = any(it.has_side_effects() for step in setup.job.steps for it in components_of(step))
+        self._may_sleep = reaches_out(setup.job, setup.is_rehearsal)
         self._processes: list[_Process] = []
         self._watched_at = 0.0
         self.capacity = self._size * SLOTS_PER_WORKER

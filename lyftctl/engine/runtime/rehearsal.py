@@ -15,17 +15,11 @@ from lyftctl.engine.runtime.fork_server import ForkServer
 from lyftctl.engine.runtime.pool import Pool, Ticket
 from lyftctl.engine.runtime.worker import Reply, Setup, Task
 from lyftctl.model.errors import JobBlocked, JobFailed
-from lyftctl.model.manifest import ComponentSpec, JobSpec, Manifest, StepSpec
+from lyftctl.model.manifest import JobSpec, Manifest
 from lyftctl.model.rehearsal import CannedReply
 from lyftctl.sdk.batch import Chunk
 
 PATIENCE_SECONDS = 30
-
-
-def _in_memory(step: StepSpec) -> StepSpec:
-    """Every output gives its lines as a file's would be."""
-    plain = step.output and step.output.kind != "file"
-    return replace(step, transport=None, output=ComponentSpec("print") if plain else step.output)
 
 
 def _no_log(level: str, text: str) -> None:
@@ -37,13 +31,13 @@ class Rehearsal:
         self, manifest: Manifest, base: Path, replies: Mapping[str, list[CannedReply]], live: bool = False
     ) -> None:
         """`live` makes real calls from the steps that have no canned replies."""
-        steps = [_in_memory(step) for step in manifest.steps().values()]
+        steps = [replace(step, transport=None) for step in manifest.steps().values()]
         files = {path: text for job in manifest.jobs for path, text in job.files.items()}
         egress = next((job.egress for job in manifest.jobs if job.egress is not None), None)
         job = JobSpec(manifest.workflow, steps, workers=1, files=files, egress=egress)
         run_id = secrets.token_hex(8)  # or a service would take a live call for a repeat of the last run's
         canned = dict(replies) if live else {step.name: replies.get(step.name, []) for step in steps}
-        self._setup = Setup(job, run_id, base, _no_log, {}, canned)
+        self._setup = Setup(job, run_id, base, _no_log, {}, canned, is_rehearsal=True)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:

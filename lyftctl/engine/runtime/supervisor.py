@@ -9,7 +9,6 @@ from enum import IntEnum
 
 from msgspec.structs import replace
 
-from lyftctl.actions.call import remnants
 from lyftctl.engine.runtime.committer import Committer, Signals
 from lyftctl.engine.runtime.fork_server import ForkServer
 from lyftctl.engine.runtime.heartbeat import Vitals, Watchdog, write_heartbeat
@@ -25,8 +24,10 @@ from lyftctl.engine.runtime.machine import require_address_space
 from lyftctl.engine.runtime.notices import Notices
 from lyftctl.model import limits
 from lyftctl.model.errors import JobBlocked, LyftError, describe
-from lyftctl.registry import components_of
+from lyftctl.registry import ACTIONS, components_of
+from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.system import children
 
 FIRST_BACKOFF, LONGEST_BACKOFF, LONGEST_BLOCKED_BACKOFF = 0.05, 30.0, 2.0
@@ -40,6 +41,13 @@ class Exit(IntEnum):
     ENDED = 0
     BLOCKED = 10
     ERROR = 11
+
+
+def _prepare_actions(context: JobContext) -> None:
+    commit = Commit()
+    for action in (it for step in context.job.steps for it in step.actions):
+        ACTIONS.load(action).prepare(context, commit)
+    context.checkpoints.commit(commit)
 
 
 class Supervisor:
@@ -131,7 +139,7 @@ class Supervisor:
             require_address_space()
             # The fork server comes first, while this process has no threads and no files.
             with ForkServer() as forks, job_context(self._run, self._orders, self._token) as context:
-                remnants.record(context)
+                _prepare_actions(context)
                 committer = Committer(context, forks, self._signals, self._report, held_by, vitals)
                 finished = committer.run()
             self._report(JobReport("finished" if finished else "stopped", notes=committer.notes()))

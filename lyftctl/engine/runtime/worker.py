@@ -85,6 +85,7 @@ class Setup:
     """By step, as of the latest reply. A job that keeps state has one worker, so replies come in order."""
     replies: Mapping[str, list[CannedReply]] = field(default_factory=dict)
     first_names: Mapping[str, str] = field(default_factory=dict)
+    is_rehearsal: bool = False
 
 
 class Worker:
@@ -123,7 +124,10 @@ class Worker:
         self._table: Rows | None = None
         self._say(Pulse())
         try:
-            self._pipeline = self._pipeline or Pipeline(self._setup.job, self._setup.run_id, self._context)
+            setup = self._setup
+            self._pipeline = self._pipeline or Pipeline(
+                setup.job, setup.run_id, self._context, setup.is_rehearsal
+            )
             started = time.monotonic()
             result = self._pipeline.process(task.chunk, self._run_stage)
             return Reply(result, time.monotonic() - started, moments=self._moments)
