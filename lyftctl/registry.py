@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from lyftctl.model.errors import LyftError
 from lyftctl.model.formats import Document, upgrade_placement
 from lyftctl.model.manifest import ComponentSpec, Owned, StepSpec
-from lyftctl.model.teardown import Fate
 from lyftctl.sdk.component import Action, Component, Dispatch, Input, Output, Transport
 from lyftctl.sdk.resource import Resource, Role
 from lyftctl.sdk.site import Site
@@ -81,12 +80,16 @@ COMPONENTS: dict[str, Components[Component]] = {
 RESOURCES = Registry[Resource]("resource")
 
 
+def resource_class(thing: Owned) -> type[Resource]:
+    return RESOURCES.model(thing.kind)
+
+
 def resource_of(site: Site, thing: Owned) -> Resource:
-    return RESOURCES.model(thing.kind)(site, thing)
+    return resource_class(thing)(site, thing)
 
 
-def role_of(thing: Owned | Fate) -> Role:
-    return RESOURCES.model(thing.kind).role
+def role_of(thing: Owned) -> Role:
+    return resource_class(thing).role
 
 
 def to_spec(kind: str, component: Component) -> ComponentSpec:

@@ -167,3 +167,7 @@ class Manifest(Struct, frozen=True, omit_defaults=True):
             if name in names or name in feeding:
                 feeding.update(link.step for link in step.links)
         return feeding
+
+
+NOTHING = Manifest("", [])
+"""The manifest of a deployment before its first apply."""

@@ -7,7 +7,7 @@ from msgspec import Struct
 from lyftctl.model.manifest import ComponentSpec
 
 Identity = tuple[int, int]
-"""An inode and its birth time."""
+"""An inode and its birth time, since a file system gives a freed inode to the very next file."""
 
 
 class Place(Struct, frozen=True):

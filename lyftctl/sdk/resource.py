@@ -6,7 +6,7 @@ An output's resource extends `OutputResource`, and needs three methods: `observe
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from functools import cached_property
@@ -16,9 +16,11 @@ from typing import ClassVar, Literal, TypeVar
 import msgspec
 
 from lyftctl.model.errors import LyftError
+from lyftctl.model.ledger import DELIVERED
 from lyftctl.model.manifest import Owned
 from lyftctl.model.results import Finding
 from lyftctl.model.teardown import Trace
+from lyftctl.model.text import plural
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.vicinity import Vicinity
@@ -59,10 +61,17 @@ class Inventory:
     """No part that has been committed has a higher number, and each later one will."""
     committed: int
     """Events in all the parts that were ever committed."""
+    unnumbered: int = 0
+    """Events that have gone from a file while it was still being written to, and so had no number."""
 
     @property
     def lacking(self) -> int:
+        """Events in the numbered parts that are gone."""
         return max(0, self.committed - sum(events for _, events in self.parts))
+
+    @property
+    def missing(self) -> int:
+        return self.lacking + self.unnumbered
 
 
 @dataclass(frozen=True)
@@ -99,6 +108,8 @@ class Readback:
     """What to add to the ledger's count of the events that were rotated out of verify's reach."""
     others: int = 0
     """Lines beside its events, in a file that others write to. They may be repeats."""
+    reconciled: bool = False
+    """`faults` and `missing` cover all that was committed. Otherwise verify checks `events` by the ledger."""
 
 
 def options_as(kind: type[Decoded]) -> "cached_property[Decoded]":
@@ -123,6 +134,8 @@ class Resource(ABC):
     role: ClassVar[Role]
     on_disk: ClassVar[Literal["file", "folder"] | None] = None
     """What its address names on this machine's disk, from the workflow's folder. None if it is remote."""
+    names_files_by_run: ClassVar[bool] = False
+    """Each of its files has the run's id in its name, so any other file in its folder is not its own."""
 
     def __init__(self, site: Site, thing: Owned) -> None:
         self.site, self.thing, self.address = site, thing, thing.address
@@ -159,6 +172,15 @@ class Resource(ABC):
         """What a plan should say of it, such as that destroy will be unable to remove all of it."""
         return []
 
+    def sample_files(self) -> Iterable[Path]:
+        """A real path for each kind of file that it puts on disk. Plan refuses an input that covers one."""
+        path = self.path.resolve()
+        return [path / "segment.jsonl" if self.on_disk == "folder" else path]
+
+    def mistaken_for(self) -> Iterable[Path]:
+        """The real paths of which its file looks like a rotated copy. Plan refuses an output at any."""
+        return ()
+
     def is_missing(self) -> bool:
         """Whether apply has to call `create`."""
         return self.on_disk == "folder" and not self.path.is_dir()
@@ -167,6 +189,11 @@ class Resource(ABC):
         """Makes it. Marks that are put in the commit are saved, and come back in `site.progress`."""
         if self.on_disk == "folder":
             self.path.mkdir(parents=True, exist_ok=True)
+
+    def retire(self, commit: Commit) -> list[Owned]:
+        """Removes an edge that its step no longer uses, and returns any leftovers for the run to own."""
+        self.remove()
+        return []
 
     def sweep(self, job: str) -> None:
         """Removes the helpers that this job of its step has left. The job is not running."""
@@ -198,12 +225,8 @@ class Resource(ABC):
         return None
 
     def inventory(self) -> Inventory:
-        """Its numbered parts, if it has any. They let a person accept the loss of some, and of no others."""
+        """Its numbered parts, if it has any. Status polls this for missing events, so it must be cheap."""
         return Inventory([], 0, 0)
-
-    def missing(self) -> int:
-        """How many of the events ever committed to it are gone. Status polls this, so it must be cheap."""
-        return self.inventory().lacking
 
     def damage(self) -> str | None:
         """What else a cheap look shows to be wrong with it."""
@@ -254,7 +277,7 @@ class OutputResource(Resource):
     role = Role.OUTPUT
 
     @abstractmethod
-    def examine(self) -> Readback | None:
+    def examine(self) -> Readback:
         """Reads back the events that this run has delivered, and that are still there."""
 
     def conflict(self, ours: bool) -> str | None:
@@ -264,9 +287,16 @@ class OutputResource(Resource):
         return f"{self.address} is in use, and this deployment did not create it"
 
     def contents(self) -> Contents:
-        found = self.examine()
-        return Contents(found.events if found else 0, None)
+        is_absent = bool(self.on_disk and self._delivered) and not self.path.exists()
+        return Contents(self.examine().events, None, absent=is_absent)
 
     def alterations(self) -> list[str]:
+        """Events that the ledger does not know of are someone else's, and no input could make them again."""
         found = self.examine()
-        return found.faults if found else []
+        if found.exact and not found.reconciled and found.events > self._delivered:
+            return [*found.faults, f"it holds {plural(found.events - self._delivered, 'event')} too many"]
+        return found.faults
+
+    @property
+    def _delivered(self) -> int:
+        return self.site.progress.count(self.thing.step, DELIVERED)

@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from lyftctl.model.teardown import Identity
 from lyftctl.sdk.progress import CheckpointStore, Commit
 from lyftctl.sdk.run_folder import RunFolder
-from lyftctl.sdk.system.disk import Identity
 
 
 class Owner(Struct, frozen=True):

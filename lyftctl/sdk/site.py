@@ -18,9 +18,15 @@ class Doomed:
     """Their real paths."""
     runs: frozenset[str] = frozenset()
     """The ids of their runs, which the names of segments, objects and rotated files hold."""
+    folders: frozenset[str] = frozenset()
+    """Real paths that end in a slash. Any file below one may go."""
 
     def includes(self, path: str) -> bool:
-        return path in self.files or any(run in path.rpartition("/")[2] for run in self.runs)
+        is_named = any(run in path.rpartition("/")[2] for run in self.runs)
+        return is_named or path in self.files or path.startswith(tuple(self.folders))
+
+    def __or__(self, other: "Doomed") -> "Doomed":
+        return Doomed(self.files | other.files, self.runs | other.runs, self.folders | other.folders)
 
 
 @dataclass(frozen=True)

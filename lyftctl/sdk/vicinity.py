@@ -10,8 +10,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from lyftctl.model.teardown import Place
-from lyftctl.sdk.system.disk import Identity, identity
+from lyftctl.model.teardown import Identity, Place
+from lyftctl.sdk.system.disk import identity
 
 MOST_ENTRIES = 100_000
 """Below each folder that the search starts from."""

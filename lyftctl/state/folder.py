@@ -9,6 +9,7 @@ from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any
 
 from lyftctl.engine.checkpoints.run_store import FolderRunStore
+from lyftctl.model.teardown import Identity
 from lyftctl.sdk.run_store import RunStore
 from lyftctl.sdk.system import disk
 from lyftctl.state.anchoring import Anchorage, anchorage
@@ -35,7 +36,7 @@ class FolderState(FolderLocks, StateStore):
         return self._anchorage.anchor
 
     @property
-    def identity(self) -> disk.Identity | None:
+    def identity(self) -> Identity | None:
         return disk.identity(self._folder)
 
     def path_from(self, folder: Path) -> str | None:

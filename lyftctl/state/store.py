@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from lyftctl.model.journal import NO_DEPLOYMENT, Operation
 from lyftctl.model.plan import Deployment, Plan
+from lyftctl.model.teardown import Identity
 from lyftctl.sdk.run_store import RunStore
 from lyftctl.sdk.system.crash_points import crash_points
-from lyftctl.sdk.system.disk import Identity
 from lyftctl.state import journal_tables, scrubbing, stored_files
 from lyftctl.state.database import request_compaction
 

@@ -21,7 +21,6 @@ from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.text import some
 from lyftctl.registry import resource_of, role_of
-from lyftctl.sdk.buckets.objects import VersionsLeft
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.resource import Role
 from lyftctl.sdk.signs import Claimed
@@ -88,15 +87,8 @@ def _claim_checkpoints(journal: Journal, record: Deployment) -> None:
 
 def _retire(journal: Journal, record: Deployment, edge: Owned) -> Deployment:
     with journal.effect("remove", edge.kind, edge.address):
-        site, changes, owned = (
-            site_of(journal.state, record),
-            Commit(),
-            [it for it in record.owned if it != edge],
-        )
-        try:
-            resource_of(site, edge).remove()
-        except VersionsLeft:  # audit goes on listing them, and destroy tries again
-            owned.append(replace(edge, kind="s3-remains"))
+        site, changes = site_of(journal.state, record), Commit()
+        owned = [it for it in record.owned if it != edge] + resource_of(site, edge).retire(changes)
         changes.counts[edge.step, ABANDONED] = in_edge(site.progress.counts.get(edge.step, {}))
         site.run.commit(changes)
         journal.state.save(record := replace(record, owned=owned))

@@ -9,6 +9,7 @@ from lyftctl.control.applying.consent import back_out_if_unapproved
 from lyftctl.control.applying.jobs import stop_jobs
 from lyftctl.control.applying.last_look import last_look
 from lyftctl.control.checking import audit
+from lyftctl.control.deployments import discrepancies
 from lyftctl.control.deployments.journal import Journal
 from lyftctl.control.deployments.records import bare_site, is_torn_down, site_of
 from lyftctl.control.planning.teardown_plan import losses, record_of, unknown_loss
@@ -57,7 +58,8 @@ class Destroy:
         journal, state, shown = self._journal, self._state, self._part.consents
         edges = [thing.step for thing in record.owned if role_of(thing) is Role.EDGE]
         stopped = stop_jobs(journal, record, record.manifest.jobs, drain=edges)
-        needed, _ = losses(site_of(state, record), record)
+        site = site_of(state, record)
+        needed, _ = losses(site, record, discrepancies.survey(site, record))
         if DISCARD_UNDELIVERED not in flags:
             back_out_if_unapproved(journal, record, stopped, needed, shown, planned)
         reconciling.accept_missing(journal, record, shown, planned, flags)

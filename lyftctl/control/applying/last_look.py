@@ -12,6 +12,8 @@ from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment, LastLook
 from lyftctl.model.results import Check
 from lyftctl.model.text import storable
+from lyftctl.registry import role_of
+from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Site
 from lyftctl.state.store import StateStore
 
@@ -45,7 +47,7 @@ def _is_small(site: Site, record: Deployment) -> bool:
         return False
     # A partition is checked against the whole input, read or not.
     jobs = job_statuses(site, record.manifest).values() if record.manifest.expect.partition else ()
-    outputs = (thing for thing in record.owned if thing.kind in ("file", "store"))
+    outputs = (thing for thing in record.owned if role_of(thing) is Role.OUTPUT)
     return sum(job.unread_bytes for job in jobs) + sum(_size(site, it) for it in outputs) <= MOST_BYTES
 
 

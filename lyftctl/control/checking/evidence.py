@@ -88,9 +88,19 @@ class Delivered:
         return self.unproven + (self.rotated_away + self.vanished - self.accepted if self.holdings else 0)
 
     @property
-    def total(self) -> int:
+    def found(self) -> int:
+        """The delivered events that are accounted for. Repeats in an at-least-once output are left out."""
         found = self.unproven + (self.held + self.rotated_away + self.vanished if self.holdings else 0)
-        return self.discarded + (found if self.exact else min(found, self.delivered))
+        return found if self.exact else min(found, self.delivered)
+
+    @property
+    def total(self) -> int:
+        return self.discarded + self.found
+
+    @property
+    def needs_ledger(self) -> bool:
+        """Whether only the ledger can show that an exactly-once output has lost or gained events."""
+        return any(it.exact and not it.reconciled for it in self.holdings)
 
     @property
     def exact(self) -> bool:

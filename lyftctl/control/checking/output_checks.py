@@ -45,14 +45,14 @@ def look_at_outputs(site: Site, record: Deployment, found: list[Discrepancy]) ->
         if holding := _examine(site, thing):
             things[thing.step].append((thing, holding))
     steps = [name for name, step in record.manifest.steps().items() if step.output]
-    holding_steps = {thing.step for thing in record.manifest.owned if role_of(thing) is not Role.EDGE}
+    holding_steps = {thing.step for thing in record.manifest.owned if role_of(thing) is Role.OUTPUT}
     outputs = {}
     for step in dict.fromkeys([*steps, *things]):
         counts, holdings = site.progress.counts.get(step, {}), [holding for _, holding in things[step]]
         wrong = [it for it in found if it.thing.step == step and it.beyond is None]
         lost = sum(it.missing for it in wrong)
         vanished = max(0, counts.get(VANISHED, 0) + sum(it.missing for it in holdings) - lost)
-        outputs[step] = Delivered(
+        outputs[step] = evidence = Delivered(
             holdings=holdings,
             delivered=counts.get(DELIVERED, 0),
             discarded=counts.get(DISCARDED, 0),
@@ -66,6 +66,8 @@ def look_at_outputs(site: Site, record: Deployment, found: list[Discrepancy]) ->
             faults=[fault for it in wrong if role_of(it.thing) is not Role.EDGE for fault in it.faults()],
             may_repeat=taken_over(site.progress.counts),
         )
+        if evidence.consumed and evidence.needs_ledger:
+            evidence.vanished += max(0, evidence.delivered - evidence.found - lost)
     return outputs
 
 
@@ -80,13 +82,15 @@ def _examine(site: Site, thing: Owned) -> Readback | None:
     try:
         return resource_of(site, thing).examine()
     except (OSError, LyftError) as error:
-        return Readback(0, None, [f"cannot read {thing.address}: {describe(error)}"])
+        return Readback(0, None, [f"cannot read {thing.address}: {describe(error)}"], reconciled=True)
 
 
-def output_checks(site: Site, step: str, evidence: Delivered, expect: Expect) -> Iterator[Check]:
+def output_checks(
+    site: Site, step: str, evidence: Delivered, expect: Expect, at_rest: bool
+) -> Iterator[Check]:
     title = f"output {step}"
     if evidence.holdings or evidence.faults:
-        yield _contents(site, step, evidence)
+        yield _contents(site, step, evidence, at_rest)
     if evidence.unproven:
         why = f"{plural(evidence.unproven, 'event')} delivered; unproven at the destination"
         yield Check(title, "unchecked", why)
@@ -101,10 +105,13 @@ def output_checks(site: Site, step: str, evidence: Delivered, expect: Expect) ->
         yield Check(title, "failed" if promised else "unchecked", why)
 
 
-def _contents(site: Site, step: str, evidence: Delivered) -> Check:
+def _contents(site: Site, step: str, evidence: Delivered, at_rest: bool) -> Check:
     faults = [fault for holding in evidence.holdings for fault in holding.faults] + evidence.faults
-    if not evidence.exact and not faults and evidence.total - evidence.discarded < evidence.delivered:
-        faults.append(f"it holds {plural(evidence.held, 'event')}, but {evidence.delivered:,} were delivered")
+    if not faults and evidence.found != evidence.delivered and (evidence.needs_ledger or not evidence.exact):
+        why = f"it holds {plural(evidence.held, 'event')}, but {evidence.delivered:,} were delivered"
+        if evidence.exact and not at_rest:  # a sink publishes its events only after their commit
+            return Check(f"output {step}", "unchecked", f"{why}; it is counted once jobs rest")
+        faults.append(why)
     if faults or (evidence.readable and not evidence.exact):  # repeats could hide a loss in the count
         faults += name_differences(site, step, evidence)
     held = f"holds {plural(evidence.held, 'event')}, {'as written' if evidence.exact else 'at least once'}"

@@ -36,14 +36,19 @@ def verification_of(state: StateStore, record: Deployment) -> Verification:
     site = site_of(state, record)  # after the jobs: if none was active, this is their last word
     found = discrepancies.survey(site, record)
     ledger, outputs = Ledger.of(site.progress.counts), look_at_outputs(site, record, found)
+    at_rest = not any(job.is_active for job in jobs.values())
     checks = [
         _balance(ledger),
         *_jobs(site, manifest, jobs),
         *state_checks(site, found),
         *input_checks(site, manifest, jobs),
-        *_edges(site, manifest, at_rest=not any(job.is_active for job in jobs.values())),
+        *_edges(site, manifest, at_rest),
         _dead_letters(site, record, ledger),
-        *(it for step, evidence in outputs.items() for it in output_checks(site, step, evidence, expect)),
+        *(
+            it
+            for step, evidence in outputs.items()
+            for it in output_checks(site, step, evidence, expect, at_rest)
+        ),
         *_counts(ledger, outputs, expect),
         *id_checks(site, manifest, outputs),
     ]

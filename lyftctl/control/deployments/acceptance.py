@@ -10,10 +10,8 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from lyftctl.connectors.files.writing import rotation
 from lyftctl.model.manifest import Owned, digest
 from lyftctl.registry import resource_of
-from lyftctl.sdk.resource import Inventory
 from lyftctl.sdk.site import Site
 
 
@@ -44,31 +42,17 @@ def _read(site: Site, thing: Owned) -> Acceptance:
     return Acceptance()
 
 
-def _look(site: Site, thing: Owned) -> tuple[Inventory, int]:
-    """Its parts, and how many events have gone from its live file."""
-    resource = resource_of(site, thing)
-    if thing.kind != "file":
-        return resource.inventory(), 0
-    tally = rotation.tally_of(site, thing.address)
-    files = rotation.present(site, thing.address) if tally.files else []
-    rotated = Inventory([(it.number, it.events) for it in files], tally.files, tally.events)
-    return rotated, max(0, resource.missing() - rotated.lacking)
-
-
 def accept(site: Site, thing: Owned) -> None:
-    found, in_live_file = _look(site, thing)
-    acceptance = Acceptance(found.latest, {number for number, _ in found.parts}, found.lacking, in_live_file)
+    found = resource_of(site, thing).inventory()
+    acceptance = Acceptance(found.latest, {it for it, _ in found.parts}, found.lacking, found.unnumbered)
     site.run.write(_name(thing), msgspec.json.encode(acceptance))
 
 
 def shortfall(site: Site, thing: Owned) -> Shortfall:
-    then = _read(site, thing)
-    if then == Acceptance():
-        return Shortfall(0, max(0, resource_of(site, thing).missing()))
-    found, in_live_file = _look(site, thing)
+    then, found = _read(site, thing), resource_of(site, thing).inventory()
     put_back = sum(events for it, events in found.parts if it <= then.latest and it not in then.present)
-    accepted = min(found.lacking, max(0, then.in_parts - put_back)) + min(in_live_file, then.in_live_file)
-    return Shortfall(accepted, found.lacking + in_live_file - accepted)
+    accepted = min(found.lacking, max(0, then.in_parts - put_back)) + min(found.unnumbered, then.in_live_file)
+    return Shortfall(accepted, found.missing - accepted)
 
 
 def accepted(site: Site, thing: Owned) -> int:

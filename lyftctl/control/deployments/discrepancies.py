@@ -16,7 +16,7 @@ from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.text import plural
-from lyftctl.registry import resource_of
+from lyftctl.registry import resource_class, resource_of
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.signs import WAY_ON, older_state
 from lyftctl.sdk.site import Site
@@ -53,7 +53,7 @@ def survey(site: Site, record: Deployment) -> list[Discrepancy]:
         return []
     on_nodes = {step.name for job in record.manifest.jobs if is_remote(job) for step in job.steps}
     in_use = set(map(key, record.manifest.owned))
-    things = (it for it in record.owned if it.kind != "file" or it.step not in on_nodes)
+    things = (it for it in record.owned if it.step not in on_nodes or resource_class(it).on_disk != "file")
     firsts = ((_look(site, it, key(it) in in_use), key(it) in in_use) for it in things)
     found = (_confirmed(site, record, first, used) for first, used in firsts if any(first.faults()))
     return [it for it in found if any(it.faults())]
@@ -64,7 +64,7 @@ def _look(site: Site, thing: Owned, in_use: bool) -> Discrepancy:
     try:
         if (beyond := resource.beyond()) is not None:
             return Discrepancy(thing, beyond)  # an older state cannot tell what else is wrong
-        if thing.kind == "file" and not in_use:  # it is no output any more, so it may be deleted
+        if resource.on_disk == "file" and not in_use:  # it is no output any more, so it may be deleted
             return Discrepancy(thing)
         missing = 0 if thing.consumed else shortfall(site, thing).unaccepted
         return Discrepancy(thing, None, missing, resource.damage())

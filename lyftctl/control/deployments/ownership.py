@@ -7,16 +7,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.connectors.files.writing import rotation
-from lyftctl.connectors.files.writing.copies import originals_of
-from lyftctl.connectors.files.writing.output_file import FileMark
 from lyftctl.connectors.s3.store.resource import overlaps
 from lyftctl.control.deployments.folder import why_unwritable
 from lyftctl.control.deployments.records import alive, bare_site
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.plan import Deployment
-from lyftctl.registry import resource_of, role_of
-from lyftctl.sdk.resource import Role
+from lyftctl.registry import resource_class, resource_of, role_of
+from lyftctl.sdk.resource import Resource, Role
 from lyftctl.sdk.selection import LocalFiles
 from lyftctl.sdk.site import Site
 from lyftctl.state.store import StateStore
@@ -41,7 +38,7 @@ class Claims:
     def __init__(self) -> None:
         self.things: dict[Path, str] = {}
         self.folders: dict[Path, str] = {}
-        self.files: set[Path] = set()
+        self.files: dict[Path, Resource] = {}
         """Those of `things` that are output files."""
 
     @classmethod
@@ -58,8 +55,8 @@ class Claims:
         for thing in owned:
             if path := real_path(site, thing):
                 (self.folders if role_of(thing) is Role.FOLDER else self.things)[path] = name
-                if thing.kind == "file":
-                    self.files.add(path)
+                if resource_class(thing).on_disk == "file":
+                    self.files[path] = resource_of(site, thing)
 
     def holder(self, path: Path) -> str | None:
         return self.things.get(path) or self.folders.get(path)
@@ -81,9 +78,8 @@ def merged(site: Site, held: list[Owned], manifest: Manifest, claims: Claims) ->
         if earlier := owned.get(key(thing)):
             shareable = earlier.shareable
             if earlier.retain and (output := steps[thing.step].output) and "retain" not in output.options:
-                thing = replace(
-                    thing, retain=True
-                )  # what it gathered while endless still cannot be made again
+                # What it gathered while its input was endless still cannot be made again.
+                thing = replace(thing, retain=True)
         else:
             shareable = thing.shareable and thing.address in resource_of(site, thing).occupants()
         owned[key(thing)] = replace(thing, shareable=shareable)
@@ -127,48 +123,40 @@ def faults(
     writers: dict[Path, Owned] = {}
     for thing in owned:
         path = None if role_of(thing) is Role.FOLDER or key(thing) in retired else real_path(site, thing)
-        why = None
+        resource, why = resource_of(site, thing), None
         if path:
-            why = _is_read(site, thing, path, readers) or _is_taken(site, thing, path, claims, writers)
+            why = _is_read(resource, path, readers) or _is_taken(site, thing, path, claims, writers)
         if not why and key(thing) in wanted:
-            why = resource_of(site, thing).conflict(key(thing) in ours)
+            why = resource.conflict(key(thing) in ours)
         if why:
             yield thing.step, why
-    yield from _lookalikes({path: it for path, it in writers.items() if it.kind == "file"}, claims)
+    files = {
+        path: resource_of(site, it) for path, it in writers.items() if resource_class(it).on_disk == "file"
+    }
+    yield from _lookalikes(files, claims)
 
 
-def _lookalikes(own: Mapping[Path, Owned], claims: Claims) -> Iterator[Fault]:
-    """A job waits for what looks like logrotate's copy of its output, and may cut it after a crash."""
-    files = own.keys() | claims.files
+def _lookalikes(own: dict[Path, Resource], claims: Claims) -> Iterator[Fault]:
+    """Refuses an output file whose name is that of a rotated copy of another, in any deployment."""
+    files = claims.files | own
     for copy in sorted(files):
-        for original in files.intersection(originals_of(copy)):
-            if thing := own.get(copy) or own.get(original):
+        for original in files.keys() & files[copy].mistaken_for():
+            if ours := own.get(copy) or own.get(original):
                 why = (
                     f"the output {copy.name} would be taken for a rotated copy of the output {original.name}"
                 )
-                yield thing.step, f"{why}; end both names with an extension such as .jsonl"
-
-
-def _written(site: Site, thing: Owned, path: Path) -> Iterator[tuple[Path, str]]:
-    """An example of each kind of file that it puts on disk, and what to say if an input would read that."""
-    written = {"store": path / "segment.jsonl", "edge": path / "segment.seg"}.get(thing.kind, path)
-    yield written, "is an output, and also an input"
-    if thing.kind == "file":
-        names = [it.path.name for it in rotation.rotated(path, site.run_id)[-1:]]
-        if thing.options.get("rotates"):
-            names.append(rotation.rotated_name(path, site.run_id, 1, FileMark((0, 0))))
-        for name in names:
-            yield path.with_name(name), "has rotated files that would be an input"
+                yield ours.thing.step, f"{why}; end both names with an extension such as .jsonl"
 
 
 def _is_read(
-    site: Site, thing: Owned, path: Path, readers: Mapping[Path, list[tuple[str, LocalFiles]]]
+    resource: Resource, path: Path, readers: Mapping[Path, list[tuple[str, LocalFiles]]]
 ) -> str | None:
-    for written, fault in _written(site, thing, path):
-        for root in (written, *written.parents):
-            for step, selection in readers.get(root, ()):
-                if selection.covers(written):
-                    return f"{thing.address} {fault} of step {step} ({selection.pattern})"
+    for written in resource.sample_files():
+        for step, selection in (it for root in (written, *written.parents) for it in readers.get(root, ())):
+            if selection.covers(written):
+                is_inside = written.is_relative_to(path)
+                fault = "is an output, and also" if is_inside else "has rotated files that would be"
+                return f"{resource.address} {fault} an input of step {step} ({selection.pattern})"
     return None
 
 

@@ -6,11 +6,11 @@ within a file system keeps and a copy does not. A snapshot, or a copy over the o
 """
 
 from lyftctl.model.manifest import Manifest
+from lyftctl.model.teardown import Identity
 from lyftctl.registry import INPUTS, OUTPUTS
 from lyftctl.sdk.component import SenderOutput
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.site import Site
-from lyftctl.sdk.system.disk import Identity
 
 OWN_FILE = (DEPLOYMENT, "own-file")
 RESTORED = (DEPLOYMENT, "doubt:restored-state")

@@ -30,6 +30,7 @@ from lyftctl.control.workflow.loader import load_with_files, workflow_files
 from lyftctl.control.workflow.snapshots import origin_of
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.formats import FORMAT
+from lyftctl.model.manifest import NOTHING
 from lyftctl.model.plan import Deployment, DeploymentPlan, Plan, WorkflowSource
 from lyftctl.model.results import Shown, Validated
 from lyftctl.model.secrets import how_to_set
@@ -202,7 +203,7 @@ def _plan_one(
     if record:
         _check_same_deployment(state, record, workflow)
         require_progress(state, record)
-    before = record.manifest if record else planner.NOTHING
+    before = record.manifest if record else NOTHING
     known = before.steps()
     moves = {old: new for old, new in workflow.moves.items() if old in known}
     progress = site_of(state, record).progress if record else Progress()

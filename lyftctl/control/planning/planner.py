@@ -15,8 +15,7 @@ from lyftctl.model.plan import Change, FieldChange
 from lyftctl.model.results import JobStatus
 from lyftctl.model.text import plural, some
 from lyftctl.registry import role_of
-
-NOTHING = Manifest("", [])
+from lyftctl.sdk.resource import Role
 
 
 def changes(before: Manifest, after: Manifest, moves: Mapping[str, str], seen: Observation) -> list[Change]:
@@ -33,12 +32,15 @@ def affected_jobs(before: Manifest, after: Manifest) -> list[JobSpec]:
 
 def teardown(manifest: Manifest, owned: list[Owned], outputs: list[Change], run_folder: str) -> list[Change]:
     """`outputs` are the removals of those things that hold events."""
-    reasons = {"folder": "if it is empty"}
+    reasons = {Role.FOLDER: "if it is empty"}
     others = (it for it in owned if not role_of(it).holds_events)
     return [
         *(Change("delete", "job", job.name, "stopped first") for job in manifest.jobs),
         *outputs,
-        *(Change("delete", it.kind, it.address, reasons.get(it.kind, "made for this run")) for it in others),
+        *(
+            Change("delete", it.kind, it.address, reasons.get(role_of(it), "made for this run"))
+            for it in others
+        ),
         Change("delete", "checkpoints", run_folder, "in the state, with dead letters and logs"),
     ]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from lyftctl.control.deployments import discrepancies
+from lyftctl.control.deployments.discrepancies import Discrepancy
 from lyftctl.control.deployments.records import alive, interruption, is_torn_down, lost_progress, site_of
 from lyftctl.control.planning import planner
 from lyftctl.control.planning.losses import undelivered
@@ -19,7 +20,7 @@ from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Change, Consent, Deployment, DeploymentPlan
 from lyftctl.model.teardown import Fate, Settlement
 from lyftctl.model.text import plural
-from lyftctl.registry import resource_of, role_of
+from lyftctl.registry import resource_class, resource_of, role_of
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.resource import Role
 from lyftctl.sdk.signs import WAY_ON
@@ -36,10 +37,9 @@ def plan_teardowns(
     doomed = Doomed()
     while True:
         parts = [_plan_one(state, record, records, flags, doomed) for record in records]
-        found = doomed_by(state, parts)
-        if len(records) < 2 or (found.files <= doomed.files and found.runs <= doomed.runs):
+        if len(records) < 2 or (found := doomed | doomed_by(state, parts)) == doomed:
             return parts
-        doomed = Doomed(doomed.files | found.files, doomed.runs | found.runs)
+        doomed = found
 
 
 def _plan_one(
@@ -51,10 +51,9 @@ def _plan_one(
     if alive(record):
         require_reachable(site, record.owned)
     judged = [it for run in (record, *record.earlier) for it in _judge(state, run, flags, doomed)]
-    fates = [fate for _, fate, _ in judged]
     consents, warnings = ([], []) if is_torn_down(record) else _of_a_live_run(state, site, record)
     consents += _consents(judged, consents, None if is_torn_down(record) else record.run_id)
-    changes = [change for fate in fates for change in _removals(fate)]
+    changes = [change for _, fate, _ in judged for change in _removals(fate)]
     if alive(record):
         run_folder = site.run.address
         changes = planner.teardown(record.manifest, record.owned, changes, run_folder)
@@ -72,7 +71,7 @@ def _plan_one(
         consents=consents,
         warnings=[*filter(None, [interruption(state, record.name)]), *warnings],
         teardown=record.owned,
-        fates=_agreeing(fates),
+        fates=_agreeing(judged),
     )
 
 
@@ -97,11 +96,11 @@ def _judge(state: StateStore, run: Deployment, flags: Sequence[str], doomed: Doo
             yield thing, fate, done
 
 
-def _agreeing(fates: list[Fate]) -> list[Fate]:
+def _agreeing(judged: list[Judged]) -> list[Fate]:
     """A purge of a file that an earlier run kept also takes what a later run appended to it."""
-    removed = {
-        (it.kind, it.address) for it in fates if it.kind == "file" and it.action == "remove" and it.is_there
-    }
+    fates = [fate for _, fate, _ in judged]
+    files = (fate for thing, fate, _ in judged if resource_class(thing).on_disk == "file")
+    removed = {(it.kind, it.address) for it in files if it.action == "remove" and it.is_there}
     reasons = ["an earlier run made this file, and is purged"]
     taken = [it for it in fates if it.action == "keep" and it.is_there and (it.kind, it.address) in removed]
     return [replace(it, action="remove", reasons=reasons) if it in taken else it for it in fates]
@@ -141,9 +140,9 @@ def _consents(judged: list[Judged], known: list[Consent], live_run: str | None) 
 def _of_a_live_run(state: StateStore, site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
     if record.remains:
         return [unknown_loss()], []
-    consents, warnings = losses(site, record)
-    consents += [unknown_loss()] if _has_unknown_edges(state, site, record) else []
     found = discrepancies.survey(site, record)
+    consents, warnings = losses(site, record, found)
+    consents += [unknown_loss()] if _has_unknown_edges(state, site, record) else []
     warnings += [it.message for it in discrepancies.takeovers(found)]
     if refusal := homes.refusal(state, record, accepts=False):
         warnings.append(refusal.message)
@@ -167,11 +166,11 @@ def _has_unknown_edges(state: StateStore, site: Site, record: Deployment) -> boo
     return bool(lost_progress(state, record)) and any(resource_of(site, it).contents().size for it in edges)
 
 
-def losses(site: Site, record: Deployment) -> tuple[list[Consent], list[str]]:
+def losses(site: Site, record: Deployment, survey: list[Discrepancy]) -> tuple[list[Consent], list[str]]:
     """The undelivered events that destroying it would lose, and a note of those that can still drain."""
     jobs = job_statuses(site, record.manifest)
     consents, draining = undelivered(site.progress, record, None, {}, jobs)
-    for found in discrepancies.survey(site, record):
+    for found in survey:
         if found.beyond is not None and role_of(found.thing) is Role.EDGE:
             message = f"{next(found.faults())}, and those that still wait there would be lost"
             consents.append(Consent(DISCARD_UNDELIVERED, found.thing.step, found.beyond, message, WAY_ON))

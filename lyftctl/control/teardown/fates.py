@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from lyftctl.control.deployments.ownership import real_path
-from lyftctl.control.deployments.records import base_of
+from lyftctl.control.deployments.records import bare_site
 from lyftctl.control.teardown.inspection import Inspector
 from lyftctl.control.teardown.provenance import UNKEPT, Repeatability, label
 from lyftctl.model.errors import LyftError, describe
@@ -25,9 +25,21 @@ IN_USE = "it is in use by the deployment"
 
 def doomed_by(state: StateStore, parts: Iterable[DeploymentPlan]) -> Doomed:
     """One deployment may read another's output. That is no second copy if it goes too, and for good."""
-    final = [(part, it) for part in parts for it in part.fates if it.action == "remove" and it.reasons]
-    files = (base_of(state, part.source) / it.address for part, it in final if it.kind == "file")
-    return Doomed(frozenset(map(os.path.realpath, files)), frozenset(it.run_id for _, it in final))
+    files, runs, folders = set[str](), set[str](), set[str]()
+    for part in parts:
+        final = {
+            (it.run_id, it.kind, it.address) for it in part.fates if it.action == "remove" and it.reasons
+        }
+        runs.update(run_id for run_id, _, _ in final)
+        record = state.deployment(part.name) if final else None
+        for run in (record, *record.earlier) if record else ():
+            for thing in (it for it in run.owned if (run.run_id, it.kind, it.address) in final):
+                resource = resource_of(bare_site(state, run), thing)
+                if resource.on_disk == "file":
+                    files.add(os.path.realpath(resource.path))
+                elif resource.on_disk and not resource.names_files_by_run:
+                    folders.add(os.path.join(os.path.realpath(resource.path), ""))
+    return Doomed(frozenset(files), frozenset(runs), frozenset(folders))
 
 
 class Judge:

@@ -14,7 +14,7 @@ from lyftctl.model.manifest import Owned
 from lyftctl.model.results import Finding, FindingState
 from lyftctl.model.teardown import Fate, Settlement, Trace
 from lyftctl.model.text import plural, some
-from lyftctl.registry import RESOURCES, resource_of, role_of
+from lyftctl.registry import resource_class, resource_of, role_of
 from lyftctl.sdk.resource import Role
 
 CONSUMED = "taken by other programs, as `consumed` allows"
@@ -73,7 +73,7 @@ class Findings:
         why = "; ".join(done.held) or (
             "it has come back since destroy" if done.closed and resource.on_disk else ""
         )
-        remedy = self._remedies.returned if done.closed and thing.kind == "file" else ""
+        remedy = self._remedies.returned if done.closed and resource.on_disk == "file" else ""
         return [Finding(thing.kind, address, "residue", why, remedy) for address in found]
 
     def _output(self, thing: Owned, done: Settlement) -> list[Finding]:
@@ -87,7 +87,7 @@ class Findings:
 
     def _at_place(self, thing: Owned, fate: Fate, done: Settlement) -> list[Finding]:
         found = resource_of(self._site, thing).observe()
-        if found and thing.kind != "file" and (fate.events or fate.action == "keep"):
+        if found and resource_class(thing).on_disk != "file" and (fate.events or fate.action == "keep"):
             found = [thing.address]  # its parts lie within it, where a file's rotations lie beside it
         if thing.shareable:
             return [Finding(thing.kind, it, "kept", "it was there before") for it in found]
@@ -122,11 +122,7 @@ class Findings:
         if unfound and thing.consumed:
             yield Finding(thing.kind, thing.address, "kept", f"{plural(unfound, 'event')} {CONSUMED}")
         elif unfound or (fate.is_unaccounted and not (is_kept or thing.consumed)):
-            why = (
-                "not found, here or nearby"
-                if RESOURCES.model(thing.kind).on_disk
-                else "not found at its place"
-            )
+            why = "not found, here or nearby" if resource_class(thing).on_disk else "not found at its place"
             why += f": {plural(unfound, 'event')}" if unfound else ""
             yield self._unless_accepted(thing, why, is_accepted(fate, done))
         if done.lost_links:

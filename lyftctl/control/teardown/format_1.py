@@ -11,7 +11,7 @@ from lyftctl.model.ledger import DELIVERED
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Provenance, Remains, Settlement
-from lyftctl.registry import RESOURCES, role_of
+from lyftctl.registry import resource_class, role_of
 from lyftctl.sdk.resource import Role
 from lyftctl.state.store import StateStore
 
@@ -22,7 +22,7 @@ def with_remains(state: StateStore, record: Deployment) -> Deployment:
     removed = [label(it) for it in outputs if label(it) not in unseen and not it.is_kept]
     # It knew nothing of old versions in S3 or of variables that a token cannot see, so those get a new look.
     pending = {
-        label(it) for it in record.owned if not RESOURCES.model(it.kind).on_disk or it.address in record.left
+        label(it) for it in record.owned if not resource_class(it).on_disk or it.address in record.left
     }
     remains = Remains(
         settlements=dict.fromkeys(removed, Settlement(cleared=True, closed=True)),
@@ -43,7 +43,7 @@ def _unseen(state: StateStore, record: Deployment) -> Iterator[Owned]:
     intents = {entry.intent for operation in destroys for entry in operation.entries}
     counts = (record.last_look and record.last_look.counts) or {}
     for thing in (
-        it for it in record.owned if RESOURCES.model(it.kind).on_disk and f"remove {label(it)}" not in intents
+        it for it in record.owned if resource_class(it).on_disk and f"remove {label(it)}" not in intents
     ):
         # There was nothing to remove in an edge that was drained, or in a store that never had an event.
         had_events = role_of(thing) is not Role.EDGE and counts.get(thing.step, {}).get(DELIVERED)

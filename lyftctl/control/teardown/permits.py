@@ -8,7 +8,7 @@ from lyftctl.control.teardown.fates import Judge
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE
 from lyftctl.model.manifest import Owned
 from lyftctl.model.teardown import Fate
-from lyftctl.registry import RESOURCES
+from lyftctl.registry import resource_class
 
 
 class Permits:
@@ -28,7 +28,7 @@ class Permits:
         fate = judge.decide(thing, purge, accept)
         if PURGE in self._now or not (shown and fate.purged):
             return fate
-        if _exceeds(fate, shown):
+        if _exceeds(thing, fate, shown):
             return replace(fate, action="hold", reasons=["it has changed since the plan"], purged=False)
         listed = set(shown.traces)
         return replace(
@@ -45,7 +45,7 @@ class Permits:
         return not any(grown) and len(fate.traces) <= len(shown.traces)
 
 
-def _exceeds(fate: Fate, shown: Fate) -> bool:
+def _exceeds(thing: Owned, fate: Fate, shown: Fate) -> bool:
     """A bucket's size also counts bookkeeping, which grows as the jobs stop."""
-    has_grown = RESOURCES.model(fate.kind).on_disk and (fate.size or 0) > (shown.size or 0)
+    has_grown = resource_class(thing).on_disk and (fate.size or 0) > (shown.size or 0)
     return has_grown or fate.events > shown.events or not set(fate.reasons) <= set(shown.reasons)

@@ -74,7 +74,7 @@ def _sources(record: Deployment, site: Site, outputs: list[Owned], blind: bool) 
 def _begun(site: Site, thing: Owned) -> Settlement:
     """Copies that logrotate has expired are not missed from an output that stays."""
     with suppress(OSError, LyftError):  # the look that follows reports a place that is out of reach
-        missed = resource_of(site, thing).missing() if thing.is_kept and not thing.consumed else 0
+        missed = resource_of(site, thing).inventory().missing if thing.is_kept and not thing.consumed else 0
         return Settlement(accepted=acceptance.accepted(site, thing) or None, missed=missed)
     return Settlement()
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from lyftctl.control.deployments.journal import Journal
 from lyftctl.control.deployments.records import alive
-from lyftctl.control.planning import planner
+from lyftctl.model.manifest import NOTHING
 from lyftctl.model.plan import Change, Deployment, WorkflowSource
 from lyftctl.model.results import Finding
 from lyftctl.model.text import plural, some
@@ -27,7 +27,7 @@ def with_unapplied(state: StateStore) -> dict[str, Deployment]:
             source = WorkflowSource(version.base, catalog.snapshot(state, version).file, prefix=bound.prefix)
             serial = prior.serial if prior else 0
             records[bound.name] = Deployment(
-                bound.name, bound.run_id, serial, source, planner.NOTHING, phase="paused"
+                bound.name, bound.run_id, serial, source, NOTHING, phase="paused"
             )
     return records
 

@@ -9,9 +9,8 @@ from lyftctl.control.workflow.document import Document
 from lyftctl.control.workflow.tree import Where
 from lyftctl.control.workflow.typed import Step
 from lyftctl.model.manifest import Owned
-
-EXCLUSIVE = {"file": "file", "store": "store", "edge": "durable edge"}
-"""The kinds of owned path that nothing else may be at or inside, as a message calls them."""
+from lyftctl.registry import resource_class, role_of
+from lyftctl.sdk.resource import Role
 
 
 class _Claim(NamedTuple):
@@ -20,7 +19,8 @@ class _Claim(NamedTuple):
     where: Where
 
     def __str__(self) -> str:
-        return f"the {EXCLUSIVE[self.owned.kind]} of step `{self.step}`"
+        noun = "durable edge" if role_of(self.owned) is Role.EDGE else self.owned.kind
+        return f"the {noun} of step `{self.step}`"
 
 
 def check_ownership(document: Document, steps: Iterable[Step], base: Path) -> None:
@@ -28,7 +28,7 @@ def check_ownership(document: Document, steps: Iterable[Step], base: Path) -> No
     for step in steps:
         for part in step.parts():
             for owned in part.component.owns(step.name):
-                if owned.kind not in EXCLUSIVE:
+                if not resource_class(owned).on_disk:
                     continue
                 claim = _Claim(owned, step.name, part.where)
                 first = claims.setdefault(Path(os.path.normpath(base / owned.address)), claim)

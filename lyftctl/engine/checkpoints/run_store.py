@@ -8,9 +8,10 @@ from typing import Any
 
 from lyftctl.engine.checkpoints import remote
 from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.model.teardown import Identity
 from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.run_store import Owner, RunStore
-from lyftctl.sdk.system.disk import Identity, identity, sync_folder, write_atomically
+from lyftctl.sdk.system.disk import identity, sync_folder, write_atomically
 
 CHECKPOINTS = "checkpoints.db"
 

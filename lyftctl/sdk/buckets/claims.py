@@ -11,13 +11,13 @@ import msgspec
 from msgspec import Struct
 
 from lyftctl.model.errors import JobBlocked
+from lyftctl.model.teardown import Identity
 from lyftctl.sdk.buckets.client import Bucket, Conflict, NoSuchObject, Unsupported
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.run_store import Owner
 from lyftctl.sdk.signs import Claimed
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.crash_points import crash_points
-from lyftctl.sdk.system.disk import Identity
 
 CLAIMANT = "claimant:"
 """Followed by a place's address, the key of the Claimant that this state last wrote there."""

@@ -10,10 +10,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-LIBC = ctypes.CDLL(None, use_errno=True)
+from lyftctl.model.teardown import Identity
 
-Identity = tuple[int, int]
-"""An inode and its birth time, since a file system gives a freed inode to the very next file."""
+LIBC = ctypes.CDLL(None, use_errno=True)
 
 MOST_SYNCED_SINGLY = 30
 """Each sync flushes the disk. For more files than this, one sync of their file system is cheaper."""

@@ -3,7 +3,6 @@
 import gzip
 import secrets
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -202,11 +201,11 @@ def test_a_segment_that_vanished_becomes_dead_letters(s3, top, context):
     assert len(edge_source(context, folder).take(64).changes.dead) == 3
 
 
-def test_retiring_an_edge_clears_its_marks(s3, top, context, monkeypatch):
+def test_retiring_an_edge_clears_its_marks(s3, top, context):
     fill_edge(s3, top, context)
-    monkeypatch.setattr(context.run, "checkpoints", lambda: nullcontext(context.checkpoints))
     thing = Owned("s3-edge", top, "write", options=s3.options | {"prefix": top})
-    resource_of(replace(context, progress=context.checkpoints.read()), thing).remove()
+    resource_of(replace(context, progress=context.checkpoints.read()), thing).retire(changes := Commit())
+    context.checkpoints.commit(changes)
     assert (s3.keys(top), context.checkpoints.read().saved) == ([], {})
 
 

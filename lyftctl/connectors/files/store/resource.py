@@ -15,20 +15,22 @@ from lyftctl.connectors.files.store.signs import CLAIMED
 from lyftctl.connectors.files.writing import traces
 from lyftctl.connectors.files.writing.traces import NamedPart
 from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
-from lyftctl.model.manifest import Owned
 from lyftctl.model.teardown import Trace
 from lyftctl.model.text import plural, some
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.resource import Contents, Inventory, Readback, Resource, Role
 from lyftctl.sdk.segments import STORED, waiting_events
 from lyftctl.sdk.signs import Claimed
-from lyftctl.sdk.site import Site
 from lyftctl.sdk.vicinity import Vicinity
 
 
 class _Segments(Resource):
     on_disk = "folder"
+    names_files_by_run = True
     suffix: ClassVar[str]
+
+    def sample_files(self) -> list[Path]:
+        return [self.path.resolve() / f"segment{self.suffix}"]
 
     def conflict(self, ours: bool) -> str | None:
         other = signs.rival(self.site, self.address)
@@ -140,7 +142,7 @@ class StoreResource(_Segments):
 
     def contents(self) -> Contents:
         events = sum(it.events for it in self._at_place())
-        return self._contents(events, _stored(self.site, self.thing))
+        return self._contents(events, self._stored)
 
     def alterations(self) -> list[str]:
         changed = []
@@ -150,7 +152,7 @@ class StoreResource(_Segments):
         return [f"something else has changed {some(changed, 2)}"] if changed else []
 
     def _at_place(self) -> list[Segment]:
-        found = segments.published(self.path, self.site.run_id, self.suffix, self.site.progress)
+        found = self._published()
         own = {path for path, status in self._own_files().items() if status.st_size}
         return [segment for segment in found if self._is_own(own, segment)]
 
@@ -168,14 +170,14 @@ class StoreResource(_Segments):
                     yield from file
 
         held = sum(it.events for it in found)
-        missing = max(0, _stored(self.site, self.thing) - held)
-        return Readback(sum(1 for _ in lines()) if faults else held, lines, faults, missing=missing)
+        missing = max(0, self._stored - held)
+        return Readback(
+            sum(1 for _ in lines()) if faults else held, lines, faults, missing=missing, reconciled=True
+        )
 
     def inventory(self) -> Inventory:
         parts = [(it.tick, it.events) for it in self._committed()]
-        return Inventory(
-            parts, _newest(self.site, self.thing) or time.time_ns(), _stored(self.site, self.thing)
-        )
+        return Inventory(parts, self._newest or time.time_ns(), self._stored)
 
     def beyond(self) -> int | None:
         """A segment is published only after its commit, so it is as good as a sign."""
@@ -189,23 +191,28 @@ class StoreResource(_Segments):
         commit.counts.update(signs.ahead(self.site, self.address))
         commit.counts[DEPLOYMENT, STORED + self.address] += events
         commit.counts.update({(self.thing.step, DELIVERED): events, (self.thing.step, TAKEN_OVER): events})
-        if found := segments.published(self.path, self.site.run_id, self.suffix, self.site.progress):
+        if found := self._published():
             commit.marks[DEPLOYMENT, f"{NEWEST}{self.address}:"] = found[-1].tick
 
     def _committed(self) -> list[Segment]:
         """Those that the progress covers, since a running job publishes more while we look."""
-        found, left, newest = [], _stored(self.site, self.thing), _newest(self.site, self.thing)
-        for segment in segments.published(self.path, self.site.run_id, self.suffix, self.site.progress):
+        found, left, newest = [], self._stored, self._newest
+        for segment in self._published():
             if left > 0 and (newest is None or segment.tick <= newest) and segment.is_there():
                 found.append(segment)
                 left -= segment.events
         return found
 
+    def _published(self) -> list[Segment]:
+        return segments.published(self.path, self.site.run_id, self.suffix, self.site.progress)
 
-def _newest(site: Site, thing: Owned) -> int | None:
-    """The time in the name of its latest segment. Version 0.1.0 did not record that."""
-    return max(site.progress.marks(DEPLOYMENT, f"{NEWEST}{thing.address}:", int).values(), default=None)
+    @property
+    def _newest(self) -> int | None:
+        """The time in the name of its latest segment. Version 0.1.0 did not record that."""
+        return max(
+            self.site.progress.marks(DEPLOYMENT, f"{NEWEST}{self.address}:", int).values(), default=None
+        )
 
-
-def _stored(site: Site, thing: Owned) -> int:
-    return site.progress.count(DEPLOYMENT, STORED + thing.address)
+    @property
+    def _stored(self) -> int:
+        return self.site.progress.count(DEPLOYMENT, STORED + self.address)

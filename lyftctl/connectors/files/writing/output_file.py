@@ -13,10 +13,11 @@ from msgspec.structs import replace
 from lyftctl.codecs.content import PACKERS, UNREADABLE, Content
 from lyftctl.codecs.positions import WINDOW, first_line
 from lyftctl.connectors.files.writing.running_hash import BLOCK, RunningHash
+from lyftctl.model.teardown import Identity
 from lyftctl.model.text import plural
 from lyftctl.sdk.resource import Readback
 from lyftctl.sdk.system.crash_points import crash_points
-from lyftctl.sdk.system.disk import Identity, identity, names_by_inode, opened, sync_folder
+from lyftctl.sdk.system.disk import identity, names_by_inode, opened, sync_folder
 
 FILE = "file:"
 """Followed by the path, the key of its FileMark. It belongs to no step: another may take the file over."""

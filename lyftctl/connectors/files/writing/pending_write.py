@@ -10,7 +10,7 @@ from xxhash import xxh3_64_digest
 
 from lyftctl.codecs.content import UNREADABLE
 from lyftctl.connectors.files.writing.output_file import FileMark, open_unpacked
-from lyftctl.sdk.system.disk import Identity
+from lyftctl.model.teardown import Identity
 
 PAGE = 4096
 """A kill or a power cut ends a write, or leaves NULs in it, only where a page or one of its parts ends."""

@@ -11,17 +11,19 @@ from lyftctl.connectors.files.writing import output_file, rotation
 from lyftctl.connectors.files.writing.copies import DEPARTED, old_folder
 from lyftctl.connectors.files.writing.output_file import GONE, FileMark, hash_of, read_lines
 from lyftctl.sdk.progress import DEPLOYMENT
-from lyftctl.sdk.resource import Readback
+from lyftctl.sdk.resource import Inventory, Readback
 from lyftctl.sdk.site import Site
 
 
-def missing(site: Site, name: str, mark: FileMark) -> int:
-    """Events in files that are gone, emptied or cut short. It goes by names and sizes where it can."""
+def inventory(site: Site, name: str, mark: FileMark | None) -> Inventory:
+    """Its rotated files, and what else is gone, emptied or cut short. Goes by names and sizes if it can."""
     path, tally = site.base / name, rotation.tally_of(site, name)
-    lacking = tally.events - sum(it.events for it in rotation.present(site, name)) if tally.files else 0
-    if not output_file.is_live(path, mark):
-        lacking += output_copies.trace(path, old_folder(site, name), mark, quick=True).lost
-    return lacking + site.progress.count(DEPLOYMENT, GONE + name)
+    parts = [(it.number, it.events) for it in rotation.present(site, name)] if tally.files else []
+    gone = site.progress.count(DEPLOYMENT, GONE + name)
+    if mark and not output_file.is_live(path, mark):
+        gone += output_copies.trace(path, old_folder(site, name), mark, quick=True).lost
+    surplus = max(0, sum(events for _, events in parts) - tally.events)
+    return Inventory(parts, tally.files, tally.events, max(0, gone - surplus))
 
 
 def examine(site: Site, name: str, mark: FileMark) -> Readback:
@@ -40,6 +42,7 @@ def examine(site: Site, name: str, mark: FileMark) -> Readback:
         missing=sum(it.missing for it in parts),
         away=sum(it.away for it in parts),
         others=sum(it.others for it in parts),
+        reconciled=True,
     )
 
 

@@ -1,7 +1,9 @@
 """An output file, with the files that it has rotated."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,14 +11,23 @@ import msgspec
 from msgspec.structs import replace
 
 from lyftctl.codecs.positions import Stamp, stamp
-from lyftctl.connectors.files.writing import file_traces, output_file, parts, readback, signs, traces
+from lyftctl.connectors.files.writing import (
+    file_traces,
+    output_file,
+    parts,
+    readback,
+    rotation,
+    signs,
+    traces,
+)
+from lyftctl.connectors.files.writing.copies import originals_of
 from lyftctl.connectors.files.writing.output_file import FILE, FileMark
 from lyftctl.connectors.files.writing.parts import is_ours, mark_of, own_files, rival
 from lyftctl.connectors.files.writing.signs import Standing, sign_of
 from lyftctl.model.manifest import Owned
 from lyftctl.model.teardown import Trace
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
-from lyftctl.sdk.resource import Contents, Readback, Resource, Role
+from lyftctl.sdk.resource import Contents, Inventory, Readback, Resource, Role, options_as
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.disk import identity
 from lyftctl.sdk.vicinity import Vicinity
@@ -34,9 +45,26 @@ def _is_as_committed(path: Path, _: Stamp, mark: FileMark) -> bool:
     return traces.holds(path, mark)
 
 
+@dataclass(frozen=True)
+class FileOptions:
+    rotates: bool = False
+
+
 class FileResource(Resource):
     role = Role.OUTPUT
     on_disk = "file"
+    options = options_as(FileOptions)
+
+    def sample_files(self) -> Iterable[Path]:
+        path, run_id = self.path.resolve(), self.site.run_id
+        names = [it.path.name for it in rotation.rotated(path, run_id)[-1:]]
+        if self.options.rotates:
+            names.append(rotation.rotated_name(path, run_id, 1, FileMark((0, 0))))
+        return [path, *map(path.with_name, names)]
+
+    def mistaken_for(self) -> Iterable[Path]:
+        """A job waits for what looks like logrotate's copy of its output, and may cut it after a crash."""
+        return originals_of(self.path.resolve())
 
     def conflict(self, ours: bool) -> str | None:
         path = self.path
@@ -145,9 +173,8 @@ class FileResource(Resource):
     def take_over(self, commit: Commit) -> None:
         signs.take_over(self.site, self.address, self.thing.step, commit)
 
-    def missing(self) -> int:
-        mark = mark_of(self.site, self.thing)
-        return readback.missing(self.site, self.address, mark) if mark else 0
+    def inventory(self) -> Inventory:
+        return readback.inventory(self.site, self.address, mark_of(self.site, self.thing))
 
     def damage(self) -> str | None:
         path, mark = self.path, mark_of(self.site, self.thing)

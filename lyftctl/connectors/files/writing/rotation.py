@@ -11,11 +11,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from lyftctl.connectors.files.writing.output_file import FileMark
+from lyftctl.model.teardown import Identity
 from lyftctl.sdk.batch import Payload
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.crash_points import crash_points
-from lyftctl.sdk.system.disk import Identity, identity, sync_folder
+from lyftctl.sdk.system.disk import identity, sync_folder
 
 ROTATED = "rotated:"
 """Followed by the output's path, the key of its Tally."""

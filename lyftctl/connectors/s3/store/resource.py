@@ -4,8 +4,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar
 
+from msgspec import structs
 from xxhash import xxh3_64_hexdigest
 
 from lyftctl.connectors.s3.store.alterations import alterations
@@ -26,12 +28,12 @@ from lyftctl.sdk.segments import SEGMENT, STORED, Cursor
 from lyftctl.sdk.site import Site
 
 
-def _folder(site: Site, thing: Owned) -> BucketFolder:
-    return BucketFolder(thing.options, site.run_id)
-
-
 class _BucketSegments(BucketPlace):
     suffixes: ClassVar[tuple[str, ...]]
+
+    @cached_property
+    def _place(self) -> BucketFolder:
+        return BucketFolder(self.thing.options, self.site.run_id)
 
     def damage(self) -> str | None:
         return self.claim_of().refusal()
@@ -40,7 +42,7 @@ class _BucketSegments(BucketPlace):
         def is_own(name: str) -> bool:
             return bool(SIGN.fullmatch(name) or MARKER.fullmatch(name)) or _suffix(name) in self.suffixes
 
-        folder = _folder(self.site, self.thing)
+        folder = self._place
         # Staged ones first, or a segment that is published meanwhile could be in neither listing.
         starts = [f".{self.site.run_id}-", f"{self.site.run_id}-"]
         return RunObjects(
@@ -80,22 +82,18 @@ class S3EdgeResource(_BucketSegments):
     role = Role.EDGE
     suffixes = (SUFFIX,)
 
-    def remove(self) -> None:
+    def retire(self, commit: Commit) -> list[Owned]:
+        """Clears its marks too, or the step's next edge would look for those segments."""
+        step, progress = self.thing.step, self.site.progress
+        marks = [(step, key) for key in progress.saved.get(step, ()) if key.startswith((LISTED, SEGMENT))]
+        marks += (tally_key(self._place, writer) for writer in tallies(self._place, progress))
+        commit.marks.update(dict.fromkeys(marks))
         try:
-            super().remove()
-        except VersionsLeft:
-            self._forget()
-            raise
-        self._forget(self.claim_of().mark)
-
-    def _forget(self, *more: tuple[str, str]) -> None:
-        """Clears its marks, or the step's next edge would look for those segments."""
-        folder, saved = _folder(self.site, self.thing), self.site.progress.saved.get(self.thing.step, ())
-        marks = [(self.thing.step, key) for key in saved if key.startswith((LISTED, SEGMENT))]
-        marks += [*more, *(tally_key(folder, writer) for writer in tallies(folder, self.site.progress))]
-        if self.site.run.exists():
-            with self.site.run.checkpoints() as checkpoints:
-                checkpoints.commit(Commit(dict.fromkeys(marks)))
+            self.remove()
+        except VersionsLeft:  # audit goes on listing them, and destroy tries again
+            return [structs.replace(self.thing, kind="s3-remains")]
+        commit.marks[self.claim_of().mark] = None
+        return []
 
     def contents(self) -> Contents:
         pending = in_edge(self.site.progress.counts.get(self.thing.step, {}))
@@ -103,11 +101,11 @@ class S3EdgeResource(_BucketSegments):
 
     def beyond(self) -> int | None:
         """Its writers count the events that they put in, and its readers those that they took out."""
-        folder = _folder(self.site, self.thing)
+        folder = self._place
         return max(ahead(folder, self.site.progress, read_signs(folder)).values(), default=None)
 
     def take_over(self, commit: Commit) -> None:
-        folder, step, progress = _folder(self.site, self.thing), self.thing.step, self.site.progress
+        folder, step, progress = self._place, self.thing.step, self.site.progress
         signs, known, found = read_signs(folder), tallies(folder, progress), folder.segments(SUFFIX)
         listed, cursors = progress.marks(step, LISTED, int), progress.marks(step, SEGMENT, Cursor)
         for name in found.keys() - listed.keys():
@@ -126,8 +124,12 @@ class S3StoreResource(_BucketSegments):
     role = Role.OUTPUT
     suffixes = (STAGED, FINAL)
 
+    @property
+    def _stored(self) -> int:
+        return self.site.progress.count(DEPLOYMENT, STORED + self.address)
+
     def examine(self) -> Readback:
-        folder, found, archived, events, faults = _folder(self.site, self.thing), [], [], 0, []
+        folder, found, archived, events, faults = self._place, [], [], 0, []
         for name in _committed(self.site, folder):
             try:
                 data = _read(folder, name)
@@ -147,15 +149,15 @@ class S3StoreResource(_BucketSegments):
                 with suppress(NoSuchObject):
                     yield from (line + b"\n" for line in _read(folder, name).split(b"\n") if line)
 
-        missing = _lacking(self.site, self.thing, found + archived)
-        return Readback(events + events_in(archived), lines, faults, missing=missing)
+        missing = max(0, self._stored - events_in(found + archived))
+        return Readback(events + events_in(archived), lines, faults, missing=missing, reconciled=True)
 
     def contents(self) -> Contents:
         def count(segments: dict[str, Entry]) -> int:
-            known, later = split_by_commit(_folder(self.site, self.thing), self.site.progress, segments)
+            known, later = split_by_commit(self._place, self.site.progress, segments)
             return events_in(known + later)  # a removal would take both
 
-        return self._contents(self.site.progress.count(DEPLOYMENT, STORED + self.address), count)
+        return self._contents(self._stored, count)
 
     def alterations(self) -> list[str]:
         objects = self.objects()
@@ -168,7 +170,7 @@ class S3StoreResource(_BucketSegments):
         """Leaves the final objects alone. Staged ones hold their events a second time."""
         if self.is_anothers():
             return
-        folder = _folder(self.site, self.thing)
+        folder = self._place
         found = folder.segments(STAGED, FINAL)
         for name in self.site.progress.marks(DEPLOYMENT, ready_prefix(folder), bool).keys() & found.keys():
             publish(folder, found[name], found.get(final_name(name)))  # its job was killed first
@@ -188,7 +190,7 @@ class S3StoreResource(_BucketSegments):
         objects = self.objects()
         segments = _segments_among(objects, objects.versions())
         names = set(map(objects.name, segments))
-        ready = self.site.progress.marks(DEPLOYMENT, ready_prefix(_folder(self.site, self.thing)), bool)
+        ready = self.site.progress.marks(DEPLOYMENT, ready_prefix(self._place), bool)
         spared = {name for name in ready if final_name(name) not in names}
         spared.update(alterations(objects, (it for it in segments if it.key.endswith(STAGED))))
         return replace(
@@ -198,17 +200,17 @@ class S3StoreResource(_BucketSegments):
         )
 
     def inventory(self) -> Inventory:
-        folder = _folder(self.site, self.thing)
+        folder = self._place
         parts = [(int(part(name, "tick")), events_in([name])) for name in _committed(self.site, folder)]
         latest = max((it.tick for it in tallies(folder, self.site.progress).values()), default=time.time_ns())
-        return Inventory(parts, latest, self.site.progress.count(DEPLOYMENT, STORED + self.address))
+        return Inventory(parts, latest, self._stored)
 
     def beyond(self) -> int | None:
-        folder = _folder(self.site, self.thing)
+        folder = self._place
         return sum(ahead(folder, self.site.progress, _shown(self.site, folder)).values()) or None
 
     def take_over(self, commit: Commit) -> None:
-        folder = _folder(self.site, self.thing)
+        folder = self._place
         shown = _shown(self.site, folder)
         for writer, events in ahead(folder, self.site.progress, shown).items():
             commit.marks[tally_key(folder, writer)] = shown[writer]
@@ -229,10 +231,6 @@ def _shown(site: Site, folder: BucketFolder) -> dict[str, BucketTally]:
 def _committed(site: Site, folder: BucketFolder) -> list[str]:
     """Those that the progress covers, since a running job publishes more while we look."""
     return split_by_commit(folder, site.progress, folder.segments(STAGED, FINAL))[0]
-
-
-def _lacking(site: Site, thing: Owned, names: list[str]) -> int:
-    return max(0, site.progress.count(DEPLOYMENT, STORED + thing.address) - events_in(names))
 
 
 def _read(folder: BucketFolder, name: str) -> bytes:

@@ -1,12 +1,12 @@
 """What a plan would do to real events. Nothing is called, written or recorded."""
 
 from lyftctl.control.deployments.records import alive, base_of
-from lyftctl.control.planning import planner
 from lyftctl.control.planning.impact.comparison import Comparison
 from lyftctl.control.planning.impact.fates import WHOLE_JOB, Side
 from lyftctl.control.planning.impact.sample import draw
 from lyftctl.model.errors import JobBlocked, LyftError, describe
 from lyftctl.model.impact import Impact
+from lyftctl.model.manifest import NOTHING
 from lyftctl.model.plan import DeploymentPlan, Plan
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
@@ -36,8 +36,8 @@ def breaches(impacts: list[Impact], limit: float) -> list[str]:
 
 def _measure(state: StateStore, part: DeploymentPlan, size: int, most_examples: int) -> Impact:
     record = alive(state.deployments().get(part.name))
-    old = Side(record.manifest if record else planner.NOTHING, part.moves)
-    new = Side(planner.NOTHING if part.action == "destroy" else part.manifest, {})
+    old = Side(record.manifest if record else NOTHING, part.moves)
+    new = Side(NOTHING if part.action == "destroy" else part.manifest, {})
     base = base_of(state, part.source)
     site = Site(base, state.run(part.name, part.run_id), Progress())
     (old_sample, new_sample), warnings = draw(site, [old.inputs(), new.inputs()], size)
