@@ -110,13 +110,11 @@ def component(role, kind, model):
         ]
         yield fenced("", "\n".join(rows))
     yield options(model, IN_EVERY_ACTION if role == "action" else ())
-    if kind == "script":
-        yield from lua_helpers()
 
 
 def lua_helpers():
     helpers = LUA_ONLY | {name: (arguments_of(it), inspect.getdoc(it)) for name, it in HELPERS.items()}
-    yield "### Lua helpers"
+    yield "## Lua helpers"
     yield "Any expression or script may call these. An argument in brackets may be left out."
     yield table(
         ("Function", "Gives"), ((f"`{name}({it})`", text) for name, (it, text) in sorted(helpers.items()))
@@ -203,6 +201,7 @@ def pages():
         found[title] = parts + [
             part for kind, model in kinds.items() for part in component(role, kind, model)
         ]
+    found["actions"] += lua_helpers()
     found["workflow"] = ["# Workflow file", options(WorkflowFile)]
     found["settings"] = ["# Settings", inspect.getdoc(Settings), options(Settings), *executors()]
     found["tests"] = ["# Test file", inspect.getdoc(CaseFile), options(CaseFile)]

@@ -26,10 +26,10 @@ DISTINCT_LENGTH = 8
 LETTER = r"[^\W\u0e00-\u0eff\u2e80-\ud7ff]"
 """What continues a word. Thai, Lao, Chinese, Japanese and Korean put no space beside a foreign one."""
 WORD_START = rf"(?:(?<!{LETTER})|(?<=%[0-9A-Fa-f]{{2}})|(?<=\\[nrt])|(?<=\\u[0-9A-Fa-f]{{4}}))"
-"""Also after an escape, as in `token%20hunter2`."""
+"""A pattern for the start of a word, which may also follow an escape, as in `token%20hunter2`."""
 
 _spellings: set[str] = set()
-"""Of every value that this process has fetched, so that `scrub` needs no list from anyone."""
+"""The spellings of each secret that this process has fetched, so that `scrub` needs no list."""
 _longest_first: list[str] = []
 _in_json: list[bytes] = []
 _filled: set[str] = set()
@@ -46,7 +46,7 @@ def variable(name: str) -> str:
 
 
 def references(value: Any) -> Iterator[str]:
-    """The names in a text, or anywhere in JSON data."""
+    """The names of the secrets that a text, or any JSON data, refers to."""
     if isinstance(value, str):
         yield from REFERENCE.findall(value)
     elif isinstance(value, dict | list):
@@ -59,7 +59,7 @@ def how_to_set(name: str) -> str:
 
 
 def fetch(name: str) -> str:
-    """Afresh each time, so that a rotated file takes effect at once."""
+    """A secret's value. It is read afresh each time, so that a rotated file takes effect at once."""
     value = os.environ.get(variable(name))  # CI leaves it empty when the secret is not set
     if not value:
         try:
@@ -79,7 +79,7 @@ def fetch(name: str) -> str:
 
 
 def _tokens_in_url(value: str) -> list[str]:
-    """A server sees a secret URL in pieces, and quotes it so: `Cannot POST /hooks/TOKEN`."""
+    """The long parts of a secret URL, which a server may quote alone: `Cannot POST /hooks/TOKEN`."""
     url = URL.fullmatch(value)
     return TOKEN.findall(url["target"]) if url else []
 
@@ -131,7 +131,7 @@ def is_in_json(data: bytes) -> bool:
 
 
 def scrub(text: str) -> str:
-    """For errors and logs, where masking too much does no harm."""
+    """Masks every secret wherever it stands. For errors and logs, where masking too much does no harm."""
     return _masked(text, re.escape)
 
 
@@ -147,7 +147,7 @@ def _masked(text: str, pattern_of: Callable[[str], str]) -> str:
 
 @lru_cache
 def _any_of(spellings: tuple[str, ...], pattern_of: Callable[[str], str]) -> re.Pattern[str]:
-    """It also matches a mask, so that a secret such as `secret` is not found inside one."""
+    """A pattern for any of the spellings, or a mask, so that a secret `secret` is not found in a mask."""
     return re.compile("|".join([*map(pattern_of, spellings), re.escape(MASK)]))
 
 
@@ -172,7 +172,8 @@ def scrub_distinct(text: str) -> str:
 
 
 def _scrub_quoted(text: str, filled: str) -> str:
-    """As a whole word, since `Bearer products` does not quote `Bearer prod`."""
+    """Masks a quotation of the filled text as a whole word: `Bearer products` does not quote `Bearer
+    prod`."""
     return re.sub(rf"(?<!\w){re.escape(filled)}(?!\w)", lambda quoted: scrub(quoted[0]), text)
 
 

@@ -58,3 +58,13 @@ def test_lines_are_joined_as_the_input_would_join_them(project):
     records = [{"_raw": "T1 boom\n  at a"}, {"_raw": "T2 ok"}]
     cases(project, {"name": "trace", "in": ["T1 boom", "  at a", "T2 ok"], "out": {"copy": records}})
     project.run("test")
+
+
+def test_a_case_sees_what_reaches_an_output_that_sends_or_drops(project):
+    post = {"http-post": {"url": "http://127.0.0.1:9/events", "run-field": "run"}}
+    outputs = {"post": post, "drop": "discard"}
+    project.workflow(
+        {"read": {"input": files()}} | {it: {"from": "read", "output": outputs[it]} for it in outputs}
+    )
+    cases(project, {"name": "both", "in": [{"id": 1}], "out": {it: [{"id": 1}] for it in outputs}})
+    assert "1 passed" in project.run("test").text
