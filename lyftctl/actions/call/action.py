@@ -9,8 +9,9 @@ from pydantic import AfterValidator, Field, model_validator
 from lyftctl.actions.call import keys, remnants, replies
 from lyftctl.actions.call.container_options import NETWORK_UNDER_EGRESS, ContainerOptions
 from lyftctl.actions.call.http_options import HttpOptions
-from lyftctl.actions.call.policy import CircuitBreaker, Concurrency, Retry
 from lyftctl.actions.call.reporter import Reporter
+from lyftctl.actions.call.retry_options import CircuitBreaker, Concurrency, Retry
+from lyftctl.actions.call.runner import Runner
 from lyftctl.model import secrets
 from lyftctl.model.limits import MAX_LINE_BYTES, MIB
 from lyftctl.model.manifest import Owned
@@ -157,10 +158,8 @@ call:
         return self.container.owns(step) if self.container else ()
 
     def build(self, context: StepContext) -> Transform:
-        from lyftctl.actions.call.slots import (
-            Slots,  # asyncio is slow to import
-            Work,  # asyncio is slow to import
-        )
+        from lyftctl.actions.call.retries import Retries, Work  # asyncio is slow to import
+        from lyftctl.sdk.delivery.driver import Driver
 
         origin = keys.by_origin(context)
         key = keys.by_template(self.idempotency_key) if self.idempotency_key else origin
@@ -168,8 +167,8 @@ call:
         reporter.log("info", f"ready, with at most {self.concurrency.max_in_flight} in flight")
         count_mask = partial(reporter.count, "masked a secret in a reply")
         masker = Masker(count_mask, short_words=self.mask_short_secrets == "words")
-        slots = Slots(
-            partial(self._target().runner, context, self._timeout(), self.response.max_size_bytes),
+        driver = Driver(partial(self._runner, context), self.concurrency.max_in_flight)
+        retries = Retries(
             partial(replies.read, payload=self.response.payload, masker=masker),
             self.retry,
             self.concurrency,
@@ -179,7 +178,8 @@ call:
 
         def transform(batch: Batch) -> list[Outcome]:
             works = attempt(lambda index: Work(batch.events[index], key(batch, index)), range(len(batch)))
-            slots.run([it for it in works if isinstance(it, Work)])
+            retries.begin([it for it in works if isinstance(it, Work)])
+            driver.run(retries)
             return [it.outcome if isinstance(it, Work) else it for it in works]
 
         return transform
@@ -188,6 +188,18 @@ call:
         target = self.http or self.container
         assert target
         return target
+
+    def _runner(self, context: StepContext) -> Runner:
+        """Each runner is imported only when it is needed, since its client library is slow to import."""
+        max_bytes = self.response.max_size_bytes
+        if self.container:
+            from lyftctl.actions.call.container_runner import ContainerRunner
+
+            return ContainerRunner(self.container, context, self._timeout(), max_bytes)
+        from lyftctl.actions.call.http_runner import HttpRunner
+
+        assert self.http
+        return HttpRunner(self.http, context.egress, self._timeout(), max_bytes)
 
     def _timeout(self) -> float:
         own = self.container.timeout if self.container else None

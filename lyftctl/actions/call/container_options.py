@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -14,14 +14,11 @@ from lyftctl.model import secrets
 from lyftctl.model.errors import LyftError
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import Owned
-from lyftctl.sdk.component import OptionProblem, Preflight, StepContext
+from lyftctl.sdk.component import OptionProblem, Preflight
 from lyftctl.sdk.description import Caution, Description, Place
 from lyftctl.sdk.net.urls import Egress
 from lyftctl.sdk.options import Duration, LocalPath, Options, Positive, SecretText, Size, fixed_text
 from lyftctl.sdk.site import Site
-
-if TYPE_CHECKING:
-    from lyftctl.actions.call.runner import Runner
 
 CONTAINERS = "containers"
 """The kind of owned thing. Its address is the daemon's."""
@@ -172,11 +169,6 @@ class ContainerOptions(Options):
             if any(PurePosixPath(path).is_relative_to(target) for target in targets):
                 raise ValueError(f"{path} is inside a mount, which calls would share; choose another folder")
         return self
-
-    def runner(self, context: StepContext, timeout: float, max_bytes: int) -> "Runner":
-        from lyftctl.actions.call.container_runner import ContainerRunner
-
-        return ContainerRunner(self, context, timeout, max_bytes)
 
     def describe(self) -> Description:
         words = ["runs the image ", Place(self.image), " on ", Place(self.daemon)]

@@ -1,13 +1,12 @@
-"""The `http` block of a call. Apart from its runner, so that a plan does not import httpx."""
+"""The `http` block of a call. It is kept apart from its runner, so that a plan does not import httpx."""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from lyftctl.actions.call.runner import Runner
 from lyftctl.model import secrets
-from lyftctl.sdk.component import Preflight, StepContext
+from lyftctl.sdk.component import Preflight
 from lyftctl.sdk.description import Description, Place
 from lyftctl.sdk.net.options import Headers, Url
 from lyftctl.sdk.net.tls_options import ClientTls, require_https
@@ -47,11 +46,6 @@ class HttpOptions(Options):
 
     def preflight(self, site: Site) -> Preflight:
         return Preflight(self.tls.problems() if self.tls else [])
-
-    def runner(self, context: StepContext, timeout: float, max_bytes: int) -> Runner:
-        from lyftctl.actions.call.http_runner import HttpRunner
-
-        return HttpRunner(self, context.egress, timeout, max_bytes)
 
     def describe(self) -> Description:
         return Description(["calls ", Place(self.url)])

@@ -1,16 +1,13 @@
 """One call as one HTTP request, and what its status means."""
 
 import re
-from typing import TYPE_CHECKING
 
+from lyftctl.actions.call.http_options import HttpOptions
 from lyftctl.model import secrets
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import Event
 from lyftctl.sdk.delivery.attempts import Refused, Retryable, Unavailable
 from lyftctl.sdk.net import http, urls
-
-if TYPE_CHECKING:
-    from lyftctl.actions.call.http_options import HttpOptions
 
 TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
 TRACESTATE = re.compile(r"[!-~]([ -~]{0,510}[!-~])?")
@@ -21,7 +18,7 @@ TOO_MANY_REQUESTS = 429
 
 
 class HttpRunner:
-    def __init__(self, options: "HttpOptions", egress: urls.Egress, timeout: float, max_bytes: int) -> None:
+    def __init__(self, options: HttpOptions, egress: urls.Egress, timeout: float, max_bytes: int) -> None:
         self._options, self._timeout, self._max_bytes = options, timeout, max_bytes
         self._connection = http.Connection(egress)
         self._tls = options.tls.stored() if options.tls else None

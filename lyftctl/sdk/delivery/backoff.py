@@ -18,8 +18,8 @@ class Backoff(Options):
     jitter: bool = True
     """Wait between half the time and all of it, so that callers spread out."""
 
-    def delay(self, failures: int, retry_after: float | None = None) -> float:
+    def delay(self, failures: int) -> float:
         """In seconds, after this many failed attempts."""
         factor = {"exponential": 2 ** min(failures - 1, 32), "linear": failures, "fixed": 1}[self.strategy]
         wait: float = min(self.base * factor, self.max) * (random.uniform(0.5, 1) if self.jitter else 1)
-        return max(wait, retry_after or 0)
+        return wait

@@ -8,6 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 from lyftctl.actions.call.container_options import ContainerOptions
+from lyftctl.actions.call.container_runner import ContainerRunner
 from lyftctl.actions.call.docker import JOB_LABEL, RUN_LABEL
 from lyftctl.model.errors import EventError, JobBlocked
 from lyftctl.sdk.component import StepContext
@@ -43,7 +44,9 @@ def shell(script, **options):
 
 
 def runner(container, timeout=60, max_bytes=10**7, **context):
-    return ContainerOptions.model_validate(container).runner(StepContext(**context), timeout, max_bytes)
+    return ContainerRunner(
+        ContainerOptions.model_validate(container), StepContext(**context), timeout, max_bytes
+    )
 
 
 @pytest.fixture

@@ -1,8 +1,7 @@
 """Lists and deletes one run's objects at an HTTP destination, as its `evidence` block describes."""
 
-import asyncio
-import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -14,11 +13,12 @@ from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Event
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import Owned
+from lyftctl.sdk.delivery.attempts import Retryable
+from lyftctl.sdk.delivery.driver import Driver
+from lyftctl.sdk.delivery.queries import query
 from lyftctl.sdk.net import http, urls
 from lyftctl.sdk.net.tls_options import ClientTls
 
-ATTEMPTS = 3
-LONGEST_WAIT = 30
 PAGE_BYTES = 64 * MIB
 
 
@@ -36,15 +36,13 @@ class Destination:
         event_field = self._evidence.event_field
         self._event_of = fields.getter(event_field) if event_field else lambda item: item
         self._run_of = fields.getter(str(self._output.run_field))
-        self._runner = asyncio.Runner()
-        self._connection = http.Connection(thing.options.get("egress"))
+        self._driver = Driver(partial(http.Connection, thing.options.get("egress")))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._runner.run(self._connection.close())
-        self._runner.close()
+        self._driver.close()
 
     def objects(self) -> list[Object]:
         """All pages, and only this run's, whatever the destination makes of the query.
@@ -109,30 +107,22 @@ class Destination:
                     raise LyftError(f"the listing holds this run's objects in `{name}`; set `items` to that")
 
     def _request(self, method: str, url: str) -> http.Response:
-        output = self._output
+        return query(self._driver, partial(self._attempt, method, url), self._output.backoff)
+
+    async def _attempt(self, method: str, url: str, connection: http.Connection) -> http.Response:
         headers, tls = self._credentials(url)
-        for failures in range(1, ATTEMPTS + 1):
-            # A cache's copy of a listing could be older than the objects.
-            sent = {"cache-control": "no-cache"} | {it.lower(): secrets.fill(headers[it]) for it in headers}
-            request = self._connection.request(
-                method,
-                url,
-                sent,
-                timeout=output.timeout,
-                max_bytes=PAGE_BYTES,
-                tls=tls.stored() if tls else None,
+        # A cache's copy of a listing could be older than the objects.
+        sent = {"cache-control": "no-cache"} | {it.lower(): secrets.fill(headers[it]) for it in headers}
+        timeout, stored = self._output.timeout, tls.stored() if tls else None
+        try:
+            response = await connection.request(
+                method, url, sent, timeout=timeout, max_bytes=PAGE_BYTES, tls=stored
             )
-            try:
-                response = self._runner.run(request)
-            except (http.Unreachable, http.BadReply) as error:
-                fault, retry_after = str(error), None
-            else:
-                if response.status != 429 and response.status < 500:
-                    return response
-                fault, retry_after = response.summary(), response.retry_after
-            if failures < ATTEMPTS:
-                time.sleep(min(output.backoff.delay(failures, retry_after), LONGEST_WAIT))
-        raise LyftError(f"the destination {fault}")
+        except (http.Unreachable, http.BadReply) as error:
+            raise Retryable(f"the destination {error}") from None
+        if response.status == 429 or response.status >= 500:
+            raise Retryable(f"the destination {response.summary()}", response.retry_after)
+        return response
 
     def _credentials(self, url: str) -> tuple[dict[str, str], ClientTls | None]:
         """The output's own are lent only to its own host and port."""
