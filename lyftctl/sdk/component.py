@@ -21,6 +21,7 @@ from lyftctl.sdk.lua.expressions import Expression
 from lyftctl.sdk.net.urls import Egress, without_query
 from lyftctl.sdk.options import Options
 from lyftctl.sdk.progress import Commit, Progress
+from lyftctl.sdk.resource import Resource
 from lyftctl.sdk.segments import SegmentReader, SegmentWriter
 from lyftctl.sdk.selection import LocalFiles
 from lyftctl.sdk.sender import Batching, Sender
@@ -182,6 +183,8 @@ class Input(Component):
     """It keeps its events, so a state that has been restored from a backup only repeats them."""
     is_self_contained: ClassVar[bool] = False
     """Its events are written in the workflow, so they can always be made again."""
+    options_if_forgotten: ClassVar[dict[str, Any] | None] = None
+    """Stand-in options for `why_unrepeatable`, about a step that version 0.1.0 dropped without a record."""
 
     def describe(self) -> Description:
         return Description(notable=True)
@@ -200,6 +203,10 @@ class Input(Component):
     def selection(self, base: Path) -> LocalFiles | None:
         """The local files that it reads. `base` is the workflow's folder."""
         return None
+
+    def reads_from(self, resource: Resource) -> bool:
+        """Whether it would read what the same workflow writes to this remote place. Plan refuses that."""
+        return False
 
     @abstractmethod
     def backlog(self, site: Site, step: str) -> Backlog:

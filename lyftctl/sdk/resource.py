@@ -136,6 +136,8 @@ class Resource(ABC):
     """What its address names on this machine's disk, from the workflow's folder. None if it is remote."""
     names_files_by_run: ClassVar[bool] = False
     """Each of its files has the run's id in its name, so any other file in its folder is not its own."""
+    serves_several_steps: ClassVar[bool] = False
+    """Two outputs of one workflow may have this remote address. Otherwise plan refuses that."""
 
     def __init__(self, site: Site, thing: Owned) -> None:
         self.site, self.thing, self.address = site, thing, thing.address

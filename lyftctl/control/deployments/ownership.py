@@ -7,12 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from lyftctl.connectors.s3.store.resource import overlaps
 from lyftctl.control.deployments.folder import why_unwritable
 from lyftctl.control.deployments.records import alive, bare_site
 from lyftctl.model.manifest import Manifest, Owned
 from lyftctl.model.plan import Deployment
-from lyftctl.registry import resource_class, resource_of, role_of
+from lyftctl.registry import INPUTS, resource_class, resource_of, role_of
 from lyftctl.sdk.resource import Resource, Role
 from lyftctl.sdk.selection import LocalFiles
 from lyftctl.sdk.site import Site
@@ -114,7 +113,7 @@ def faults(
     for folder, step in _folders_needed(site, manifest).items():
         if why := why_unwritable(folder, site.base):
             yield step, f"cannot write its output: {why}"
-    yield from overlaps(manifest, owned)
+    yield from overlaps(site, manifest, owned)
     ours, wanted = set(map(key, held)), set(map(key, manifest.owned))
     retired = set(map(key, retired_edges(owned, manifest)))
     readers = defaultdict(list)
@@ -134,6 +133,22 @@ def faults(
         path: resource_of(site, it) for path, it in writers.items() if resource_class(it).on_disk == "file"
     }
     yield from _lookalikes(files, claims)
+
+
+def overlaps(site: Site, manifest: Manifest, owned: list[Owned]) -> Iterator[Fault]:
+    """Refuses a remote place that the workflow writes to, and also reads or writes in another step."""
+    remote = [it for it in (resource_of(site, thing) for thing in owned) if not it.on_disk]
+    inputs = {name: INPUTS.load(it.input) for name, it in manifest.steps().items() if it.input and remote}
+    for resource in remote:
+        for step in (name for name, it in inputs.items() if it.reads_from(resource)):
+            why = f"{resource.address} is written to, and also an input of step {step}"
+            yield resource.thing.step or step, why
+    writers: dict[str, Owned] = {}
+    for thing in manifest.owned:
+        kind = resource_class(thing)
+        is_exclusive = kind.role.holds_events and not (kind.on_disk or kind.serves_several_steps)
+        if is_exclusive and (other := writers.setdefault(thing.address, thing)) is not thing:
+            yield thing.step, f"{thing.address} is the same place as the {other.kind} of step {other.step}"
 
 
 def _lookalikes(own: dict[Path, Resource], claims: Claims) -> Iterator[Fault]:

@@ -14,7 +14,6 @@ from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Site
 
 UNKEPT = "the state no longer knows what was read"
-ANY_FILES = ComponentSpec("files", {"path": "*"})
 
 
 def label(thing: Owned) -> str:
@@ -26,7 +25,8 @@ def _under(manifest: Manifest) -> dict[str, Provenance]:
     feeds: dict[str, dict[str, Feed]] = {}
     for name, step in steps.items():  # each comes after those that it reads
         if step.input:
-            feeds[name] = {} if INPUTS.load(step.input).is_self_contained else {name: Feed(name, step.input)}
+            model = INPUTS.find(step.input)
+            feeds[name] = {} if model and model.is_self_contained else {name: Feed(name, step.input)}
         elif len(upstream := [feeds[link.step] for link in step.links]) == 1:
             feeds[name] = upstream[0]
         else:
@@ -54,16 +54,20 @@ def of(record: Deployment) -> dict[str, Provenance]:
     return found
 
 
-def every_feed(record: Deployment, site: Site) -> list[Feed]:
-    """Every input that has read anything.
+def of_every_input(record: Deployment, site: Site) -> Provenance:
+    """Every input that has read anything, for a run that version 0.1.0 may have rewired without a record.
 
-    One whose step has left the workflow is taken for a `files` input, whose marks need no options. If it was
-    of another kind, its marks do not add up to what it read, and so the outputs are held back.
+    The kind of a step that has left the workflow is a guess. If the guess is wrong, the step's marks do not
+    add up to what it read, and so the outputs are held back.
     """
-    steps = record.manifest.steps()
-    former = (it for it in site.progress.counts if site.progress.count(it, READ))
-    guessed = [Feed(it, ANY_FILES) for it in former if it not in steps or not steps[it].input]
-    return once_each([*guessed, *(feed for it in of(record).values() for feed in it.feeds)])
+    steps, feeds = record.manifest.steps(), [feed for it in of(record).values() for feed in it.feeds]
+    readers = (it for it in site.progress.counts if site.progress.count(it, READ))
+    if former := [it for it in readers if it not in steps or not steps[it].input]:
+        options = ((kind, INPUTS.model(kind).options_if_forgotten) for kind in INPUTS.paths)
+        if not (guess := next((ComponentSpec(kind, it) for kind, it in options if it), None)):
+            return Provenance(unknown=UNKEPT)
+        feeds = [*(Feed(step, guess) for step in former), *feeds]
+    return Provenance(once_each(feeds))
 
 
 def outliving(record: Deployment, manifest: Manifest, moves: Mapping[str, str]) -> dict[str, Provenance]:
@@ -85,9 +89,12 @@ def destinations(record: Deployment | None) -> list[str]:
     if record is None or record.remains:
         return record.destinations if record else []
     covered = {thing.step for thing in record.manifest.owned if role_of(thing) is Role.OUTPUT}
-    outputs = (it.output for name, it in record.manifest.steps().items() if name not in covered)
-    loaded = filter(None, (OUTPUTS.try_load(it) for it in outputs if it))
-    urls = {url for output in loaded if (url := output.destination())}
+    urls = set()
+    for name, step in record.manifest.steps().items():
+        if step.output and name not in covered:
+            output = OUTPUTS.try_load(step.output)
+            if url := output.destination() if output else f"the destination of {step.output.kind}":
+                urls.add(url)
     return sorted(urls.union(record.destinations))
 
 
@@ -95,8 +102,15 @@ def receipts(site: Site, feeds: Iterable[Feed]) -> dict[str, dict[str, bytes]]:
     """By step, the marks that a later destroy needs in order to ask these inputs again."""
     marks: dict[str, dict[str, bytes]] = {}
     for feed in once_each(feeds):
-        marks.setdefault(feed.step, {}).update(INPUTS.load(feed.input).receipts(site.progress, feed.step))
+        if reader := INPUTS.try_load(feed.input):
+            marks.setdefault(feed.step, {}).update(reader.receipts(site.progress, feed.step))
     return marks
+
+
+def why_no_receipts(feeds: Iterable[Feed]) -> str:
+    """An input that cannot leave receipts now must not be asked later, when it would find nothing read."""
+    absent = [feed.step for feed in feeds if not INPUTS.try_load(feed.input)]
+    return f"the input of step {absent[0]} could not be loaded at the first destroy" if absent else ""
 
 
 class Repeatability:

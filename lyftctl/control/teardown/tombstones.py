@@ -61,13 +61,16 @@ def with_remains(state: StateStore, record: Deployment, site: Site) -> Deploymen
 
 def _sources(record: Deployment, site: Site, outputs: list[Owned], blind: bool) -> dict[str, Provenance]:
     recorded, found = provenance.of(record), {}
-    every_feed = provenance.every_feed(record, site) if record.rewired else None
+    every = provenance.of_every_input(record, site) if record.rewired else Provenance()
     newer = {label(it.thing) for it in discrepancies.survey(site, record) if it.beyond is not None}
     for thing in outputs:
         known = recorded.get(label(thing), Provenance())
         has_strange_events = label(thing) in newer or site.progress.count(thing.step, TAKEN_OVER)
-        unknown = LOST if blind else OLDER if has_strange_events else ""
-        found[label(thing)] = Provenance(every_feed or known.feeds, known.expendable, unknown)
+        feeds = every.feeds or known.feeds
+        unknown = LOST if blind else OLDER if has_strange_events else every.unknown
+        found[label(thing)] = Provenance(
+            feeds, known.expendable, unknown or provenance.why_no_receipts(feeds)
+        )
     return found
 
 

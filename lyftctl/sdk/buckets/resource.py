@@ -2,16 +2,31 @@
 
 from abc import abstractmethod
 
+from msgspec import Struct
+
 from lyftctl.model.errors import LyftError
 from lyftctl.sdk.buckets.claims import Claim
 from lyftctl.sdk.buckets.objects import RunObjects
 from lyftctl.sdk.progress import Commit
-from lyftctl.sdk.resource import Resource
+from lyftctl.sdk.resource import Resource, options_as
+
+
+class Location(Struct, frozen=True, rename="kebab"):
+    """Where in which bucket a resource is. Its other options are the client's."""
+
+    bucket_name: str
+    prefix: str
+    endpoint: str = ""
 
 
 class BucketPlace(Resource):
+    """A run's objects in one folder of a bucket, and the claim that keeps other states out of it."""
+
+    location = options_as(Location)
+
     @abstractmethod
-    def objects(self) -> RunObjects: ...
+    def objects(self) -> RunObjects:
+        """Which objects in the bucket are this resource's."""
 
     def claim_of(self) -> Claim:
         objects = self.objects()

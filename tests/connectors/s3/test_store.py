@@ -9,9 +9,9 @@ import pytest
 
 from lyftctl.connectors.s3.reading.input import S3Input
 from lyftctl.connectors.s3.store.edge import BucketEdgeReader, BucketEdgeWriter
-from lyftctl.connectors.s3.store.resource import overlaps
 from lyftctl.connectors.s3.store.segments import BucketFolder
 from lyftctl.connectors.s3.store.sink import S3StoreSink
+from lyftctl.control.deployments.ownership import overlaps
 from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.engine.queues.edge_reader import EdgeSource
@@ -222,9 +222,10 @@ def test_a_missing_bucket_is_never_taken_for_gone(s3, context, kind):
     ("prefix", "refused"),
     [("", True), ("a/o", True), ("a/out/", True), ("a/out2", False), ("a/out/in/", False)],
 )
-def test_an_input_may_not_cover_an_output(prefix, refused):
-    step = StepSpec("read", ComponentSpec("s3", {"bucket-name": "logs", "object-names": [prefix]}))
+def test_an_input_may_not_cover_an_output(context, prefix, refused):
+    keys = {"access-key": "id", "secret-key": "${secret|s3/key}"}
+    step = StepSpec("read", ComponentSpec("s3", {"bucket-name": "logs", "object-names": [prefix]} | keys))
     owned = [
         Owned("s3-store", "s3://logs/a/out", "write", options={"bucket-name": "logs", "prefix": "a/out"})
     ]
-    assert bool(list(overlaps(Manifest("flow", [JobSpec("read", [step])], owned), owned))) == refused
+    assert bool(list(overlaps(context, Manifest("flow", [JobSpec("read", [step])], owned), owned))) == refused

@@ -63,6 +63,7 @@ class Files(Input):
       path: logs/*.jsonl
       json: true
     """
+    options_if_forgotten = {"path": "*"}  # its marks name the files
 
     path: LocalPath
     """A file or a glob. `**` stands for any number of folders."""

@@ -22,6 +22,7 @@ def _destination(site: Site, thing: Owned) -> "Destination":
 
 class Objects(Resource):
     role = Role.OUTPUT
+    serves_several_steps = True
 
     def observe(self) -> list[str]:
         with _destination(self.site, self.thing) as destination:

@@ -17,10 +17,12 @@ from lyftctl.model.text import some
 from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.buckets.client import Bucket
 from lyftctl.sdk.buckets.options import BucketOptions
+from lyftctl.sdk.buckets.resource import BucketPlace
 from lyftctl.sdk.component import Input
 from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import Size, fixed_text
 from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.resource import Resource
 from lyftctl.sdk.site import JobContext, Site
 from lyftctl.sdk.source import Backlog, Source
 
@@ -67,6 +69,21 @@ class S3Input(BucketOptions, Input):
 
     def reads_json(self) -> bool:
         return self.json_
+
+    def reads_from(self, resource: Resource) -> bool:
+        if not isinstance(resource, BucketPlace):
+            return False
+        place = resource.location
+        if (place.endpoint.rstrip("/"), place.bucket_name) != (
+            (self.endpoint or "").rstrip("/"),
+            self.bucket_name,
+        ):
+            return False
+        # A prefix within the folder may match a segment's name, unless it leads on to a folder below.
+        return any(
+            f"{place.prefix}/".startswith(it) or it.rpartition("/")[0] == place.prefix
+            for it in self.object_names
+        )
 
     def open(self, context: JobContext, step: str) -> Source:
         return ObjectSource(context, self._objects(), self._template(step), self.encoding)

@@ -1,11 +1,11 @@
 """The segments that a run has in a folder of an S3 bucket, as a store or as a durable edge."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from msgspec import structs
 from xxhash import xxh3_64_hexdigest
@@ -16,7 +16,7 @@ from lyftctl.connectors.s3.store.segments import FINAL, MARKER, NAME, STAGED, Bu
 from lyftctl.connectors.s3.store.signs import SIGN, BucketTally, ahead, read_signs, tallies, tally_key
 from lyftctl.connectors.s3.store.sink import final_name, publish, ready_prefix, shown_tallies, split_by_commit
 from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
-from lyftctl.model.manifest import Manifest, Owned
+from lyftctl.model.manifest import Owned
 from lyftctl.model.results import Finding
 from lyftctl.model.text import some
 from lyftctl.sdk.buckets.client import Archived, Entry, NoSuchObject
@@ -239,32 +239,3 @@ def _read(folder: BucketFolder, name: str) -> bytes:
             return folder.get(name)
         name = final_name(name)
     return folder.get(name)
-
-
-def overlaps(manifest: Manifest, owned: list[Owned]) -> Iterator[tuple[str, str]]:
-    """Each step whose folder in a bucket the workflow also reads or writes elsewhere, and how."""
-    inputs = {
-        name: it.input.options for name, it in manifest.steps().items() if it.input and it.input.kind == "s3"
-    }
-    for thing in owned:
-        if thing.kind in ("s3-store", "s3-edge", "s3-checkpoints"):
-            for step, options in inputs.items():
-                if _reads(options, thing.options):
-                    yield (
-                        thing.step or step,
-                        f"{thing.address} is written to, and also an input of step {step}",
-                    )
-    writers: dict[str, Owned] = {}
-    for thing in (it for it in manifest.owned if it.kind in ("s3-store", "s3-edge")):
-        if (other := writers.setdefault(thing.address, thing)) is not thing:
-            yield thing.step, f"{thing.address} is the same place as the {other.kind} of step {other.step}"
-
-
-def _reads(reader: Mapping[str, Any], writer: Mapping[str, Any]) -> bool:
-    buckets = {(it.get("endpoint", "").rstrip("/"), it["bucket-name"]) for it in (reader, writer)}
-    folder = f"{writer['prefix']}/"
-    # A prefix within the folder may match a segment's name, unless it leads on to a folder below.
-    return len(buckets) == 1 and any(
-        folder.startswith(prefix) or prefix.rpartition("/")[0] == writer["prefix"]
-        for prefix in reader["object-names"]
-    )
