@@ -1,26 +1,17 @@
-"""An input file's bytes by offset, decompressed if it is an archive."""
+"""The bytes of a file or an object by offset, decompressed if it is an archive."""
 
-import bz2
-import gzip
 import io
-import lzma
-import os
-import re
 import weakref
-import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, Self
 
-ARCHIVE = re.compile(
-    rb"(?P<gz>\x1f\x8b) | (?P<bz2>BZh\d(?:1AY&SY|\x17rE8P\x90)) | (?P<xz>\xfd7zXZ\0)"
-    rb"| (?P<zstd>\x28\xb5\x2f\xfd) | (?P<lz4>\x04\x22\x4d\x18) | (?P<zip>PK\x03\x04)",
-    re.VERBOSE,
-)
-"""Those that cannot be read are known too, or their bytes would pass for lines."""
-PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError)
+from lyftctl.codecs.compression import MAGIC_BYTES, PACKERS, UNREADABLE, archive_format
+
 LOOK_BACK = 16384
+"""How many decompressed bytes are kept from before the last read."""
+
+Stamp = tuple[int, int]
+"""A stored size and a time of change. While these stay the same, so do the bytes."""
 
 
 class _Stream(io.RawIOBase):
@@ -35,51 +26,43 @@ class _Stream(io.RawIOBase):
         return data
 
 
-class Content:
-    def __init__(self, source: Path | io.RawIOBase) -> None:
-        self.file = source.open("rb", buffering=0) if isinstance(source, Path) else source
+class Content(ABC):
+    """A connector supplies `stored` and `stamp`, which must work by the time that it calls `__init__`."""
+
+    def __init__(self) -> None:
         self.fault: str | None = None
-        """Why it could not be read to its end, to follow its name and "is"."""
-        found = ARCHIVE.match(self._stored(0, 10))
-        self._format = found and found.lastgroup
+        """Why it could not be read to its end. The text completes "NAME is ..."."""
+        self._format = archive_format(self.stored(0, MAGIC_BYTES))
         if self._format:
             self._start_archive()
+
+    @abstractmethod
+    def stored(self, offset: int, size: int) -> bytes:
+        """The bytes as they are stored. There are fewer than `size` only at the end."""
+
+    @abstractmethod
+    def stamp(self) -> Stamp:
+        """The stored size and the time of change, as they are now."""
 
     def _start_archive(self) -> None:
         self._kept, self._kept_at, self.fault = b"", 0, None
         if unpack := PACKERS.get(f".{self._format}"):
             # A weak reference, or the cycle would keep a deleted file open until a collection.
             content = weakref.proxy(self)
-            self._archive = unpack(_Stream(lambda offset, size: content._stored(offset, size)))
+            self._archive = unpack(_Stream(lambda offset, size: content.stored(offset, size)))
         else:
             self.fault = (
                 f"a {self._format} archive, and only gzip, bzip2 and xz are read; unpack or exclude it"
             )
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.file.close()
-
     @property
     def compressed(self) -> bool:
         return self._format is not None
 
-    def stat(self) -> os.stat_result:
-        return os.fstat(self.file.fileno())
-
-    def stamp(self) -> tuple[int, int]:
-        """Its size and change time."""
-        stat = self.stat()
-        return stat.st_size, stat.st_ctime_ns
-
-    def _stored(self, offset: int, size: int) -> bytes:
-        return os.pread(self.file.fileno(), size, offset)
-
     def read(self, offset: int, size: int) -> bytes:
+        """The decompressed bytes. There are fewer than `size` only at the end, or at a `fault`."""
         if self._format is None:
-            return self._stored(offset, size)
+            return self.stored(offset, size)
         if offset < self._kept_at:
             self._start_archive()
         # Reads overlap, and an archive can only go back by starting again: keep what came just before.

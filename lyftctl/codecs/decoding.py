@@ -1,16 +1,17 @@
 """A chunk's lines as events, and the records for those that are not."""
 
-import base64
 import codecs
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import accumulate, compress, pairwise
+from itertools import accumulate, compress
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from lyftctl.codecs.encodings import undecodable
+from lyftctl.codecs.multiline import join_lines
 from lyftctl.model import event_json, fields
 from lyftctl.model.errors import EventError
 from lyftctl.model.ledger import DEQUEUED, UNBOXED, Event, Failed, Origin
@@ -24,11 +25,6 @@ TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 def too_long(step: str, origin: Origin, limit: int) -> Failed:
     reason = f"the line has {origin.length:,} bytes, and `max-line-bytes` is {limit:,}"
     return Failed(step, reason, origin, replayable=False)
-
-
-def undecodable(step: str, origin: Origin, line: bytes, codec: str) -> Failed:
-    reason = f"the line is not valid {codec}; set `encoding` to the one that the file is written in"
-    return Failed(step, reason, origin, raw_base64=base64.b64encode(line).decode())
 
 
 def could_be_too_deep(text: str | bytes, levels: int = MAX_NESTING) -> bool:
@@ -50,29 +46,6 @@ def is_too_deep(value: Any) -> bool:
     return True
 
 
-@cache
-def record_starts(pattern: str) -> Callable[[str], bool]:
-    from lyftctl.sdk.patterns import searcher  # Pydantic is slow to import
-
-    search = searcher(pattern)
-
-    def starts(line: str) -> bool:
-        try:
-            return search(line.removeprefix("\ufeff").rstrip("\r\n")) is not None
-        except EventError:  # too slow on this line, which then joins the one before
-            return False
-
-    return starts
-
-
-def _joined(lines: list[bytes], numbers: list[int], pattern: str) -> tuple[list[bytes], list[int]]:
-    """Multi-line records, each with the number of its first line."""
-    starts = record_starts(pattern)
-    begins = [at for at, line in enumerate(lines) if not at or starts(line.decode(errors="replace"))]
-    records = [b"\n".join(lines[begin:end]).strip(b"\n") for begin, end in pairwise([*begins, len(lines)])]
-    return records, [numbers[begin] for begin in begins]
-
-
 def decode(chunk: Chunk, run_id: str) -> tuple[Batch, list[Failed]]:
     return next(decode_in_slices(chunk, run_id, sys.maxsize))
 
@@ -87,7 +60,7 @@ def decode_in_slices(chunk: Chunk, run_id: str, size: int) -> Iterator[tuple[Bat
     first = chunk.origin.line
     numbers = list(range(first, first + len(lines))) if chunk.lines is None else chunk.lines[: len(lines)]
     if chunk.start_pattern:
-        lines, numbers = _joined(lines, numbers, chunk.start_pattern)
+        lines, numbers = join_lines(lines, numbers, chunk.start_pattern)
     plain = not chunk.add and (chunk.form == "json" or not (_has_bom(data) or b"\0" in data))
     starts = cache(lambda: [0, *accumulate(len(line) + 1 for line in chunk.data.split(b"\n"))])
     for start in range(0, len(lines) or 1, size):

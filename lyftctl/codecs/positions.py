@@ -1,26 +1,18 @@
 """How far an input file has been read, and how to know that file again."""
 
-import os
 import zlib
 
 from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from lyftctl.codecs.content import Content
+from lyftctl.codecs.content import Content, Stamp
 from lyftctl.model.limits import MIB
 
 WINDOW = 4096
 """How many bytes the head and tail hashes cover."""
-FLUSHED_BLOCK = 4096
-"""A writer that buffers leaves its file at a multiple of this, and mostly in the middle of a line."""
 
-Stamp = tuple[int, int]
 fingerprint = xxh3_64_intdigest
-
-
-def stamp(stat: os.stat_result) -> Stamp:
-    return stat.st_size, stat.st_ctime_ns
 
 
 def first_line(data: bytes) -> tuple[int, int]:
@@ -110,30 +102,3 @@ class Position(Struct, frozen=True, omit_defaults=True):
 
 def tail_hash(content: Content, end: int) -> int:
     return fingerprint(content.read(max(0, end - WINDOW), min(end, WINDOW)))
-
-
-class Seen(Struct, frozen=True, omit_defaults=True):
-    """How much a file is known to have held, read or not. If that much cannot be read, there is a gap."""
-
-    size: int
-    tail: int | None = None
-    """The hash of the last bytes. None if the file could not be read."""
-    torn: bool = False
-    """It ended in the middle of a line."""
-    packed: bool = False
-    """The size is that of an archive, and says only that there was more to read."""
-    orphaned: bool = False
-    """It had lost its name while a writer had it open, so it may have grown where no one can look."""
-
-    def fits(self, content: Content) -> bool:
-        return self.tail is None or tail_hash(content, self.size) == self.tail
-
-    def exceeds(self, position: Position) -> bool:
-        return position.finished is None if self.packed else self.size > position.offset
-
-
-def is_same_stream(position: Position, seen: Seen | None, content: Content) -> bool:
-    """If little was read, the next generation may begin with the same, so what was seen counts too."""
-    return position.fits(content) and (
-        position.lines > 1 or not seen or content.compressed or seen.fits(content)
-    )

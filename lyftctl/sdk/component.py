@@ -16,6 +16,7 @@ from lyftctl.model.rehearsal import CannedReply
 from lyftctl.model.results import Check
 from lyftctl.sdk.batch import Transform
 from lyftctl.sdk.description import Description
+from lyftctl.sdk.line_format import LineFormat
 from lyftctl.sdk.lua import expressions
 from lyftctl.sdk.lua.expressions import Expression
 from lyftctl.sdk.net.urls import Egress, without_query
@@ -192,13 +193,13 @@ class Input(Component):
     def endless(self) -> bool:
         return False
 
-    def reads_json(self) -> bool:
-        """As opposed to text, which arrives as the field `_raw`."""
-        return True
+    def line_format(self) -> LineFormat:
+        """How it reads lines, if it does. Replay, `test` and `trace` then read theirs the same way."""
+        return LineFormat()
 
-    def record_start(self) -> str | None:
-        """The pattern of a record's first line, if it joins lines. `test` and `trace` then join theirs."""
-        return None
+    def reads_its_host(self) -> bool:
+        """Whether it reads its own host's files or ports, which no command can see on a cluster's node."""
+        return False
 
     def selection(self, base: Path) -> LocalFiles | None:
         """The local files that it reads. `base` is the workflow's folder."""

@@ -57,6 +57,8 @@ class SegmentReader(ABC):
 
     address: str
     """Where the edge is, for messages."""
+    downloads = False
+    """Whether `open` waits for a network. It is then called on another thread, one segment ahead."""
 
     @abstractmethod
     def segments(self) -> dict[str, int]:

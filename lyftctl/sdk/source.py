@@ -8,12 +8,16 @@ A source that has ready events at numbered offsets needs only `sdk.offsets`. One
 uses `codecs.lines`.
 """
 
+import select
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from lyftctl.model.text import BYTE
 from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.progress import Commit
+
+TICK_MILLISECONDS = 200
 
 
 @dataclass(frozen=True)
@@ -70,12 +74,12 @@ class Source(ABC):
     """Reads one input for a running job, from the positions in `context.progress`.
 
     It reads ahead of the checkpoint. After a crash or an error it is dropped, and a new one goes on from
-    what was committed. All its methods are called from one thread, and none may wait: leave slow work
-    to threads of your own. Raise JobBlocked if the other side is down, and the job will try again.
+    what was committed. All its methods are called from one thread, and none may wait: for a client that
+    blocks, use `ThreadedSource`. Raise JobBlocked if the other side is down, and the job will try again.
     """
 
     steady = True
-    """True if `take` gives None only at the end of the input. Steady sources are read one after the other,
+    """True if all its records exist already. Steady sources are read to their ends one after the other,
     which gives a stable order. Set it to False if more may come later."""
 
     @abstractmethod
@@ -85,6 +89,10 @@ class Source(ABC):
     @abstractmethod
     def exhausted(self) -> bool:
         """Whether the input has ended for good. It is asked only after `take` has given None."""
+
+    def is_fetching(self) -> bool:
+        """Whether `take` gave None only because records that are known to exist are still on their way."""
+        return False
 
     def tick(self) -> None:
         """Do housekeeping. It is called at least five times a second, also while the job takes no input."""
@@ -113,3 +121,16 @@ class Source(ABC):
 
     def close(self) -> None:
         """Release files, connections and threads. Records that were taken may not have been committed."""
+
+
+def drain(source: Source, budget: int) -> Iterator[Taken]:
+    """All that a source has now, for a caller outside a job, which can afford to wait for it."""
+    wakeups = select.poll()
+    if (descriptor := source.descriptor()) is not None:
+        wakeups.register(descriptor, select.POLLIN)
+    while (taken := source.take(budget)) or source.is_fetching():
+        if taken:
+            yield taken
+        else:
+            wakeups.poll(TICK_MILLISECONDS)
+            source.tick()

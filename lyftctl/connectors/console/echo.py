@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from xxhash import xxh3_64_hexdigest
 
 from lyftctl.model.ledger import Origin
-from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.component import Input
 from lyftctl.sdk.description import Description
+from lyftctl.sdk.line_format import LineFormat
 from lyftctl.sdk.progress import Commit, Progress
 from lyftctl.sdk.site import JobContext, Site
 from lyftctl.sdk.source import Backlog, Source, Taken
@@ -33,8 +33,8 @@ class Echo(Input):
     def describe(self) -> Description:
         return Description()
 
-    def reads_json(self) -> bool:
-        return self.json_
+    def line_format(self) -> LineFormat:
+        return LineFormat("json" if self.json_ else "text")
 
     def backlog(self, site: Site, step: str) -> Backlog:
         return Backlog({"echo": sum(len(line) + 1 for _, _, line in self._unsent(site.progress, step))})
@@ -42,7 +42,7 @@ class Echo(Input):
     def open(self, context: JobContext, step: str) -> Source:
         return _Lines(
             Taken(
-                Chunk(step, Origin(step, "echo", key, number), line, "json" if self.json_ else "text"),
+                self.line_format().chunk(Origin(step, "echo", key, number), "echo", line),
                 Commit({(step, SENT + key): True}),
             )
             for key, number, line in self._unsent(context.progress, step)

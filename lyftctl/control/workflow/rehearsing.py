@@ -35,16 +35,15 @@ def input_steps(manifest: Manifest) -> dict[str, StepSpec]:
 def given_chunks(step: StepSpec, items: list[Event | str], source: str) -> Iterator[Chunk]:
     """A chunk for each item, unless the input joins lines. Text is read as the input would read it."""
     assert step.input
-    input = INPUTS.load(step.input)
-    reads_json = input.reads_json()
+    lines = INPUTS.load(step.input).line_format()
     texts = [item for item in items if isinstance(item, str)]
-    if (start := input.record_start()) and texts and texts == items:
+    if lines.start_pattern and texts and texts == items:
         data, origin = "\n".join(texts).encode(), Origin(step.name, source, RUN_ID, 1)
-        yield Chunk(step.name, origin, data, "json" if reads_json else "text", start_pattern=start)
+        yield Chunk(step.name, origin, data, lines.form, start_pattern=lines.start_pattern)
         return
     for number, item in enumerate(items, 1):
         origin = Origin(step.name, source, RUN_ID, number)
-        if isinstance(item, str) and reads_json:
+        if isinstance(item, str) and lines.form == "json":
             yield Chunk(step.name, origin, item.encode())
         else:
             event = {"_raw": item} if isinstance(item, str) else item

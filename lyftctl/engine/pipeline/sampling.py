@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from lyftctl.codecs.decoding import record_starts
+from lyftctl.codecs.multiline import record_starts
 from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.model.manifest import JobSpec, StepSpec
 from lyftctl.registry import INPUTS
 from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import JobContext, Site
+from lyftctl.sdk.source import drain
 
 
 def chunks_of(
@@ -27,9 +28,7 @@ def chunks_of(
             faults.append(f"{step.input.kind} keeps no events to look at")
             return
         try:
-            while taken := source.take(budget):
-                if taken.chunk:
-                    yield taken.chunk
+            yield from (taken.chunk for taken in drain(source, budget) if taken.chunk)
             faults += source.faults()
         finally:
             source.close()

@@ -2,6 +2,8 @@
 
 import base64
 from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import IO
 
 from lyftctl.engine.queues import blocks
@@ -13,6 +15,7 @@ from lyftctl.sdk.segments import SEGMENT, Cursor, SegmentReader
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.source import Source, Taken
 from lyftctl.sdk.system.crash_points import crash_points
+from lyftctl.sdk.threaded import Wakeup
 
 FINISHED = "finished:"
 """Followed by a job's name, the mark that the job has published all that it ever will."""
@@ -35,6 +38,8 @@ class EdgeSource(Source):
         self._changes = Commit()
         for gone in self._cursors.keys() - self._segments.segments().keys():
             self._forget(gone)
+        self._downloads: dict[str, Future[IO[bytes]]] = {}
+        self._downloader, self._wakeup = ThreadPoolExecutor(1), Wakeup()
 
     def _forget(self, name: str) -> None:
         del self._cursors[name]
@@ -43,10 +48,33 @@ class EdgeSource(Source):
 
     def take(self, budget: int) -> Taken | None:
         chunk = None
-        if self._queue or self._list():
+        if (self._queue or self._list()) and self._has_arrived():
             chunk = self._read(*self._queue[0], budget)
         changes, self._changes = self._changes, Commit()
         return Taken(chunk, changes) if chunk or changes else None
+
+    def _has_arrived(self) -> bool:
+        """Whether the first segment can be read without waiting. It starts the downloads that are due."""
+        if not self._segments.downloads:
+            return True
+        first = self._queue[0][0]
+        for name, events in islice(self._queue, bool(self._file), 2):
+            if name not in self._downloads and self._cursors.get(name, Cursor()).events < events:
+                self._downloads[name] = self._downloader.submit(self._segments.open, name)
+                self._downloads[name].add_done_callback(lambda _: self._wakeup.ring())
+        return first not in self._downloads or self._downloads[first].done()
+
+    def _open(self, name: str) -> IO[bytes]:
+        return self._downloads.pop(name).result() if self._segments.downloads else self._segments.open(name)
+
+    def is_fetching(self) -> bool:
+        return bool(self._downloads)
+
+    def descriptor(self) -> int:
+        return self._wakeup.descriptor
+
+    def tick(self) -> None:
+        self._wakeup.clear()
 
     def exhausted(self) -> bool:
         if self._context.job.endless or self._spent:
@@ -67,6 +95,11 @@ class EdgeSource(Source):
                 self._forget(name)
 
     def close(self) -> None:
+        self._downloader.shutdown(wait=False, cancel_futures=True)
+        self._wakeup.close()
+        self._close_segment()
+
+    def _close_segment(self) -> None:
         if self._file:
             self._file.close()
         self._file = self._block = None
@@ -79,7 +112,7 @@ class EdgeSource(Source):
     def _read(self, name: str, events: int, budget: int) -> Chunk | None:
         cursor, chunk = self._cursors.get(name, Cursor()), None
         if cursor.events < events:
-            file = self._file = self._file or self._segments.open(name)
+            file = self._file = self._file or self._open(name)
             self._block = self._block or blocks.read_block(file, cursor.offset)
             if self._block:
                 chunk, cursor = self._slice(self._block, cursor, budget, name)
@@ -90,7 +123,7 @@ class EdgeSource(Source):
             self._spent[name] = events
             self._segments.finished(name, events, self._changes)
             self._queue.popleft()
-            self.close()
+            self._close_segment()
         return chunk
 
     def _slice(self, block: Block, cursor: Cursor, budget: int, name: str) -> tuple[Chunk, Cursor]:

@@ -9,13 +9,14 @@ from itertools import takewhile
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lyftctl.codecs.decoding import decode, undecodable
-from lyftctl.codecs.records import codec_for
+from lyftctl.codecs.decoding import decode
+from lyftctl.codecs.encodings import codec_for, undecodable
 from lyftctl.model import event_json
 from lyftctl.model.ledger import DROPPED, REPLAYED, DeadLetter, Failed, Origin
 from lyftctl.model.manifest import StepSpec
 from lyftctl.registry import INPUTS
 from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.line_format import LineFormat
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.source import Source, Taken
@@ -52,42 +53,26 @@ def maker_in(step: StepSpec, made_by: tuple[int, str] | None) -> int | None:
     return min(places, key=lambda position: abs(position - was), default=None)
 
 
-class _Parser:
-    """Reads a line that did not parse as the step's input would now."""
+def _parse(record: Failed, lines: LineFormat) -> bytes | Failed | None:
+    """A letter's event as JSON, or why there is still none. None for a line that turns out to be blank.
 
-    def __init__(self, step: StepSpec) -> None:
-        self._template = Chunk(step.name, Origin("", "", ""))
-        self._encoding: str | None = None
-        self._path_field: str | None = None
-        if step.input:
-            options = INPUTS.load(step.input)
-            self._template.form = "json" if options.reads_json() else "text"
-            self._template.limit = getattr(options, "max_line_bytes", self._template.limit)
-            self._encoding = getattr(options, "encoding", None)
-            self._path_field = getattr(options, "file_path_field", None)
-
-    def parse(self, record: Failed) -> bytes | Failed | None:
-        """The event as JSON, or why there is still none. None for a line that turns out to be blank."""
-        if record.event is not None:
-            return event_json.encode(record.event)
-        text = record.raw
-        if text is None:
-            line = base64.b64decode(record.raw_base64 or "")
-            codec = codec_for(line[:4], self._encoding)
-            try:
-                text = line.decode(codec)
-            except UnicodeError:
-                return undecodable(record.step, record.origin, line, codec)
-        chunk = replace(
-            self._template,
-            data=text.encode() + b"\n",
-            start_pattern=NO_LINE if "\n" in text else None,
-            add={self._path_field: record.origin.path} if self._path_field else {},
-        )
-        batch, failures = decode(chunk, "")
-        if failures:  # one that the limit now refuses keeps its text, for the next replay
-            return replace(record, reason=failures[0].reason)
-        return next(iter(batch.lines()), None)
+    A line that did not parse is read as the step's input would read it now.
+    """
+    if record.event is not None:
+        return event_json.encode(record.event)
+    text = record.raw
+    if text is None:
+        line = base64.b64decode(record.raw_base64 or "")
+        codec = codec_for(line[:4], lines.encoding)
+        try:
+            text = line.decode(codec)
+        except UnicodeError:
+            return undecodable(record.step, record.origin, line, codec)
+    chunk = lines.chunk(_stream(record), record.origin.path, text.encode() + b"\n")
+    batch, failures = decode(replace(chunk, start_pattern=NO_LINE if "\n" in text else None), "")
+    if failures:  # a line that the limit now refuses keeps its text, for the next replay
+        return replace(record, reason=failures[0].reason)
+    return next(iter(batch.lines()), None)
 
 
 class Replay(Source):
@@ -141,7 +126,8 @@ class Replay(Source):
             )
             self._letters = filter(request.covers, letters)
             self._serving, self._next, self._all_taken = (step, key), next(self._letters, None), False
-            self._parser = _Parser(self._steps[step])
+            spec = self._steps[step].input
+            self._lines = INPUTS.load(spec).line_format() if spec else LineFormat()
 
     def _gather(self, first: Failed, budget: int) -> Taken:
         """The next letters that can share a chunk. They keep their lines and children, and so their keys."""
@@ -153,7 +139,7 @@ class Replay(Source):
             record = self._next.record
             if (_stream(record), record.made_by) != (chunk.origin, first.made_by):
                 break
-            parsed = self._parser.parse(record)
+            parsed = _parse(record, self._lines)
             if isinstance(parsed, bytes):
                 if record.origin.child:
                     chunk.children[len(chunk.lines)] = record.origin.child

@@ -120,7 +120,7 @@ class Committer:
             unsettled = bool(self._commits)
             if unsettled:
                 self._commits.advance(busy=bool(self._flights))
-            elif not (fed or self._flights or self._obstacle):
+            elif not (fed or self._flights or self._obstacle or self._intake.is_fetching()):
                 if self._narrowing.cause:  # the source could not give the record again
                     self._end_narrowing()
                     continue

@@ -145,7 +145,7 @@ class Intake:
 
     def _take_steady(self) -> Taken | None:
         while self._steady:
-            if taken := self._take_from(self._steady[0]):
+            if (taken := self._take_from(self._steady[0])) or self._steady[0].is_fetching():
                 return taken
             self._steady.popleft()
         return None
@@ -160,6 +160,9 @@ class Intake:
     def close(self) -> None:
         while self._open:
             self._open.pop().close()
+
+    def is_fetching(self) -> bool:
+        return any(source.is_fetching() for source in self.sources)
 
     def exhausted(self) -> bool:
         return not self._steady and all(source.exhausted() for source in self._turns)

@@ -3,11 +3,12 @@
 import gzip
 import secrets
 import threading
+import time
 
 import pytest
 
-from lyftctl.connectors.s3.content import READ_AHEAD
-from lyftctl.connectors.s3.reading.prefetch import GROUP
+from lyftctl.connectors.s3.reading.content import READ_AHEAD
+from lyftctl.connectors.s3.reading.prefetch import WINDOW_OBJECTS
 from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.sdk.progress import Commit
 from tests.support.project import eventually, lines, numbered
@@ -162,7 +163,7 @@ def test_what_cannot_be_read_is_named_and_the_rest_is_delivered(project, s3, top
 
 
 def test_small_objects_are_fetched_together_but_once_each_and_delivered_in_order(project, s3, top, serve):
-    names = [f"{number:02}" for number in range(GROUP + 2)]
+    names = [f"{number:02}" for number in range(WINDOW_OBJECTS + 3)]
     for name in names:
         s3.bucket.put(f"{top}/{name}", data(name))
     asked, release = [], threading.Event()
@@ -176,9 +177,41 @@ def test_small_objects_are_fetched_together_but_once_each_and_delivered_in_order
     read_from(project, front(serve, s3, answer), top)
     project.apply("--detach")
     try:
-        eventually(lambda: len(asked) >= GROUP)
-        assert sorted(asked) == names[:GROUP]
+        eventually(lambda: len(asked) > WINDOW_OBJECTS)
+        assert sorted(asked) == names[: WINDOW_OBJECTS + 1]
     finally:
         release.set()
     eventually(lambda: project.ids() == names)
     assert sorted(asked) == names
+
+
+def test_a_download_that_hangs_holds_up_neither_a_commit_nor_a_stop(project, s3, top, serve):
+    for name in "ab":
+        s3.bucket.put(f"{top}/{name}", data(name))
+    release = threading.Event()
+
+    def answer(request):
+        if "Range" in request.headers and request.path.endswith("/b"):
+            release.wait()
+
+    read_from(project, front(serve, s3, answer), top)
+    project.apply("--detach")
+    try:
+        eventually(lambda: project.status().ledger.delivered == 1)
+        project.run("stop", "flow")
+        assert (project.job("copy").state, project.ids()) == ("stopped", ["a"])
+    finally:
+        release.set()
+    project.apply()
+    assert project.ids() == ["a", "b"]
+
+
+def test_the_records_before_one_that_fails_the_job_are_delivered_from_a_slow_server(project, s3, top, serve):
+    s3.bucket.put(f"{top}/a", data(*numbered(8)))
+    options = front(serve, s3, lambda request: time.sleep(0.2 * ("Range" in request.headers)))
+    project.copy_flow(
+        input={"s3": options | {"object-names": [f"{top}/"], "json": True}},
+        actions=[{"abort": {"condition": 'id == "e6"'}}],
+    )
+    assert "line 6" in project.apply(code=1).text
+    assert project.ids() == numbered(5)

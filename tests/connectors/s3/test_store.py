@@ -22,6 +22,7 @@ from lyftctl.registry import resource_of
 from lyftctl.sdk.batch import Payload
 from lyftctl.sdk.progress import Commit, Progress
 from lyftctl.sdk.site import JobContext
+from lyftctl.sdk.source import drain
 from tests.support.buckets import unclaimed
 from tests.support.cluster import SECRET_KEY, free_ports
 from tests.support.project import lines, numbered
@@ -67,7 +68,7 @@ def open_source(s3, top, context):
 
 
 def read_all(source):
-    return b"".join(taken.chunk.data for taken in iter(lambda: source.take(64), None) if taken.chunk)
+    return b"".join(taken.chunk.data for taken in drain(source, 64) if taken.chunk)
 
 
 def test_events_arrive_once_through_kills_and_destroy_removes_only_its_own(project, s3, top):
@@ -158,7 +159,7 @@ def test_replicas_divide_a_listing_of_several_pages(s3, top, context):
 def test_an_archive_resumes_where_it_was_committed_and_its_damage_is_reported(s3, top, context):
     text = lines(*IDS).encode()
     s3.bucket.put(f"{top}/in/a.gz", gzip.compress(text)[:-4])
-    first = open_source(s3, top, context).take(64)
+    first = next(drain(open_source(s3, top, context), 64))
     context.checkpoints.commit(first.changes)
     source = open_source(s3, top, replace(context, progress=context.checkpoints.read()))
     assert first.chunk.data + read_all(source) == text
@@ -198,7 +199,8 @@ def fill_edge(s3, top, context):
 def test_a_segment_that_vanished_becomes_dead_letters(s3, top, context):
     folder = fill_edge(s3, top, context)
     s3.bucket.delete(s3.keys(top))
-    assert len(edge_source(context, folder).take(64).changes.dead) == 3
+    (taken,) = drain(edge_source(context, folder), 64)
+    assert len(taken.changes.dead) == 3
 
 
 def test_retiring_an_edge_clears_its_marks(s3, top, context):

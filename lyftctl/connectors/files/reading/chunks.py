@@ -5,23 +5,24 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from lyftctl.codecs.positions import FLUSHED_BLOCK, Seen
-from lyftctl.codecs.records import RecordReader, Rewritten, is_json, line_of
+from lyftctl.codecs.lines import LineReader, Rewritten, is_json, line_of
+from lyftctl.connectors.files.content import FileContent
 from lyftctl.connectors.files.reading.listing import Found
+from lyftctl.connectors.files.reading.seen import FLUSHED_BLOCK, Seen
 from lyftctl.connectors.files.reading.survey import Survey
 from lyftctl.connectors.files.reading.tracker import FileTracker
 from lyftctl.connectors.files.reading.write_offs import WriteOffs
 from lyftctl.model.ledger import READ, REPLAYED
 from lyftctl.sdk.batch import Chunk
 
-IsOver = Callable[[Found, RecordReader], bool]
+IsOver = Callable[[Found, LineReader[FileContent]], bool]
 """Asked once no whole record is left: whether nothing more will be written to the file."""
 
 
 class FileReading:
     def __init__(self, tracker: FileTracker, is_over: IsOver) -> None:
         self._tracker, self._is_over, self._write_offs = tracker, is_over, WriteOffs(tracker)
-        self._readers: dict[str, RecordReader] = {}
+        self._readers: dict[str, LineReader[FileContent]] = {}
         """Kept between chunks, since an archive can be read only from its start."""
 
     def take_in(self, found: Survey, patient: bool) -> bool:
@@ -62,7 +63,9 @@ class FileReading:
         self._readers.clear()
         self._tracker.close()
 
-    def _next(self, file: Found, reader: RecordReader, budget: int, record_complete: bool) -> Chunk | None:
+    def _next(
+        self, file: Found, reader: LineReader[FileContent], budget: int, record_complete: bool
+    ) -> Chunk | None:
         tracker, was_cut = self._tracker, file.generation in self._tracker.successors
         position, modified = file.position, reader.content.stat().st_mtime_ns
         reader.position = replace(
@@ -82,7 +85,7 @@ class FileReading:
         tracker.move(file.generation, reader.position)
         return chunk
 
-    def _check_hole(self, file: Found, reader: RecordReader) -> None:
+    def _check_hole(self, file: Found, reader: LineReader[FileContent]) -> None:
         """A writer that keeps its offset through a truncation leaves a hole as long as all it had written."""
         tracker, cut_at = self._tracker, reader.position.cut_at
         if (hole := reader.hole()) is None:
@@ -94,7 +97,7 @@ class FileReading:
             tracker.drop_carry(file.generation, position)
             reader.position = replace(position, carry=b"", unterminated=True)
 
-    def _finish(self, file: Found, reader: RecordReader, budget: int) -> Chunk | None:
+    def _finish(self, file: Found, reader: LineReader[FileContent], budget: int) -> Chunk | None:
         """Nothing more will be written to the file, and no whole record is left in it."""
         tracker, generation, position = self._tracker, file.generation, reader.position
         rest, seen = reader.rest(), tracker.sightings.seen.get(generation, Seen(0))
@@ -118,7 +121,7 @@ class FileReading:
         self._end(file, reader)
         return None
 
-    def _end(self, file: Found, reader: RecordReader) -> None:
+    def _end(self, file: Found, reader: LineReader[FileContent]) -> None:
         tracker, position = self._tracker, reader.position
         if file.generation in tracker.successors:
             self._hand_over(file, reader, self._delivered_half(reader), is_delivered=True)
@@ -127,7 +130,9 @@ class FileReading:
             finished = position.finished or reader.content.stamp()
             reader.position = replace(position, sealed=True, carry=b"", finished=finished)
 
-    def _hand_over(self, file: Found, reader: RecordReader, half: bytes, is_delivered: bool) -> None:
+    def _hand_over(
+        self, file: Found, reader: LineReader[FileContent], half: bytes, is_delivered: bool
+    ) -> None:
         self._tracker.hand_over(
             file.generation,
             carry=half,
@@ -136,13 +141,13 @@ class FileReading:
             cut_at=reader.position.offset,
         )
 
-    def _delivered_half(self, reader: RecordReader) -> bytes:
+    def _delivered_half(self, reader: LineReader[FileContent]) -> bytes:
         """A last line that was taken without its newline, if the next generation may hold its rest.
 
         A file that is written anew each time may never end in a newline, so it takes some other sign.
         """
         start = (reader.last_line() or b"") if reader.position.unterminated else b""
-        if self._tracker.options.form == "json":
+        if self._tracker.options.lines.form == "json":
             return b"" if is_json(start, reader.codec) else start
         return start if reader.content.compressed or reader.position.offset % FLUSHED_BLOCK == 0 else b""
 

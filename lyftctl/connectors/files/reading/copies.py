@@ -5,8 +5,8 @@ import zlib
 
 from msgspec.structs import replace
 
-from lyftctl.codecs.content import Content
-from lyftctl.codecs.positions import WINDOW, Position, fingerprint, stamp
+from lyftctl.codecs.positions import WINDOW, Position, fingerprint
+from lyftctl.connectors.files.content import FileContent, stamp
 from lyftctl.connectors.files.reading.listing import Found
 from lyftctl.model.limits import MIB
 
@@ -28,7 +28,7 @@ def is_varied(head: bytes) -> bool:
     return len(set(head.splitlines())) > 1
 
 
-def measure(file: Found, content: Content, original: Content | None = None) -> Position | None:
+def measure(file: Found, content: FileContent, original: FileContent | None = None) -> Position | None:
     """A position at the content's end, or None if the original does not begin with all of it."""
     length, checksum, tail = 0, 0, b""
     head = content.read(0, WINDOW)
@@ -51,7 +51,7 @@ def measure(file: Found, content: Content, original: Content | None = None) -> P
     )
 
 
-def sketch(file: Found, content: Content | None) -> Position:
+def sketch(file: Found, content: FileContent | None) -> Position:
     """Enough to know the file again once it is compressed, at the cost of two small reads."""
     position = replace(file.position, finished=stamp(file.stat), modified=file.stat.st_mtime_ns)
     if content is None:
@@ -78,16 +78,16 @@ def compare(copy: Found, original: Found, patient: bool) -> Position | None:
     return position
 
 
-def _ends_agree(copy: Found, mine: Content, theirs: Content) -> bool:
+def _ends_agree(copy: Found, mine: FileContent, theirs: FileContent) -> bool:
     last = 0 if mine.compressed or theirs.compressed else copy.stat.st_size - WINDOW
     return all((part := mine.read(start, WINDOW)) == theirs.read(start, len(part)) for start in (0, last))
 
 
-def _is_intact(file: Found, content: Content) -> bool:
+def _is_intact(file: Found, content: FileContent) -> bool:
     return content.compressed or (content.stat().st_size >= file.stat.st_size and file.position.fits(content))
 
 
-def is_outrun(copy: Found, content: Content, old: Position) -> bool:
+def is_outrun(copy: Found, content: FileContent, old: Position) -> bool:
     """Whether it is a copy that was made before its original, now gone, was last read.
 
     It ends before the position, so no hash can prove that. All else must point to a rotation.

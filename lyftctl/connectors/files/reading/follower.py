@@ -9,8 +9,9 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
-from lyftctl.codecs.positions import Stamp, stamp
-from lyftctl.codecs.records import Rewritten
+from lyftctl.codecs.content import Stamp
+from lyftctl.codecs.lines import Rewritten
+from lyftctl.connectors.files.content import stamp
 from lyftctl.connectors.files.reading.afterlife import Afterlife
 from lyftctl.connectors.files.reading.chunks import FileReading
 from lyftctl.connectors.files.reading.copies import quiet_for
@@ -221,7 +222,7 @@ class Follower(Source):
 
     def _rest(self, file: Found, settled: bool) -> None:
         """The file has no more to give for now."""
-        if settled or not self._options.start_pattern:
+        if settled or not self._options.lines.start_pattern:
             self._caught_up[file.generation] = stamp(file.stat)
         else:
             self._heard = True  # come back for the last record

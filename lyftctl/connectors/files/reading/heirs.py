@@ -11,12 +11,13 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from lyftctl.codecs.content import Content
-from lyftctl.codecs.positions import WINDOW, Position, Seen, stamp
+from lyftctl.codecs.positions import WINDOW, Position
+from lyftctl.connectors.files.content import FileContent, stamp
 from lyftctl.connectors.files.reading import copies
 from lyftctl.connectors.files.reading.listing import FileListing, Found
 from lyftctl.connectors.files.reading.newcomers import Newcomers, age
 from lyftctl.connectors.files.reading.open_files import has_writer
+from lyftctl.connectors.files.reading.seen import Seen
 from lyftctl.connectors.files.rotation_names import Naming, dates, is_archive
 
 COPY_SECONDS = 60
@@ -197,7 +198,7 @@ def _best_known_first(gone: tuple[str, Position]) -> tuple[int, bool, bool, str]
     return -old.offset, old.first is None, old.ignored, generation
 
 
-def _agrees_as_far_as_it_goes(content: Content, seen: Seen) -> bool:
+def _agrees_as_far_as_it_goes(content: FileContent, seen: Seen) -> bool:
     return seen.packed or seen.fits(content) or not content.read(seen.size - 1, 1)
 
 
@@ -207,7 +208,7 @@ def _is_new_and_whole(file: Found) -> bool:
     return is_new and file.position.packed == is_archive(file.place)
 
 
-def _length_within(whole: Content | None, part: Found) -> int | None:
+def _length_within(whole: FileContent | None, part: Found) -> int | None:
     """The part's length, if the whole begins with all of it."""
     position = (content := part.open()) and whole and copies.measure(part, content, whole)
     return position.offset if position else None
@@ -221,5 +222,5 @@ def _goes_further(file: Found, part: Found) -> bool:
     return copies.is_varied(whole.read(0, min(length, WINDOW)))
 
 
-def _is_distinct(old: Position, content: Content) -> bool:
+def _is_distinct(old: Position, content: FileContent) -> bool:
     return copies.is_varied(content.read(0, min(old.offset, WINDOW)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from lyftctl.codecs.content import Content
+from lyftctl.connectors.files.content import FileContent
 from lyftctl.connectors.files.reading import open_files
 from lyftctl.connectors.files.reading.listing import Found
 from lyftctl.connectors.files.reading.open_files import InputFile
@@ -52,7 +52,7 @@ class HeldFiles:
             sync_inputs([it.file for it in opened if it])
         self._synced |= {it.generation: (it.stat.st_ino, it.stat.st_size) for it in files if not it.waits}
 
-    def rest_on(self, file: Found, content: Content, offset: int, changes: Commit) -> None:
+    def rest_on(self, file: Found, content: FileContent, offset: int, changes: Commit) -> None:
         """Have the file durable up to this offset before the changes are committed."""
         inode, durable = self._synced.get(file.generation, (0, 0))
         needed = file.stat.st_size if content.compressed else offset

@@ -1,12 +1,12 @@
-import codecs
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator
 
+from lyftctl.codecs.options import Encoding, LineLimit, Multiline
 from lyftctl.connectors.files.reading import repeats
 from lyftctl.connectors.files.reading.backlog import FileBacklog
 from lyftctl.connectors.files.reading.follower import Follower
@@ -17,38 +17,21 @@ from lyftctl.connectors.files.reading.source import FileSource
 from lyftctl.connectors.files.reading.tracker import FileTracker
 from lyftctl.connectors.files.writing.output_file import FILE
 from lyftctl.model.errors import JobFailed
-from lyftctl.model.limits import DEFAULT_LINE_BYTES, MAX_LINE_BYTES
+from lyftctl.model.limits import DEFAULT_LINE_BYTES
 from lyftctl.model.results import Check
 from lyftctl.model.text import some
 from lyftctl.sdk.component import PIN_IT, Input, Unsafe
 from lyftctl.sdk.description import Description, Place
-from lyftctl.sdk.options import Duration, FieldName, LocalPath, Options, Size, duration
-from lyftctl.sdk.patterns import Pattern
+from lyftctl.sdk.line_format import LineFormat
+from lyftctl.sdk.options import Duration, FieldName, LocalPath, duration
 from lyftctl.sdk.progress import DEPLOYMENT, Progress
 from lyftctl.sdk.site import JobContext, Site
 from lyftctl.sdk.source import Backlog, Source
 
-
-def _text_encoding(name: str) -> str:
-    try:
-        "\n".encode(name)
-    except LookupError:
-        raise ValueError("expected a text encoding such as utf-8, utf-16 or latin-1") from None
-    return codecs.lookup(name).name
-
-
-Encoding = Annotated[str, AfterValidator(_text_encoding)]
 Globs = Annotated[
     list[str],
     BeforeValidator(lambda it: [it] if isinstance(it, str) else it, json_schema_input_type=str | list[str]),
 ]
-
-
-class Multiline(Options):
-    start: Pattern
-    """A line that matches starts a record. Any other joins the record before it."""
-    timeout: Duration = duration("2s")
-    """With `follow`, the last record is complete once its file has been quiet for this long."""
 
 
 class Files(Input):
@@ -83,7 +66,7 @@ class Files(Input):
     """Leave a file until it has gone unchanged for this long."""
     allow_empty: bool = False
     """It is no error when no file matches."""
-    max_line_bytes: Annotated[Size, Field(le=MAX_LINE_BYTES)] = DEFAULT_LINE_BYTES
+    max_line_bytes: LineLimit = DEFAULT_LINE_BYTES
     """A longer line goes to `errors`, by its path, offset and length. At most 64 MiB."""
     file_path_field: FieldName | None = None
     """Add the file's path to each event, under this name. An event that has this field goes to `errors`."""
@@ -95,14 +78,16 @@ class Files(Input):
         words = ["follows " if self.follow else "reads ", Place(self.path)]
         return Description(words + [" from its end"] * (self.start_at == "end"), caption=self.path)
 
-    def record_start(self) -> str | None:
-        return self.multiline.start if self.multiline else None
-
     def endless(self) -> bool:
         return self.follow
 
-    def reads_json(self) -> bool:
-        return self.json_
+    def line_format(self) -> LineFormat:
+        start = self.multiline.start if self.multiline else None
+        form: Literal["json", "text"] = "json" if self.json_ else "text"
+        return LineFormat(form, self.encoding, self.max_line_bytes, start, self.file_path_field)
+
+    def reads_its_host(self) -> bool:
+        return not self.shared
 
     def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
         hint = f"{PIN_IT}; or, if every host mounts one file system there, set `shared: true`"
@@ -166,13 +151,9 @@ class Files(Input):
 
     def _read_options(self) -> ReadOptions:
         return ReadOptions(
-            form="json" if self.json_ else "text",
-            encoding=self.encoding,
-            max_line_bytes=self.max_line_bytes,
+            lines=self.line_format(),
             start_at_end=self.start_at == "end",
             min_age=self.min_age,
-            path_field=self.file_path_field,
-            start_pattern=self.record_start(),
             record_timeout=self.multiline.timeout if self.multiline else 0,
             followed=self.follow,
         )

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from lyftctl.codecs.positions import Position, Seen
+from lyftctl.codecs.positions import Position
 from lyftctl.connectors.files.reading import copies
 from lyftctl.connectors.files.reading.listing import FileListing, Found
 from lyftctl.connectors.files.reading.newcomers import Newcomers, age, new_generation
+from lyftctl.connectors.files.reading.seen import Seen
 from lyftctl.connectors.files.reading.truncations import Truncations
 from lyftctl.connectors.files.rotation_names import Naming, is_archive, is_plain_rotation, shape
 

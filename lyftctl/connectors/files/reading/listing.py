@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from lyftctl.codecs.content import Content
-from lyftctl.codecs.positions import Position, stamp
+from lyftctl.codecs.positions import Position
+from lyftctl.connectors.files.content import FileContent, stamp
 from lyftctl.connectors.files.reading.open_files import InputFile, open_inode
 from lyftctl.connectors.files.reading.places import Places
 from lyftctl.connectors.files.reading.selection import Selection
@@ -58,11 +58,11 @@ class Found:
         """It no longer stands where its writer would open it."""
         return self.departed or not self.selected or self.home != self.place
 
-    def open(self, keep: bool = False) -> Content | None:
+    def open(self, keep: bool = False) -> FileContent | None:
         """None if that fails, and the file is then marked as waiting."""
         try:
             if handle := self.handle or open_inode(self.path, self.stat.st_ino):
-                content, self.handle = Content(handle), handle if keep else self.handle
+                content, self.handle = FileContent(handle), handle if keep else self.handle
                 return content
         except OSError as error:
             self.refuse(error)

@@ -6,9 +6,10 @@ from itertools import takewhile
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lyftctl.codecs.content import Content
-from lyftctl.codecs.positions import WINDOW, Position, Seen, fingerprint, is_same_stream
+from lyftctl.codecs.positions import WINDOW, Position, fingerprint
+from lyftctl.connectors.files.content import FileContent
 from lyftctl.connectors.files.reading.listing import Found
+from lyftctl.connectors.files.reading.seen import Seen, is_same_stream
 from lyftctl.model.ledger import DEAD, GAPS, READ, Failed, Origin
 from lyftctl.model.text import size
 from lyftctl.sdk.progress import Commit, Progress
@@ -63,7 +64,7 @@ class Sightings:
         self._unsaved: dict[str, float] = {}
         """Since when."""
 
-    def see(self, file: Found, content: Content | None) -> bool:
+    def see(self, file: Found, content: FileContent | None) -> bool:
         """Without `content` only its size is known. Returns False if it has just been truncated."""
         position, length, before = file.position, file.stat.st_size, self.seen.get(file.generation)
         if position.packed:

@@ -7,7 +7,8 @@ from collections import defaultdict
 from msgspec.structs import replace
 from xxhash import xxh32_hexdigest
 
-from lyftctl.codecs.positions import WINDOW, Position, first_line, stamp
+from lyftctl.codecs.positions import WINDOW, Position, first_line
+from lyftctl.connectors.files.content import stamp
 from lyftctl.connectors.files.reading.copies import is_fresh
 from lyftctl.connectors.files.reading.listing import FileListing, Found
 from lyftctl.connectors.files.rotation_names import Naming, is_archive, uncounted

@@ -2,9 +2,9 @@
 
 import time
 from dataclasses import dataclass
-from typing import Literal
 
 from lyftctl.connectors.files.reading.listing import Found
+from lyftctl.sdk.line_format import LineFormat
 from lyftctl.sdk.progress import Progress
 
 STARTED = "started"
@@ -12,13 +12,9 @@ STARTED = "started"
 
 @dataclass(frozen=True)
 class ReadOptions:
-    form: Literal["json", "text"]
-    encoding: str | None
-    max_line_bytes: int
+    lines: LineFormat
     start_at_end: bool
     min_age: float
-    path_field: str | None
-    start_pattern: str | None
     record_timeout: float
     followed: bool
     is_sample: bool = False

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from lyftctl.codecs.content import Content
-from lyftctl.codecs.positions import Position, stamp
+from lyftctl.codecs.positions import Position
+from lyftctl.connectors.files.content import FileContent, stamp
 from lyftctl.connectors.files.reading.selection import Selection
 from lyftctl.connectors.files.reading.survey import survey
 from lyftctl.connectors.files.reading.tracker import FORGOTTEN, POSITION, positions, remembered
@@ -74,6 +74,6 @@ def _is_untouched(path: Path, position: Position) -> bool:
 def _fits(path: Path, position: Position) -> bool:
     with suppress(OSError):
         if path.is_file():
-            with Content(path) as content:
+            with FileContent(path) as content:
                 return position.fits_throughout(content)
     return False

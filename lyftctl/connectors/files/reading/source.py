@@ -3,7 +3,8 @@
 import time
 from collections import deque
 
-from lyftctl.codecs.records import RecordReader, Rewritten
+from lyftctl.codecs.lines import LineReader, Rewritten
+from lyftctl.connectors.files.content import FileContent
 from lyftctl.connectors.files.reading.chunks import FileReading
 from lyftctl.connectors.files.reading.listing import Found
 from lyftctl.connectors.files.reading.open_files import has_writer
@@ -42,7 +43,7 @@ class FileSource(Source):
         is_new = (file.generation, file.stat.st_ino) not in self._ended
         return bool(has_more and is_new and self._tracker.options.is_old_enough(file))
 
-    def _is_over(self, file: Found, reader: RecordReader) -> bool:
+    def _is_over(self, file: Found, reader: LineReader[FileContent]) -> bool:
         """A last line needs no newline, unless someone may still be writing it."""
         if not reader.ends_in_half_a_line(reader.rest()):
             return True

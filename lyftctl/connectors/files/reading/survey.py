@@ -12,13 +12,15 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from lyftctl.codecs.content import Content
-from lyftctl.codecs.positions import Position, Seen, Stamp, is_same_stream, stamp
+from lyftctl.codecs.content import Stamp
+from lyftctl.codecs.positions import Position
+from lyftctl.connectors.files.content import FileContent, stamp
 from lyftctl.connectors.files.reading.heirs import Heirs
 from lyftctl.connectors.files.reading.lineage import Lineage
 from lyftctl.connectors.files.reading.listing import FileListing, Folders, Found, by_inode
 from lyftctl.connectors.files.reading.newcomers import Newcomers
 from lyftctl.connectors.files.reading.open_files import InputFile
+from lyftctl.connectors.files.reading.seen import Seen, is_same_stream
 from lyftctl.connectors.files.reading.selection import Selection
 from lyftctl.connectors.files.rotation_names import originals, stem
 from lyftctl.model.limits import MIB
@@ -238,7 +240,7 @@ class _Look:
             self.gone[generation] = replace(position, finished=stamp(stat))
         return bool(moved and untouched)
 
-    def _still_fits(self, file: Found, content: Content, generation: str) -> bool:
+    def _still_fits(self, file: Found, content: FileContent, generation: str) -> bool:
         position, seen = self.gone[generation], self._memory.seen.get(generation)
         try:
             fits = is_same_stream(position, seen, content)
@@ -282,7 +284,7 @@ def _has_birth(file: Found, position: Position) -> bool:
 _last_verdict: dict[object, bool] = {}
 
 
-def _fits_throughout(position: Position, content: Content) -> bool:
+def _fits_throughout(position: Position, content: FileContent) -> bool:
     """One command surveys several times, and should read a large file only once."""
     if position.offset < MOST_RECHECKED_BYTES:
         return position.fits_throughout(content)

@@ -6,14 +6,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lyftctl.codecs.positions import Position, Seen, Stamp
-from lyftctl.codecs.records import RecordReader, fragment
+from lyftctl.codecs.content import Stamp
+from lyftctl.codecs.lines import LineReader, fragment
+from lyftctl.codecs.positions import Position
+from lyftctl.connectors.files.content import FileContent
 from lyftctl.connectors.files.reading import losses, open_files
 from lyftctl.connectors.files.reading.held_files import HeldFiles
 from lyftctl.connectors.files.reading.listing import Found
 from lyftctl.connectors.files.reading.losses import Doubts, Sightings, gap, set_aside
 from lyftctl.connectors.files.reading.newcomers import replica_key
 from lyftctl.connectors.files.reading.read_options import STARTED, ReadOptions
+from lyftctl.connectors.files.reading.seen import Seen
 from lyftctl.connectors.files.reading.selection import Selection
 from lyftctl.connectors.files.reading.survey import Memory, Survey, survey
 from lyftctl.model.ledger import Origin
@@ -195,13 +198,9 @@ class FileTracker:
                 self.sightings.forget(file.generation, self.changes)
                 self.context.checkpoints.commit(Commit({(self.step, POSITION + file.generation): None}))
 
-    def reader(self, file: Found) -> RecordReader | None:
-        options, position = self.options, file.position
-        template = Chunk(self.step, Origin(self.step, file.name, file.generation), form=options.form)
-        template.add = {options.path_field: position.path} if options.path_field else {}
-        template.limit, template.start_pattern = options.max_line_bytes, options.start_pattern
-        content = file.open()
-        return RecordReader(content, position, template, options.encoding) if content else None
+    def reader(self, file: Found) -> LineReader[FileContent] | None:
+        content, origin = file.open(), Origin(self.step, file.name, file.generation)
+        return LineReader(content, file.position, origin, self.options.lines) if content else None
 
     def lose(self, generation: str, position: Position, what: str, seen: Seen | None = None) -> None:
         """Record a gap from the position up to what was seen. By default that is what the sightings say."""

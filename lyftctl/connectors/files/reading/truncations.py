@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from lyftctl.codecs.positions import FLUSHED_BLOCK, Position, Seen
+from lyftctl.codecs.positions import Position
 from lyftctl.connectors.files.reading.listing import FileListing, Found
 from lyftctl.connectors.files.reading.newcomers import Newcomers, age, new_generation
+from lyftctl.connectors.files.reading.seen import FLUSHED_BLOCK, Seen
 from lyftctl.connectors.files.rotation_names import Naming
 
 

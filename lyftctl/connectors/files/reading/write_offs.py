@@ -4,9 +4,10 @@ import time
 
 from msgspec.structs import replace
 
-from lyftctl.codecs.positions import Position, Seen
+from lyftctl.codecs.positions import Position
 from lyftctl.connectors.files.reading.losses import how_it_went
 from lyftctl.connectors.files.reading.read_options import ReadOptions
+from lyftctl.connectors.files.reading.seen import Seen
 from lyftctl.connectors.files.reading.survey import Survey
 from lyftctl.connectors.files.reading.tracker import FORGOTTEN, FileTracker
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from xxhash import xxh3_64
 
-from lyftctl.codecs.content import UNREADABLE
+from lyftctl.codecs.compression import UNREADABLE
 from lyftctl.connectors.files.store.signs import FolderGone, Signer
 from lyftctl.connectors.files.writing.output_file import open_unpacked
 from lyftctl.model.limits import MIB

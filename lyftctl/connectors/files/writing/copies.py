@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lyftctl.codecs.content import PACKERS, UNREADABLE
+from lyftctl.codecs.compression import PACKERS, UNREADABLE
 from lyftctl.codecs.positions import WINDOW, first_line
 from lyftctl.connectors.files import rotation_names
 from lyftctl.connectors.files.writing.output_file import (

@@ -10,8 +10,9 @@ from typing import IO
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lyftctl.codecs.content import PACKERS, UNREADABLE, Content
+from lyftctl.codecs.compression import PACKERS, UNREADABLE
 from lyftctl.codecs.positions import WINDOW, first_line
+from lyftctl.connectors.files.content import FileContent
 from lyftctl.connectors.files.writing.running_hash import BLOCK, RunningHash
 from lyftctl.model.teardown import Identity
 from lyftctl.model.text import plural
@@ -156,7 +157,7 @@ def is_packed(path: Path) -> bool:
     """The name alone does not tell, since an output that is called `events.gz` holds plain text."""
     if path.suffix not in PACKERS:
         return False
-    with Content(path) as content:
+    with FileContent(path) as content:
         return content.compressed
 
 

@@ -8,7 +8,7 @@ from typing import Self
 from msgspec import Struct
 from xxhash import xxh3_64_digest
 
-from lyftctl.codecs.content import UNREADABLE
+from lyftctl.codecs.compression import UNREADABLE
 from lyftctl.connectors.files.writing.output_file import FileMark, open_unpacked
 from lyftctl.model.teardown import Identity
 

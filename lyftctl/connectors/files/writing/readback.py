@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from lyftctl.codecs.content import UNREADABLE
+from lyftctl.codecs.compression import UNREADABLE
 from lyftctl.connectors.files.writing import copies as output_copies
 from lyftctl.connectors.files.writing import output_file, rotation
 from lyftctl.connectors.files.writing.copies import DEPARTED, old_folder

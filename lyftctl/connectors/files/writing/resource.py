@@ -10,7 +10,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from lyftctl.codecs.positions import Stamp, stamp
+from lyftctl.codecs.content import Stamp
+from lyftctl.connectors.files.content import stamp
 from lyftctl.connectors.files.writing import (
     file_traces,
     output_file,

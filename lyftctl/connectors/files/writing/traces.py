@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from lyftctl.codecs.content import PACKERS
+from lyftctl.codecs.compression import PACKERS
 from lyftctl.connectors.files.writing.copies import Candidates
 from lyftctl.connectors.files.writing.output_file import FileMark, hash_of
 from lyftctl.connectors.files.writing.signs import Standing, sign_of

@@ -80,6 +80,9 @@ class HttpServer(Input):
         words = ["listens on ", Place(url), *[Caution(" (no token)")] * (not self.token)]
         return Description(words, notable=True, caption=None if self.path == "/" else self.path)
 
+    def reads_its_host(self) -> bool:
+        return True
+
     def endless(self) -> bool:
         return True
 

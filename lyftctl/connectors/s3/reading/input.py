@@ -3,24 +3,23 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from lyftctl.connectors.files.reading.input import Encoding
+from lyftctl.codecs.options import Encoding, LineLimit
 from lyftctl.connectors.s3.reading.backlog import object_backlog
 from lyftctl.connectors.s3.reading.marks import OBJECT, object_marks
 from lyftctl.connectors.s3.reading.repeats import why_unrepeatable
 from lyftctl.connectors.s3.reading.source import ObjectSelection, ObjectSource
 from lyftctl.connectors.s3.store.segments import address_of
 from lyftctl.model.errors import LyftError
-from lyftctl.model.ledger import Origin
-from lyftctl.model.limits import DEFAULT_LINE_BYTES, MAX_LINE_BYTES
+from lyftctl.model.limits import DEFAULT_LINE_BYTES
 from lyftctl.model.results import Check
 from lyftctl.model.text import some
-from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.buckets.client import Bucket
 from lyftctl.sdk.buckets.options import BucketOptions
 from lyftctl.sdk.buckets.resource import BucketPlace
 from lyftctl.sdk.component import Input
 from lyftctl.sdk.description import Description
-from lyftctl.sdk.options import Size, fixed_text
+from lyftctl.sdk.line_format import LineFormat
+from lyftctl.sdk.options import fixed_text
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.resource import Resource
 from lyftctl.sdk.site import JobContext, Site
@@ -60,15 +59,15 @@ class S3Input(BucketOptions, Input):
     """By default UTF-8, or UTF-16 or UTF-32 if the object starts that way."""
     allow_empty: bool = False
     """It is no error when no object matches."""
-    max_line_bytes: Annotated[Size, Field(le=MAX_LINE_BYTES)] = DEFAULT_LINE_BYTES
+    max_line_bytes: LineLimit = DEFAULT_LINE_BYTES
     """A longer line goes to `errors`, by its key, offset and length. At most 64 MiB."""
 
     def describe(self) -> Description:
         addresses = (address_of(self.bucket_options() | {"prefix": f"{it}*"}) for it in self.object_names)
         return self.described("reads", ", ".join(addresses))
 
-    def reads_json(self) -> bool:
-        return self.json_
+    def line_format(self) -> LineFormat:
+        return LineFormat("json" if self.json_ else "text", self.encoding, self.max_line_bytes)
 
     def reads_from(self, resource: Resource) -> bool:
         if not isinstance(resource, BucketPlace):
@@ -86,13 +85,13 @@ class S3Input(BucketOptions, Input):
         )
 
     def open(self, context: JobContext, step: str) -> Source:
-        return ObjectSource(context, self._objects(), self._template(step), self.encoding)
+        return ObjectSource(context, step, self._objects(), self.line_format())
 
     def why_unrepeatable(self, site: Site, step: str) -> str | None:
         if doomed := list(filter(site.doomed.includes, object_marks(site.progress, step))):
             return f"this destroy also removes {some(doomed, 2)}, for good"
         try:
-            return why_unrepeatable(self._objects(), site.progress, self._template(step), self.encoding)
+            return why_unrepeatable(self._objects(), site.progress, step, self.line_format())
         except LyftError as error:
             return f"it cannot be looked at: {error}"
 
@@ -124,11 +123,6 @@ class S3Input(BucketOptions, Input):
                 yield Check(
                     f"input {step}", "failed", f"{url} was removed or replaced before it was read to its end"
                 )
-
-    def _template(self, step: str) -> Chunk:
-        return Chunk(
-            step, Origin(step, "", ""), form="json" if self.json_ else "text", limit=self.max_line_bytes
-        )
 
     def _objects(self) -> ObjectSelection:
         return ObjectSelection(Bucket(self.bucket_options()), self.object_names)

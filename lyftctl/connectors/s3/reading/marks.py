@@ -5,13 +5,12 @@ import re
 import zlib
 from collections.abc import Generator
 from dataclasses import dataclass
-from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from lyftctl.codecs.positions import Position
-from lyftctl.connectors.s3.content import READ_AHEAD, ObjectContent
+from lyftctl.connectors.s3.reading.content import READ_AHEAD, ObjectContent
 from lyftctl.sdk.buckets.client import Bucket, Entry
 from lyftctl.sdk.progress import Progress
 
@@ -72,11 +71,6 @@ def unread_mark(entry: Entry) -> ObjectMark:
     return ObjectMark(entry.etag, START, entry.size)
 
 
-def content_of(bucket: Bucket, entry: Entry) -> ObjectContent:
-    """Every read names the e-tag, so all of its bytes are from one version."""
-    return ObjectContent(partial(bucket.read, entry), entry.size)
-
-
 @dataclass(frozen=True)
 class Succession:
     """What a new version of an object is to the one that a mark is about."""
@@ -101,7 +95,7 @@ def compare(bucket: Bucket, entry: Entry, old: ObjectMark) -> Generator[None, No
     if old.position is None:
         same = yield from _holds(bucket, entry, old.first_etag or old.etag, entry.size)
         return Succession(mark if same else None, lost)
-    content = content_of(bucket, entry)
+    content = ObjectContent(bucket, entry)
     if not (yield from _starts_as_read(content, old.position)):
         return Succession(None, lost)
     has_more = content.read(old.position.offset, 1) or content.fault

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from lyftctl.codecs.decoding import decode
-from lyftctl.codecs.records import RecordReader
-from lyftctl.connectors.s3.content import READ_AHEAD
+from lyftctl.codecs.lines import LineReader
 from lyftctl.connectors.s3.reading.backlog import succession_of
-from lyftctl.connectors.s3.reading.marks import START, ObjectMark, content_of, object_marks
+from lyftctl.connectors.s3.reading.content import READ_AHEAD, ObjectContent
+from lyftctl.connectors.s3.reading.marks import START, ObjectMark, object_marks
 from lyftctl.connectors.s3.reading.source import ObjectSelection
-from lyftctl.model.ledger import READ
+from lyftctl.model.ledger import READ, Origin
 from lyftctl.model.text import plural, some
-from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.buckets.client import Bucket, Entry, side_by_side
+from lyftctl.sdk.line_format import LineFormat
 from lyftctl.sdk.progress import Progress
 
 _counted: dict[tuple[str, Entry, str], int] = {}
@@ -20,10 +20,10 @@ _counted: dict[tuple[str, Entry, str], int] = {}
 
 
 def why_unrepeatable(
-    selection: ObjectSelection, progress: Progress, template: Chunk, encoding: str | None
+    selection: ObjectSelection, progress: Progress, step: str, lines: LineFormat
 ) -> str | None:
     """Raises if a bucket cannot be looked at."""
-    marks = object_marks(progress, template.step)
+    marks = object_marks(progress, step)
     if superseded := [url for url, mark in marks.items() if mark.superseded]:
         return f"replaced since it was first read: {some(superseded, 3)}"
     gaps = sum(mark.gaps for mark in marks.values())  # the ledger counts each as a record that was read
@@ -35,9 +35,9 @@ def why_unrepeatable(
         return f"replaced since it was read: {some(changed, 3)}"
     # Version 0.1.0 read a replaced object as a new one and kept no trace of the old, so only a count tells.
     uncounted = (found[url] for url, mark in marks.items() if mark.position is None)
-    held = sum(side_by_side(partial(_records_in, template, encoding), uncounted))
+    held = sum(side_by_side(partial(_records_in, step, lines), uncounted))
     held += sum(mark.position.lines for mark in marks.values() if mark.position)
-    if held < (read := progress.count(template.step, READ) - gaps):
+    if held < (read := progress.count(step, READ) - gaps):
         return f"it has read {plural(read, 'record')}, and its objects now hold only {held:,} of them"
     return None
 
@@ -64,10 +64,10 @@ def _starts_as_read(url: str, bucket: Bucket, entry: Entry, mark: ObjectMark) ->
     return mark.etag == entry.etag or succession_of(bucket, url, entry, mark).mark is not None
 
 
-def _records_in(template: Chunk, encoding: str | None, place: tuple[Bucket, Entry]) -> int:
+def _records_in(step: str, lines: LineFormat, place: tuple[Bucket, Entry]) -> int:
     bucket, entry = place
-    if (key := (bucket.name, entry, template.step)) not in _counted:
-        reader, records = RecordReader(content_of(bucket, entry), START, template, encoding), 0
+    if (key := (bucket.name, entry, step)) not in _counted:
+        reader, records = LineReader(ObjectContent(bucket, entry), START, Origin(step, "", ""), lines), 0
         while chunk := reader.read(READ_AHEAD // 16, complete=True):
             batch, failures = decode(chunk, "")
             records += len(batch) + len(failures)

@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from lyftctl.codecs.records import RecordReader
+from lyftctl.codecs.lines import LineReader
 from lyftctl.connectors.s3.reading.marks import (
     OBJECT,
     REREAD,
@@ -23,9 +24,11 @@ from lyftctl.model.consents import ALLOW_REPROCESS
 from lyftctl.model.ledger import DEAD, GAPS, READ, Failed, Origin
 from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.buckets.client import Archived, Bucket, BucketRefusal, Entry
+from lyftctl.sdk.line_format import LineFormat
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.site import JobContext
-from lyftctl.sdk.source import Source, Taken
+from lyftctl.sdk.source import Taken
+from lyftctl.sdk.threaded import ThreadedSource
 
 
 @dataclass(frozen=True)
@@ -57,47 +60,49 @@ def why_unreadable(url: str, error: BucketRefusal) -> str:
     return f"{url} is listed, but the server will not give it: {error.cause}"
 
 
-class ObjectSource(Source):
-    def __init__(
-        self, context: JobContext, selection: ObjectSelection, template: Chunk, encoding: str | None
-    ) -> None:
-        self._bucket, self._template, self._encoding = selection.bucket, template, encoding
-        self._step, self._checkpoints, self._log = template.step, context.checkpoints, context.log
+class ObjectSource(ThreadedSource):
+    """It lists the objects when it is opened. From then on, only the thread in `read` changes its state."""
+
+    def __init__(self, context: JobContext, step: str, selection: ObjectSelection, lines: LineFormat) -> None:
+        self._step, self._bucket, self._lines, self._log = step, selection.bucket, lines, context.log
         marks = object_marks(context.progress, self._step)
         self._marks = {url: mark for url, mark in marks.items() if context.job.takes(url)}
         self._allowed = context.progress.marks(self._step, REREAD, str)
         self._changes = Commit()
-        """Those that have yet to be handed on."""
+        """What is to be committed along with the next chunk."""
         self._faults: list[str] = []
         entries = {url: it for url, it in selection.entries().items() if it.size and context.job.takes(url)}
         self._register(entries)
+        # Commit at once, since the job may be killed, or held up by its outputs, before it makes a commit.
+        context.checkpoints.commit(self._taken(None).changes)
         for url in selection.vanished(self._marks, entries):
             self._record_gaps(url, self._marks[url].awaited(), "removed")
         self._queue = deque((url, entry) for url, entry in entries.items() if self._unread(url, entry))
         self._unread_behind = sum(self._unread(url, entry) for url, entry in self._queue)
-        """In the queue, which does not hold the current object."""
+        """The unread bytes in the queue, which does not hold the current object."""
         self._current: tuple[str, Entry] | None = None
         self._prefetcher = Prefetcher(self._bucket)
-        self._chunks, self._budget = self._read_all(), 0
+        super().__init__()
 
     def _register(self, entries: Mapping[str, Entry]) -> None:
-        """At once, since the job may be killed, or held up by its outputs, before it makes a commit."""
+        """Mark each new object and version as listed, so that it is missed if it goes before it is read."""
         for url, entry in entries.items():
             if (mark := self._marks.get(url)) is None:
                 self._save(url, unread_mark(entry))
             elif mark.etag != entry.etag and mark.successor is None:
                 self._save(url, replace(mark, successor=unread_mark(entry)))
-        self._checkpoints.commit(self._changes)
-        self._changes = Commit()
 
-    def take(self, budget: int) -> Taken | None:
-        self._budget = budget
-        chunk = next(self._chunks, None)
+    def read(self) -> Iterator[Taken]:
+        with closing(self._prefetcher):
+            yield from map(self._taken, self._read_all())
+        yield self._taken(None)
+
+    def _taken(self, chunk: Chunk | None) -> Taken:
         changes, self._changes = self._changes, Commit()
-        return Taken(chunk, changes) if chunk or changes or not self.exhausted() else None
+        return Taken(chunk, changes)
 
     def _read_all(self) -> Iterator[Chunk | None]:
-        """Yields None after a piece of work that gave no records, so that the job stays responsive."""
+        """Yields None after a piece of work that gave no records, so that a closed source stops soon."""
         while self._queue:
             self._current = self._queue.popleft()
             self._unread_behind -= self._unread(*self._current)
@@ -117,10 +122,9 @@ class ObjectSource(Source):
         if mark.finished:
             return
         content = self._prefetcher.content(entry, (upcoming for _, upcoming in self._queue))
-        template = replace(self._template, origin=self._origin(url, mark))
-        reader = RecordReader(content, mark.position or START, template, self._encoding)
+        reader = LineReader(content, mark.position or START, self._origin(url, mark), self._lines)
         while not mark.finished:
-            chunk = reader.read(self._budget, complete=True)
+            chunk = reader.read(self.budget, complete=True)
             self._save(url, mark := replace(mark, position=reader.position, packed=content.compressed))
             if not chunk:
                 break
@@ -186,14 +190,9 @@ class ObjectSource(Source):
         mark = self._marks[url]
         return mark.unread_bytes(entry) if mark.is_about(entry) else entry.size
 
-    def exhausted(self) -> bool:
-        return not self._queue and not self._current
-
     def unread_bytes(self) -> int:
-        return self._unread_behind + (self._unread(*self._current) if self._current else 0)
+        current = self._current
+        return self.bytes_ahead + self._unread_behind + (self._unread(*current) if current else 0)
 
     def faults(self) -> list[str]:
-        return self._faults
-
-    def close(self) -> None:
-        self._prefetcher.close()
+        return list(self._faults)

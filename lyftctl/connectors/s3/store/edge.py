@@ -75,6 +75,8 @@ class BucketEdgeWriter(BucketSink, SegmentWriter):
 
 
 class BucketEdgeReader(SegmentReader):
+    downloads = True
+
     def __init__(self, context: JobContext, step: str, folder: BucketFolder) -> None:
         self._checkpoints, self._step, self.address = context.checkpoints, step, folder.address
         self._folder, self._signer = folder, BucketSigner(context, folder)

@@ -1,21 +1,22 @@
-"""Cuts an input file into chunks of whole lines."""
+"""Cuts a file or an object into chunks of whole lines, in UTF-8."""
 
 import base64
-import codecs
-import json
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from lyftctl.codecs.content import Content
-from lyftctl.codecs.decoding import record_starts, too_long, undecodable
+from lyftctl.codecs.decoding import too_long
+from lyftctl.codecs.encodings import codec_for, undecodable
+from lyftctl.codecs.multiline import record_starts
 from lyftctl.codecs.positions import WINDOW, Position, fingerprint
 from lyftctl.model.ledger import Failed, Origin
 from lyftctl.model.limits import MIB
 from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.line_format import LineFormat
 
 HOLE = bytes(4)
 """How a file starts once it is truncated under a writer that goes on at its old offset (`app > log`)."""
@@ -25,17 +26,11 @@ TAKEN_EARLY = (
 )
 START_LOST = "this is the rest of a line whose start was lost when its file was truncated"
 
+AnyContent = TypeVar("AnyContent", bound=Content)
+
 
 class Rewritten(Exception):
     """The bytes before the position are no longer the ones that were read."""
-
-
-def codec_for(head: bytes, declared: str | None) -> str:
-    """A codec that can start at any line. The ones that look for a byte-order mark cannot."""
-    name = codecs.lookup(declared or json.detect_encoding(head)).name.removesuffix("-sig")
-    if name in ("utf-16", "utf-32"):
-        return f"{name}-be" if head.startswith("\ufeff".encode(f"{name}-be")) else f"{name}-le"
-    return name
 
 
 def is_json(line: bytes, codec: str) -> bool:
@@ -64,19 +59,17 @@ def _count_lines(data: bytes) -> int:
     return len(data) - len(data.replace(b"\n", b""))
 
 
-@dataclass
-class RecordReader:
-    content: Content
-    position: Position
-    template: Chunk
-    """Says what every chunk has in common."""
-    encoding: str | None
+class LineReader(Generic[AnyContent]):
+    """Reads on from `position`, which it replaces as it goes. The caller saves that with each chunk."""
 
-    def __post_init__(self) -> None:
+    def __init__(self, content: AnyContent, position: Position, origin: Origin, lines: LineFormat) -> None:
+        self.content, self.position, self._encoding = content, position, lines.encoding
+        self._template = lines.chunk(origin, position.path or origin.path)
+        """What every chunk has in common."""
         head = self.content.read(0, 4)
         self._has_hole = head == HOLE
         self._healed: bytes | None = None
-        self._use(self.position.codec or codec_for(b"" if self._has_hole else head, self.encoding))
+        self._use(self.position.codec or codec_for(b"" if self._has_hole else head, self._encoding))
 
     def _use(self, codec: str) -> None:
         self.codec, self._newline = codec, "\n".encode(codec)
@@ -104,7 +97,7 @@ class RecordReader:
             if at_end and complete and not self.content.fault:
                 end = len(data)
             elif (
-                self.template.start_pattern
+                self._template.start_pattern
                 and not (at_end and record_complete)
                 and size <= self._longest_line()
             ):
@@ -139,7 +132,7 @@ class RecordReader:
         if self.position.unterminated:
             return False
         last = (self.position.carry + rest).rpartition(self._newline)[2]
-        return bool(last) and not (self.template.form == "json" and is_json(last, self.codec))
+        return bool(last) and not (self._template.form == "json" and is_json(last, self.codec))
 
     def last_line(self) -> bytes | None:
         """The line that was taken without its newline. None if it is not to be had whole."""
@@ -173,7 +166,7 @@ class RecordReader:
         return self.position.starts(data) or self.position.fits(self.content)
 
     def _longest_line(self) -> int:
-        return (self.template.limit + 2) * len(self._newline)
+        return (self._template.limit + 2) * len(self._newline)
 
     def _after_last_newline(self, data: bytes, start: int, before: int) -> int:
         width = len(self._newline)
@@ -185,7 +178,7 @@ class RecordReader:
 
     def _last_record_start(self, data: bytes, start: int, end: int) -> int:
         """Everything before it is whole records."""
-        starts = record_starts(str(self.template.start_pattern))
+        starts = record_starts(str(self._template.start_pattern))
         while end > start:
             begin = self._after_last_newline(data, start, end - len(self._newline))
             if starts(data[begin:end].decode(self.codec, "replace")):
@@ -206,7 +199,7 @@ class RecordReader:
 
     def _origin(self) -> Origin:
         # What follows an unterminated line is a line of its own, unless it is that line's newline.
-        return replace(self.template.origin, line=self.position.lines + 1, offset=self.position.offset)
+        return replace(self._template.origin, line=self.position.lines + 1, offset=self.position.offset)
 
     def _chunk(self, data: bytes) -> Chunk:
         origin, carry = self._origin(), self.position.carry
@@ -223,7 +216,7 @@ class RecordReader:
             data = data.replace(b"\r", b"\n")
         lines = origin.line - 1 + _count_lines(data) + (not data.endswith(b"\n"))
         self.position = replace(self.position, lines=lines, carry=b"" if has_newline else carry)
-        return replace(self.template, origin=origin, data=data, rejects=rejects)
+        return replace(self._template, origin=origin, data=data, rejects=rejects)
 
     def _go_on_with_line(self, data: bytes, origin: Origin, rejects: list[Failed]) -> tuple[bytes, Origin]:
         """The data begins with the rest of a line whose start was taken for all of it, or has been lost."""
@@ -231,16 +224,16 @@ class RecordReader:
         if not rest.decode(self.codec, "replace").strip():
             return data, replace(origin, line=line)
         start = self.last_line()
-        is_own_line = self.template.form == "json" and is_json(start or rest, self.codec)
+        is_own_line = self._template.form == "json" and is_json(start or rest, self.codec)
         if is_own_line or len(rest) > self._longest_line():
             return data, origin
-        if self.template.form == "json" and start:
+        if self._template.form == "json" and start:
             self._healed = start.decode(self.codec, "surrogateescape").encode(errors="surrogateescape")
             return start + data, replace(origin, line=line, offset=None)
         whole = (start or b"") + rest
         offset = self.position.offset - len(start or b"")
         place = replace(origin, line=line, offset=offset if offset >= 0 else None, length=len(whole))
-        record = fragment(self.template.step, TAKEN_EARLY if start else START_LOST, place, whole, self.codec)
+        record = fragment(self._template.step, TAKEN_EARLY if start else START_LOST, place, whole, self.codec)
         rejects.append(replace(record, replayable=bool(start) and len(rest) < len(data)))
         # It is left blank, to keep the numbers and offsets of the lines that follow.
         blank = " ".encode(self.codec) * (len(rest) // len(self._newline))
@@ -254,7 +247,7 @@ class RecordReader:
                 lines.append(line.decode(self.codec).encode())
             except UnicodeError:
                 place = replace(origin, line=origin.line + index, offset=None, length=len(line))
-                rejects.append(undecodable(self.template.step, place, line, self.codec))
+                rejects.append(undecodable(self._template.step, place, line, self.codec))
                 lines.append(b"")
         return b"\n".join(lines)
 
@@ -274,8 +267,8 @@ class RecordReader:
             end, checksum = end + len(self._newline), zlib.crc32(self._newline, checksum)
         self.position = replace(self.position, lines=origin.line, carry=b"")
         self._jump(end, checksum)
-        reject = too_long(self.template.step, place, self.template.limit)
-        return replace(self.template, origin=origin, rejects=[reject])
+        reject = too_long(self._template.step, place, self._template.limit)
+        return replace(self._template, origin=origin, rejects=[reject])
 
     def _skip_hole(self) -> None:
         before, length = self.position, MIB
@@ -285,7 +278,7 @@ class RecordReader:
             length = MIB if data == bytes(MIB) else len(data) - len(data.lstrip(b"\0"))
             if length < len(data):  # the NULs that belong to a wide character stay
                 text = end + length
-                self._use(codec_for(self.content.read(text + -text % 4, 4), self.encoding))
+                self._use(codec_for(self.content.read(text + -text % 4, 4), self._encoding))
                 self.position = replace(self.position, codec=self.codec)
                 length -= text % len(self._newline)
             end, checksum = end + length, zlib.crc32(data[:length], checksum)

@@ -4,14 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lyftctl.codecs.content import Content
 from lyftctl.codecs.decoding import decode
+from lyftctl.codecs.lines import LineReader
 from lyftctl.codecs.positions import Position
-from lyftctl.codecs.records import RecordReader
+from lyftctl.connectors.files.content import FileContent
 from lyftctl.model.ledger import Origin
-from lyftctl.sdk.batch import Chunk
+from lyftctl.sdk.line_format import LineFormat
 
 LIMIT = 30
+ORIGIN = Origin("step", "records", "g")
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -27,12 +28,12 @@ def test_lines_come_out_the_same_however_they_are_cut(
 ):
     path, data = tmp_path_factory.getbasetemp() / "records", ending.join(texts).encode(codec)
     path.write_bytes(gzip.compress(data) if compress else data)
-    template = Chunk("step", Origin("step", "records", "g"), form="text", limit=LIMIT)
+    lines = LineFormat("text", codec, LIMIT)
     position, found = Position("records", 0), {}
     while True:
-        with Content(path) as content:  # afresh each time, as after a restart
+        with FileContent(path) as content:  # afresh each time, as after a restart
             assert position.fits_throughout(content)
-            reader = RecordReader(content, position, template, codec)
+            reader = LineReader(content, position, ORIGIN, lines)
             chunk, position = reader.read(budget, complete=True), reader.position
         if chunk is None:
             break
@@ -51,8 +52,7 @@ def test_lines_come_out_the_same_however_they_are_cut(
 )
 def test_a_lone_cr_ends_lines_only_in_a_file_with_no_lf(tmp_path, budget, data, texts):
     (tmp_path / "records").write_bytes(data)
-    template = Chunk("step", Origin("step", "records", "g"), form="text")
-    with Content(tmp_path / "records") as content:
-        reader = RecordReader(content, Position("records", 0), template, None)
+    with FileContent(tmp_path / "records") as content:
+        reader = LineReader(content, Position("records", 0), ORIGIN, LineFormat("text"))
         chunks = list(iter(lambda: reader.read(budget, complete=True), None))
     assert [event["_raw"] for chunk in chunks for event in decode(chunk, "run")[0].events] == texts

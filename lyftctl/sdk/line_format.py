@@ -1,0 +1,29 @@
+"""How an input's lines become events."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lyftctl.model.ledger import Origin
+from lyftctl.model.limits import MAX_LINE_BYTES
+from lyftctl.sdk.batch import Chunk
+
+
+@dataclass(frozen=True)
+class LineFormat:
+    """An input's options for reading lines. Replay, `test` and `trace` use it to read as the input would."""
+
+    form: Literal["json", "text"] = "json"
+    """Each line is a JSON object, or text that arrives as the field `_raw`."""
+    encoding: str | None = None
+    """None means UTF-8, unless the first bytes show UTF-16 or UTF-32."""
+    limit: int = MAX_LINE_BYTES
+    """A line with more bytes than this is rejected."""
+    start_pattern: str | None = None
+    """If set, a record runs from a line that matches this up to the next such line."""
+    path_field: str | None = None
+    """If set, each event gets the path that it was read from, under this name."""
+
+    def chunk(self, origin: Origin, path: str, data: bytes = b"") -> Chunk:
+        """A chunk of these UTF-8 lines for the step that read them. `path` is the value for `path_field`."""
+        add = {self.path_field: path} if self.path_field else {}
+        return Chunk(origin.input, origin, data, self.form, self.limit, self.start_pattern, add)
