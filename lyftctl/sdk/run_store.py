@@ -80,6 +80,14 @@ class RunStore(ABC):
         """Makes it, with blank checkpoints, whole or not at all."""
 
     @abstractmethod
+    def has_folder(self) -> bool:
+        """Whether its folder on this machine is there. A run on a cluster can exist without it."""
+
+    @abstractmethod
+    def restore_folder(self) -> None:
+        """Makes a lost folder again, if the checkpoints are in a bucket and so were not lost with it."""
+
+    @abstractmethod
     def remove(self) -> None:
         """Removes all that `leftovers` lists. Checkpoints in a bucket are an owned thing, and go as one."""
 
@@ -89,7 +97,10 @@ class RunStore(ABC):
 
     @abstractmethod
     def has_checkpoints(self) -> bool:
-        """False before it is created, once its removal has begun, and if it is damaged."""
+        """False before it is created, once its removal has begun, and if its file has been lost.
+
+        It asks no bucket, so opening the checkpoints may still fail.
+        """
 
     @abstractmethod
     def checkpoints(self) -> AbstractContextManager[CheckpointStore]:

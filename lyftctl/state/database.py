@@ -26,6 +26,14 @@ class StateFile:
         self.folder, self._path = folder, folder / "state.db"
         self._copy: tuple[object, sqlite3.Connection] | None = None
         """An upgraded copy of a state of an earlier format, after the stamp of the file that it shows."""
+        self._turn = threading.RLock()  # threads share that copy's connection
+
+    def stamp(self) -> object:
+        """A value that changes whenever the file is written, replaced or removed."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            file = self._path.stat()
+            return file.st_ino, file.st_size, file.st_mtime_ns
+        return None
 
     def exists(self) -> bool:
         if self.folder.is_file():
@@ -36,10 +44,15 @@ class StateFile:
 
     @contextmanager
     def read(self) -> Iterator[sqlite3.Connection]:
-        """All its queries see the state as of one moment. The file must exist."""
+        """A connection whose queries all see the state as of one moment. The file must exist."""
         with self._connect() as connection:
             connection.execute("BEGIN")
-            yield connection if format_of(connection) == FORMAT else self._upgraded_copy(connection)
+            if format_of(connection) == FORMAT:
+                self._copy = None
+                yield connection
+            else:
+                with self._turn:
+                    yield self._upgraded_copy(connection)
 
     @contextmanager
     def write(self) -> Iterator["Database"]:
@@ -64,9 +77,9 @@ class StateFile:
                     connection.execute("DELETE FROM last_plan")
 
     def compact(self) -> None:
-        """If that is due, rewrites the file without its free space, where deleted content lingers.
+        """If that was requested, rewrites the file without its free space, where deleted content lingers.
 
-        It stays due if it fails, as it may on a full disk.
+        The request stays if this fails, as it may on a full disk.
         """
         with self._connect() as connection:
             (due,) = connection.execute("SELECT max(id) FROM compactions_due").fetchone()
@@ -81,15 +94,14 @@ class StateFile:
                     _blank_free_pages(connection)
 
     def _upgraded_copy(self, connection: sqlite3.Connection) -> sqlite3.Connection:
-        """In memory, so that the state may be read-only, and the release that wrote it can still use it."""
-        file = self._path.stat()
-        stamp = (file.st_ino, file.st_size, file.st_mtime_ns)
-        if self._copy is None or self._copy[0] != stamp:
+        """A copy in memory, so a read-only state opens, and the release that wrote it can still use it."""
+        stamp, known = self.stamp(), self._copy
+        if known is None or known[0] != stamp:
             copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
             connection.backup(copy)
             upgrade_state(copy)
-            self._copy = stamp, copy
-        return self._copy[1]
+            known = self._copy = stamp, copy
+        return known[1]
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
@@ -114,7 +126,7 @@ class StateFile:
             raise LyftError(f"the state at {self.folder} is damaged: {error}", RESTORE) from error
 
     def _create(self) -> None:
-        """Whole or not at all, so that a blank file always means damage."""
+        """Makes the file whole or not at all, so that a blank file always means damage."""
         staged = self.folder / f".state.db.{threading.get_native_id()}"
         staged.unlink(missing_ok=True)
         with closing(sqlite3.connect(staged, isolation_level=None)) as connection, _transaction(connection):
@@ -126,12 +138,12 @@ class StateFile:
 
 
 def request_compaction(connection: sqlite3.Connection, deployment: str = "") -> None:
-    """Call it in the transaction that deletes, so that a kill cannot lose the request."""
+    """Call this in the transaction that deletes, so that a kill cannot lose the request."""
     connection.execute("INSERT INTO compactions_due (deployment) VALUES (?)", [deployment])
 
 
 def _blank_free_pages(connection: sqlite3.Connection) -> None:
-    """Fills them with a file of zeros. Unlike VACUUM, that needs next to no room on the disk."""
+    """Overwrites free pages with zeros. Unlike VACUUM, that needs next to no room on the disk."""
     room = "SELECT freelist_count * (page_size - 4) FROM pragma_freelist_count, pragma_page_size"
     (size,) = connection.execute(room).fetchone()  # four bytes of each page point to the next
     connection.execute("REPLACE INTO files VALUES ('', zeroblob(?))", [size])

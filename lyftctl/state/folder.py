@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
 from pathlib import Path
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, Any
@@ -23,9 +22,10 @@ if TYPE_CHECKING:
 
 class FolderState(FolderLocks, StateStore):
     def __init__(self, folder: Path) -> None:
-        super().__init__()
         self._folder = folder.resolve()
         self.location, self._file = str(self._folder), StateFile(self._folder)
+        self._anchored: tuple[object, Anchorage] | None = None
+        """The last anchorage that was worked out, after the stamp that state.db had then."""
 
     def exists(self) -> bool:
         return self._file.exists()
@@ -42,8 +42,10 @@ class FolderState(FolderLocks, StateStore):
     def path_from(self, folder: Path) -> str | None:
         return str(self._folder.relative_to(folder)) if self._folder.is_relative_to(folder) else None
 
-    def run(self, name: str, run_id: str, bucket: dict[str, Any] | None = None) -> RunStore:
-        return FolderRunStore(self._folder / "runs" / f"{name}-{run_id}", run_id, bucket)
+    def run(
+        self, name: str, run_id: str, bucket: dict[str, Any] | None = None, was_created: bool = False
+    ) -> RunStore:
+        return FolderRunStore(self._folder / "runs" / f"{name}-{run_id}", run_id, bucket, was_created)
 
     def _reading(self) -> AbstractContextManager[Connection]:
         return self._file.read()
@@ -63,8 +65,14 @@ class FolderState(FolderLocks, StateStore):
     def _make_room(self) -> None:
         self._file.make_room_to_upgrade()
 
-    @cached_property
+    @property
     def _anchorage(self) -> Anchorage:
+        stamp, known = self._file.stamp(), self._anchored
+        if known is None or known[0] != stamp or not known[1].settled:
+            known = self._anchored = stamp, self._find_anchorage()
+        return known[1]
+
+    def _find_anchorage(self) -> Anchorage:
         for row in self._query("SELECT folder, anchor FROM place"):
             former, way = (Path(os.fsdecode(it)) for it in row)
             return anchorage(self._folder, former, way, lambda: self.deployments().values())

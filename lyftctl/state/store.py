@@ -1,7 +1,7 @@
 """The interface to a state, and the SQL that every kind of state shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from sqlite3 import Connection
@@ -38,8 +38,11 @@ class StateStore(ABC):
     location: str
     """Where it is, as messages name it and as `open_state` takes it."""
 
-    def __init__(self) -> None:
-        self._texts: dict[str, str] = {}
+    _texts: Mapping[str, str] = {}
+    """Stored files that have been read, by hash, so that polling does not read them again.
+
+    It is replaced and never changed, so threads need no lock. It drops what the database no longer has.
+    """
 
     # What a subclass provides.
 
@@ -62,8 +65,13 @@ class StateStore(ABC):
         """The relative path to it from this folder, if it lies inside."""
 
     @abstractmethod
-    def run(self, name: str, run_id: str, bucket: dict[str, Any] | None = None) -> RunStore:
-        """The store of one run of a deployment. `bucket` is where its manifest puts the checkpoints."""
+    def run(
+        self, name: str, run_id: str, bucket: dict[str, Any] | None = None, was_created: bool = False
+    ) -> RunStore:
+        """The store of one run of a deployment. `bucket` is where its manifest puts the checkpoints.
+
+        `was_created` says that this state is known to have made it, so checkpoints in a bucket are its own.
+        """
 
     @abstractmethod
     def lock(self, deployment: str, command: str) -> AbstractContextManager[None]:
@@ -213,8 +221,12 @@ class StateStore(ABC):
             return self._decode(db, shape, sql, *values)
 
     def _decode(self, db: Connection, shape: type[T], sql: str, *values: object) -> list[T]:
-        rows = db.execute(sql, values).fetchall()
-        return [msgspec.convert(stored_files.unpack(db, stored, self._texts), shape) for (stored,) in rows]
+        rows, before = db.execute(sql, values).fetchall(), self._texts
+        texts = dict(before)
+        found = [msgspec.convert(stored_files.unpack(db, stored, texts), shape) for (stored,) in rows]
+        if len(texts) > len(before):
+            self._texts = {it: texts[it] for (it,) in db.execute("SELECT hash FROM files") if it in texts}
+        return found
 
     def _query(self, sql: str, *values: object) -> list[Any]:
         if not self.exists():

@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from lyftctl.control.applying import storage_proof
-from lyftctl.control.applying.jobs import start_jobs, with_work
+from lyftctl.control.applying.jobs import mend_lost_folder, start_jobs, with_work
 from lyftctl.control.deployments import restarts, restores
 from lyftctl.control.deployments.journal import Journal
 from lyftctl.control.deployments.ownership import key, real_path, retired_edges
@@ -54,13 +54,14 @@ def _prepare_clusters(journal: Journal, site: Site, record: Deployment, due: set
 
 def settle(journal: Journal, record: Deployment) -> Deployment:
     """Finish what recording a new manifest leaves to do: its folder, its renames and its old edges."""
-    run = journal.state.run(record.name, record.run_id, record.manifest.checkpoints)
-    if not run.exists():
+    site = bare_site(journal.state, record)
+    if not site.run.exists():
         require_progress(journal.state, record)
-        with journal.effect("create", "checkpoints", f"in {run.address}"):
+        with journal.effect("create", "checkpoints", f"in {site.run.address}"):
             if record.manifest.checkpoints:
                 _claim_checkpoints(journal, record)
-            run.create()
+            site.run.create()
+    mend_lost_folder(site)
     site_of(journal.state, record).run.commit(Commit(renamed=record.moves))
     for edge in retired_edges(record.owned, record.manifest):
         record = _retire(journal, record, edge)

@@ -33,8 +33,7 @@ def stop_jobs(
     Returns the ones that were running.
     """
     site, stopped = bare_site(journal.state, record), []  # unreadable checkpoints must not keep jobs up
-    if not site.run.exists():  # the locks that would show its jobs went with the folder
-        executors.THIS_MACHINE.stop_all(site)
+    mend_lost_folder(site)
     group: list[JobSpec] = []
     for job in jobs:
         if steps := [step.name for step in job.steps if step.name in drain]:
@@ -43,6 +42,13 @@ def stop_jobs(
             _drain(journal, record, job, steps)
         group.append(job)
     return stopped + _stop_together(journal, record, site, group)
+
+
+def mend_lost_folder(site: Site) -> None:
+    """Ends the local jobs whose locks went with the run's folder, and remakes it if that loses nothing."""
+    if not site.run.has_folder():
+        executors.THIS_MACHINE.stop_all(site)
+        site.run.restore_folder()
 
 
 def _stop_together(journal: Journal, record: Deployment, site: Site, jobs: list[JobSpec]) -> list[str]:

@@ -12,6 +12,7 @@ from lyftctl.model.journal import Operation
 from lyftctl.model.plan import Deployment, WorkflowSource
 from lyftctl.model.text import some
 from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.run_store import RunStore
 from lyftctl.sdk.site import Site
 from lyftctl.state import catalog
 from lyftctl.state.store import StateStore
@@ -22,8 +23,12 @@ def base_of(state: StateStore, source: WorkflowSource) -> Path:
 
 
 def bare_site(state: StateStore, record: Deployment) -> Site:
-    """With no look at its progress."""
-    run = state.run(record.name, record.run_id, record.manifest.checkpoints)
+    """The deployment's site with its progress left blank, for a caller that must not need the checkpoints."""
+    bucket = record.manifest.checkpoints
+    run = state.run(record.name, record.run_id, bucket)
+    # Only the journal can tell a lost folder from checkpoints that another state made from the same plan.
+    if bucket and not (is_torn_down(record) or run.has_checkpoints()) and _was_created(state, record, run):
+        run = state.run(record.name, record.run_id, bucket, was_created=True)
     jobs, buried = tuple(cluster_jobs(record)), record.phase == "destroyed"
     return Site(base_of(state, record.source), run, Progress(), cluster_jobs=jobs, buried=buried)
 
@@ -35,7 +40,7 @@ def cluster_jobs(record: Deployment | None) -> list[str]:
 
 
 def site_of(state: StateStore, record: Deployment) -> Site:
-    """Reads the checkpoint. A run that has not got as far as its folder has no progress."""
+    """The deployment's site, with its progress. A run whose store is yet to be created has none."""
     site = bare_site(state, record)
     if remains := record.remains:
         saved = {
@@ -46,27 +51,30 @@ def site_of(state: StateStore, record: Deployment) -> Site:
     if being_removed or not site.run.exists():
         return site
     with site.run.checkpoints() as checkpoints:
-        return replace(
-            site, progress=checkpoints.read().renamed(record.moves)
-        )  # in case an apply was cut off
+        # An apply may have been cut off before it renamed the steps in the checkpoints.
+        return replace(site, progress=checkpoints.read().renamed(record.moves))
 
 
 def lost_progress(state: StateStore, record: Deployment) -> Problem | None:
-    """A run folder that has been lost must not pass for one that is yet to be made."""
+    """Reports checkpoints that were lost with the run's folder, so that they do not pass for a new run's."""
     run = state.run(record.name, record.run_id)
     if run.exists() or record.manifest.checkpoints or is_torn_down(record):
         return None
-    this_run = list(takewhile(lambda it: not _ended_a_run(it), reversed(state.operations(record.name))))
-    made_it = any(it.done and it.intent.endswith(run.address) for op in this_run for it in op.entries)
-    has_worked = made_it or any(
-        it.command not in ("stop", "destroy") and it.outcome in ("done", "checks failed") for it in this_run
-    )
-    if not has_worked or run.exists():  # an apply may have made it as we looked
+    if not _was_created(state, record, run) or run.exists():  # an apply may have made it as we looked
         return None
     place = f"{state.location}/{run.address}"
     return Problem(
         f"the state is damaged: {place} is gone, and with it the progress of {record.name}",
         hint=f"Restore it from a backup. To read all input again, run `lyftctl destroy {record.name}` first.",
+    )
+
+
+def _was_created(state: StateStore, record: Deployment, run: RunStore) -> bool:
+    """Whether the journal shows that this state made the run's store, or did work that needs it."""
+    this_run = list(takewhile(lambda it: not _ended_a_run(it), reversed(state.operations(record.name))))
+    made_it = any(it.done and it.intent.endswith(run.address) for op in this_run for it in op.entries)
+    return made_it or any(
+        it.command not in ("stop", "destroy") and it.outcome in ("done", "checks failed") for it in this_run
     )
 
 
@@ -96,7 +104,7 @@ def refuse_if_partly_destroyed(record: Deployment) -> None:
 
 
 def recorded(state: StateStore) -> dict[str, Deployment]:
-    """A missing state is an error, since a wrong --state must never look like "all clean"."""
+    """Every deployment. A missing state is an error, since a wrong --state must not look like "all clean"."""
     if not state.exists():
         raise LyftError(
             f"there is no state at {state.location}", "Run `lyftctl apply` first, or give --state DIR."
@@ -111,7 +119,7 @@ def find(
     destroyed_too: bool = False,
     among: dict[str, Deployment] | None = None,
 ) -> Deployment:
-    """By name, or the only one there is."""
+    """The deployment with this name or, given none, the only one there is."""
     records = among or recorded(state)
     if name is None:
         names = [it.name for it in records.values() if alive(it)] or list(records)
@@ -136,7 +144,7 @@ def find(
 
 
 def find_all(state: StateStore, name: str | None) -> list[Deployment]:
-    """The one named, or every one, tombstones included."""
+    """The named deployment, or all of them, including those that have been destroyed."""
     return list(recorded(state).values()) if name is None else [find(state, name, destroyed_too=True)]
 
 

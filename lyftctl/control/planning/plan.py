@@ -1,5 +1,6 @@
 """validate, plan and show. None of them changes anything."""
 
+import dataclasses
 import os
 import secrets
 from collections.abc import Callable, Container, Sequence
@@ -13,7 +14,6 @@ from lyftctl.control.deployments.ownership import Claims
 from lyftctl.control.deployments.records import (
     alive,
     base_of,
-    cluster_jobs,
     find,
     interruption,
     recorded,
@@ -206,9 +206,10 @@ def _plan_one(
     before = record.manifest if record else NOTHING
     known = before.steps()
     moves = {old: new for old, new in workflow.moves.items() if old in known}
-    progress = site_of(state, record).progress if record else Progress()
-    run, jobs = state.run(name, run_id, before.checkpoints), tuple(cluster_jobs(record))
-    site = Site(workflow.base, run, progress, cluster_jobs=jobs)
+    if record:
+        site = dataclasses.replace(site_of(state, record), base=workflow.base)
+    else:
+        site = Site(workflow.base, state.run(name, run_id), Progress())
     seen = observation.observe(site, record, manifest, moves, claims)
     faults = seen.faults + [
         (new, f"cannot take over from {old}: both are deployed") for old, new in moves.items() if new in known

@@ -3,13 +3,13 @@
 import os
 import secrets
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh32_intdigest
 
-from lyftctl.connectors.files.writing.output_file import read_lines
 from lyftctl.model import event_json
 from lyftctl.model.limits import MIB
 from lyftctl.sdk.batch import Payload
@@ -27,6 +27,8 @@ Receipt = tuple[Any, int]
 
 
 class Book(Struct, frozen=True):
+    """The mark of one file of receipts: its name, and how much of it is committed."""
+
     file: str
     length: int = 0
 
@@ -37,9 +39,17 @@ def encode(ids: list[Any], lines: list[bytes]) -> bytes:
 
 def read(site: Site, step: str) -> Iterator[Receipt]:
     for book in site.progress.marks(step, RECEIPTS, Book).values():
-        for line in read_lines(site.run.folder.receipts / book.file, end=book.length):
-            if line.endswith(b"\n"):
-                yield from event_json.decoder(list[Receipt])(line)
+        for line in _whole_lines(site.run.folder.receipts / book.file, book.length):
+            yield from event_json.decoder(list[Receipt])(line)
+
+
+def _whole_lines(path: Path, length: int) -> Iterator[bytes]:
+    """The complete lines within the first `length` bytes."""
+    with path.open("rb") as file:
+        for line in file:
+            if (length := length - len(line)) < 0 or not line.endswith(b"\n"):
+                return
+            yield line
 
 
 class ReceiptSink(Sink):
@@ -52,7 +62,7 @@ class ReceiptSink(Sink):
         self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         if os.fstat(self._descriptor).st_size < self._book.length:
             # A backup of a running job may have copied this file before the checkpoint.
-            whole = sum(len(line) for line in read_lines(self._path) if line.endswith(b"\n"))
+            whole = sum(map(len, _whole_lines(self._path, self._book.length)))
             self._book = replace(self._book, length=whole)
         os.ftruncate(self._descriptor, self._book.length)
         if saved is None:

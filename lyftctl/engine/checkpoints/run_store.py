@@ -19,8 +19,11 @@ CHECKPOINTS = "checkpoints.db"
 class FolderRunStore(RunStore):
     """`path` is `STATE/runs/NAME-ID`, or a scratch folder for a job on a cluster's node."""
 
-    def __init__(self, path: Path, run_id: str, bucket: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, path: Path, run_id: str, bucket: dict[str, Any] | None = None, was_created: bool = False
+    ) -> None:
         self.folder, self.run_id, self.bucket, self._path = RunFolder(path), run_id, bucket, path
+        self._outlives_folder = was_created and bucket is not None
 
     @property
     def address(self) -> str:
@@ -39,11 +42,22 @@ class FolderRunStore(RunStore):
         return self._path.parent
 
     def exists(self) -> bool:
-        return self._path.exists()
+        return self._outlives_folder or self.has_folder()
 
     def create(self) -> None:
         if self.bucket:  # first, so that the folder vouches for them
             remote.create(self.bucket, self.run_id)
+        self._make_folder()
+
+    def has_folder(self) -> bool:
+        return self._path.exists()
+
+    def restore_folder(self) -> None:
+        if self._outlives_folder and not self.has_folder():
+            self._make_folder()
+
+    def _make_folder(self) -> None:
+        """It appears whole, so that a folder without checkpoints always means damage."""
         staged = RunFolder(self._staging)
         shutil.rmtree(staged.path, ignore_errors=True)
         staged.path.mkdir(mode=0o700, parents=True)  # dead letters and logs hold events
@@ -65,7 +79,7 @@ class FolderRunStore(RunStore):
         ]
 
     def has_checkpoints(self) -> bool:
-        return (self._path / CHECKPOINTS).exists()
+        return self._outlives_folder or (self._path / CHECKPOINTS).exists()
 
     def checkpoints(self, holder: remote.Holder | None = None) -> Checkpoints:
         """A job gives its `holder`, so that on a cluster its commits are fenced by its lease."""
