@@ -10,7 +10,7 @@ Identity = tuple[int, int]
 """An inode and its birth time, since a file system gives a freed inode to the very next file."""
 
 
-class Place(Struct, frozen=True):
+class SeenFolder(Struct, frozen=True):
     """The real folder that an owned thing was made in, or that it is."""
 
     address: str
@@ -26,7 +26,7 @@ class Home(Struct, frozen=True, omit_defaults=True):
     state: str
     identity: Identity | None = None
     """The state folder's identity. A move or a new host name keeps it, and a copy does not."""
-    places: list[Place] = []
+    places: list[SeenFolder] = []
     ran_jobs: bool = True
     """False if all of its jobs were on a cluster."""
     accepted: bool = False
@@ -47,7 +47,7 @@ class Provenance(Struct, frozen=True, omit_defaults=True):
     expendable: bool = False
     """The workflow says `retain: false`, so destroy need not ask whether it can be made again."""
     unknown: str = ""
-    """Why the state cannot say what went into it."""
+    """If set, why the state cannot say which inputs fed the output."""
 
 
 class Trace(Struct, frozen=True, omit_defaults=True):
@@ -62,7 +62,7 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     removable: bool = True
     """False for what may be someone's backup, or has been written to since. Not even a purge takes that."""
     stamp: tuple[int, int] = (0, 0)
-    """Its size and its time of change when it was judged."""
+    """The file's size and modification time when destroy judged it."""
 
 
 class Fate(Struct, frozen=True, omit_defaults=True):
@@ -83,7 +83,7 @@ class Fate(Struct, frozen=True, omit_defaults=True):
     absent: bool = False
     """The file or folder itself is not at its place."""
     links: int = 0
-    """How many more names its files have."""
+    """How many more hard links its files have."""
     hidden: int = 0
     """Events that someone has deleted, and that the place still has as old versions."""
     traces: list[Trace] = []
@@ -97,7 +97,7 @@ class Fate(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_unaccounted(self) -> bool:
-        """The file or folder itself is neither at its place nor found elsewhere."""
+        """Whether the file or folder itself is neither at its place nor found elsewhere."""
         return self.absent and not any(trace.how in ("moved", "copied", "replaced") for trace in self.traces)
 
     @property

@@ -56,7 +56,7 @@ class Inventory:
     """The segments or rotated files that an output has now. Their numbers rise as they are made."""
 
     parts: list[tuple[int, int]]
-    """The number of each, and how many events it holds."""
+    """Each part's number, and how many events it holds."""
     latest: int
     """No part that has been committed has a higher number, and each later one will."""
     committed: int
@@ -83,23 +83,25 @@ class Contents:
     committed: int | None
     """How many it should hold. None if only its step's ledger can tell."""
     size: int | None = None
-    """In bytes, with whatever else its removal would take, such as old versions."""
+    """Its size in bytes, with whatever else its removal would take, such as old versions."""
     absent: bool = False
     """The file or folder itself was made, and is not at its place. That matters when it held no event."""
     links: int = 0
-    """How many more names its files have."""
+    """How many more hard links its files have."""
     hidden: int = 0
     """Events in parts that someone has deleted, and that the place still has as old versions."""
 
 
 @dataclass
 class Readback:
-    """What a look at an output found."""
+    """The events that an output holds, as read back from it. Most need only the first two fields."""
 
     events: int
+    """How many it holds."""
     lines: Callable[[], Iterator[bytes]] | None
-    """Reads its events as JSON. None if it does not hold JSON."""
+    """A function that yields each event as a line of JSON. None if the output does not hold JSON."""
     faults: list[str] = field(default_factory=list)
+    """Each way in which it is not as written. Any fault fails verify, and makes destroy hold it back."""
     exact: bool = True
     """False where delivery is at least once, or others write too: extra lines are then no fault."""
     missing: int = 0

@@ -10,11 +10,11 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from lyftctl.model.teardown import Identity, Place
+from lyftctl.model.teardown import Identity, SeenFolder
 from lyftctl.sdk.system.disk import identity
 
 MOST_ENTRIES = 100_000
-"""Below each folder that the search starts from."""
+"""How many entries the search lists below each folder that it starts from."""
 
 
 def real(path: str | Path) -> Path:
@@ -24,16 +24,16 @@ def real(path: str | Path) -> Path:
 class Vicinity:
     """The files in and around a deployment's folders."""
 
-    def __init__(self, base: Path, starts: Iterable[Path], places: Iterable[Place]) -> None:
+    def __init__(self, base: Path, starts: Iterable[Path], places: Iterable[SeenFolder]) -> None:
         self.base = real(base)
         """The workflow's folder."""
-        self._starts, self._places = [*starts, base], defaultdict[str, list[Place]](list)
+        self._starts, self._places = [*starts, base], defaultdict[str, list[SeenFolder]](list)
         for place in places:
             self._places[place.address].append(place)
 
     @cached_property
     def entries(self) -> list[os.DirEntry[str]]:
-        """Below each start and then below its parent, so that the nearest are sure to be seen."""
+        """The entries below each start and then below its parent, so that the nearest are sure to be seen."""
         starts = [real(place.folder) for places in self._places.values() for place in places]
         starts += map(real, self._starts)
         nearest = [next(it for it in (start, *start.parents) if os.path.isdir(it)) for start in starts]
@@ -62,21 +62,21 @@ class Vicinity:
         return list(dict.fromkeys(path for it in others for path in self.names_of(it.identity)))
 
     def former_folders(self, address: str, folder: Path) -> list[Path]:
-        """Those, and any others at a path that the address once led to."""
+        """The moved folders, and any other folder at a path that the address once led to."""
         paths = (Path(it.folder) for it in self._places[address])
         others = [path for path in paths if os.path.isdir(path) and real(path) != real(folder)]
         return list(dict.fromkeys([*self.moved_folders(address, folder), *others]))
 
 
 def identity_of(path: Path) -> Identity | None:
-    """None for a link too, and for a file that is out of reach."""
+    """The file's identity, or None if it is a symbolic link, is gone or is out of reach."""
     with suppress(OSError):
         return None if path.is_symlink() else identity(path)
     return None
 
 
 def _walk(root: str, seen: set[str]) -> Iterator[os.DirEntry[str]]:
-    """Breadth first, and on the root's own file system, since another may be a share that hangs."""
+    """Lists breadth first, and stays on the root's file system, since another may be a share that hangs."""
     device, waiting, left = os.stat(root).st_dev, deque([root]), MOST_ENTRIES
     while waiting and left > 0:
         if (folder := waiting.popleft()) in seen:

@@ -51,7 +51,7 @@ def look_at(state: StateStore, run: Deployment) -> ByLabel:
 
 
 def concluded(state: StateStore, record: Deployment, looks: list[ByLabel], strict: bool) -> Audit:
-    """`looks` has one for the record, and then one for each of its earlier runs."""
+    """The audit's verdict. `looks` has one for the record, and then one for each of its earlier runs."""
     own, *earlier = ([finding for found in look.values() for finding in found] for look in looks)
     why = "with no `evidence`, what was sent stays there"
     own += [Finding("destination", url, "kept", why) for url in provenance.destinations(record)]

@@ -39,7 +39,7 @@ def state_checks(site: Site, found: list[Discrepancy]) -> Iterator[Check]:
 
 
 def look_at_outputs(site: Site, record: Deployment, found: list[Discrepancy]) -> dict[str, Delivered]:
-    """By step, also for those that are gone but whose output is still owned."""
+    """What each step has delivered, including a step that is gone but whose output is still owned."""
     things: dict[str, list[tuple[Owned, Readback]]] = defaultdict(list)
     for thing in record.owned:
         if holding := _examine(site, thing):

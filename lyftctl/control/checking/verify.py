@@ -24,7 +24,7 @@ from lyftctl.state.store import StateStore
 
 
 def verify(state: StateStore, name: str | None, strict: bool = False) -> Verification:
-    """`strict` also fails on whatever is unchecked."""
+    """Verifies one deployment. With `strict`, whatever is unchecked fails too."""
     found = verification_of(state, find(state, name))
     return replace(found, ok=all(it.outcome == "passed" for it in found.checks)) if strict else found
 

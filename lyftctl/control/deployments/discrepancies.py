@@ -48,7 +48,7 @@ class Discrepancy:
 
 
 def survey(site: Site, record: Deployment) -> list[Discrepancy]:
-    """Changes nothing, and is right while jobs run."""
+    """Every discrepancy of a live run. This changes nothing, and is right even while jobs run."""
     if not site.run.exists() or is_torn_down(record):
         return []
     on_nodes = {step.name for job in record.manifest.jobs if is_remote(job) for step in job.steps}

@@ -10,7 +10,7 @@ from lyftctl.sdk.system.disk import sync_folder
 
 
 def why_unwritable(folder: Path, base: Path) -> str | None:
-    """Whether files can be made in the folder, once it has itself been made."""
+    """Why files could not be made in the folder, once it had itself been made."""
     nearest = next(it for it in (folder, *folder.parents) if os.path.lexists(it))
     name = nearest.relative_to(base) if nearest.is_relative_to(base) and nearest != base else nearest
     if not nearest.is_dir():
@@ -24,7 +24,7 @@ def why_unwritable(folder: Path, base: Path) -> str | None:
 
 
 def remove_if_empty(folder: Path) -> None:
-    """Whatever else is in it is not ours."""
+    """Leaves a folder that holds anything, since that is not ours."""
     try:
         folder.rmdir()
     except OSError as error:

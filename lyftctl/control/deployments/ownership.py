@@ -22,7 +22,7 @@ Fault = tuple[str, str]
 
 
 def key(thing: Owned) -> tuple[str, str, str]:
-    """An output may pass from one step to another. An edge holds events for its own step alone."""
+    """Identifies a thing across applies. An output may pass to another step, but an edge may not."""
     return thing.kind, thing.address, thing.step if role_of(thing) is Role.EDGE else ""
 
 
@@ -42,7 +42,7 @@ class Claims:
 
     @classmethod
     def of(cls, state: StateStore, records: Iterable[Deployment], kept_too: bool = False) -> "Claims":
-        """`kept_too` adds what destroyed deployments left on purpose."""
+        """The claims of the live records. `kept_too` adds what destroyed deployments left on purpose."""
         claims = cls()
         for record in records:
             site = bare_site(state, record)
@@ -94,7 +94,7 @@ def _folders_needed(site: Site, manifest: Manifest) -> dict[Path, str]:
 
 
 def _folders_to_own(site: Site, folder: Path, claims: Claims) -> Iterator[Owned]:
-    """Those that are missing, and those that another deployment made: whichever goes last removes them."""
+    """The folders that are missing, or that another deployment made: the last to go removes them."""
     for path in reversed((folder, *folder.parents)):
         if path.name != ".." and (not os.path.lexists(path) or path.resolve() in claims.folders):
             yield Owned(

@@ -33,7 +33,7 @@ Judged = tuple[Owned, Fate, Settlement]
 def plan_teardowns(
     state: StateStore, records: list[Deployment], flags: Sequence[str]
 ) -> list[DeploymentPlan]:
-    """What one of them gives up for good may be what another would make its outputs from, and so on."""
+    """Plans again until nothing changes, since an output that one gives up may be another's input."""
     doomed = Doomed()
     while True:
         parts = [_plan_one(state, record, records, flags, doomed) for record in records]

@@ -29,7 +29,10 @@ Effect = Callable[[str, str, str], AbstractContextManager[None]]
 
 
 class Clearing:
-    """Making one decides everything and changes nothing. Save its `record` before calling `clear`."""
+    """Removes one run's things. The constructor decides every fate, and changes nothing.
+
+    Save `record` before calling `clear`, so that a destroy which is cut off can be taken up again.
+    """
 
     def __init__(self, judge: Judge, permits: Permits, effect: Effect) -> None:
         inspector = judge.inspector
@@ -51,7 +54,7 @@ class Clearing:
         return replace(record, remains=remains, left=left if self._standing else record.left)
 
     def _intended(self, thing: Owned, fate: Fate) -> Settlement:
-        """If the removal is cut off, the next destroy must not take what went for missing."""
+        """Notes what is about to be removed, so that after a crash those events do not count as missing."""
         done = self._inspector.settlement(thing)
         if fate.error:
             return (
@@ -78,7 +81,7 @@ class Clearing:
         return done if fate.absent and not fate.events else replace(done, removing=fate.events)
 
     def clear(self, things: Iterable[Owned]) -> None:
-        """Does all that it can. What fails is recorded, and the audit finds it."""
+        """Deals with each thing in the order of its role. A failure is recorded for audit, not raised."""
         for thing in sorted(things, key=lambda it: (role_of(it), it.kind, -len(it.address))):
             name, error = label(thing), ""
             try:
@@ -108,7 +111,7 @@ class Clearing:
             resource.release_in(folder)
 
     def _is_due(self, thing: Owned) -> bool:
-        """Some kinds are removed even where nothing shows, but once that has worked, a look is enough."""
+        """Whether to call `remove`. A repeated destroy does so only if a look finds something."""
         resource = resource_of(self._site, thing)
         is_done = self._is_repeat and not self._inspector.settlement(thing).held
         return (not is_done or bool(resource.observe())) and resource.is_removable()
@@ -119,7 +122,7 @@ class Clearing:
                 os.unlink(trace.path)
 
     def _clear_folder(self, thing: Owned) -> None:
-        """Only if it is empty: whatever else is in it is not ours."""
+        """Removes the folder only if it is empty: whatever else is in it is not ours."""
         folders = self._own_folders(thing)
         self._standing[thing.address] = folders
         for folder in (
@@ -205,7 +208,7 @@ class Clearing:
         return False
 
     def _accepting_unseen(self, thing: Owned, done: Settlement) -> Settlement:
-        """Only at a second destroy, so that a flag which is always given cannot hide an outage."""
+        """Accepts a place as out of reach only at a second destroy, so a routine flag hides no outage."""
         if done.unseen_accepted or not (self._is_repeat and self._permits.has(ACCEPT_MISSING)):
             return done
         with self._effect("accept", "missing", f"{label(thing)}, which is out of reach ({ACCEPT_MISSING})"):
@@ -213,7 +216,7 @@ class Clearing:
 
 
 def _removal(thing: Owned, fate: Fate | None) -> tuple[str, str]:
-    """What the journal calls it. It must not say that an output was removed which was not there."""
+    """The journal's kind and name for a removal. It must not claim an output that was not there."""
     if fate and not fate.is_there:
         return "signs", f"of {label(thing)}"
     consent = f", with {plural(fate.events, 'event')} ({PURGE})" if fate and fate.purged else ""

@@ -17,7 +17,7 @@ ELSEWHERE = "elsewhere"
 
 
 def with_its_past(state: StateStore, record: Deployment) -> Deployment:
-    """A run that was created and never applied has yet to take over from the tombstone under its name."""
+    """Gives a run that was created, but never applied, the earlier runs of the tombstone under its name."""
     prior = state.deployment(record.name)
     if prior is None or prior.run_id == record.run_id:
         return record
@@ -34,7 +34,7 @@ def inherited(state: StateStore, prior: Deployment | None, owned: Iterable[Owned
 
 
 def still_of_interest(runs: Iterable[Deployment], borrowed: Iterable[str] = ()) -> list[Deployment]:
-    """Each cut down to what it had left at the last look. A file that is `borrowed` again is listed anew."""
+    """Cuts each run down to what its last audit found. A file `borrowed` again is left to the new run."""
     found, borrowed = [], set(borrowed)
     for run in runs:
         assert run.remains

@@ -24,7 +24,7 @@ IN_USE = "it is in use by the deployment"
 
 
 def doomed_by(state: StateStore, parts: Iterable[DeploymentPlan]) -> Doomed:
-    """One deployment may read another's output. That is no second copy if it goes too, and for good."""
+    """The outputs that these plans remove for good. A deployment that read one cannot count on it."""
     files, runs, folders = set[str](), set[str](), set[str]()
     for part in parts:
         final = {
@@ -43,12 +43,14 @@ def doomed_by(state: StateStore, parts: Iterable[DeploymentPlan]) -> Doomed:
 
 
 class Judge:
+    """Decides for each output of one run whether destroy removes it, keeps it or holds it back."""
+
     def __init__(self, inspector: Inspector, doomed: Doomed) -> None:
         self.inspector, self._site = inspector, inspector.site
         self._inputs = Repeatability(dataclasses.replace(inspector.site, doomed=doomed))
 
     def decide(self, thing: Owned, purge: bool, accept: bool) -> Fate:
-        """Reads every byte of an output that could be removed."""
+        """The output's fate. This reads every byte of one that could be removed."""
         fate = self.inspector.look(thing)
         has_any = fate.is_there or any(it.removable or it.how != "replaced" for it in fate.traces)
         if thing.shareable:
@@ -62,7 +64,7 @@ class Judge:
         return self._weighed(thing, fate, self._changes(thing), purge, accept)
 
     def decide_unread(self, thing: Owned, seen: Fate, purge: bool) -> Fate:
-        """For a preview of an output that changes too fast to be compared with the checkpoint."""
+        """The fate, for a preview, of an output that changes too fast to be compared with its checkpoint."""
         fate = replace(seen, lacking=0, absent=False, traces=[], links=0)
         return fate if fate.action == "keep" or fate.error else self._weighed(thing, fate, [], purge, False)
 
@@ -78,7 +80,7 @@ class Judge:
         return replace(fate, action="remove", reasons=changes + loss, purged=purge and bool(needs_purge))
 
     def _other_user(self, thing: Owned) -> str | None:
-        """A live deployment may append to a file that an earlier destroy kept."""
+        """The live deployment, if any, that now appends to a file which an earlier destroy kept."""
         path, claims = real_path(self._site, thing), self.inspector.claims
         return claims.things[path] if path and path in claims.files else None
 

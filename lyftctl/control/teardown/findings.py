@@ -37,6 +37,8 @@ def shown(path: str | Path, base: Path) -> str:
 
 
 class Findings:
+    """Turns a fresh look at each thing of one destroyed run into the lines of its audit."""
+
     def __init__(self, inspector: Inspector, claims: Claims) -> None:
         """`claims` are the paths that other deployments hold or have kept."""
         self._inspector, self._site, self._claims = inspector, inspector.site, claims

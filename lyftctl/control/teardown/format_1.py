@@ -37,7 +37,7 @@ def with_remains(state: StateStore, record: Deployment) -> Deployment:
 
 
 def _unseen(state: StateStore, record: Deployment) -> Iterator[Owned]:
-    """That version called gone whatever it did not find, but its journal tells what it removed."""
+    """The things that 0.1.0 called gone without having found them. Its journal tells what it removed."""
     latest = dropwhile(lambda it: it.command != "destroy", reversed(state.operations(record.name)))
     destroys = takewhile(lambda it: it.command == "destroy", latest)
     intents = {entry.intent for operation in destroys for entry in operation.entries}

@@ -12,7 +12,7 @@ from lyftctl.model.consents import ACCEPT_MISSING
 from lyftctl.model.errors import Problem
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Finding
-from lyftctl.model.teardown import Home, Place
+from lyftctl.model.teardown import Home, SeenFolder
 from lyftctl.model.text import storable
 from lyftctl.registry import resource_of, role_of
 from lyftctl.sdk.resource import Role
@@ -24,7 +24,7 @@ from lyftctl.state.opening import open_state
 from lyftctl.state.store import StateStore
 
 MOST_PLACES = 5
-"""For each address. An output folder that is deleted before every run gets a new identity each time."""
+"""Folders remembered for each address. One that is deleted before every run has a new identity each time."""
 
 
 def _host() -> str:
@@ -60,6 +60,7 @@ def _holds_the_run(state: StateStore, record: Deployment, home: Home) -> bool:
 
 
 def originals(state: StateStore, record: Deployment) -> list[Home]:
+    """The states that this one is a copy of, and that still hold the run."""
     return [home for home in record.homes if _holds_the_run(state, record, home)]
 
 
@@ -72,15 +73,15 @@ def _elsewhere(state: StateStore, record: Deployment) -> list[Home]:
     return [home for home in record.homes if home in found]
 
 
-def places(state: StateStore, record: Deployment) -> list[Place]:
+def places(state: StateStore, record: Deployment) -> list[SeenFolder]:
     return [place for home in record.homes if _is_in_sight(state, home) for place in home.places]
 
 
 def noted(state: StateStore, record: Deployment, site: Site) -> list[Home]:
-    """Its homes, with this one as it is now. Those that this one has succeeded pass on their places."""
+    """The record's homes, with this state as it is now. It inherits the places of those it succeeded."""
     others = _elsewhere(state, record)
     past = [home for home in record.homes if home not in others and _is_in_sight(state, home)]
-    by_address: dict[str, dict[Place, None]] = {}
+    by_address: dict[str, dict[SeenFolder, None]] = {}
     for place in (*(it for home in past for it in home.places), *_places_now(record, site)):
         by_address.setdefault(place.address, {})[place] = None
     ran_jobs = any(it.ran_jobs for it in past) or not all(map(is_remote, record.manifest.jobs))
@@ -88,11 +89,11 @@ def noted(state: StateStore, record: Deployment, site: Site) -> list[Home]:
     return [*others, Home(_host(), storable(state.location), state.identity, known, ran_jobs)]
 
 
-def _places_now(record: Deployment, site: Site) -> Iterator[Place]:
+def _places_now(record: Deployment, site: Site) -> Iterator[SeenFolder]:
     for thing in record.owned:
         folder = resource_of(site, thing).folder
         if folder and (found := identity(folder)):
-            yield Place(thing.address, storable(str(real(folder))), found)
+            yield SeenFolder(thing.address, storable(str(real(folder))), found)
 
 
 def refusal(state: StateStore, record: Deployment, accepts: bool) -> Problem | None:

@@ -30,7 +30,7 @@ class Inspector:
         others = [it for it in state.deployments().values() if it.name != record.name]
         self.claims = Claims.of(state, others)
         self.lasting_claims = Claims.of(state, (it for it in others if not is_torn_down(it)))
-        """Without those of deployments that are being destroyed along with this one."""
+        """`claims`, without those of deployments that are being destroyed along with this one."""
         self.tracker = Tracker(state, record, self.site)
 
     def settlement(self, thing: Owned) -> Settlement:
@@ -53,7 +53,7 @@ class Inspector:
         return thing.is_kept and not self.settlement(thing).purged
 
     def look(self, thing: Owned) -> Fate:
-        """What there is of it, by names and sizes. Its action says only whether the workflow keeps it."""
+        """Counts an output by names and sizes. `action` says only whether the workflow keeps it."""
         fate = Fate(thing.kind, thing.address, self.record.run_id, "keep" if self.stays(thing) else "remove")
         try:
             contents, done = resource_of(self.site, thing).contents(), self.settlement(thing)
@@ -91,7 +91,7 @@ class Inspector:
         return contents.absent
 
     def open_outputs(self) -> list[Owned]:
-        """Those that destroy has yet to see the end of, and those that have come back."""
+        """The outputs and edges that destroy has not finished with, and those that have come back."""
         return [it for it in self.record.owned if role_of(it).holds_events and self._is_open(it)]
 
     def _is_open(self, thing: Owned) -> bool:
@@ -105,7 +105,7 @@ class Inspector:
 
 
 def needs_acceptance(thing: Owned, fate: Fate, done: Settlement) -> bool:
-    """Whether audit will fail over a part of it that is missing or elsewhere, if it is dealt with so."""
+    """Whether, after this fate, audit will fail over a part of the output that is missing or elsewhere."""
     if fate.action == "keep":
         return bool(min(fate.unfound, done.missed)) and not is_accepted(fate, done)
     traces = fate.left

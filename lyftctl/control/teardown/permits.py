@@ -46,6 +46,6 @@ class Permits:
 
 
 def _exceeds(thing: Owned, fate: Fate, shown: Fate) -> bool:
-    """A bucket's size also counts bookkeeping, which grows as the jobs stop."""
+    """Whether it has outgrown the plan. A remote size is ignored, as bookkeeping adds to it at a stop."""
     has_grown = resource_class(thing).on_disk and (fate.size or 0) > (shown.size or 0)
     return has_grown or fate.events > shown.events or not set(fate.reasons) <= set(shown.reasons)

@@ -39,12 +39,12 @@ def _under(manifest: Manifest) -> dict[str, Provenance]:
 
 
 def once_each(feeds: Iterable[Feed]) -> list[Feed]:
-    """A step's marks outlast an edit of its options, so the latest options stand for all."""
+    """The latest feed for each step and kind of input, since a step's marks outlast edits of its options."""
     return list({(feed.step, feed.input.kind): feed for feed in feeds}.values())
 
 
 def of(record: Deployment) -> dict[str, Provenance]:
-    """By the label of each output, through every manifest of the run."""
+    """What has fed each output, by its label, under every manifest of the run."""
     if record.remains:
         return record.provenance
     found = dict(record.provenance)
@@ -114,7 +114,7 @@ def why_no_receipts(feeds: Iterable[Feed]) -> str:
 
 
 class Repeatability:
-    """Asks each input once, however many outputs it feeds."""
+    """Asks inputs whether they could give their events again: each once, however many outputs it feeds."""
 
     def __init__(self, site: Site) -> None:
         self._site = site

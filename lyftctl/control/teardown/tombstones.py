@@ -26,7 +26,7 @@ OLDER = "it has had events that the state does not know the source of"
 
 
 def blinded(state: StateStore, record: Deployment) -> Deployment:
-    """With `remains` if its checkpoints are gone from their bucket, so that nothing tries to read them."""
+    """Gives the record empty `remains` if its checkpoints are gone from their bucket, so none are read."""
     try:
         if record.manifest.checkpoints and not record.remains:
             site_of(state, record)
@@ -75,7 +75,7 @@ def _sources(record: Deployment, site: Site, outputs: list[Owned], blind: bool) 
 
 
 def _begun(site: Site, thing: Owned) -> Settlement:
-    """Copies that logrotate has expired are not missed from an output that stays."""
+    """An output's first settlement. Copies that logrotate has expired are not missed from one that stays."""
     with suppress(OSError, LyftError):  # the look that follows reports a place that is out of reach
         missed = resource_of(site, thing).inventory().missing if thing.is_kept and not thing.consumed else 0
         return Settlement(accepted=acceptance.accepted(site, thing) or None, missed=missed)
@@ -83,7 +83,7 @@ def _begun(site: Site, thing: Owned) -> Settlement:
 
 
 def pinned(record: Deployment, site: Site) -> Deployment:
-    """With the identity of each file that is left, since its sign has gone."""
+    """Adds to the record the identity of each file that is left, since its sign has gone."""
     assert record.remains
     marks = dict(record.remains.marks.get(DEPLOYMENT, {}))
     for thing in [] if site.buried else record.owned:
@@ -93,7 +93,7 @@ def pinned(record: Deployment, site: Site) -> Deployment:
 
 
 def trimmed(record: Deployment) -> Deployment:
-    """Without what is known of the inputs, unless a later destroy may yet have to ask them."""
+    """Drops what the record knows of the inputs, unless a later destroy may yet have to ask them."""
     assert record.remains
     settlements, sources = record.remains.settlements, {}
     for thing in record.owned:

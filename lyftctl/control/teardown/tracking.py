@@ -43,7 +43,7 @@ class Tracker:
         return self.vicinity.former_folders(thing.address, folder) if folder else []
 
     def traces(self, thing: Owned, done: Settlement, lacking: bool) -> tuple[list[Trace], int]:
-        """Also how many hard links they have, found or not."""
+        """The output's files under other names, and how many hard links those have, found or not."""
         found = {it.path: it for it in self._followed(thing, done)}
         if not self.is_copy:  # the original's state may have been deleted since, and its files left
             found = {
@@ -67,7 +67,7 @@ class Tracker:
         return replace(trace, removable=False) if self.is_copy else trace
 
     def _searched(self, thing: Owned, done: Settlement, lacking: bool) -> list[Trace]:
-        """Once parts have been removed, a search would take their owner's copies for the parts themselves."""
+        """Searches afresh, but not once parts are removed: it would take a person's copies for the parts."""
         resource, is_sought = (
             resource_of(self._site, thing),
             lacking and not thing.consumed and done.removing is None,
@@ -90,7 +90,7 @@ class Tracker:
         return {real(self._site.base / thing.address), *self.former_folders(thing)}
 
     def _followed(self, thing: Owned, done: Settlement) -> Iterator[Trace]:
-        """Those that an earlier destroy saw, wherever they are now, unless they have been put back."""
+        """The traces that an earlier destroy saw, wherever they are now, unless they have been put back."""
         if not done.traces:
             return
         own = {real(self._site.base / it) for it in resource_of(self._site, thing).observe()}

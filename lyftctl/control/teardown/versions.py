@@ -33,7 +33,7 @@ def with_unapplied(state: StateStore) -> dict[str, Deployment]:
 
 
 def preview(state: StateStore, record: Deployment, together: Collection[str]) -> list[Change]:
-    """`together` names all that the same plan destroys."""
+    """The catalog entries that destroy would remove. `together` names all that the same plan destroys."""
     return [
         Change("delete", *catalog.key(entry), "in the state; no other deployment needs it")
         for entry in _used(state, record.name)
@@ -118,7 +118,7 @@ def _is_needed(user: stored_files.User, live: Collection[str]) -> bool:
 
 
 def _used(state: StateStore, name: str) -> list[Entry]:
-    """A draft counts unless it holds work that this run never used."""
+    """The run's binding and versions, and each draft that holds nothing but one of those versions."""
     if (bound := catalog.binding(state, name)) is None:
         return []
     versions = [it for it in catalog.versions(state) if (it.workflow, it.number) in bound.used]

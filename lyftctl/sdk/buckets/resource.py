@@ -72,7 +72,7 @@ class BucketPlace(Resource):
         return self.objects().describe(not self.site.run.exists())
 
     def is_removable(self) -> bool:
-        """Even if nothing is to be seen, since only a removal may show that the bucket keeps versions."""
+        """True even if nothing is seen, since only a removal may show that the bucket keeps versions."""
         return not self.is_anothers()
 
     def remove(self) -> None:

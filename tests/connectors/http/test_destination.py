@@ -18,7 +18,8 @@ def ids(serve):
         listing = {"url": f"{server.url}/{query}", "items": "items"} | listing
         evidence = {"list": listing, "delete": {"url": f"{server.url}/{{id}}"}}
         output = HttpPost.model_validate({"url": server.url, "run-field": "run", "evidence": evidence})
-        with Destination(*output.owns("send"), RUN) as destination:
+        (thing,) = output.owns("send")
+        with Destination(thing.options["output"], None, RUN) as destination:
             return [found.id for found in destination.objects()]
 
     return ids

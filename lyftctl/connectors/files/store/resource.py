@@ -93,7 +93,7 @@ class _Segments(Resource):
         )
 
     def _own_files(self) -> dict[Path, os.stat_result]:
-        """None while another copy of the state holds the folder, though they bear this run's id."""
+        """The run's files. It has none while a copy of the state, with the same run id, holds the folder."""
         if signs.rival(self.site, self.address):
             return {}
         named = segments.own_files(self.path, self.site.run_id)
@@ -195,7 +195,7 @@ class StoreResource(_Segments):
             commit.marks[DEPLOYMENT, f"{NEWEST}{self.address}:"] = found[-1].tick
 
     def _committed(self) -> list[Segment]:
-        """Those that the progress covers, since a running job publishes more while we look."""
+        """The segments that the progress covers, since a running job publishes more while we look."""
         found, left, newest = [], self._stored, self._newest
         for segment in self._published():
             if left > 0 and (newest is None or segment.tick <= newest) and segment.is_there():

@@ -12,34 +12,29 @@ from lyftctl.connectors.files.writing.copies import DEPARTED, old_folder
 from lyftctl.connectors.files.writing.output_file import FileMark
 from lyftctl.connectors.files.writing.signs import Standing, sign_of
 from lyftctl.connectors.files.writing.traces import NamedPart
-from lyftctl.model.manifest import Owned
 from lyftctl.model.teardown import Trace
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.vicinity import Vicinity, identity_of
 
 
-def departed(site: Site, thing: Owned) -> list[FileMark]:
-    return site.progress.mark(DEPLOYMENT, DEPARTED + thing.address, list[FileMark]) or []
+def departed(site: Site, address: str) -> list[FileMark]:
+    return site.progress.mark(DEPLOYMENT, DEPARTED + address, list[FileMark]) or []
 
 
 def elsewhere(
-    site: Site, thing: Owned, own: Mapping[Path, os.stat_result], vicinity: Vicinity, lacking: bool
+    site: Site, address: str, own: Mapping[Path, os.stat_result], vicinity: Vicinity, lacking: bool
 ) -> list[Trace]:
-    """`own` has the files that are at their places."""
-    path, old, known = (
-        site.base / thing.address,
-        old_folder(site, thing.address),
-        Standing.of(site, thing.address),
-    )
+    """The output's files under other names. `own` has those that are at their places."""
+    path, old, known = site.base / address, old_folder(site, address), Standing.of(site, address)
     filled = {it for it, status in own.items() if status.st_size}
-    former = vicinity.former_folders(thing.address, path.parent)
+    former = vicinity.former_folders(address, path.parent)
     found = list(traces.links_to(own, vicinity))
     if mark := known.mark:
         is_lacking = lacking and path not in filled
         if is_lacking or identity_of(path) != mark.identity:
             found += traces.of_file(path, mark, is_lacking, old, vicinity)
-    for mark in departed(site, thing) if lacking else ():
+    for mark in departed(site, address) if lacking else ():
         found += traces.of_file(path, mark, True, old, vicinity)
     if known.tally.files and (lacking or former):
         part_of = partial(_part, rotation.name_pattern(path, site.run_id))

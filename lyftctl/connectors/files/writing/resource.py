@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import msgspec
@@ -12,32 +12,24 @@ from msgspec.structs import replace
 
 from lyftctl.codecs.content import Stamp
 from lyftctl.connectors.files.content import stamp
-from lyftctl.connectors.files.writing import (
-    file_traces,
-    output_file,
-    parts,
-    readback,
-    rotation,
-    signs,
-    traces,
-)
+from lyftctl.connectors.files.writing import file_traces, output_file, readback, rotation, signs, traces
 from lyftctl.connectors.files.writing.copies import originals_of
 from lyftctl.connectors.files.writing.output_file import FILE, FileMark
-from lyftctl.connectors.files.writing.parts import is_ours, mark_of, own_files, rival
 from lyftctl.connectors.files.writing.signs import Standing, sign_of
-from lyftctl.model.manifest import Owned
 from lyftctl.model.teardown import Trace
+from lyftctl.model.text import size, some
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.resource import Contents, Inventory, Readback, Resource, Role, options_as
-from lyftctl.sdk.site import Site
+from lyftctl.sdk.run_store import Owner
+from lyftctl.sdk.signs import Claimed
 from lyftctl.sdk.system.disk import identity
 from lyftctl.sdk.vicinity import Vicinity
 
 
-def _not_ours(site: Site, thing: Owned) -> str:
-    if mark_of(site, thing) is None:
-        return f"nothing shows that this deployment made {thing.address}; move it away, or remove it"
-    return f"{thing.address} is no longer the file that this deployment made; move it away"
+def _of_a_borrowed_file(path: Path, mark: FileMark) -> Contents:
+    if path.is_file():
+        return Contents(mark.events, mark.events, path.stat().st_size)
+    return Contents(0, mark.events, 0, absent=True)
 
 
 @lru_cache(maxsize=1000)
@@ -75,22 +67,22 @@ class FileResource(Resource):
             return f"{self.address} exists and is not a regular file"
         if not os.access(path, os.R_OK | os.W_OK):
             return f"{self.address} is not writable"
-        if (other := rival(self.site, self.thing)) and not other.is_gone():
+        if (other := self._rival()) and not other.is_gone():
             return other.refusal(self.address)
         if not ours and not self.thing.shareable:
             return (
                 f"{self.address} exists, and this deployment did not create it; "
                 "move it, or set `existing: append`"
             )
-        if ours and not self.thing.shareable and not is_ours(self.site, self.thing):
-            return _not_ours(self.site, self.thing)
+        if ours and not self.thing.shareable and not self._is_ours():
+            return self._why_not_ours()
         return None
 
     def is_missing(self) -> bool:
         return self.is_unclaimed() or not os.path.lexists(self.path)
 
     def is_unclaimed(self) -> bool:
-        return mark_of(self.site, self.thing) is None and not self.thing.shareable
+        return self._mark is None and not self.thing.shareable
 
     def create(self, commit: Commit) -> None:
         # Where a file went missing, the job makes the next one, and accounts for the loss.
@@ -99,9 +91,8 @@ class FileResource(Resource):
             commit.marks[DEPLOYMENT, FILE + self.address] = mark
 
     def claim(self, commit: Commit) -> None:
-        if (
-            not self.site.bucket and not self.site.run.has_local_jobs()
-        ):  # a node does not know where the state is
+        # A node does not know where the state is, so a run on a cluster keeps the claim that it began with.
+        if not self.site.bucket and not self.site.run.has_local_jobs():
             signs.renew_claim(self.site, self.address)
 
     def observe(self) -> list[str]:
@@ -109,7 +100,7 @@ class FileResource(Resource):
         if self.thing.shareable:
             return [self.address] if os.path.lexists(path) else []
         sign = [sign_of(path).path] if self._is_signed() else []
-        own = [*own_files(self.site, self.thing), *sign]
+        own = [*self._own_files(), *sign]
         return [self.address if it == path else str(Path(self.address).with_name(it.name)) for it in own]
 
     def occupants(self) -> list[str]:
@@ -120,10 +111,10 @@ class FileResource(Resource):
         return found
 
     def is_anothers(self) -> bool:
-        return (other := rival(self.site, self.thing)) is not None and other.run_id != self.site.run_id
+        return (other := self._rival()) is not None and other.run_id != self.site.run_id
 
     def remove(self) -> None:
-        for path in own_files(self.site, self.thing):
+        for path in self._own_files():
             path.unlink(missing_ok=True)
         self.release()
 
@@ -140,53 +131,80 @@ class FileResource(Resource):
             sign.path.unlink()
 
     def contents(self) -> Contents:
-        return parts.contents(self.site, self.thing)
+        if other := self._copy_of_the_state():
+            raise Claimed(other.refusal(self.address))
+        path, known = self.path, Standing.of(self.site, self.address)
+        if known.mark and known.mark.shared_from is not None:
+            return _of_a_borrowed_file(path, known.mark)
+        own = self._own_files()
+        filled = {it for it, status in own.items() if status.st_size}
+        rotated = sum(
+            it.events
+            for it in rotation.rotated(path, self.site.run_id, known.tally.moves)
+            if it.path in filled
+        )
+        departed = sum(it.events for it in file_traces.departed(self.site, self.address))
+        return Contents(
+            events=rotated + (known.mark.events if known.mark and path in filled else 0),
+            committed=max(known.events, known.held + known.gone + departed),
+            size=sum(it.st_size for it in own.values()),
+            absent=known.mark is not None and path not in own,
+            links=sum(it.st_nlink - 1 for it in own.values()),
+        )
 
     def alterations(self) -> list[str]:
-        return parts.alterations(self.site, self.thing)
+        path, mark = self.path, self._mark
+        sizes = {it: status.st_size for it, status in self._own_files().items()}
+        rotated = (it for it in rotation.rotated(path, self.site.run_id) if sizes.get(it.path))
+        changed = [it.path.name for it in rotated if output_file.hash_of(it.path)[1] != it.digest]
+        found = [f"something else has changed {some(changed, 2)}"] if changed else []
+        if mark is None or not sizes.get(path):
+            return found
+        if not traces.holds(path, mark):
+            return ["something else has changed it", *found]
+        more = sizes[path] - mark.length
+        if more and (not mark.may_hold_more or signs.has_unexplained(path, mark)):
+            return [f"something else has added {size(more)} to it", *found]
+        return found
 
     def pinned(self) -> dict[str, bytes]:
-        """The file may be a copy that was put back, or that came with a copy of the checkout."""
-        path, mark = self.path, mark_of(self.site, self.thing)
-        if mark is None or self.thing.shareable or not is_ours(self.site, self.thing):
+        """Records the file's identity now, since it may be a copy that was put back or checked out."""
+        path, mark = self.path, self._mark
+        if mark is None or self.thing.shareable or not self._is_ours():
             return {}
         return {FILE + self.address: msgspec.json.encode(replace(mark, identity=identity(path)))}
 
     def traces(self, vicinity: Vicinity, lacking: bool) -> list[Trace]:
         if self.thing.shareable:
             return []
-        path, own = self.path, own_files(self.site, self.thing)
-        found = file_traces.elsewhere(self.site, self.thing, own, vicinity, lacking)
-        is_strangers = path not in own and traces.regular([path]) and not rival(self.site, self.thing)
+        path, own = self.path, self._own_files()
+        found = file_traces.elsewhere(self.site, self.address, own, vicinity, lacking)
+        is_strangers = path not in own and traces.regular([path]) and not self._rival()
         if is_strangers and vicinity.is_where_it_was(self.address, path.parent):
             found.append(Trace(str(path.resolve()), "replaced", identity(path)))
         return found
 
     def examine(self) -> Readback | None:
-        mark = mark_of(self.site, self.thing)
+        mark = self._mark
         return readback.examine(self.site, self.address, mark) if mark else None
 
     def beyond(self) -> int | None:
         at_rest = not self.site.run.has_local_jobs()
-        found = None if rival(self.site, self.thing) else signs.newer(self.site, self.address, at_rest)
+        found = None if self._rival() else signs.newer(self.site, self.address, at_rest)
         return found.events - Standing.of(self.site, self.address).events if found else None
 
     def take_over(self, commit: Commit) -> None:
         signs.take_over(self.site, self.address, self.thing.step, commit)
 
     def inventory(self) -> Inventory:
-        return readback.inventory(self.site, self.address, mark_of(self.site, self.thing))
+        return readback.inventory(self.site, self.address, self._mark)
 
     def damage(self) -> str | None:
-        path, mark = self.path, mark_of(self.site, self.thing)
+        path, mark = self.path, self._mark
         if mark is None or mark.shared_from is not None or not os.path.lexists(path):
             return None
-        if not is_ours(self.site, self.thing):
-            return (
-                other.refusal(self.address)
-                if (other := rival(self.site, self.thing))
-                else _not_ours(self.site, self.thing)
-            )
+        if not self._is_ours():
+            return other.refusal(self.address) if (other := self._rival()) else self._why_not_ours()
         with suppress(FileNotFoundError):
             status = path.stat()
             length = status.st_size
@@ -199,9 +217,48 @@ class FileResource(Resource):
                 return f"{self.address} was changed by something else"
         return None
 
+    @cached_property
+    def _mark(self) -> FileMark | None:
+        return self.site.progress.mark(DEPLOYMENT, FILE + self.address, FileMark)
+
+    def _rival(self) -> Owner | None:
+        """The other state that has claimed the path, if any has."""
+        return signs.rival(self.site, self.address, made=self._mark is not None)
+
+    def _copy_of_the_state(self) -> Owner | None:
+        """The copy of this state that holds the place, if any does. It gives its files the same names."""
+        other = self._rival()
+        return other if other and other.run_id == self.site.run_id else None
+
+    def _is_ours(self) -> bool:
+        """Whether this run wrote the file. An empty one counts: a crash or logrotate may have left it."""
+        path, mark = self.path, self._mark
+        if path.is_symlink() or not path.is_file() or self._rival():
+            return False
+        if self.site.buried:  # another run may have written the same lines there since
+            return mark is not None and identity(path) == mark.identity
+        if any(move.identity == identity(path) for move in rotation.tally_of(self.site, self.address).moves):
+            return True  # in the middle of a rotation
+        # The sign knows a file that was begun since this state was backed up.
+        signed = signs.signed(self.site, self.address) if mark else None
+        marks = filter(None, (mark, signed.mark if signed else None))
+        return path.stat().st_size == 0 or any(output_file.locate(path, it) == path for it in marks)
+
+    def _own_files(self) -> dict[Path, os.stat_result]:
+        """The file and its rotations, whatever the options say now, since it may have rotated before."""
+        if self._copy_of_the_state():
+            return {}
+        path = self.path
+        live = [path] if self._is_ours() else []
+        rotated = [it.path for it in rotation.rotated(path, self.site.run_id)]
+        return traces.regular([*live, *rotated, *rotation.staged(path, self.site.run_id)])
+
+    def _why_not_ours(self) -> str:
+        if self._mark is None:
+            return f"nothing shows that this deployment made {self.address}; move it away, or remove it"
+        return f"{self.address} is no longer the file that this deployment made; move it away"
+
     def _is_signed(self) -> bool:
-        """Also if a crash left its sign empty."""
-        made = (
-            not self.site.run.exists() or mark_of(self.site, self.thing) is not None
-        )  # its marks may be lost
+        """Whether the sign beside the file is this run's. One that a crash left empty counts."""
+        made = self._mark is not None or not self.site.run.exists()  # the marks go with the run's store
         return sign_of(self.path).path.exists() and not signs.rival(self.site, self.address, made)

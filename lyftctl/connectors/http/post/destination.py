@@ -12,7 +12,6 @@ from lyftctl.model import event_json, fields, secrets
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import Event
 from lyftctl.model.limits import MIB
-from lyftctl.model.manifest import Owned
 from lyftctl.sdk.delivery.attempts import Retryable
 from lyftctl.sdk.delivery.driver import Driver
 from lyftctl.sdk.delivery.queries import query
@@ -29,14 +28,14 @@ class Object:
 
 
 class Destination:
-    def __init__(self, thing: Owned, run_id: str) -> None:
-        self._output, self._run_id = HttpPost.model_validate(thing.options["output"]), run_id
+    def __init__(self, options: dict[str, Any], egress: list[str] | None, run_id: str) -> None:
+        self._output, self._run_id = HttpPost.model_validate(options), run_id
         assert self._output.evidence
         self._evidence = self._output.evidence
         event_field = self._evidence.event_field
         self._event_of = fields.getter(event_field) if event_field else lambda item: item
         self._run_of = fields.getter(str(self._output.run_field))
-        self._driver = Driver(partial(http.Connection, thing.options.get("egress")))
+        self._driver = Driver(partial(http.Connection, egress))
 
     def __enter__(self) -> Self:
         return self

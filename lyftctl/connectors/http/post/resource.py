@@ -1,36 +1,42 @@
 """What a run has sent to an HTTP destination."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from lyftctl.model import event_json
 from lyftctl.model.errors import LyftError
-from lyftctl.model.manifest import Owned
 from lyftctl.model.secrets import scrub
 from lyftctl.model.text import plural
-from lyftctl.sdk.resource import Contents, Readback, Resource, Role
-from lyftctl.sdk.site import Site
+from lyftctl.sdk.resource import Contents, Readback, Resource, Role, options_as
 
 if TYPE_CHECKING:
     from lyftctl.connectors.http.post.destination import Destination
 
 
-def _destination(site: Site, thing: Owned) -> "Destination":
-    from lyftctl.connectors.http.post.destination import Destination  # httpx is slow to import
-
-    return Destination(thing, site.run_id)
+class SentTo(Struct, frozen=True):
+    output: dict[str, Any]
+    """The options of the `http-post` that sent the events."""
+    egress: list[str] | None = None
 
 
 class Objects(Resource):
     role = Role.OUTPUT
     serves_several_steps = True
+    options = options_as(SentTo)
+
+    def _destination(self) -> "Destination":
+        from lyftctl.connectors.http.post.destination import Destination  # httpx is slow to import
+
+        return Destination(self.options.output, self.options.egress, self.site.run_id)
 
     def observe(self) -> list[str]:
-        with _destination(self.site, self.thing) as destination:
+        with self._destination() as destination:
             return [scrub(f"{found.id} in {self.address}") for found in destination.objects()]
 
     def remove(self) -> None:
         """Lists to the end first, since deleting would shift the pages."""
-        with _destination(self.site, self.thing) as destination:
+        with self._destination() as destination:
             for found in destination.objects():
                 destination.delete(found.id)
             if left := destination.objects():
@@ -42,6 +48,6 @@ class Objects(Resource):
         return Contents(len(self.observe()), None)
 
     def examine(self) -> Readback:
-        with _destination(self.site, self.thing) as destination:
+        with self._destination() as destination:
             lines = [event_json.encode(found.event) for found in destination.objects()]
         return Readback(len(lines), lambda: iter(lines), exact=False)

@@ -66,7 +66,7 @@ class _BucketSegments(BucketPlace):
 
 
 def _suffix(name: str) -> str | None:
-    """None unless it is a segment's name."""
+    """A segment's suffix, or None for any other name."""
     match = NAME.fullmatch(name)
     return match["suffix"] if match else None
 
@@ -229,7 +229,7 @@ def _shown(site: Site, folder: BucketFolder) -> dict[str, BucketTally]:
 
 
 def _committed(site: Site, folder: BucketFolder) -> list[str]:
-    """Those that the progress covers, since a running job publishes more while we look."""
+    """The segments that the progress covers, since a running job publishes more while we look."""
     return split_by_commit(folder, site.progress, folder.segments(STAGED, FINAL))[0]
 
 
