@@ -1,4 +1,8 @@
-"""A deployment's progress, and the changes to it that are saved together or not at all."""
+"""A deployment's progress, and the changes to it that are saved together or not at all.
+
+Progress is made of marks, counters and dead letters. A mark is one small value, saved as JSON under a step's
+name and a key: an input's offset in a file, say, or the length that an output has committed.
+"""
 
 import io
 from collections import Counter
@@ -11,32 +15,34 @@ import msgspec
 from lyftctl.model.ledger import DeadLetter, Failed
 
 FIRST_NAME = "first-name"
-"""The mark of a step that has been renamed."""
+"""The key of the mark that holds a renamed step's original name."""
 DEPLOYMENT = ""
-"""Stands for the step in marks that belong to none."""
+"""Takes the place of a step's name for marks and counters that belong to the whole deployment."""
 Mark = TypeVar("Mark")
 
 
 @dataclass
 class Commit:
-    """Changes that are saved as one."""
+    """Changes to the progress that are saved in one transaction."""
 
     marks: dict[tuple[str, str], Any] = field(default_factory=dict)
-    """By step and key. None removes a mark."""
+    """Marks to set, by step and key. None removes a mark."""
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """Added to the counters, by step and name."""
+    """Amounts to add to the counters, by step and name."""
     dead: list[Failed] = field(default_factory=list)
+    """Dead letters to add."""
     resolved: list[int] = field(default_factory=list)
-    """Dead letters to remove."""
+    """The ids of dead letters to remove."""
     renamed: Mapping[str, str] = field(default_factory=dict)
-    """Steps to rename, before all else."""
+    """New names for steps, by their old ones. They take effect before the other changes."""
     inputs: set[io.RawIOBase] = field(default_factory=set)
-    """Open input files that its positions point into. Whoever saves it makes them durable first."""
+    """Open input files that the marks point into. They are synced before the commit is saved."""
 
     def __bool__(self) -> bool:
         return bool(self.marks or self.counts or self.dead or self.resolved or self.renamed)
 
     def absorb(self, later: "Commit") -> None:
+        """Adds a later commit's changes to this one's. Where both set a mark, the later wins."""
         self.marks.update(later.marks)
         self.counts.update(later.counts)
         self.dead += later.dead
@@ -49,10 +55,12 @@ class Progress:
     """The checkpoint at one moment."""
 
     saved: dict[str, dict[str, bytes]] = field(default_factory=dict)
+    """Each mark's JSON, by step and key."""
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     dead_letters: int = 0
 
     def mark(self, step: str, key: str, shape: type[Mark]) -> Mark | None:
+        """One mark, decoded as `shape`, or None if it is not set."""
         value = self.saved.get(step, {}).get(key)
         return None if value is None else msgspec.json.decode(value, type=shape)
 
@@ -65,16 +73,17 @@ class Progress:
         }
 
     def count(self, step: str, name: str) -> int:
+        """The value of one of a step's counters."""
         return self.counts.get(step, {}).get(name, 0)
 
     def first_names(self, steps: Iterable[str]) -> dict[str, str]:
-        """What each was called before any rename. Idempotency keys are made from that."""
+        """What each step was called before any rename. Idempotency keys are made from that name."""
         saved = ((step, self.mark(step, FIRST_NAME, str)) for step in self.saved)
         known = {step: name for step, name in saved if name}
         return {step: first_name(known, step) for step in steps}
 
     def renamed(self, moves: Mapping[str, str]) -> "Progress":
-        """As it will be once these steps have their new names."""
+        """The progress as it will be once these steps have their new names."""
         saved, counts = dict(self.saved), dict(self.counts)
         for old, new in moves.items():
             saved[new] = saved.get(new, {}) | saved.pop(old, {})
@@ -83,7 +92,7 @@ class Progress:
 
 
 def first_name(known: Mapping[str, str], step: str) -> str:
-    """A new step that takes a name which another once had must not share that one's keys."""
+    """A step's original name, with primes added if a renamed step once had it, so that their keys differ."""
     name = known.get(step, step)
     while step not in known and name in known.values():
         name += "'"
@@ -93,23 +102,28 @@ def first_name(known: Mapping[str, str], step: str) -> str:
 class CheckpointStore(Protocol):
     """The saved progress, for a source or a sink that must read or write it between a job's commits."""
 
-    def read(self) -> Progress: ...
+    def read(self) -> Progress:
+        """All the marks and counters, as of now."""
 
-    def mark(self, step: str, key: str, shape: type[Mark]) -> Mark | None: ...
+    def mark(self, step: str, key: str, shape: type[Mark]) -> Mark | None:
+        """One mark, decoded as `shape`, or None if it is not set."""
 
-    def marks(self, steps: Iterable[str], prefix: str, shape: type[Mark]) -> dict[tuple[str, str], Mark]: ...
+    def marks(self, steps: Iterable[str], prefix: str, shape: type[Mark]) -> dict[tuple[str, str], Mark]:
+        """These steps' marks whose keys start with the prefix, by step and whole key. It is cheap to poll."""
 
-    def commit(self, commit: Commit) -> None: ...
+    def commit(self, commit: Commit) -> None:
+        """Saves all of the changes durably, or none of them."""
 
     def confirm(self) -> None:
         """Raises if another copy of this job has taken over, as can happen on a cluster."""
 
     def dead_letters(
         self, step: str | None = None, after: int = 0, ids: Collection[int] = ()
-    ) -> Iterator[DeadLetter]: ...
+    ) -> Iterator[DeadLetter]:
+        """Dead letters with ids above `after`, oldest first. `step` and `ids` narrow them, if given."""
 
     def count_dead_letters(self, step: str | None = None, ids: Collection[int] = ()) -> tuple[int, int]:
-        """How many there are, and the id of the newest."""
+        """How many dead letters match, and the id of the newest."""
 
     def keep_jobs_out_if_full(self) -> None:
         """On a full disk, locks the checkpoints until they are closed, so that no job takes the room made."""

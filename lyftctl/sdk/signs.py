@@ -22,7 +22,7 @@ from lyftctl.sdk.system.crash_points import crash_points
 from lyftctl.sdk.system.disk import naming, opened, sync_folder, write_all
 
 SIGNED = "signed:"
-"""Followed by a place, the counter that the state keeps in step with the sign there."""
+"""Starts the name of a counter that the state keeps in step with a sign. The sign's place follows."""
 SECTOR = 512
 """The part that changes comes first, and fits one sector, which a disk writes whole or not at all."""
 PENDING_AT = 8192
@@ -53,6 +53,8 @@ class Claimed(LeftAlone):
 
 
 class SignFile:
+    """Three lines of JSON at fixed offsets: what was committed, the owner, and any write under way."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -74,7 +76,7 @@ class SignFile:
     def write(
         self, content: object, owner: Owner | None = None, pending: object = None, synced: bool = True
     ) -> None:
-        """In place, so that it needs no new space on the disk, except to tell of a pending write."""
+        """Writes in place, so that it needs no new space on the disk, except to tell of a pending write."""
         data = msgspec.json.encode(content).ljust(SECTOR - 1) + b"\n"
         assert len(data) == SECTOR
         data += msgspec.json.encode(owner) + b"\n" if owner else b""

@@ -1,4 +1,4 @@
-"""What a component is told of the deployment that it works for."""
+"""A site: what an input, an output or a resource is told about the deployment that it works for."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -36,17 +36,18 @@ class Site:
     base: Path
     """The folder that the workflow's relative paths start from."""
     run: RunStore
+    """The run's part of the state."""
     progress: Progress
     """The checkpoint as it was when this was made. It does not follow later commits."""
     cluster_jobs: tuple[str, ...] = field(default=(), kw_only=True)
     """The name of every job that the run has, or ever had, on a cluster."""
     buried: bool = field(default=False, kw_only=True)
-    """A destroy has finished with the run, so its signs are gone and its progress is the tombstone's."""
+    """Whether the run has been destroyed. Its claims are then gone, and `progress` is what was kept."""
     doomed: Doomed = field(default=Doomed(), kw_only=True)
 
     @property
     def run_id(self) -> str:
-        """New for each apply that follows a destroy. Put it in the names of the things that you make."""
+        """The id of this run, from first apply to destroy. Put it in the names of things that you make."""
         return self.run.run_id
 
     @property
@@ -72,4 +73,4 @@ class JobContext(Site):
     job: JobSpec
     checkpoints: CheckpointStore
     log: Callable[[str, str], None]
-    """Takes a level and a text."""
+    """Writes to the job's log. It takes a level, such as "error", and a text."""

@@ -19,7 +19,10 @@ class Anchorage(NamedTuple):
 def anchorage(
     folder: Path, former: Path, way: Path, records: Callable[[], Collection[Deployment]]
 ) -> Anchorage:
-    """`former` is where the state was last written, and `way` led from there to its anchor."""
+    """Chooses between the anchor that moved along with the state and the one that stayed behind.
+
+    `former` is where the state was last written, and `way` led from there to its anchor.
+    """
     near, far = (Path(os.path.normpath(it / way)) for it in (folder, former))
     if near == far or _shows_any(near, known := records()) or not _shows_any(far, known):
         return Anchorage(near)

@@ -25,7 +25,7 @@ def caller() -> dict[str, str]:
 
 
 def _user() -> str:
-    """Anyone can set a variable, so a name from one is shown with its source, beside the real account."""
+    """The real account, and any name from a variable with its source, since anyone can set a variable."""
     try:
         account = pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:  # a container may run under any number

@@ -16,7 +16,7 @@ PAST_BINDING = "past binding"
 
 
 def key(entry: Entry) -> tuple[str, str]:
-    """Its kind and its address."""
+    """An entry's kind and address in the catalog."""
     if isinstance(entry, Version):
         return "version", f"{entry.workflow}@{entry.number}"
     return ("draft", entry.workflow) if isinstance(entry, Draft) else ("binding", entry.name)
@@ -56,7 +56,7 @@ def snapshot(state: StateStore, entry: Draft | Version) -> Snapshot:
 
 
 def version(state: StateStore, workflow: str, number: int | None) -> Version:
-    """By number, or the newest."""
+    """A workflow's version with this number or, given none, its newest."""
     found = {it.number: it for it in versions(state) if it.workflow == workflow}
     if not found and any(it.workflow == workflow for it in drafts(state)):
         raise LyftError(f"{workflow} has no published version", f"Run `lyftctl workflow publish {workflow}`.")
@@ -68,7 +68,7 @@ def version(state: StateStore, workflow: str, number: int | None) -> Version:
 
 
 def users(known: list[Binding], entry: Draft | Version) -> list[str]:
-    """The deployments that run it, or are bound to it."""
+    """The deployments that run this version, or are bound to it."""
     if isinstance(entry, Draft):
         return []
     return [
@@ -104,7 +104,7 @@ def publishing(state: StateStore, files: Snapshot, base: str) -> tuple[Version, 
 
 
 def rebound(prior: Binding | None, wanted: Binding) -> Binding:
-    """`wanted`, with the past of the one that it replaces."""
+    """The binding `wanted`, with the history of the one that it replaces."""
     past = prior or wanted
     used = list(dict.fromkeys([*past.used, (wanted.workflow, wanted.version)]))
     return replace(wanted, created=past.created, used=used, history=past.history)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 KEPT_OPERATIONS = 200
-"""For each deployment. Older ones go, unless they removed something or carried a consent."""
+"""How many each deployment keeps. Older ones go, unless they removed something or carried a consent."""
 KEPT_FOR_GOOD = ("destroy", "dead-letters discard", "workflow remove")
 
 
@@ -53,14 +53,14 @@ def confirm(db: "Database", entry: int) -> None:
 
 
 def scrub_errors(db: Connection, live: Container[str]) -> None:
-    """Only an error can hold content. The rest of the journal is names, places and counts."""
+    """Scrubs the errors of deployments that are not `live`. Nothing else in the journal holds content."""
     failed = db.execute("SELECT id, deployment, detail FROM operations WHERE outcome = 'failed'").fetchall()
     scrubbed = [(scrubbing.message(detail), id) for id, name, detail in failed if name not in live]
     db.executemany("UPDATE operations SET detail = ? WHERE id = ?", scrubbed)
 
 
 def operations(db: Connection, deployment: str, last: int | None) -> list[Operation]:
-    """Oldest first."""
+    """The deployment's `last` operations, or all of them, oldest first."""
     chosen, values = "FROM operations WHERE deployment = ? ORDER BY id DESC LIMIT ?", [deployment, last or -1]
     entries: dict[int, list[JournalEntry]] = {}
     query = f"SELECT operation, time, intent, done FROM journal WHERE operation IN (SELECT id {chosen})"

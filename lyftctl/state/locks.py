@@ -23,7 +23,7 @@ class FolderLocks:
 
     @contextmanager
     def lock(self, deployment: str, command: str) -> Iterator[None]:
-        """The kernel's lock, so it dies with its holder. Other deployments are not held up."""
+        """Takes a kernel lock on a file named for the deployment, so that it dies with its holder."""
         path = self._lock_path(deployment)
         path.parent.mkdir(parents=True, exist_ok=True)
         self._tend_reserve(release=command in ("stop", "destroy", *MAKE_ROOM))
@@ -68,7 +68,6 @@ class FolderLocks:
 
     @contextmanager
     def claiming(self) -> Iterator[None]:
-        """Held while a deployment checks and records its paths or versions, so that two cannot clash."""
         (self._folder / "locks").mkdir(parents=True, exist_ok=True)
         path, deadline = self._folder / "locks" / ".claims", time.monotonic() + CLAIM_SECONDS
         while (descriptor := try_lock(path)) is None:

@@ -107,19 +107,21 @@ class StateStore(ABC):
     # Records and the catalog.
 
     def deployments(self) -> dict[str, Deployment]:
-        """Tombstones too."""
+        """Every record by name, including the tombstones that destroyed deployments leave."""
         return {it.name: it for it in self._load(Deployment, ALL_RECORDS)}
 
     def deployment(self, name: str) -> Deployment | None:
+        """The record with this name, which may be a tombstone."""
         return next(iter(self._load(Deployment, "SELECT record FROM deployments WHERE name = ?", name)), None)
 
     def save(self, record: Deployment, entries: Entries | None = None) -> None:
+        """Saves a record, and these changes to the catalog, in one transaction."""
         with crash_points("record"), self._write() as db:
             _save(db, record)
             _change(db, entries or {})
 
     def bury(self, tombstone: Deployment, entries: Entries) -> None:
-        """Saves it, and erases the content of all that is not deployed, whichever release destroyed it."""
+        """Saves a destroyed deployment's record, and erases the content of every destroyed one."""
         with crash_points("record"), self._write() as db:
             _save(db, tombstone)
             _change(db, entries)
@@ -133,21 +135,23 @@ class StateStore(ABC):
         self._compact()
 
     def awaits_compaction(self, deployment: str) -> bool:
-        """Whether what its destroy deleted may linger in the file's free space."""
+        """Whether content that the deployment's destroy deleted may linger in the database's free space."""
         return bool(self._query("SELECT 1 FROM compactions_due WHERE deployment = ?", deployment))
 
     def file_users(self) -> dict[str, set[stored_files.User]]:
-        """By the hash of each stored file."""
+        """What refers to each stored file, by the hash of the file."""
         if not self.exists():
             return {}
         with self._reading() as db:
             return stored_files.users(db)
 
     def entries(self, kind: str, shape: type[T], address: str | None = None) -> list[T]:
+        """The catalog's entries of one kind, or just the one at `address`."""
         query = "SELECT record FROM catalog WHERE kind = ? AND address = coalesce(?, address)"
         return self._load(shape, f"{query} ORDER BY address", kind, address)
 
     def change(self, entries: Entries) -> None:
+        """Changes the catalog, for a command that journals its own effects."""
         if entries:
             with self._write() as db:
                 _change(db, entries)
@@ -165,15 +169,18 @@ class StateStore(ABC):
         self._compact()
 
     def last_plan(self) -> Plan | None:
+        """The plan that `keep_plan` last saved."""
         return next(iter(self._load(Plan, LAST_PLAN)), None)
 
     def keep_plan(self, plan: Plan) -> None:
-        """Of a part whose run is not deployed, only the outline is kept."""
+        """Saves the plan for `show`. Only an outline is kept of any part whose run is not deployed."""
         with self._write() as db:
             _keep_plan(db, plan)
 
+    # The journal.
+
     def begin(self, deployment: str, command: str, plan_digest: str, consents: Sequence[str] = ()) -> int:
-        """Start an operation. The caller holds the deployment's lock."""
+        """Starts an operation, and returns its id. The caller holds the deployment's lock."""
         if command == "destroy":
             self._make_room()
         with self._write() as db:
@@ -182,20 +189,23 @@ class StateStore(ABC):
         return operation
 
     def finish(self, operation: int, outcome: str, detail: str = "") -> None:
+        """Ends an operation, with its outcome."""
         with self._write() as db:
             journal_tables.finish(db, operation, outcome, detail)
 
     def fail(self, operation: int, deployment: str, error: str) -> None:
-        """With nothing deployed, no destroy would come to scrub the error."""
+        """Ends an operation as failed. With nothing deployed, it scrubs the error, as no destroy will."""
         record = self.deployment(deployment)
         is_deployed = record and record.phase != "destroyed"
         self.finish(operation, "failed", error if is_deployed else scrubbing.message(error))
 
     def intend(self, operation: int, intent: str, done: bool = False) -> int:
+        """Writes down an effect before it is made, and returns the id to `confirm` afterwards."""
         with self._write() as db:
             return journal_tables.intend(db, operation, intent, done)
 
     def confirm(self, entry: int) -> None:
+        """Writes down that an intended effect has been made."""
         with self._write() as db:
             journal_tables.confirm(db, entry)
 
@@ -204,7 +214,7 @@ class StateStore(ABC):
         return [name for (name,) in self._query("SELECT DISTINCT deployment FROM operations")]
 
     def operations(self, deployment: str, last: int | None = None) -> list[Operation]:
-        """Oldest first."""
+        """The deployment's operations, oldest first. One whose command died reads as interrupted."""
         if not self.exists():
             return []
         held = deployment == NO_DEPLOYMENT or self.is_locked(deployment)

@@ -36,7 +36,7 @@ def pack_plan(db: Connection, plan: Document) -> bytes:
 
 
 def unpack(db: Connection, stored: bytes, known: dict[str, str]) -> Document:
-    """`known` holds the texts that were read before, by hash, so that polling does not read them again."""
+    """Decodes a document and puts its texts back. `known` caches texts by hash, and is added to."""
     document = msgspec.json.decode(stored, type=Document)
     for holder, key in _slots(document):
         if (hash := holder[key]) not in known:
@@ -52,12 +52,12 @@ def release(db: Connection, user: User) -> None:
 
 
 def remove_unused(db: Connection) -> int:
-    """Returns how many went."""
+    """Removes the files that nothing refers to, and returns how many they were."""
     return db.execute("DELETE FROM files WHERE hash NOT IN (SELECT hash FROM file_uses)").rowcount
 
 
 def users(db: Connection) -> dict[str, set[User]]:
-    """By the hash of every file that is there."""
+    """What refers to each stored file, by the hash of the file."""
     found: dict[str, set[User]] = {hash: set() for (hash,) in db.execute("SELECT hash FROM files")}
     for kind, address, hash in db.execute(
         "SELECT kind, address, hash FROM file_uses JOIN files USING (hash)"

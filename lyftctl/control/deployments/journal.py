@@ -30,7 +30,7 @@ class Journal:
     Like failures and effects, these outlive a destroy. So they hold names, places and counts, never content.
     """
     failures: list[str] = field(default_factory=list)
-    """The checks that failed after it. Its effects were all made, so its plan is spent."""
+    """The checks that failed after the operation. Its effects were all made, so its plan is spent."""
 
     @contextmanager
     def effect(self, verb: str, kind: str, name: str) -> Iterator[None]:
@@ -60,7 +60,7 @@ def journalled(
     notify: Notify,
     consents: Sequence[str] = (),
 ) -> Iterator[Journal]:
-    """The caller holds the deployment's lock."""
+    """Journals one command, from its start to its outcome. The caller holds the deployment's lock."""
     operation = state.begin(deployment, command, digest, consents)
     journal = Journal(state, deployment, operation, notify)
     try:

@@ -46,7 +46,7 @@ class Chosen:
 def list_dead_letters(
     state: StateStore, name: str | None, step: str | None = None, ids: Sequence[int] = ()
 ) -> tuple[Chosen, int]:
-    """Those that are meant, and how many they are."""
+    """The dead letters that match, and how many they are."""
     record = find(state, name)
     chosen = choose(site_of(state, record), record, step, ids)
     return chosen, chosen.total
@@ -92,7 +92,7 @@ def discard(state: StateStore, chosen: Chosen) -> int:
 
 
 def _write_off(checkpoints: CheckpointStore, chosen: Chosen) -> int:
-    """In commits that are small enough for the disk, which must hold a journal of what each removes."""
+    """Removes the letters in commits that fit the disk, which must hold a journal of what each removes."""
     count, after, most = 0, 0, MOST_IN_A_COMMIT
     while commit := _written_off(islice(chosen.read(checkpoints, after), most)):
         try:

@@ -48,7 +48,7 @@ def report(state: StateStore, name: str | None) -> Report:
 
 
 def _look_now(state: StateStore, record: Deployment) -> tuple[list[Check], dict[str, dict[str, int]] | None]:
-    """A deployment that cannot be verified is one that most needs a report."""
+    """Checks and counters. An error becomes a failed check, since such a deployment most needs a report."""
     try:
         checks = verification_of(state, record).checks
         return checks, {step: dict(it) for step, it in site_of(state, record).progress.counts.items()}

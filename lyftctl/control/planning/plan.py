@@ -118,7 +118,7 @@ def plan_destroy(
 def _refuse_near_misses(
     records: dict[str, Deployment], given: str, what: str, is_near: Callable[[Deployment, str], bool]
 ) -> None:
-    """With --if-exists, a slip would otherwise pass for a deployment that is gone already."""
+    """Refuses a likely typo, which --if-exists would otherwise take for a deployment that is gone."""
     if near := [it for it in records.values() if alive(it) and is_near(it, given.strip().casefold())]:
         names = some(f"{it.name} (prefix {it.source.prefix})" if it.source.prefix else it.name for it in near)
         raise LyftError(
@@ -244,7 +244,10 @@ def _plan_one(
 
 
 def _unusual(state: StateStore, workflow: Workflow) -> str | None:
-    """Relative if it is inside the working folder, since CI may apply in another checkout."""
+    """Where the state is, unless it is the default.
+
+    The path is relative if it is inside the working folder, since CI may apply in another checkout.
+    """
     here = Path.cwd()
     if "state" in (state.path_from(here), state.path_from(workflow.base)):
         return None
@@ -278,7 +281,7 @@ def _check_same_deployment(state: StateStore, record: Deployment, workflow: Work
 def _orphans(
     state: StateStore, records: dict[str, Deployment], path: Path, workflows: list[Workflow], prefix: str
 ) -> list[Deployment]:
-    """From the same folder and prefix, with a file that is gone or now names another workflow."""
+    """Deployments from this folder and prefix whose file is gone, or now names another workflow."""
     named, files = {it.deployment for it in workflows}, {it.file.name for it in workflows}
     whole_folder = path.is_dir()
     folder = (path if whole_folder else path.parent).resolve()

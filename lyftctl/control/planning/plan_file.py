@@ -28,7 +28,7 @@ def save(plan: Plan, path: Path) -> None:
 
 
 def is_plan(path: Path) -> bool:
-    """Also true of a plan that has been damaged, so that it is refused as one."""
+    """Whether the file looks like a plan. A damaged one does too, so that it is refused as a plan."""
     if not path.is_file():
         return False
     text = path.read_bytes()

@@ -25,7 +25,7 @@ NO_INPUTS = Inputs()
 
 
 def upsert(state: StateStore, file: Path, inputs: Inputs = NO_INPUTS, read: Reader = from_disk) -> Draft:
-    """`inputs` serve only to validate it. A deployment is given its own."""
+    """Stores a workflow as a draft. `inputs` serve only to validate it: a deployment is given its own."""
     (workflow, files), *others = load_with_files(file, inputs, lambda _: new_run_id(), read)
     if others:
         raise LyftError(f"{file} holds several workflows", "Name one file.")
@@ -54,7 +54,7 @@ def create(
     *,
     settings_in: Path | None = None,
 ) -> Binding:
-    """Starts nothing. A deployment that exists is bound to this version, for its next plan."""
+    """Binds a deployment, new or existing, to a version for its next plan. It starts nothing."""
     name = inputs.prefix + workflow
     chosen = catalog.version(state, workflow, version)
     snapshot = catalog.snapshot(state, chosen)
@@ -82,14 +82,14 @@ def listed(state: StateStore) -> list[Listed]:
 
 
 def show(state: StateStore, workflow: str, version: int | None = None) -> StoredWorkflow:
-    """That version; else the draft; else the newest version."""
+    """The version asked for. Given none, the draft or, failing that, the newest version."""
     drafts = [it for it in catalog.drafts(state) if it.workflow == workflow and version is None]
     entry = drafts[0] if drafts else catalog.version(state, workflow, version)
     return StoredWorkflow(entry, catalog.snapshot(state, entry))
 
 
 def remove(state: StateStore, workflow: str, version: int | None = None) -> list[Draft | Version]:
-    """That version, or else the draft and every version. All or nothing."""
+    """Removes one version or, given none, the draft and every version. If any is in use, none goes."""
     show(state, workflow, version)  # refuses what is not there
     with state.claiming():
         chosen = [it for it in listed(state) if it.entry.workflow == workflow]
@@ -106,7 +106,7 @@ def remove(state: StateStore, workflow: str, version: int | None = None) -> list
 
 
 def history(state: StateStore, name: str | None) -> Binding:
-    """Also after destroy."""
+    """A deployment's binding, with its past applies. A destroyed deployment has one too."""
     record = find(state, name, destroyed_too=True, among=with_unapplied(state))
     if alive(record):
         return _bound(state, record.name)
@@ -126,7 +126,7 @@ def _bound(state: StateStore, name: str | None) -> Binding:
 def plan_deployment(
     state: StateStore, name: str, *, allowed: Sequence[str] = (), settings_in: Path | None = None
 ) -> Plan:
-    """`settings_in` is the folder whose settings apply, if not the version's own."""
+    """Plans the version that a deployment is bound to, with the settings in `settings_in` or its own."""
     bound = _bound(state, name)
     version = catalog.version(state, bound.workflow, bound.version)
     return _plan(state, bound, version, _last_apply(bound, bound.version), allowed, settings_in=settings_in)
@@ -135,7 +135,7 @@ def plan_deployment(
 def plan_rollback(
     state: StateStore, name: str | None, to: int | None = None, *, allowed: Sequence[str] = ()
 ) -> Plan:
-    """To the last apply of version `to`, or else to what ran before the last change."""
+    """Plans a return to the last apply of version `to`, or else to what ran before the last change."""
     bound = _bound(state, name)
     position = _previous(bound) if to is None else _last_apply(bound, to)
     if position is None:
@@ -197,7 +197,7 @@ def _last_apply(bound: Binding, number: int) -> int | None:
 
 
 def _previous(bound: Binding) -> int | None:
-    """Passes over applies that changed only spelling, since going back to one would change nothing."""
+    """The position of the last apply whose manifest differs, since going back to another changes nothing."""
     earlier = enumerate(bound.history[:-1])
     return max(
         (at for at, it in earlier if it.manifest_digest != bound.history[-1].manifest_digest), default=None

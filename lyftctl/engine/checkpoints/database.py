@@ -113,7 +113,6 @@ class Checkpoints:
         return None if row is None else msgspec.json.decode(row[0], type=shape)
 
     def marks(self, steps: Iterable[str], prefix: str, shape: type[Mark]) -> dict[tuple[str, str], Mark]:
-        """By step and key. It reads no other marks, so it is cheap enough to poll."""
         query = """SELECT step, key, value FROM marks
             WHERE step IN (SELECT value FROM json_each(?1)) AND key BETWEEN ?2 AND ?2 || char(0x10FFFF)"""
         with self._transaction("DEFERRED") as db:
@@ -159,7 +158,7 @@ class Checkpoints:
     def dead_letters(
         self, step: str | None = None, after: int = 0, ids: Collection[int] = ()
     ) -> Iterator[DeadLetter]:
-        """Oldest first. Reads a page at a time, so that a slow caller never holds up a job."""
+        """Reads a page at a time, so that a slow caller never holds up a job."""
         condition, values = _among(step, ids)
         query = f"SELECT id, time, step, record FROM dead_letters WHERE {condition} AND id > ? ORDER BY id"
         decode = event_json.decoder(Failed)
@@ -178,7 +177,6 @@ class Checkpoints:
         return page
 
     def count_dead_letters(self, step: str | None = None, ids: Collection[int] = ()) -> tuple[int, int]:
-        """How many there are, and the id of the newest."""
         condition, values = _among(step, ids)
         query = f"SELECT count(*), coalesce(max(id), 0) FROM dead_letters WHERE {condition}"
         with self._transaction("DEFERRED") as db:
@@ -186,14 +184,12 @@ class Checkpoints:
         return count, newest
 
     def keep_jobs_out_if_full(self) -> None:
-        """On a full disk, locks the file until it is closed, so that no job takes the room that is made."""
         if self._lacks_room(0):
             self._connection.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_size_limit = 0")
             with self._transaction("EXCLUSIVE"):
                 pass
 
     def shrink(self) -> None:
-        """Gives the disk back the space of what has been removed."""
         if not self._on_disk:
             return
         with self._transaction("IMMEDIATE") as db:
@@ -251,7 +247,7 @@ def _among(step: str | None, ids: Collection[int]) -> tuple[str, list[object]]:
 
 
 def _resolve(db: sqlite3.Connection, ids: list[int]) -> None:
-    """When a replay and a discard race for a letter, the later commit fails whole."""
+    """Removes dead letters. When a replay and a discard race for one, the later commit fails whole."""
     if ids:  # some builds wipe each freed page, which takes a journal as large as the letters
         db.execute("PRAGMA secure_delete = FAST")
     removed = db.executemany("DELETE FROM dead_letters WHERE id = ?", [(id,) for id in ids]).rowcount
@@ -260,7 +256,7 @@ def _resolve(db: sqlite3.Connection, ids: list[int]) -> None:
 
 
 def _rename(db: sqlite3.Connection, old: str, new: str) -> None:
-    """It may be repeated, after a crash."""
+    """Moves a step's progress to its new name. It is safe to repeat after a crash."""
     rows = db.execute("SELECT step, value FROM marks WHERE key = ?", (FIRST_NAME,))
     known = {step: msgspec.json.decode(value) for step, value in rows}
     has_worked = db.execute("SELECT 1 FROM counts WHERE step = ?", (old,)).fetchone()

@@ -23,7 +23,7 @@ from lyftctl.sdk.progress import DEPLOYMENT, Commit
 
 DATABASE = "checkpoints.db.z"
 LEASE = "lease:"
-"""Followed by a job's name, the key of its Lease. A job that has none may not run."""
+"""Starts the key of a job's Lease, and the job's name follows. A job without a lease may not run."""
 LAST_COMMIT = "commit:"
 MOST_BYTES = 32 * MIB
 CONTENTION_SECONDS = 60
@@ -31,17 +31,19 @@ KEPT_HOLDERS = 50
 
 
 class CheckpointsGone(LyftError):
-    """The bucket answers, and does not have them."""
+    """The bucket that should hold the checkpoints answers, and does not have them."""
 
 
 class Lease(Struct, frozen=True):
     launch: str
-    """Minted each time that a command starts the job."""
+    """A random id, new each time that a command starts the job."""
     holders: list[str] = []
-    """Each copy of the job that has run since. Only the last may commit."""
+    """The token of each copy of the job that has run since that launch. Only the last may commit."""
 
 
 class Holder(Struct, frozen=True):
+    """One running copy of a job, which holds the job's lease or wants it."""
+
     job: str
     launch: str
     token: str
@@ -53,7 +55,7 @@ class Fenced(JobFailed):
 
 
 def folder_of(options: Mapping[str, Any], run_id: str) -> str:
-    """All that a run keeps in the bucket for its own bookkeeping."""
+    """The key prefix under which a run keeps its checkpoints and its jobs' orders."""
     return f"{options['prefix']}/{run_id}"
 
 
@@ -62,7 +64,7 @@ def _key(options: Mapping[str, Any], run_id: str) -> str:
 
 
 def create(options: Mapping[str, Any], run_id: str) -> None:
-    """Also proves that the server honours conditions, since every promise on a cluster rests on that."""
+    """Writes blank checkpoints if there are none, and proves that the server honours conditional writes."""
     require_serializing()
     bucket, key, blank = Bucket(options), _key(options, run_id), zlib.compress(Checkpoints.blank())
     with suppress(Conflict):
@@ -75,7 +77,10 @@ def create(options: Mapping[str, Any], run_id: str) -> None:
 
 
 class RemoteCheckpoints(Checkpoints):
-    """A command's are not fenced: the deployment's lock stands in for that."""
+    """Checkpoints kept as one S3 object.
+
+    A job's writes are fenced by its lease. A command has no lease, and relies on the deployment's lock.
+    """
 
     def __init__(self, options: Mapping[str, Any], run_id: str, holder: Holder | None = None) -> None:
         require_serializing()
@@ -116,7 +121,10 @@ class RemoteCheckpoints(Checkpoints):
         self._etag = etag
 
     def _swap(self, commit: Commit, claim: bool = False) -> None:
-        """A write whose answer was lost comes back as a conflict, so each leaves a token to know it by."""
+        """Applies the commit to the latest object, and writes that back unless another has done so first.
+
+        A write whose answer was lost comes back as a conflict, so each leaves a token to know it by.
+        """
         last, token = LAST_COMMIT + (self._holder.job if self._holder else ""), secrets.token_hex(8)
         deadline, pause = time.monotonic() + CONTENTION_SECONDS, 0.01
         while time.monotonic() < deadline:
