@@ -74,6 +74,11 @@ class Position(Struct, frozen=True, omit_defaults=True):
     def ignored(self) -> bool:
         return self.passed_over or self.copy_of is not None
 
+    @property
+    def carried_bytes(self) -> int:
+        """The length of the half line in `carry`, unless that has been delivered already."""
+        return 0 if self.unterminated else len(self.carry)
+
     def at(self, path: str, place: str, home: str) -> "Position":
         return replace(
             self, path=path, place="" if place == path else place, home="" if home == place else home

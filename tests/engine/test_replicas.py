@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 
 from lyftctl.connectors.files.reading import lineage
-from lyftctl.connectors.files.reading import tracker as file_tracker
 from lyftctl.connectors.files.reading.input import Files
 from lyftctl.connectors.files.reading.newcomers import replica_key
+from lyftctl.connectors.files.reading.tracker import FileTracker
 from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.model.errors import JobFailed
@@ -159,7 +159,7 @@ def test_an_archive_that_is_being_made_waits_for_another_replicas_original(proje
 
 @pytest.mark.usefixtures("archives_go_to_replica_1")
 def test_a_file_that_is_archived_before_it_is_registered_leaves_no_heir(project, monkeypatch):
-    original, look = project.write("in/a", "e1\n"), file_tracker.FileTracker.look
+    original, look = project.write("in/a", "e1\n"), FileTracker.look
 
     def look_then_archive(tracker, *rest):
         found = look(tracker, *rest)
@@ -167,7 +167,7 @@ def test_a_file_that_is_archived_before_it_is_registered_leaves_no_heir(project,
             pack(original, project / "in/a.gz")
         return found
 
-    monkeypatch.setattr(file_tracker.FileTracker, "look", look_then_archive)
+    monkeypatch.setattr(FileTracker, "look", look_then_archive)
     with Checkpoints.in_memory() as checkpoints:
         with follow_as(project.root, checkpoints, 0) as first:
             assert drain(first, checkpoints) == b""

@@ -78,7 +78,7 @@ class FileBacklog:
         """For a job that is at rest, and so has not recorded what has happened since."""
         title, found = f"input {self._step}", self._found
         yield from (Check(title, "failed", why) for why in self._gaps())
-        unread = {it.name: count for it in found.wanted if (count := _unread(it) + _carried(it))}
+        unread = {it.name: count for it in found.wanted if (count := _unread(it) + it.position.carried_bytes)}
         if unread and not self._skips:
             yield Check(
                 title, "unchecked", f"{size(sum(unread.values()))} not read yet, in {some(unread, 3)}"
@@ -96,13 +96,9 @@ class FileBacklog:
         ]
 
 
-def _carried(file: Found) -> int:
-    return 0 if file.position.unterminated else len(file.position.carry)
-
-
 def _unread(file: Found) -> int:
     if file.finished or (content := file.open()) is None:
         return 0
     if content.compressed:  # its full size is not known without reading all of it
         return file.stat.st_size if content.read(file.position.offset, 1) or content.fault else 0
-    return max(0, file.stat.st_size - file.position.offset)
+    return file.bytes_left

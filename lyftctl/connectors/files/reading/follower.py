@@ -99,7 +99,7 @@ class Follower(Source):
         self._tracker.committed(commit)
 
     def unread_bytes(self) -> int:
-        return sum(map(_unread, self._behind))
+        return sum(it.position.carried_bytes + (0 if it.finished else it.bytes_left) for it in self._behind)
 
     def notes(self) -> list[str]:
         return self._tracker.doubts.texts()
@@ -236,8 +236,3 @@ class Follower(Source):
 
 def _is_unchanged(file: Found) -> bool:
     return file.handle is None or os.fstat(file.handle.fileno()).st_size == file.stat.st_size
-
-
-def _unread(file: Found) -> int:
-    waiting = 0 if file.position.unterminated else len(file.position.carry)
-    return waiting + (0 if file.finished else max(0, file.stat.st_size - file.position.offset))

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -48,6 +48,11 @@ class Found:
     @property
     def finished(self) -> bool:
         return self.position.finished == stamp(self.stat)
+
+    @property
+    def bytes_left(self) -> int:
+        """How far its size goes past its position. For an archive that is only an estimate."""
+        return max(0, self.stat.st_size - self.position.offset)
 
     @property
     def home(self) -> str:
@@ -263,10 +268,3 @@ class FileListing:
             if stat.S_ISREG(info.st_mode)
             else None
         )
-
-
-def by_inode(positions: Mapping[str, Position]) -> dict[int, list[str]]:
-    found: dict[int, list[str]] = {}
-    for generation, position in positions.items():
-        found.setdefault(position.inode, []).append(generation)
-    return found

@@ -34,7 +34,7 @@ class FileSource(Source):
             time.sleep(PAUSE_SECONDS)
         self._reading.take_in(found, patient=False)
         self._queue = deque(filter(self._is_due, tracker.files.values()))
-        self._unread = sum(map(_unread, self._queue))
+        self._unread = sum(file.bytes_left for file in self._queue)
 
     def _is_due(self, file: Found) -> bool:
         if file.generation in self._tracker.successors:
@@ -60,13 +60,13 @@ class FileSource(Source):
 
     def _next_chunk(self, budget: int) -> Chunk | None:
         while file := self._next_file():
-            before = _unread(file)
+            before = file.bytes_left
             try:
                 chunk = self._reading.read(file, budget)
             except Rewritten:
                 self._scan()
                 continue
-            self._unread -= before - _unread(file) if chunk else before
+            self._unread -= before - file.bytes_left if chunk else before
             if chunk:
                 return chunk
             self._queue.popleft()
@@ -99,7 +99,3 @@ class FileSource(Source):
 
     def close(self) -> None:
         self._reading.close()
-
-
-def _unread(file: Found) -> int:
-    return max(0, file.stat.st_size - file.position.offset)

@@ -17,7 +17,7 @@ from lyftctl.codecs.positions import Position
 from lyftctl.connectors.files.content import FileContent, stamp
 from lyftctl.connectors.files.reading.heirs import Heirs
 from lyftctl.connectors.files.reading.lineage import Lineage
-from lyftctl.connectors.files.reading.listing import FileListing, Folders, Found, by_inode
+from lyftctl.connectors.files.reading.listing import FileListing, Folders, Found
 from lyftctl.connectors.files.reading.newcomers import Newcomers
 from lyftctl.connectors.files.reading.open_files import InputFile
 from lyftctl.connectors.files.reading.seen import Seen, is_same_stream
@@ -127,7 +127,9 @@ class _Look:
         known = ((generation, listing.relocated(position)) for generation, position in known)
         # One that has not begun fits any bytes, so it chooses last.
         self.gone = dict(sorted(known, key=lambda item: item[1].first is None))
-        self._by_inode = by_inode(self.gone)
+        self._by_inode: dict[int, list[str]] = {}
+        for generation, position in self.gone.items():
+            self._by_inode.setdefault(position.inode, []).append(generation)
         self._note_succeeded()
         self.departed: list[Found] = []
 

@@ -212,7 +212,7 @@ class FileTracker:
 
     def drop_carry(self, generation: str, position: Position) -> None:
         """For a generation that has ended with the start of a line still waiting for its rest."""
-        if position.carry and not position.unterminated:
+        if position.carried_bytes:
             origin = Origin(self.step, position.path, generation, 1, length=len(position.carry))
             reason = "a truncation cut this line in two, and its rest was never found"
             set_aside(self.changes, fragment(self.step, reason, origin, position.carry))

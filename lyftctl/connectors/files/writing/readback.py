@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from lyftctl.codecs.compression import UNREADABLE
-from lyftctl.connectors.files.writing import copies as output_copies
-from lyftctl.connectors.files.writing import output_file, rotation
+from lyftctl.connectors.files.writing import copies, output_file, rotation
 from lyftctl.connectors.files.writing.copies import DEPARTED, old_folder
 from lyftctl.connectors.files.writing.output_file import GONE, FileMark, hash_of, read_lines
 from lyftctl.sdk.progress import DEPLOYMENT
@@ -21,7 +20,7 @@ def inventory(site: Site, name: str, mark: FileMark | None) -> Inventory:
     parts = [(it.number, it.events) for it in rotation.present(site, name)] if tally.files else []
     gone = site.progress.count(DEPLOYMENT, GONE + name)
     if mark and not output_file.is_live(path, mark):
-        gone += output_copies.trace(path, old_folder(site, name), mark, quick=True).lost
+        gone += copies.trace(path, old_folder(site, name), mark, quick=True).lost
     surplus = max(0, sum(events for _, events in parts) - tally.events)
     return Inventory(parts, tally.files, tally.events, max(0, gone - surplus))
 
@@ -55,9 +54,9 @@ def _shown(name: str, base: Path, path: Path) -> Path:
     return Path(name).parent / path.relative_to((base / name).parent)
 
 
-def _in_copy(base: Path, name: str, mark: FileMark, copies: list[Path]) -> Readback | None:
+def _in_copy(base: Path, name: str, mark: FileMark, alike: list[Path]) -> Readback | None:
     """The file that something else rotated, if one of these is that file or holds all of it."""
-    for copy in copies:
+    for copy in alike:
         intact = hash_of(copy, mark.length) == (mark.length, mark.digest)
         if intact or output_file.is_the_file(copy, mark):
             faults = [] if intact else [f"{_shown(name, base, copy)} is not what was written"]
@@ -70,14 +69,14 @@ def _departed(site: Site, name: str) -> Iterator[Readback]:
     marks = site.progress.mark(DEPLOYMENT, DEPARTED + name, list[FileMark])
     if not marks:
         return
-    beside = output_copies.Candidates(site.base / name, old_folder(site, name))
+    beside = copies.Candidates(site.base / name, old_folder(site, name))
     for mark in marks:
-        copies = beside.like(mark)
-        if found := _in_copy(site.base, name, mark, copies):
+        alike = beside.like(mark)
+        if found := _in_copy(site.base, name, mark, alike):
             found.away = -mark.events
-            if mark.writing and all(output_copies.has_more_than(it, mark) for it in copies):
+            if mark.writing and all(copies.has_more_than(it, mark) for it in alike):
                 found.faults.append(
-                    f"{_shown(name, site.base, copies[0])} ends with lines that the state never committed, "
+                    f"{_shown(name, site.base, alike[0])} ends with lines that the state never committed, "
                     "and that may have been written again; check them, then move the file elsewhere"
                 )
             yield found
@@ -108,7 +107,7 @@ def _latest(site: Site, name: str, mark: FileMark) -> Readback:
             found = output_file.examine(base, name, mark)
             if not found.faults or output_file.is_live(path, mark):  # else it was rotated as we looked
                 return found
-    fate = output_copies.trace(path, old_folder(site, name), mark)
+    fate = copies.trace(path, old_folder(site, name), mark)
     whole = None if fate.lost or mark.shared_from is not None else _in_copy(base, name, mark, fate.copies)
     return whole or Readback(
         0, (lambda: iter(())) if mark.json else None, missing=fate.lost, away=mark.events - fate.lost
