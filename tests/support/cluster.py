@@ -157,26 +157,50 @@ class Nomad:
         self.private = self.folder / "private"
         self.private.mkdir()
         self._ports, self._clients = iter(free_ports(3 + 3 * len(clients))), clients
-        self.authority = None if plain else Authority(self.folder / "tls")
-        self.tls = None if plain else self.authority.client() | {"server-name": "server.global.nomad"}
+        self.authority, self.tls, self._management = None, None, str(uuid.uuid4())
         server = {"enabled": True, "bootstrap_expect": 1, "min_heartbeat_ttl": "3s", "heartbeat_grace": "4s"}
         ports = self._configure("server", {"server": server})
-        self.address = f"{'http' if plain else 'https'}://127.0.0.1:{ports['http']}"
-        self.start("server")
-        self._management = str(uuid.uuid4())
-        self.api = httpx.Client(
-            base_url=f"{self.address}/v1/",
-            headers={} if plain else {"X-Nomad-Token": self._management},
-            verify=tls.context(self.tls),
-            trust_env=False,
-            timeout=30,
-        )
+        self.address = f"http://127.0.0.1:{ports['http']}"
         for name in clients:
             probes = {"fingerprint.denylist": "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"}
             client = {"enabled": True, "node_pool": name[0], "servers": [f"127.0.0.1:{ports['rpc']}"]}
             client |= {"options": probes | {"driver.allowlist": "raw_exec"}, "network_interface": "lo"}
             client |= {"cpu_total_compute": 4000, "gc_disk_usage_threshold": 99}
             self._configure(name, {"client": client, "plugin": {"raw_exec": {"config": {"enabled": True}}}})
+        self.api = httpx.Client(base_url=f"{self.address}/v1/", trust_env=False, timeout=30)
+        if plain:
+            self.start("server")
+        else:
+            self.secure()
+
+    def secure(self):
+        """Turns ACLs and mutual TLS on, and restarts the agents but not their tasks. Call `wait` next."""
+        self.authority = Authority(self.folder / "tls")
+        self.tls = self.authority.client() | {"server-name": "server.global.nomad"}
+        for name in ("server", *self._clients):
+            cert, key = self.authority.issue(
+                name, f"DNS:{'server' if name == 'server' else 'client'}.global.nomad"
+            )
+            config = json.loads((path := self.folder / name / "config.json").read_text())
+            config["tls"] = {"ca_file": self.authority.ca, "cert_file": cert, "key_file": key}
+            config["tls"] |= dict.fromkeys(
+                ["http", "rpc", "verify_server_hostname", "verify_https_client"], True
+            )
+            config["acl"] = {"enabled": True, "token_min_expiration_ttl": "1ms"}
+            path.write_text(json.dumps(config))
+            if agent := self.agents.pop(name, None):
+                agent.kill()
+                agent.wait()
+        self.address = self.address.replace("http:", "https:")
+        self.api.close()
+        self.api = httpx.Client(
+            base_url=f"{self.address}/v1/",
+            headers={"X-Nomad-Token": self._management},
+            verify=tls.context(self.tls),
+            trust_env=False,
+            timeout=30,
+        )
+        self.start("server")
 
     def _configure(self, name, role):
         (folder := self.folder / name).mkdir()
@@ -190,15 +214,6 @@ class Nomad:
             "disable_update_check": True,
             "consul": dict.fromkeys(["auto_advertise", "server_auto_join", "client_auto_join"], False),
         }
-        if self.authority:
-            cert, key = self.authority.issue(
-                name, f"DNS:{'server' if 'server' in role else 'client'}.global.nomad"
-            )
-            config["tls"] = {"ca_file": self.authority.ca, "cert_file": cert, "key_file": key}
-            config["tls"] |= dict.fromkeys(
-                ["http", "rpc", "verify_server_hostname", "verify_https_client"], True
-            )
-            config["acl"] = {"enabled": True, "token_min_expiration_ttl": "1ms"}
         (folder / "config.json").write_text(json.dumps(config | role))
         return ports
 

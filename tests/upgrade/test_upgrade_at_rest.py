@@ -1,0 +1,45 @@
+"""Version 0.1.0 has left a deployment with no job running, and this version goes on with it."""
+
+import pytest
+
+from tests.support.project import eventually, files, lines
+
+
+def test_an_old_job_that_was_killed_in_the_middle_of_a_commit_needs_consent_and_loses_nothing(project, old):
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow(input=files(follow=True))
+    old.run("apply", "--auto-approve")
+    eventually(lambda: project.status().ledger.delivered == 1)
+    project.kill_jobs()
+    project.append("in.jsonl", lines("e2"))
+    project.append("out/events.jsonl", lines("e2"))  # written, and not yet committed
+    project.assert_red()
+    assert "--allow-reprocess" in project.apply(code=1).text
+    project.apply("--allow-reprocess")
+    eventually(lambda: project.ids() == ["e1", "e2", "e2"])
+
+
+@pytest.mark.xdist_group("s3")
+def test_finished_jobs_on_nomad_and_their_objects_go_on(project, old, old_settings, plain_nomad, s3):
+    def write_workflow(*actions):
+        read = {"input": {"s3": s3.options | {"object-names": ["upgrade/in/"], "json": True}}}
+        write = {"from": "read", "transport": {"s3": s3.options | {"prefix": "upgrade/edge"}}}
+        write |= {"actions": list(actions), "output": {"s3": s3.options | {"prefix": "upgrade/out"}}}
+        project.workflow({"read": read | {"group": "a1"}, "write": write | {"group": "a1"}})
+
+    write_workflow()
+    s3.bucket.put("upgrade/in/1.jsonl", lines("e1").encode())
+    old.run("apply", "--auto-approve")
+    old.upgrade()
+    project.run("plan", "--detailed-exitcode")
+    project.run("verify")
+    s3.bucket.put("upgrade/in/2.jsonl", lines("e2").encode())
+    write_workflow({"add": {"output-fields": {"updated": True}}})
+    project.apply()
+    s3.bucket.put("upgrade/in/3.jsonl", lines("e3").encode())
+    project.run("rollback", "--auto-approve")
+    assert s3.events("upgrade/out") == [{"id": "e1"}, {"id": "e2", "updated": True}, {"id": "e3"}]
+    run_id = project.status().run_id
+    project.destroy()
+    project.run("audit")
+    assert not plain_nomad.holds(run_id) and not any(run_id in key for key in s3.keys(""))
