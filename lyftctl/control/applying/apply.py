@@ -178,14 +178,14 @@ class _Applying:
         prior = state.deployment(part.name)
         record = alive(prior)
         source = _rebased(state, part, record)
-        affected = planner.affected_jobs(record.manifest, part.manifest) if record else []
         if record:
+            affected = {job.name for job in planner.affected_jobs(record.manifest, part.manifest)}
             record = executors.with_access_of(bare_site(state, record), record, part.manifest)
             record = settle(journal, replace(record, source=replace(record.source, base=source.base)))
             reconciling.take_over(journal, record, part.consents, self._planned, self._flags)
             reconciling.accept_missing(journal, record, part.consents, self._planned, self._flags)
             if affected:
-                self._stop(record, source, affected)
+                self._stop(record, source, [job for job in record.manifest.jobs if job.name in affected])
         with state.claiming():
             owned = self._observe(record, source).owned
             serial = (prior.serial if prior else 0) + (part.action != "none")
