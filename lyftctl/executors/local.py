@@ -54,7 +54,7 @@ class Local(Executor):
         return None
 
     def launch(self, site: Site, orders: Orders) -> None:
-        """Takes the job's lock and hands it over, so there is no moment at which it lives unseen."""
+        """Takes the job's lock and hands it to the new process, so that the job never runs unlocked."""
         import subprocess
 
         run, job = site.run.folder, orders.job
@@ -173,7 +173,7 @@ def _marked(site: Site) -> list[Marked]:
 
 
 def _stop(site: Site, jobs: Collection[str], strays_too: bool = False) -> None:
-    """Returns once the jobs' locks are free. Work that outlasts the grace period is abandoned."""
+    """Signals the jobs until their locks are free. A process that outlasts the grace period is killed."""
     started, asked = time.monotonic(), set()
     while True:
         locked = [job for job in jobs if is_locked(site.run.folder.lock(job))]

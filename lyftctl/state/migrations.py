@@ -45,12 +45,12 @@ SCHEMA = {
 
 
 def format_of(connection: sqlite3.Connection) -> int:
-    """0 for a blank database."""
+    """The format of a state's database, or 0 for a blank one."""
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def upgrade_state(connection: sqlite3.Connection) -> None:
-    """Runs in the caller's transaction, so a kill leaves the whole state in one format or the other."""
+    """Upgrades within the caller's transaction, so that a kill leaves the whole state in one format."""
     format = format_of(connection)
     for later in range(format + 1, FORMAT + 1):
         for statement in SCHEMA[later]:
@@ -66,7 +66,7 @@ def upgrade_state(connection: sqlite3.Connection) -> None:
 
 
 def upgrade_plan(plan: Document) -> None:
-    """The plan keeps its digest, since its reviewers and the journal know it by that."""
+    """Upgrades a plan in place. It keeps its digest, since its reviewers and the journal know it by that."""
     for part in plan["deployments"]:
         _upgrade_manifest(part["manifest"], plan["format"])
         if "origin" in part:
@@ -84,7 +84,7 @@ def _upgrade_manifest(manifest: Document, format: int) -> None:
 
 
 def _upgrade_deployments(connection: sqlite3.Connection, format: int) -> dict[str, str]:
-    """Returns the new digest of each manifest, by its old one."""
+    """Upgrades each deployment's record. Returns the new digest of each manifest, by its old one."""
     new_digests, homes = {}, _homes(connection)
     for name, stored in connection.execute("SELECT name, record FROM deployments").fetchall():
         record = msgspec.json.decode(stored)
@@ -101,7 +101,7 @@ def _upgrade_deployments(connection: sqlite3.Connection, format: int) -> dict[st
 
 
 def _upgrade_snapshots(connection: sqlite3.Connection) -> None:
-    """One at a time, since each may hold megabytes."""
+    """Moves the files out of drafts and versions, one record at a time, since each may hold megabytes."""
     keys = "SELECT kind, address FROM catalog WHERE kind IN ('draft files', 'version files')"
     row = "WHERE kind = ? AND address = ?"
     for key in connection.execute(keys).fetchall():
@@ -111,7 +111,7 @@ def _upgrade_snapshots(connection: sqlite3.Connection) -> None:
 
 
 def _homes(connection: sqlite3.Connection) -> list[Document]:
-    """Format 1 knew the folder where the state was last written, but not the host."""
+    """Where the runs have lived. Format 1 knew the folder of the state's last write, but not the host."""
     try:
         places = connection.execute("SELECT folder FROM place")
         return [{"host": "", "state": folder.decode()} for (folder,) in places]

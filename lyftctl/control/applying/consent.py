@@ -20,7 +20,10 @@ def back_out_if_unapproved(
     allowed: Sequence[str],
     given_now: Sequence[str] = (),
 ) -> None:
-    """A flag given now covers any skip, since a live input would outgrow every plan."""
+    """Starts the `stopped` jobs again and raises, if `needed` goes beyond what was approved.
+
+    A flag that is given now covers a skip of any size, since a live input would outgrow every plan.
+    """
     approved: Counter[tuple[str, str]] = Counter()
     for consent in planned:
         approved[consent.flag, consent.step] += consent.amount

@@ -1,4 +1,4 @@
-"""Makes the system match a recorded deployment. Each part looks first, so it can be run again."""
+"""Makes the system match a recorded deployment. Each step checks first, so it can be run again."""
 
 import os
 from collections import Counter
@@ -53,7 +53,7 @@ def _prepare_clusters(journal: Journal, site: Site, record: Deployment, due: set
 
 
 def settle(journal: Journal, record: Deployment) -> Deployment:
-    """Finish what recording a new manifest leaves to do: its folder, its renames and its old edges."""
+    """Follow up a newly recorded manifest: make the run's store, rename steps, and remove old edges."""
     site = bare_site(journal.state, record)
     if not site.run.exists():
         require_progress(journal.state, record)
@@ -77,7 +77,7 @@ def settle(journal: Journal, record: Deployment) -> Deployment:
 
 
 def _claim_checkpoints(journal: Journal, record: Deployment) -> None:
-    """A state that is refused has made nothing yet, and all that bears its run's id is the other's."""
+    """Claims the run's place in the bucket. If another state has it, this one must own nothing."""
     thing = next(it for it in record.manifest.owned if role_of(it) is Role.CHECKPOINTS)
     try:
         resource_of(bare_site(journal.state, record), thing).claim(Commit())
@@ -97,7 +97,7 @@ def _retire(journal: Journal, record: Deployment, edge: Owned) -> Deployment:
 
 
 def _create_missing(journal: Journal, record: Deployment) -> set[str]:
-    """Returns the steps that they were for."""
+    """Creates the owned things that do not exist, and returns the steps that use them."""
     site, wanted = site_of(journal.state, record), set(map(key, record.manifest.owned))
     folders = sorted(
         (thing for thing in record.owned if role_of(thing) is Role.FOLDER), key=lambda it: it.address
@@ -127,7 +127,7 @@ def _create(journal: Journal, site: Site, thing: Owned) -> None:
 
 
 def _disown(journal: Journal, site: Site, record: Deployment, unmade: list[Owned]) -> None:
-    """So that destroy leaves alone what the other state has made, or is about to."""
+    """Drops the things that another state has claimed first, so that destroy leaves them alone."""
     unused = (it for it in unmade if it is unmade[0] or it.step not in site.progress.counts)
     theirs = [it for it in unused if resource_of(site, it).is_unclaimed()]
     journal.state.save(replace(record, owned=[it for it in record.owned if it not in theirs]))

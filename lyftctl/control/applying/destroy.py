@@ -30,7 +30,7 @@ from lyftctl.sdk.resource import Role
 
 
 class Destroy:
-    """Making one stops the jobs and decides on every output. Nothing is removed until `finish`.
+    """The constructor stops the jobs and decides on every output. Nothing is removed until `finish`.
 
     So deployments that are destroyed together are all judged while each other's outputs are still there.
     """
@@ -54,7 +54,10 @@ class Destroy:
         self._save(self._joined([it.record for it in self._clearings]))
 
     def _bring_down(self, record: Deployment, planned: Sequence[str], flags: Sequence[str]) -> Deployment:
-        """A discard flag given now covers whatever there is. One saved in a plan covers what it showed."""
+        """Stops the jobs and recounts what would be lost.
+
+        A discard flag that is given now covers everything. One saved in a plan covers what the plan showed.
+        """
         journal, state, shown = self._journal, self._state, self._part.consents
         edges = [thing.step for thing in record.owned if role_of(thing) is Role.EDGE]
         stopped = stop_jobs(journal, record, record.manifest.jobs, drain=edges)
@@ -101,7 +104,7 @@ class Destroy:
         return Outcome(record.name, self._part.action, found.ok, audit=found)
 
     def _cleared(self, clearing: Clearing) -> Deployment:
-        """Removes its folders and, last of all, its checkpoints."""
+        """Removes a run's folders and, last of all, its checkpoints. Returns its tombstone."""
         run, state = clearing.record, self._state
         site = bare_site(state, run)
         clearing.clear(it for it in run.owned if role_of(it) is Role.FOLDER)

@@ -28,9 +28,9 @@ DRAIN_PATIENCE_SECONDS = 5
 def stop_jobs(
     journal: Journal, record: Deployment, jobs: Iterable[JobSpec], drain: Collection[str] = ()
 ) -> list[str]:
-    """Stop and recover them, writers first, emptying the edges to the `drain` steps on the way.
+    """Stop and recover the jobs, writers first, emptying the edges to the `drain` steps on the way.
 
-    Returns the ones that were running.
+    Returns the names of those that were running.
     """
     site, stopped = bare_site(journal.state, record), []  # unreadable checkpoints must not keep jobs up
     mend_lost_folder(site)
@@ -64,7 +64,7 @@ def _stop_together(journal: Journal, record: Deployment, site: Site, jobs: list[
 
 
 def _remove_containers(journal: Journal, record: Deployment, site: Site, jobs: list[JobSpec]) -> None:
-    """A daemon that is down must not keep a job from stopping. Destroy and audit insist on an answer."""
+    """Removes what the jobs' calls left. A failure is only reported, so that the jobs can still stop."""
     job_of = {step.name: job.name for job in jobs for step in job.steps}
     for thing in record.manifest.owned:
         if thing.step in job_of:
@@ -103,7 +103,7 @@ def with_work(site: Site, record: Deployment) -> set[str]:
 
 
 def start_jobs(journal: Journal, record: Deployment, names: Collection[str]) -> None:
-    """Finite readers of these jobs start afresh too, since they may be about to take them for finished."""
+    """Launches these jobs and their finite readers, which might otherwise end before the new events come."""
     site, starting = site_of(journal.state, record), set(names)
     for job in record.manifest.jobs:
         if not job.endless and starting.intersection(job.upstream):

@@ -18,7 +18,7 @@ from lyftctl.sdk.site import Site
 from lyftctl.state.store import StateStore
 
 MOST_EVENTS, MOST_BYTES = 100_000, 64 << 20
-"""Beyond these, reading everything back would take far longer than removing it."""
+"""Past these limits, reading the outputs back would take far longer than removing them."""
 TOO_LARGE = Check(
     "contents",
     "unchecked",
@@ -27,7 +27,7 @@ TOO_LARGE = Check(
 
 
 def last_look(state: StateStore, record: Deployment) -> LastLook:
-    """Never raises: a broken deployment is the one that most needs destroying."""
+    """Verifies a deployment one last time. It never raises, since a broken one must be destroyable."""
     counts = None
     try:
         site = site_of(state, record)

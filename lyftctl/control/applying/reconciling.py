@@ -1,4 +1,4 @@
-"""Brings the state level with its outputs where a person has said so, and journals that they did."""
+"""Makes the state agree with its outputs, where a person has consented to that, and journals it."""
 
 from collections.abc import Sequence
 
@@ -35,7 +35,10 @@ def take_over(
 def accept_missing(
     journal: Journal, record: Deployment, shown: list[Consent], planned: Sequence[str], flags: Sequence[str]
 ) -> None:
-    """A flag given now covers whatever is missing. One saved in a plan covers what the plan showed."""
+    """Records that missing output is meant to be gone, if the flag says so.
+
+    A flag that is given now covers whatever is missing. One saved in a plan covers what the plan showed.
+    """
     if ACCEPT_MISSING not in (*planned, *flags):
         return
     site = site_of(journal.state, record)

@@ -1,4 +1,4 @@
-"""Proves that a path is the same storage on every host that uses it. The same text proves nothing."""
+"""Proves that a path is the same storage on every host that uses it. Equal paths do not show that."""
 
 import secrets
 import sys

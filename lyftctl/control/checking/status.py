@@ -1,4 +1,4 @@
-"""status, journal and logs."""
+"""The commands `status`, `journal` and `logs`."""
 
 import time
 from collections import Counter
@@ -44,7 +44,7 @@ def status(state: StateStore, name: str | None) -> list[DeploymentStatus]:
 
 
 def _unapplied(state: StateStore) -> Iterator[DeploymentStatus]:
-    """Those that `deployment create` made, and that have not been applied since."""
+    """The deployments that `deployment create` made, and that have not been applied since."""
     for bound in catalog.bindings(state):
         if not alive(state.deployment(bound.name)):
             yield DeploymentStatus(bound.name, bound.run_id, 0, NOT_APPLIED, False, 0, [], Ledger(), {})
@@ -133,7 +133,7 @@ def last_attempts(state: StateStore, plan: Plan) -> list[Operation]:
 
 
 def _loggers(state: StateStore, name: str | None) -> dict[tuple[str, str, str | None], tuple[Site, JobSpec]]:
-    """By job, run and group."""
+    """The jobs whose logs to read. The key changes if a job's run or group does, and so its reader."""
     return {
         (job.name, record.run_id, job.group): (bare_site(state, record), job)
         for record in _deployed(state, name)

@@ -81,7 +81,7 @@ def replay(
 
 
 def _check_running(record: Deployment) -> None:
-    """A job cannot replay without also reading its input, which a pause forbids."""
+    """Refuses a paused deployment, since a job cannot replay without also reading its input."""
     name = record.name
     refuse_if_partly_destroyed(record)
     if record.phase == "paused":
@@ -90,7 +90,7 @@ def _check_running(record: Deployment) -> None:
 
 
 def _sorted_out(chosen: Chosen) -> Iterator[tuple[DeadLetter, str, str | None]]:
-    """Each letter, its step as that is called now, and why it cannot be replayed, if it cannot."""
+    """Each letter, with its step's current name, and any reason why it cannot be replayed."""
     steps, moves = chosen.record.manifest.steps(), chosen.record.moves
     for letter in chosen:
         step = moves.get(letter.record.step, letter.record.step)
