@@ -1,17 +1,20 @@
-"""Every component by the name that workflows use. Each is imported only when a workflow needs it."""
+"""Every component by the name that workflows use. Each is imported only when a workflow needs it.
 
-from collections.abc import Iterator
+A name that is not built in is looked for among the plugins, so no plugin can take over a built-in name.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 import msgspec
 from pydantic import ValidationError
 
 from lyftctl.model.errors import LyftError
 from lyftctl.model.formats import Document, upgrade_placement
-from lyftctl.model.manifest import ComponentSpec, Owned, StepSpec
+from lyftctl.model.manifest import ComponentSpec, JobSpec, Owned, Plugin, StepSpec
 from lyftctl.sdk.component import Action, Component, Dispatch, Input, Output, Transport
 from lyftctl.sdk.resource import Resource, Role
 from lyftctl.sdk.site import Site
@@ -51,12 +54,36 @@ class Registry(Generic[Kind]):
 
 
 class Components(Registry[ComponentKind]):
+    def names(self) -> list[str]:
+        """The built-in names and those of installed plugins. This reads every package's metadata."""
+        from lyftctl.plugins import discovery
+
+        return sorted({*self.paths, *(it.name for it in discovery.offers() if it.role == self.role)})
+
+    def by_name(self, name: str) -> tuple[type[ComponentKind], Plugin | None]:
+        """The class that a workflow means by this name, and its plugin. May raise PluginError."""
+        if name in self.paths:
+            return self.model(name), None
+        from lyftctl.plugins import discovery, loading
+
+        offer = discovery.by_name(self.role, name)
+        return loading.component_class(offer), offer.plugin
+
     def load(self, spec: ComponentSpec) -> ComponentKind:
+        """A recorded component. One of a plugin may raise PluginError, here or in any of its methods."""
+        if spec.plugin:
+            from lyftctl.plugins import loading
+
+            return cast(ComponentKind, loading.component(self.role, spec))
         return self.model(spec.kind).model_validate(spec.options)
 
     def find(self, spec: ComponentSpec) -> type[ComponentKind] | None:
         """The class of a stored component, or None if this installation lacks it."""
         try:
+            if spec.plugin:
+                from lyftctl.plugins import loading
+
+                return loading.component_class(loading.offer_for(self.role, spec))
             return self.model(spec.kind) if spec.kind in self.paths else None
         except LyftError:
             return None
@@ -81,6 +108,10 @@ RESOURCES = Registry[Resource]("resource")
 
 
 def resource_class(thing: Owned) -> type[Resource]:
+    if "/" in thing.kind:  # a plugin's kinds begin with its name and a slash
+        from lyftctl.plugins import loading
+
+        return loading.resource_class(thing.kind)
     return RESOURCES.model(thing.kind)
 
 
@@ -92,8 +123,19 @@ def role_of(thing: Owned) -> Role:
     return resource_class(thing).role
 
 
-def to_spec(kind: str, component: Component) -> ComponentSpec:
-    return ComponentSpec(kind, component.model_dump(mode="json", by_alias=True, exclude_defaults=True))
+def to_spec(kind: str, component: Component, plugin: Plugin | None = None) -> ComponentSpec:
+    options = component.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    return ComponentSpec(kind, options, plugin)
+
+
+def require_plugins(jobs: Iterable[JobSpec]) -> None:
+    """Raises PluginError unless each plugin of these jobs loads here, in the version that was planned."""
+    for step in (step for job in jobs for step in job.steps if step.plugins()):
+        from lyftctl.plugins import loading
+
+        for registry, specs in ((INPUTS, [step.input]), (ACTIONS, step.actions), (OUTPUTS, [step.output])):
+            for spec in (it for it in specs if it and it.plugin):
+                loading.require(registry.role, spec)
 
 
 def components_of(step: StepSpec) -> Iterator[Component]:

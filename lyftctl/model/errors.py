@@ -2,6 +2,7 @@
 
 LyftError       a command cannot go on; holds one or more problems
   JobFailed     a job must stop, and a restart would not help
+    PluginError a plugin is missing, broken, or not the version that was planned
   JobBlocked    a job cannot go on until something outside it changes
 EventError      one event cannot be processed; it goes to the step's `errors` port
 """
@@ -27,6 +28,10 @@ class LyftError(Exception):
 
 
 class JobFailed(LyftError):
+    pass
+
+
+class PluginError(JobFailed):
     pass
 
 

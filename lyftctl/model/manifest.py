@@ -21,11 +21,24 @@ def digest(value: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
 
 
+class Plugin(Struct, frozen=True, order=True):
+    """An installed package that provides components."""
+
+    distribution: str
+    """The name that pip knows it by, in lower case and with hyphens."""
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.distribution} {self.version}"
+
+
 class ComponentSpec(Struct, frozen=True, omit_defaults=True):
     """A component with its options in their one canonical spelling, defaults left out."""
 
     kind: str
     options: dict[str, Any] = {}
+    plugin: Plugin | None = None
+    """None for a built-in component. A new version changes the spec, and so restarts its job."""
 
 
 class Link(Struct, frozen=True):
@@ -50,6 +63,9 @@ class StepSpec(Struct, frozen=True, omit_defaults=True):
     actions: list[ComponentSpec] = []
     dispatch: ComponentSpec | None = None
     output: ComponentSpec | None = None
+
+    def plugins(self) -> set[Plugin]:
+        return {it.plugin for it in (self.input, *self.actions, self.output) if it and it.plugin}
 
 
 class EdgeSpec(Struct, frozen=True):
@@ -151,6 +167,9 @@ class Manifest(Struct, frozen=True, omit_defaults=True):
 
     def steps(self) -> dict[str, StepSpec]:
         return {step.name: step for job in self.jobs for step in job.steps}
+
+    def plugins(self) -> list[Plugin]:
+        return sorted({plugin for step in self.steps().values() for plugin in step.plugins()})
 
     def fed_by(self, names: Collection[str]) -> set[str]:
         """Every step that events reach from these."""

@@ -80,7 +80,7 @@ class FieldChange(Struct, frozen=True):
 class Change(Struct, frozen=True, omit_defaults=True):
     verb: Verb
     kind: str
-    """job, step, expect, script (a file that the plan carries) or the kind of an owned thing."""
+    """job, step, expect, plugin, script (a file that the plan carries) or the kind of an owned thing."""
     name: str
     reason: str
     fields: list[FieldChange] = []

@@ -1,1 +1,83 @@
-"""All that a connector or an action may build on."""
+"""What a plugin builds on. The names here are public; the modules that hold them may move.
+
+An action subclasses `Action`. An input subclasses `Input`, which opens a `Source`. An output subclasses
+`SinkOutput`, which opens a `Sink` (exactly once), or `SenderOutput`, which makes a `Sender` (at least once).
+Whatever a component makes, it lists as `Owned`, and looks after with a `Resource`.
+`lyftctl.sdk.contract` has the tests that an input or an output must pass.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from lyftctl.model import fields, secrets
+    from lyftctl.model.errors import EventError, JobBlocked, JobFailed, LyftError
+    from lyftctl.model.ledger import Event
+    from lyftctl.model.manifest import Owned
+    from lyftctl.sdk.batch import Batch, Failure, Payload, Transform, each
+    from lyftctl.sdk.component import (
+        Action,
+        Input,
+        OptionProblem,
+        Preflight,
+        SenderOutput,
+        SinkOutput,
+        StepContext,
+        Unsafe,
+    )
+    from lyftctl.sdk.delivery.attempts import Refused, Retryable, Unavailable
+    from lyftctl.sdk.description import Caution, Description, Place
+    from lyftctl.sdk.offsets import BadRecord, Offsets
+    from lyftctl.sdk.options import (
+        Duration,
+        FieldName,
+        LocalPath,
+        Options,
+        SecretReference,
+        SecretText,
+        Size,
+        duration,
+    )
+    from lyftctl.sdk.progress import Commit, Progress
+    from lyftctl.sdk.resource import OutputResource, Readback, Resource, Role, options_as
+    from lyftctl.sdk.sender import Batching, Sender, Verdict
+    from lyftctl.sdk.sink import Sink, StagingSink
+    from lyftctl.sdk.site import JobContext, Site
+    from lyftctl.sdk.source import Backlog, Reread, Source, Taken
+
+__all__ = [  # noqa: RUF022
+    # Options
+    "Options", "OptionProblem", "Duration", "duration", "FieldName", "LocalPath", "Size",
+    "SecretReference", "SecretText", "secrets",
+    # Actions
+    "Action", "StepContext", "Transform", "each", "Batch", "Event", "Failure", "fields",
+    # Inputs
+    "Input", "Source", "Taken", "Backlog", "Reread", "Offsets", "BadRecord",
+    # Outputs
+    "SinkOutput", "Sink", "StagingSink", "Payload", "SenderOutput", "Sender", "Batching", "Verdict",
+    # What a component owns
+    "Owned", "Resource", "OutputResource", "Readback", "Role", "options_as",
+    # The deployment
+    "Site", "JobContext", "Progress", "Commit", "Preflight", "Unsafe",
+    # How a plan shows a component
+    "Description", "Place", "Caution",
+    # Errors
+    "LyftError", "JobFailed", "JobBlocked", "EventError", "Retryable", "Unavailable", "Refused",
+]  # fmt: skip
+
+_HOMES = [
+    *("model.errors", "model.ledger", "model.manifest", "sdk.batch", "sdk.component"),
+    *("sdk.delivery.attempts", "sdk.offsets", "sdk.options", "sdk.progress", "sdk.resource"),
+    *("sdk.description", "sdk.sender", "sdk.sink", "sdk.site", "sdk.source"),
+]
+
+if not TYPE_CHECKING:  # a type checker would take every misspelt name for one of these
+
+    def __getattr__(name: str) -> object:
+        """Every command imports this package, so the public names are loaded on first use."""
+        if name in ("fields", "secrets"):
+            return import_module(f"lyftctl.model.{name}")
+        for home in _HOMES if name in __all__ else ():
+            if hasattr(module := import_module(f"lyftctl.{home}"), name):
+                return getattr(module, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

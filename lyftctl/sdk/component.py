@@ -102,6 +102,8 @@ class Component(Options):
     """The text of the files that the example refers to, by path."""
     example_events: ClassVar[str] = ""
     """For an action: YAML with the lists `in` and `out`. The reference shows it, and a test runs it."""
+    resources: ClassVar[dict[str, type[Resource]]] = {}
+    """For a plugin: the class that looks after each `kind` of thing that `owns` gives."""
     confinable: ClassVar[bool] = False
     """A plugin's promise that every path in its options is a `LocalPath`, that `endpoints` lists all that it
     reaches, and that `confinement_problems` reports any other way out. The MCP server refuses one without."""

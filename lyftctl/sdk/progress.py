@@ -16,6 +16,8 @@ from lyftctl.model.ledger import DeadLetter, Failed
 
 FIRST_NAME = "first-name"
 """The key of the mark that holds a renamed step's original name."""
+STATE = "state"
+"""The mark that holds what a step's actions remember between events."""
 DEPLOYMENT = ""
 """Takes the place of a step's name for marks and counters that belong to the whole deployment."""
 Mark = TypeVar("Mark")

@@ -5,9 +5,11 @@ Scrubbing twice is the same as scrubbing once.
 """
 
 import re
+from contextlib import suppress
 
 from msgspec.structs import replace
 
+from lyftctl.model.errors import PluginError
 from lyftctl.model.manifest import (
     ComponentSpec,
     EdgeSpec,
@@ -126,4 +128,6 @@ def _component(role: str, spec: ComponentSpec) -> ComponentSpec:
     from lyftctl.registry import COMPONENTS  # the state is read without importing any component
 
     model = COMPONENTS[role].find(spec) if spec.options else None
-    return replace(spec, options=model.tombstone_options(spec.options) if model else {})
+    with suppress(PluginError):
+        return replace(spec, options=model.tombstone_options(spec.options) if model else {})
+    return replace(spec, options={})

@@ -63,6 +63,7 @@ def facts(plan: DeploymentPlan, whole: bool) -> Iterator[Line]:
             rows.append(("Progress", ["is kept in ", Span(thing.address, "cyan")]))
     if scripts:
         rows.append(("Scripts", [Span(", ".join(scripts), "cyan")]))
+    rows += (("Plugin", [str(plugin)]) for plugin in plan.manifest.plugins())
     rows += (("Secret", words) for words in _secrets(plan.secrets))
     if whole and (expected := _expected(plan.manifest.expect)):
         rows.append(("Expects", [expected]))

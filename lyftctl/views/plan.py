@@ -143,6 +143,7 @@ def _in_full(plan: DeploymentPlan, whole: bool) -> Iterator[Lines]:
     yield section("Changes", changes(plan.changes, graphed=plan.action == "create"))
     yield section("Graph", _graph(plan, whole))
     yield section("Path access", table((a.mode, a.step, a.path) for a in plan.access))
+    yield section("Plugins", table((it.distribution, it.version) for it in plan.manifest.plugins()))
     yield section("Secrets", table(map(_secret, plan.secrets)))
     yield section("Teardown scope", _teardown(plan))
 

@@ -65,16 +65,17 @@ def test_each_example_is_valid_and_does_what_it_shows(project, schema, role, mod
         assert run_tests(project.root, Inputs())[0].mismatches == []
 
 
-@pytest.mark.parametrize(
-    "path", sorted(REPOSITORY.glob("examples/*/*.lyft.yaml")), ids=lambda path: path.name
-)
+def examples(pattern):
+    """The plugin's files need it installed, and so have tests of their own."""
+    return sorted(it for it in REPOSITORY.glob(f"examples/*/{pattern}") if it.parent.name != "plugin")
+
+
+@pytest.mark.parametrize("path", examples("*.lyft.yaml"), ids=lambda path: path.name)
 def test_the_schema_accepts_each_example(schema, path):
     schema.validate(yaml.safe_load(path.read_text()))
 
 
-@pytest.mark.parametrize(
-    "path", sorted(REPOSITORY.glob("examples/*/*.test.yaml")), ids=lambda path: path.name
-)
+@pytest.mark.parametrize("path", examples("*.test.yaml"), ids=lambda path: path.name)
 def test_each_examples_own_cases_pass(path):
     assert [case.mismatches for case in run_tests(path, Inputs()) if case.mismatches] == []
 

@@ -26,8 +26,9 @@ USUAL_WORKFLOW = Path(__file__).parents[2] / "examples" / "log-router"
 
 @cache
 def _server():
+    env = os.environ | {"PYTHONPATH": ""}  # or the first test's plugins would be there for every other
     return subprocess.Popen(
-        [sys.executable, "-P", __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        [sys.executable, "-P", __file__], env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     )
 
 
@@ -71,6 +72,7 @@ def _serve():
         os.chdir(cwd)
         os.environ.clear()
         os.environ.update(env)
+        sys.path[:0] = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))  # where tests put plugins
         sys.stdin = open(0)  # noqa: SIM115
         try:
             code = main(args)

@@ -33,6 +33,7 @@ from lyftctl.model.plan import Deployment, DeploymentPlan, Plan, WorkflowSource
 from lyftctl.model.results import Applied, Outcome
 from lyftctl.model.secrets import how_to_set
 from lyftctl.model.text import some
+from lyftctl.registry import require_plugins
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
 from lyftctl.state import catalog
@@ -57,7 +58,8 @@ def _check(state: StateStore, plan: Plan, flags: Sequence[str]) -> None:
         if it and alive(it) and (why := homes.refusal(state, tombstones.blinded(state, it), accepts))
     ]:
         raise LyftError(refusals)
-    running = (part.manifest for part in plan.deployments if not _is_teardown(state, part))
+    running = [part.manifest for part in plan.deployments if not _is_teardown(state, part)]
+    require_plugins(job for manifest in running for job in manifest.jobs)
     if unset := {use.name for it in running for use in observation.secret_uses(it) if not use.resolves}:
         raise LyftError([Problem(how_to_set(name)) for name in sorted(unset)])
     if unmet := plan.missing_consents(list(flags)):

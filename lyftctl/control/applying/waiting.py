@@ -35,7 +35,7 @@ class Waiter:
         printing = (
             job
             for job in record.manifest.jobs
-            if any(it.output and OUTPUTS.model(it.output.kind).prints for it in job.steps)
+            if any(it.output and (output := OUTPUTS.find(it.output)) and output.prints for it in job.steps)
         )
         self._logs = [executors.log_reader(self._site, job) for job in printing]
         for log in self._logs:

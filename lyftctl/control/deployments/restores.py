@@ -8,7 +8,7 @@ within a file system keeps and a copy does not. A snapshot, or a copy over the o
 from lyftctl.model.manifest import Manifest
 from lyftctl.model.teardown import Identity
 from lyftctl.registry import INPUTS, OUTPUTS
-from lyftctl.sdk.component import SenderOutput
+from lyftctl.sdk.component import SinkOutput
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.site import Site
 
@@ -38,7 +38,8 @@ def _recorded(site: Site) -> Identity | None:
 
 
 def _is_at_risk(manifest: Manifest) -> bool:
+    """A component whose plugin is missing counts as the kind that is at risk."""
     steps = manifest.steps().values()
-    if all(INPUTS.load(step.input).can_be_read_again for step in steps if step.input):
+    if all((it := INPUTS.find(step.input)) and it.can_be_read_again for step in steps if step.input):
         return False
-    return any(isinstance(OUTPUTS.load(step.output), SenderOutput) for step in steps if step.output)
+    return not all(isinstance(OUTPUTS.try_load(step.output), SinkOutput) for step in steps if step.output)

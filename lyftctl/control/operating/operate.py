@@ -15,6 +15,7 @@ from lyftctl.engine.runtime.heartbeat import NO_ANSWER
 from lyftctl.model.errors import LyftError
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import DeploymentStatus
+from lyftctl.registry import require_plugins
 from lyftctl.state.store import StateStore
 
 WATCH_SECONDS = 0.5
@@ -26,6 +27,7 @@ def start(
     name = find(state, name).name
     with state.lock(name, "start"), journalled(state, name, "start", "", notify) as journal:
         record = replace(_operable(state, name), phase="running")
+        require_plugins(record.manifest.jobs)
         state.save(record)
         waiter = Waiter(state, record, notify)
         record = converge(journal, record)

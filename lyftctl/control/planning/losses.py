@@ -13,7 +13,7 @@ from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.results import JobStatus
 from lyftctl.model.text import plural
 from lyftctl.registry import OUTPUTS
-from lyftctl.sdk.component import SenderOutput
+from lyftctl.sdk.component import SinkOutput
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.source import Backlog
@@ -37,7 +37,9 @@ def of_change(
 def unsendable(progress: Progress, manifest: Manifest | None) -> dict[str, int]:
     """By step, the events in committed batches that this manifest has no output to send."""
     steps = manifest.steps().values() if manifest else ()
-    sending = {it.name for it in steps if it.output and isinstance(OUTPUTS.load(it.output), SenderOutput)}
+    outputs = {it.name: OUTPUTS.try_load(it.output) for it in steps if it.output}
+    # An output whose plugin is missing may be a sender, so its batches wait for it.
+    sending = {step for step, output in outputs.items() if not isinstance(output, SinkOutput)}
     waiting = {step: in_outbox(counts) for step, counts in progress.counts.items() if step not in sending}
     return {step: count for step, count in waiting.items() if count}
 

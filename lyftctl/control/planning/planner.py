@@ -20,7 +20,7 @@ from lyftctl.sdk.resource import Role
 
 def changes(before: Manifest, after: Manifest, moves: Mapping[str, str], seen: Observation) -> list[Change]:
     same = digest(before) == digest(after)
-    edits = [] if same else [*_steps(before, after, moves), *_scripts(before, after), *_expect(before, after)]
+    edits = [] if same else list(_edits(before, after, moves))
     return [*edits, *_jobs(before, after, edits, seen.jobs), *_things(after, seen)]
 
 
@@ -43,6 +43,13 @@ def teardown(manifest: Manifest, owned: list[Owned], outputs: list[Change], run_
         ),
         Change("delete", "checkpoints", run_folder, "in the state, with dead letters and logs"),
     ]
+
+
+def _edits(before: Manifest, after: Manifest, moves: Mapping[str, str]) -> Iterator[Change]:
+    yield from _steps(before, after, moves)
+    yield from _scripts(before, after)
+    yield from _plugins(before, after)
+    yield from _expect(before, after)
 
 
 def _steps(before: Manifest, after: Manifest, moves: Mapping[str, str]) -> Iterator[Change]:
@@ -71,6 +78,14 @@ def _scripts(before: Manifest, after: Manifest) -> Iterator[Change]:
             yield Change("update", "script", path, "its text has changed", [edit])
 
 
+def _plugins(before: Manifest, after: Manifest) -> Iterator[Change]:
+    old = {it.distribution: it.version for it in before.plugins()}
+    for it in after.plugins():
+        if old.get(it.distribution, it.version) != it.version:
+            edit = FieldChange("update", "version", old[it.distribution], it.version)
+            yield Change("update", "plugin", it.distribution, "another version is installed", [edit])
+
+
 def _expect(before: Manifest, after: Manifest) -> Iterator[Change]:
     old, new = msgspec.to_builtins(before.expect), msgspec.to_builtins(after.expect)
     if before.expect == Expect() and new:
@@ -92,6 +107,8 @@ def _jobs(
         elif digest(earlier) != digest(job):
             names = [step.name for step in job.steps if ("step", step.name) in edited]
             names += [path for path in job.files if ("script", path) in edited]
+            plugins = sorted({it.distribution for step in job.steps for it in step.plugins()})
+            names += [f"the plugin {name}" for name in plugins if ("plugin", name) in edited]
             reason = f"restarts, as {some(names)} changed" if names else "restarts, as its set-up changed"
             yield Change("update", "job", job.name, reason, differences(_set_up(earlier), _set_up(job)))
         elif status and status.state in ("stopped", "failed"):

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from lyftctl.model.errors import LyftError, describe
+from lyftctl.engine.delivery.outbox import OUTBOX
+from lyftctl.model.errors import LyftError, PluginError, describe
 from lyftctl.model.ledger import READ
 from lyftctl.model.manifest import ComponentSpec, Manifest, Owned, digest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.teardown import Feed, Provenance
 from lyftctl.registry import INPUTS, OUTPUTS, role_of
+from lyftctl.sdk.progress import STATE
 from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Site
 
@@ -102,15 +104,17 @@ def receipts(site: Site, feeds: Iterable[Feed]) -> dict[str, dict[str, bytes]]:
     """By step, the marks that a later destroy needs in order to ask these inputs again."""
     marks: dict[str, dict[str, bytes]] = {}
     for feed in once_each(feeds):
-        if reader := INPUTS.try_load(feed.input):
-            marks.setdefault(feed.step, {}).update(reader.receipts(site.progress, feed.step))
+        marks.setdefault(feed.step, {}).update(_receipts_of(site, feed))
     return marks
 
 
-def why_no_receipts(feeds: Iterable[Feed]) -> str:
-    """An input that cannot leave receipts now must not be asked later, when it would find nothing read."""
-    absent = [feed.step for feed in feeds if not INPUTS.try_load(feed.input)]
-    return f"the input of step {absent[0]} could not be loaded at the first destroy" if absent else ""
+def _receipts_of(site: Site, feed: Feed) -> dict[str, bytes]:
+    try:
+        return INPUTS.load(feed.input).receipts(site.progress, feed.step)
+    except PluginError:
+        # It may need any of its marks once it is back: with none, it would find that it had read nothing.
+        saved = site.progress.saved.get(feed.step, {})
+        return {key: it for key, it in saved.items() if key != STATE and not key.startswith(OUTBOX)}
 
 
 class Repeatability:

@@ -68,9 +68,7 @@ def _sources(record: Deployment, site: Site, outputs: list[Owned], blind: bool) 
         has_strange_events = label(thing) in newer or site.progress.count(thing.step, TAKEN_OVER)
         feeds = every.feeds or known.feeds
         unknown = LOST if blind else OLDER if has_strange_events else every.unknown
-        found[label(thing)] = Provenance(
-            feeds, known.expendable, unknown or provenance.why_no_receipts(feeds)
-        )
+        found[label(thing)] = Provenance(feeds, known.expendable, unknown)
     return found
 
 

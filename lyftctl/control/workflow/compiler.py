@@ -91,7 +91,7 @@ def _links(step: Step, feeds: Mapping[str, int]) -> list[Link]:
 
 
 def _spec(part: Part[Any] | None) -> ComponentSpec | None:
-    return to_spec(part.kind, part.component) if part else None
+    return to_spec(part.kind, part.component, part.plugin) if part else None
 
 
 def _step_spec(step: Step, feeds: Mapping[str, int]) -> StepSpec:
@@ -100,7 +100,7 @@ def _step_spec(step: Step, feeds: Mapping[str, int]) -> StepSpec:
         input=_spec(step.input),
         links=_links(step, feeds),
         transport=_spec(step.transport),
-        actions=[to_spec(action.kind, action.component) for action in step.actions],
+        actions=[to_spec(action.kind, action.component, action.plugin) for action in step.actions],
         dispatch=_spec(step.dispatch),
         output=_spec(step.output),
     )

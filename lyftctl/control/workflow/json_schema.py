@@ -3,6 +3,7 @@
 import ast
 import inspect
 import textwrap
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from lyftctl.control.workflow.schema import Channel, JobFile, StepOptions, WorkflowFile
-from lyftctl.registry import COMPONENTS
+from lyftctl.registry import COMPONENTS, Components
 
 Schema = dict[str, Any]
 TEMPLATE = {"type": "string", "pattern": r"\{\{.*\}\}"}
@@ -20,13 +21,20 @@ TEMPLATE = {"type": "string", "pattern": r"\{\{.*\}\}"}
 def option_docs(model: type[BaseModel]) -> dict[str, str]:
     """Each option's docstring. Pydantic can read them too, but would do so at every start-up."""
     docs = {}
-    for base in (it for it in reversed(model.__mro__) if it.__module__.startswith("lyftctl.")):
-        definition = ast.parse(textwrap.dedent(inspect.getsource(base))).body[0]
-        assert isinstance(definition, ast.ClassDef)
-        for option, after in pairwise(definition.body):
-            if isinstance(option, ast.AnnAssign) and isinstance(after, ast.Expr):
-                docs[ast.unparse(option.target)] = " ".join(ast.literal_eval(after.value).split())
+    for base in (it for it in reversed(model.__mro__) if issubclass(it, BaseModel) and it is not BaseModel):
+        for option, after in pairwise(_statements(base)):
+            match option, after:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    docs[name] = " ".join(text.split())
     return docs
+
+
+def _statements(model: type) -> list[ast.stmt]:
+    try:
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(model))).body
+    except (OSError, TypeError, SyntaxError):  # a plugin may come without its source
+        return []
+    return definition.body if isinstance(definition, ast.ClassDef) else []
 
 
 class _Described(GenerateJsonSchema):
@@ -35,7 +43,7 @@ class _Described(GenerateJsonSchema):
         docs = option_docs(model)
         for name, field in model.model_fields.items():
             if (option := found.get("properties", {}).get(field.alias or name)) is not None:
-                option["description"] = docs.get(name, "")
+                option["description"] = docs.get(name, field.description or "")
         return found
 
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -52,6 +60,17 @@ def components() -> dict[str, dict[str, type[BaseModel]]]:
     return found
 
 
+def _plugins(registry: Components[Any]) -> dict[str, type[BaseModel]]:
+    """A broken plugin is left out, and reported to the workflows that use it."""
+    found: dict[str, type[BaseModel]] = {}
+    for name in (it for it in registry.names() if it not in registry.paths):
+        with suppress(Exception):  # its options may hold a type of which pydantic can make no schema
+            model, _ = registry.by_name(name)
+            definitions([model])
+            found[name] = model
+    return found
+
+
 def definitions(models: list[type[BaseModel]]) -> tuple[dict[type[BaseModel], Schema], dict[str, Schema]]:
     """A reference to each model, and all that those refer to."""
     refs, top = models_json_schema([(it, "validation") for it in models], schema_generator=_Described)
@@ -60,6 +79,8 @@ def definitions(models: list[type[BaseModel]]) -> tuple[dict[type[BaseModel], Sc
 
 def workflow_schema() -> Schema:
     by_role = components()
+    for role, registry in COMPONENTS.items():
+        by_role[role] |= _plugins(registry)
     models = [model for kinds in by_role.values() for model in kinds.values()]
     refs, defs = definitions([WorkflowFile, JobFile, *models])
     defs = _lenient(defs)

@@ -8,6 +8,7 @@ from lyftctl.control.workflow.schema import Channel, StepOptions
 from lyftctl.control.workflow.tree import FAULTY, Where, quoted
 from lyftctl.control.workflow.typed import Part, Step
 from lyftctl.control.workflow.validation import salvage, validate
+from lyftctl.model.errors import PluginError
 from lyftctl.model.manifest import OUT_PORT
 from lyftctl.registry import ACTIONS, DISPATCHES, INPUTS, OUTPUTS, TRANSPORTS, ComponentKind, Components
 
@@ -87,11 +88,19 @@ def _read_transport(document: Document, step: Step, options: StepOptions) -> Non
 def _part(
     document: Document, registry: Components[ComponentKind], data: Any, where: Where
 ) -> Part[ComponentKind] | None:
-    if not (choice := _choice(document, registry.role, list(registry.paths), data, where)):
+    written = data if isinstance(data, dict) else [data] if isinstance(data, str) else []
+    is_built_in = all(name in registry.paths for name in written)
+    kinds = list(registry.paths) if is_built_in else registry.names()
+    if not (choice := _choice(document, registry.role, kinds, data, where)):
         return None
     kind, settings = choice
-    component = validate(document, registry.model(kind), settings, (*where, kind))
-    return None if component is None else Part(kind, component, (*where, kind))
+    try:
+        model, plugin = registry.by_name(kind)
+        component = validate(document, model, settings, (*where, kind))
+    except PluginError as error:
+        document.report(where, str(error), error.problems[0].hint, key=kind)
+        return None
+    return None if component is None else Part(kind, component, (*where, kind), plugin)
 
 
 def _choice(

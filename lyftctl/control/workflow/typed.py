@@ -10,7 +10,7 @@ from lyftctl.control.workflow.tree import Where
 from lyftctl.executors.interface import Executor
 from lyftctl.executors.jobs import THIS_MACHINE
 from lyftctl.model.errors import Problem
-from lyftctl.model.manifest import Expect, Link
+from lyftctl.model.manifest import Expect, Link, Plugin
 from lyftctl.registry import ComponentKind
 from lyftctl.sdk.component import Action, Dispatch, Input, Output, Transport
 
@@ -22,6 +22,7 @@ class Part(Generic[ComponentKind]):
     kind: str
     component: ComponentKind
     where: Where
+    plugin: Plugin | None = None
 
 
 @dataclass

@@ -11,9 +11,8 @@ from lyftctl.engine.runtime.heartbeat import Vitals
 from lyftctl.engine.runtime.outlets import Outlets
 from lyftctl.model.limits import MIB
 from lyftctl.sdk.batch import Result
-from lyftctl.sdk.progress import Commit
+from lyftctl.sdk.progress import STATE, Commit
 
-STATE = "state"
 COMMIT_BYTES = 16 * MIB
 OUTBOX_WEIGHT = 8
 """Batches to send are kept in the checkpoint itself, so far fewer bytes of them go in one commit."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from lyftctl.engine.queues.edge_reader import FINISHED
-from lyftctl.engine.runtime.commits import STATE, Commits
+from lyftctl.engine.runtime.commits import Commits
 from lyftctl.engine.runtime.fork_server import ForkServer
 from lyftctl.engine.runtime.heartbeat import Vitals
 from lyftctl.engine.runtime.intake import Intake, Narrowing
@@ -19,7 +19,7 @@ from lyftctl.engine.runtime.pool import Pool, Ticket
 from lyftctl.engine.runtime.worker import Reply, Setup, Task
 from lyftctl.model.errors import JobBlocked, JobFailed
 from lyftctl.sdk.batch import Chunk
-from lyftctl.sdk.progress import DEPLOYMENT, Commit
+from lyftctl.sdk.progress import DEPLOYMENT, STATE, Commit
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.source import Taken
 

@@ -1,11 +1,11 @@
 """All of a job's sinks, written and committed as one."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 from lyftctl.engine.checkpoints.receipts import ReceiptSink
 from lyftctl.engine.queues.edge_writer import EdgeSink
-from lyftctl.model.manifest import EdgeSpec, JobSpec, StepSpec
+from lyftctl.model.errors import PluginError
+from lyftctl.model.manifest import EdgeSpec, StepSpec
 from lyftctl.registry import OUTPUTS, TRANSPORTS
 from lyftctl.sdk.batch import Result
 from lyftctl.sdk.component import SinkOutput
@@ -24,10 +24,9 @@ def _open_edge(context: JobContext, edge: EdgeSpec) -> Sink:
     return EdgeSink(edge.step, TRANSPORTS.load(edge.transport).writer(context, edge.step))
 
 
-def _sink_outputs(job: JobSpec) -> Iterator[tuple[StepSpec, SinkOutput]]:
-    for step in job.steps:
-        if step.output and isinstance(output := OUTPUTS.load(step.output), SinkOutput):
-            yield step, output
+def _sink_output(step: StepSpec) -> SinkOutput | None:
+    output = step.output and OUTPUTS.load(step.output)
+    return output if isinstance(output, SinkOutput) else None
 
 
 def recover(context: JobContext) -> None:
@@ -39,9 +38,13 @@ def recover(context: JobContext) -> None:
     for edge in job.edges:
         with suppress(LeftAlone):
             _open_edge(context, edge).close(commit)
-    for step, output in _sink_outputs(job):
-        with suppress(FileNotFoundError, LeftAlone):
-            output.recover(context, step.name, commit)
+    for step in job.steps:
+        try:
+            with suppress(FileNotFoundError, LeftAlone):
+                if output := _sink_output(step):
+                    output.recover(context, step.name, commit)
+        except PluginError:  # it must not stand in the way of a stop, and is recovered once it is mended
+            commit.marks.pop((DEPLOYMENT, OPEN + job.name), None)
     context.checkpoints.commit(commit)
 
 
@@ -52,7 +55,8 @@ class Outlets:
         self._context, job = context, context.job
         context.checkpoints.commit(Commit({(DEPLOYMENT, OPEN + job.name): True}))
         self._edges = {edge.step: _open_edge(context, edge) for edge in job.edges}
-        self._outputs = {step.name: output.open(context, step.name) for step, output in _sink_outputs(job)}
+        outputs = {step.name: _sink_output(step) for step in job.steps}
+        self._outputs = {step: output.open(context, step) for step, output in outputs.items() if output}
         self._receipts = {
             it.name: ReceiptSink(context, it.name) for it in job.steps if it.output and job.id_field
         }

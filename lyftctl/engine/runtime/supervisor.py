@@ -23,8 +23,8 @@ from lyftctl.engine.runtime.job_files import (
 from lyftctl.engine.runtime.machine import require_address_space
 from lyftctl.engine.runtime.notices import Notices
 from lyftctl.model import limits
-from lyftctl.model.errors import JobBlocked, LyftError, describe
-from lyftctl.registry import ACTIONS, components_of
+from lyftctl.model.errors import JobBlocked, LyftError, PluginError, describe
+from lyftctl.registry import ACTIONS, components_of, require_plugins
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.run_folder import RunFolder
 from lyftctl.sdk.site import JobContext
@@ -65,9 +65,11 @@ class Supervisor:
         signal.signal(signal.SIGTERM, self._on_stop)
         write_heartbeat(self._status)
         self._report(JobReport("starting"))
-        for step in self._orders.job.steps:  # import once, here, and every child shares the memory
-            list(components_of(step))
-            write_heartbeat(self._status)
+        with suppress(PluginError):  # the committer meets it again, and reports it
+            require_plugins([self._orders.job])
+            for step in self._orders.job.steps:  # import once, here, and every child shares the memory
+                list(components_of(step))
+                write_heartbeat(self._status)
         self._log("info", "started")
         self._supervise()
         report = read_report(self._status)
@@ -137,6 +139,7 @@ class Supervisor:
         """The committer's process. Any fault ends it, and the next one recovers from the checkpoint."""
         try:
             require_address_space()
+            require_plugins([self._orders.job])  # pip may have run since the last committer started
             # The fork server comes first, while this process has no threads and no files.
             with ForkServer() as forks, job_context(self._run, self._orders, self._token) as context:
                 _prepare_actions(context)

@@ -4,10 +4,11 @@ from lyftctl.control.deployments.records import alive, base_of
 from lyftctl.control.planning.impact.comparison import Comparison
 from lyftctl.control.planning.impact.fates import WHOLE_JOB, Side
 from lyftctl.control.planning.impact.sample import draw
-from lyftctl.model.errors import JobBlocked, LyftError, describe
+from lyftctl.model.errors import JobBlocked, LyftError, PluginError, describe
 from lyftctl.model.impact import Impact
 from lyftctl.model.manifest import NOTHING
 from lyftctl.model.plan import DeploymentPlan, Plan
+from lyftctl.registry import require_plugins
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
 from lyftctl.state.store import StateStore
@@ -36,6 +37,11 @@ def breaches(impacts: list[Impact], limit: float) -> list[str]:
 
 def _measure(state: StateStore, part: DeploymentPlan, size: int, most_examples: int) -> Impact:
     record = alive(state.deployments().get(part.name))
+    try:  # under another version, both sides would run the new code, and no change would show
+        require_plugins(record.manifest.jobs if record else [])
+    except PluginError as error:
+        message = f"cannot run the sample as {part.name} is deployed: {error}"
+        raise LyftError(message, "Plan without measuring the impact.") from None
     old = Side(record.manifest if record else NOTHING, part.moves)
     new = Side(NOTHING if part.action == "destroy" else part.manifest, {})
     base = base_of(state, part.source)

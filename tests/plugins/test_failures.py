@@ -1,0 +1,164 @@
+"""Plugins that raise, and plugins that are gone."""
+
+import pytest
+
+from tests.support.project import eventually, files, lines
+
+JOURNAL = {"journal": {"path": "in.jsonl"}}
+TAG = {"tag": {}}
+DRAWER = {"drawer": {"path": "out"}}
+COURIER = {"courier": {"path": "sent.jsonl"}}
+AWAY = {
+    "missing": (lambda acme, packages: packages.uninstall(), "the plugin acme is not installed"),
+    "unloadable": (lambda acme, packages: acme("raise SystemExit"), "the plugin acme 1.0 failed to load"),
+    "raising": (lambda acme, packages: acme("Files.observe = boom"), "acme 1.0 failed in Files.observe"),
+}
+
+
+def errors(project, *command):
+    return "; ".join(it["message"] for it in project.json(*command, code=1)["errors"])
+
+
+def states(audit):
+    return {it["kind"]: it["state"] for it in audit["findings"]}
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        *("Tag.check", "Drawer.owns", "Journal.backlog", "Files.observe", "Drawer.describe"),
+        *("Journal.open", "Reader.take", "Tag.build", "Writer.stage"),
+    ],
+)
+def test_an_exception_in_any_method_names_the_plugin_and_the_line(project, acme, method):
+    acme(f"{method} = boom")
+    project.copy_flow(JOURNAL, [TAG], DRAWER)
+    text = " ".join(project.apply(code=1).text.split())
+    assert f"the plugin acme 1.0 failed in {method}: KeyError: 'boom' (acme.py, line" in text
+    assert "fault in lyftctl" not in text
+    project.run("logs")  # which would fail on a traceback
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("Tag.model_post_init = boom; Tag.__pydantic_post_init__ = 'model_post_init'", "KeyError"),
+        ("Tag.build = lambda self, context: each(boom)", "in Tag.build: KeyError: 'boom'"),
+        ("Tag.build = lambda *_: lambda batch: batch.events[1:]", "fewer answers than it was given events"),
+        ("Tag.build = lambda *_: None", "in Tag.build: TypeError: it returned NoneType, not Callable"),
+        ("Tag.owns = lambda _, step: [Owned('x', 'y', step)]", "`x`, which is not a key of its `resources`"),
+        ("async def send(*_): boom()\nAppender.send = send", "in Appender.send: KeyError: 'boom'"),
+    ],
+    ids=["validator", "transform", "too few answers", "no transform", "unknown resource", "sender"],
+)
+def test_a_plugin_that_breaks_the_rules_loses_no_event(project, acme, fault, cause):
+    acme(fault)
+    project.write("sent.jsonl", "")
+    project.copy_flow(actions=[TAG], output=COURIER)
+    said = errors(project, "apply", "--auto-approve", "--timeout", "60s")
+    assert "the plugin acme 1.0 failed" in said and cause in said
+    acme(version="1.1")
+    project.apply()
+    assert project.ids("sent.jsonl") == ["a", "b"]
+
+
+def test_an_exception_does_not_quote_a_secret(project, acme):
+    acme("Drawer.open = lambda self, *_: {}[secrets.fill(self.token)]")
+    project.env["LYFTCTL_SECRET_ACME_TOKEN"] = "CANARY-TOKEN"
+    project.copy_flow(output={"drawer": {"path": "out", "token": "${secret|acme/token}"}})
+    said = errors(project, "apply", "--auto-approve")
+    assert "KeyError: '[secret]'" in said
+    project.assert_absent("CANARY-TOKEN", said)
+
+
+@pytest.mark.parametrize(("take_away", "cause"), AWAY.values(), ids=AWAY)
+@pytest.mark.parametrize("killed", [False, True], ids=["running", "killed"])
+def test_destroy_stops_the_jobs_and_finishes_once_the_plugin_is_back(
+    project, acme, packages, take_away, cause, killed
+):
+    project.copy_flow(files(follow=True), [TAG], {"drawer": {"path": "out", "retain": False}})
+    project.apply()
+    (written,) = eventually(lambda: list(project.root.glob("out/*.jsonl")))
+    if killed:
+        project.kill_jobs()
+    take_away(acme, packages)
+    assert project.json("status")["deployments"][0]["ledger"]["delivered"] == 2
+    assert cause in " ".join(project.run("verify", code=3).text.split())
+    project.destroy(code=3)
+    assert not project.processes() and written.exists()
+    (audit,) = project.json("audit", code=3)["audits"]
+    assert states(audit)["acme/files"] == "unproven" and cause in str(audit)
+    project.run("report", "--out", "report.html")
+    acme(version="1.1")
+    project.run("audit", code=3)
+    project.destroy()
+    assert not (project / "out").exists()
+    project.run("audit", "--strict")
+
+
+def test_status_tells_of_a_missing_plugin_and_stop_works(project, acme, packages):
+    project.copy_flow(files(follow=True), output=DRAWER)
+    project.apply()
+    packages.uninstall()
+    assert "the plugin acme is not installed" in project.run("status", "--check", code=3).text
+    project.run("stop")
+    assert not project.processes()
+    assert "the plugin acme is not installed" in errors(project, "start")
+
+
+def test_a_missing_action_is_no_obstacle_to_destroy(project, acme, packages):
+    project.copy_flow(actions=[TAG])
+    project.apply()
+    packages.uninstall()
+    project.destroy()
+    project.run("audit", "--strict")
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_the_output_of_a_missing_input_is_held_back_until_it_can_be_asked(project, acme, packages, is_cut):
+    project.copy_flow(JOURNAL)
+    project.apply()
+    packages.uninstall()
+    project.run("status")
+    assert "acme is not installed" in " ".join(project.destroy(code=3).text.split())
+    assert project.ids() == ["a", "b"]
+    if is_cut:
+        project.write("in.jsonl", lines("a"))
+    acme()
+    project.destroy(code=3 if is_cut else 0)
+    assert project.ids() == (["a", "b"] if is_cut else [])
+
+
+def test_what_a_missing_sender_has_sent_is_listed_as_kept(project, acme, packages):
+    project.write("sent.jsonl", "")
+    project.copy_flow(output=COURIER)
+    project.apply()
+    packages.uninstall()
+    project.destroy()
+    assert states(*project.json("audit", "--strict", code=3)["audits"])["destination"] == "kept"
+
+
+def test_unsent_batches_wait_for_a_missing_sender(project, acme, packages):
+    project.copy_flow(output=COURIER)
+    project.apply("--detach")
+    project.wait_for("copy", "blocked")
+    packages.uninstall()
+    project.run("stop")
+    assert "2 undelivered events" in errors(project, "destroy", "--auto-approve")
+    acme()
+    project.write("sent.jsonl", "")
+    project.apply()
+    assert project.ids("sent.jsonl") == ["a", "b"]
+
+
+def test_a_workflow_can_drop_a_plugin_that_is_gone(project, acme, packages):
+    project.copy_flow(actions=[TAG], output=DRAWER)
+    project.apply()
+    packages.uninstall()
+    project.append("in.jsonl", lines("c"))
+    project.copy_flow(output={"file": {"path": "new.jsonl"}})
+    project.apply(code=3)  # verify cannot read the old output
+    assert project.ids("new.jsonl") == ["c"]
+    project.destroy("--purge", code=3)
+    project.destroy("--accept-missing")
+    assert states(*project.json("audit")["audits"])["acme/files"] == "accepted"
