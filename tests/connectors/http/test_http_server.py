@@ -1,6 +1,7 @@
 import gzip
 import http.client
 import json
+import re
 import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ import pytest
 from pydantic import ValidationError
 
 from lyftctl.codecs.decoding import decode
-from lyftctl.connectors.http.server import conversation, inbox, listener, shares
+from lyftctl.connectors.http.server import connection, inbox, listener, shares
 from lyftctl.connectors.http.server.input import HttpServer
 from lyftctl.engine.checkpoints.database import Checkpoints
 from lyftctl.engine.checkpoints.run_store import FolderRunStore
@@ -196,7 +197,7 @@ def test_the_latest_keys_are_remembered_through_a_restart(job, monkeypatch):
 
 def test_a_body_that_takes_too_long_gets_408(job, monkeypatch):
     for limit in ("BODY_SECONDS", "LINGER_SECONDS"):
-        monkeypatch.setattr(conversation, limit, 0.2)
+        monkeypatch.setattr(connection, limit, 0.2)
     with socket.create_connection(("127.0.0.1", job.port)) as slow:
         slow.sendall(b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n{}")
         job.until(lambda: select.select([slow], [], [], 0)[0])
@@ -299,3 +300,80 @@ def test_a_request_may_name_the_whole_url(job):
         f"//{origin}/events",
     ]
     assert [job.post("{}", path=it).status for it in targets] == [200, 200, 404, 404]
+
+
+def exchange(job, *parts, half_close=False):
+    """Sends these bytes as they are, and returns all that the server says before it closes."""
+
+    def talk():
+        with socket.create_connection(("127.0.0.1", job.port), timeout=30) as sender:
+            for part in parts:
+                sender.sendall(part) if isinstance(part, bytes) else eventually(part)
+            if half_close:
+                sender.shutdown(socket.SHUT_WR)
+            return sender.makefile("rb").read()
+
+    said = job.senders.submit(talk)
+    while (taken := job.until(lambda: job.source.take(1) or said.done())) is not True:
+        job.commit(taken)
+    return said.result()
+
+
+def request(*headers, body=b"{}"):
+    return b"\r\n".join(
+        [b"POST / HTTP/1.1", b"Host: x", b"Content-Length: %d" % len(body), *headers, b"", body]
+    )
+
+
+def test_a_sender_that_closes_its_half_still_gets_its_answer(job):
+    assert exchange(job, request(), half_close=True).startswith(b"HTTP/1.1 200")
+    assert job.events == [{}]
+
+
+def test_a_body_that_is_cut_short_adds_nothing_and_frees_its_room(job):
+    exchange(job, request(body=b"{}\n{}")[:-2], job.source.unread_bytes, half_close=True)
+    job.until(lambda: not job.source.unread_bytes())
+    assert job.events == []
+
+
+def test_pipelined_requests_are_answered_in_order(job):
+    last = request(b"Connection: close", body=lines("b").encode())
+    said = exchange(job, request(body=lines("a").encode()) + request(body=b"7") + last)
+    assert (re.findall(rb"HTTP/1.1 (\d+)", said), job.events) == ([b"200", b"400", b"200"], [A, B])
+
+
+def test_a_sender_that_offers_http_2_goes_on_in_http_1(job):
+    offer = request(b"Connection: Upgrade, HTTP2-Settings", b"Upgrade: h2c", body=lines("a").encode())
+    last = request(b"Connection: close", body=lines("b").encode())
+    said = exchange(job, offer, lambda: job.events, last)
+    assert (said.count(b"HTTP/1.1 200"), job.events) == (2, [A, B])
+
+
+@pytest.mark.parametrize(
+    ("status", "header"),
+    [(b"400", b"Authorization : Bearer hunter2"), (b"431", b"Authorization: Bearer " + b"hunter2" * 10_000)],
+    ids=["malformed", "long"],
+)
+def test_a_head_that_is_not_http_is_refused_without_being_quoted(job, status, header):
+    said = exchange(job, request(header))
+    assert said.split()[1] == status and said.endswith(b'{"error":"the request is not valid HTTP"}\n')
+
+
+def test_a_body_whose_chunks_go_wrong_gets_400(job):
+    start = b"POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n"
+    assert exchange(job, start, job.source.unread_bytes, b"nonsense\r\n").split()[1] == b"400"
+    assert job.events == []
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", b"POST / HT", request()], ids=["nothing", "half-a-head", "one-request"]
+)
+def test_a_connection_that_sends_no_further_request_is_closed(job, monkeypatch, sent):
+    monkeypatch.setattr(connection, "HEAD_SECONDS", 0.5)
+    assert exchange(job, sent).count(b"HTTP/1.1") == len(job.events)
+
+
+def test_a_sender_without_the_token_gets_one_answer_for_each_connection(job, monkeypatch):
+    monkeypatch.setenv("LYFTCTL_SECRET_IN_TOKEN", "first-token")
+    job.start(token="${secret|in/token}")
+    assert re.findall(rb"HTTP/1.1 (\d+)", exchange(job, request() * 3)) == [b"401"]

@@ -54,7 +54,7 @@ def json_lines(body: bytes) -> tuple[bytes, int]:
 
 
 def _items(body: bytes) -> list[msgspec.Raw] | None:
-    """Of a body that is one JSON document. None for any other."""
+    """The events of a body that is one JSON document, or None for any other body."""
     try:
         if ARRAY.match(body):
             return msgspec.json.decode(body, type=list[msgspec.Raw])

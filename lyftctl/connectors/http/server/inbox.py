@@ -2,10 +2,10 @@
 
 import asyncio
 import hashlib
+import os
 import uuid
 from collections import OrderedDict, deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -19,11 +19,11 @@ from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.source import Taken
 
 HELD_BYTES = 64 * MIB
-"""Of all the bodies that are arriving or uncommitted. No one body may be larger."""
+"""The most bytes in all the bodies that are arriving or uncommitted. No one body may be larger."""
 MOST_KEYS = 10_000
 SERIAL = "requests"
 KEY = "request:"
-"""Followed by the hash of an Idempotency-Key."""
+"""The start of a mark's name. The rest is the hash of an Idempotency-Key."""
 
 
 class KnownKey(Struct, frozen=True, array_like=True):
@@ -45,7 +45,10 @@ def _hash(data: bytes) -> str:
 
 
 class Inbox:
-    """A request is one chunk, so a commit holds all of its events or none."""
+    """A request is one chunk, so a commit holds all of its events or none.
+
+    The committer's thread calls `take`, `silence_bell` and `close`. All else runs on the server's.
+    """
 
     def __init__(self, context: JobContext, step: str, path: str) -> None:
         self._step, self._path = step, path
@@ -57,6 +60,8 @@ class Inbox:
         self._uncommitted_keys: set[str | None] = set()
         self._closed: tuple[int, str] | None = None
         self.held_bytes = 0
+        self.bell = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        """A descriptor that becomes readable when a request arrives."""
 
     def check_room(self, size: int) -> None:
         if self._closed:
@@ -66,15 +71,6 @@ class Inbox:
 
     def has_room(self, size: int) -> bool:
         return self.held_bytes + size <= HELD_BYTES
-
-    @contextmanager
-    def holding(self, size: int) -> Iterator[None]:
-        self.check_room(size)
-        self.held_bytes += size
-        try:
-            yield
-        finally:
-            self.held_bytes -= size
 
     async def deliver(self, data: bytes, idempotency_key: bytes | None, add: dict[str, str]) -> bool:
         """Returns once the events are durable: True if this request made them so, False for a repeat."""
@@ -86,25 +82,32 @@ class Inbox:
         origin = Origin(self._step, self._path, generation, line=1)
         chunk = Chunk(self._step, origin, data, add=add, overwrite=True)
         request = _Request(chunk, key, digest, asyncio.get_running_loop().create_future())
-        with self.holding(len(data)):
-            self._waiting.append(request)
-            self._uncommitted_keys.add(key)
-            if refusal := await request.outcome:
-                raise refusal
+        self.check_room(len(data))
+        self.held_bytes += len(data)
+        self._uncommitted_keys.add(key)
+        self._waiting.append(request)
+        os.eventfd_write(self.bell, 1)
+        if refusal := await request.outcome:
+            raise refusal
         return True
 
     def _is_repeat(self, key: str, digest: str) -> bool:
         if key in self._uncommitted_keys:
             raise Refusal(429, "a request with this Idempotency-Key is still in progress")
-        if key in self._seen and self._seen[key].digest != digest:
+        seen = self._seen.get(key)
+        if seen and seen.digest != digest:
             raise Refusal(422, "this Idempotency-Key was used for other events")
-        return key in self._seen
+        return seen is not None
+
+    def silence_bell(self) -> None:
+        with suppress(BlockingIOError):
+            os.eventfd_read(self.bell)
 
     def take(self) -> Taken | None:
-        if not self._waiting:
+        if not (request := self._next_waiting()):
             return None
-        self._taken.append(request := self._waiting.popleft())
         request.serial = self._serial = self._serial + 1
+        self._taken.append(request)
         changes = Commit({(self._step, SERIAL): request.serial})
         if request.key:
             seen = self._seen[request.key] = KnownKey(request.serial, request.digest)
@@ -112,6 +115,11 @@ class Inbox:
         while len(self._seen) > MOST_KEYS:
             changes.marks[self._step, KEY + self._seen.popitem(last=False)[0]] = None
         return Taken(request.chunk, changes, awaited=True)
+
+    def _next_waiting(self) -> _Request | None:
+        with suppress(IndexError):  # a look beforehand could race with the other thread
+            return self._waiting.popleft()
+        return None
 
     def committed(self, commit: Commit) -> None:
         serial = commit.marks.get((self._step, SERIAL), 0)
@@ -121,15 +129,19 @@ class Inbox:
     def held_up(self, cause: str | None) -> None:
         """The cause is for the operator, and senders are not told it."""
         self._closed = (429, "the job is blocked") if cause else None
-        while self._closed and self._waiting:
-            self._answer(self._waiting.popleft(), Refusal(*self._closed))
+        while self._closed and (request := self._next_waiting()):
+            self._answer(request, Refusal(*self._closed))
 
-    def close(self) -> None:
+    def refuse_all(self) -> None:
         self._closed = (503, "the job is stopping")
         for queue in (self._taken, self._waiting):
             while queue:
                 self._answer(queue.popleft(), Refusal(*self._closed))
 
+    def close(self) -> None:
+        os.close(self.bell)
+
     def _answer(self, request: _Request, refusal: Refusal | None) -> None:
         self._uncommitted_keys.discard(request.key)
+        self.held_bytes -= len(request.chunk.data)
         request.outcome.set_result(refusal)

@@ -115,7 +115,7 @@ class HttpServer(Input):
         return Backlog()
 
     def open(self, context: JobContext, step: str) -> Source:
-        from lyftctl.connectors.http.server.conversation import Rules  # asyncio is slow to import
+        from lyftctl.connectors.http.server.connection import Rules  # aiohttp is slow to import
         from lyftctl.connectors.http.server.listener import Listener
 
         rules = Rules(self.path, self.token, self.max_body_bytes, self.source_ip_field)

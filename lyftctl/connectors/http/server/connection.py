@@ -1,0 +1,193 @@
+"""One sender's connection. aiohttp speaks HTTP on it, and this decides what each request is answered."""
+
+import asyncio
+import hmac
+import re
+import socket
+import ssl
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from aiohttp import HttpVersion11, StreamReader, web
+from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
+
+from lyftctl.connectors.http.server import bodies
+from lyftctl.connectors.http.server.bodies import Refusal
+from lyftctl.connectors.http.server.inbox import Inbox
+from lyftctl.connectors.http.server.shares import Share
+from lyftctl.model import secrets
+from lyftctl.model.errors import JobBlocked
+
+HEAD_SECONDS, BODY_SECONDS, LINGER_SECONDS = 10, 60, 5
+READ_BYTES = 64 * 1024
+MOST_HEADERS = 64
+RETRY = {"Retry-After": "1"}
+EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "POST"}, 429: RETRY, 503: RETRY}
+COMPRESSED = {b"identity": False, b"gzip": True, b"x-gzip": True}
+SCHEME_AND_HOST = re.compile(r"\Ahttps?://[^/?#]+", re.I)
+SENDERS_FAULTS = (OSError, HttpProcessingError, web.RequestPayloadError)
+"""These are never logged, nor quoted in an answer, since their text may hold the token."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    path: str
+    token: str | None
+    """A reference to a secret."""
+    max_body_bytes: int
+    source_ip_field: str | None
+
+
+class Connection(web.RequestHandler):
+    def __init__(
+        self, ip: str, rules: Rules, inbox: Inbox, share: Share, log: Callable[[str, str], None]
+    ) -> None:
+        super().__init__(
+            web.Server(self._answer),
+            loop=asyncio.get_running_loop(),
+            keepalive_timeout=HEAD_SECONDS,
+            lingering_time=LINGER_SECONDS,
+            read_bufsize=READ_BYTES,
+            max_headers=MOST_HEADERS,
+            auto_decompress=False,
+        )
+        self._rules, self._inbox, self._share, self._log = rules, inbox, share, log
+        self._add = {rules.source_ip_field: ip} if rules.source_ip_field else {}
+        self._lost, self._answering = asyncio.Event(), asyncio.Lock()
+        self._body: StreamReader | None = None
+        self._owes_answer = self._sender_is_done = False
+
+    async def serve(self, accepted: socket.socket, tls: ssl.SSLContext | None) -> None:
+        """Returns once the connection has ended and holds nothing. Cancelling this closes it."""
+        # The sender left, was too slow, or does not speak TLS. A task that ended as cancelled would keep its
+        # traceback, and the buffers in it, until the collector next ran.
+        with suppress(OSError, asyncio.CancelledError):
+            transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
+                lambda: self, accepted, ssl=tls, ssl_handshake_timeout=HEAD_SECONDS if tls else None
+            )
+            try:
+                await self._lost.wait()
+            finally:
+                transport.abort()
+                await self._answering.acquire()
+
+    def data_received(self, data: bytes) -> None:
+        self._share.heard(len(data))
+        self._owes_answer |= bool(data)
+        super().data_received(data)
+        if self._messages and self._body and not self._body.is_eof():
+            # aiohttp queues an error in a body's chunks as the next request, and lets the body wait.
+            self._body.set_exception(web.RequestPayloadError())
+
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """Keeps the connection for a sender that has closed its own half, and waits for the answer."""
+        self._sender_is_done = True
+        cut_short = self._body is not None and not self._body.is_eof()
+        return self._owes_answer and not cut_short and not self.ssl_context
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        super().connection_lost(exc)
+        self._lost.set()
+
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.Response:
+        self.log_exception(exc_info=exc)
+        if isinstance(exc, SENDERS_FAULTS):
+            status = 431 if isinstance(exc, LineTooLong) else 400
+            return _response(status, {"error": "the request is not valid HTTP"}, last=True)
+        return _response(500, {"error": "the job could not handle the request"}, last=True)
+
+    def log_exception(self, *_: Any, exc_info: BaseException | None = None, **__: Any) -> None:
+        if exc_info and not isinstance(exc_info, SENDERS_FAULTS):
+            self._log("error", secrets.scrub("".join(traceback.format_exception(exc_info))))
+
+    async def _answer(self, request: web.BaseRequest) -> web.Response:
+        headers = {name.lower(): value for name, value in request.raw_headers}
+        self._body, admitted = request.content, False
+        async with self._answering:
+            try:
+                self._check_sender(headers)
+                admitted = True
+                status, answer = 200, await self._accept(request, headers)
+            except Refusal as refusal:
+                status, answer = refusal.status, {"error": str(refusal)}
+        self._owes_answer = False
+        # A stranger may not queue up more requests, and while others wait for a connection, nobody may.
+        last = not admitted or self._share.is_wanted or self._sender_is_done or not self._body.is_eof()
+        return _response(status, answer, last)
+
+    async def _accept(self, request: web.BaseRequest, headers: dict[bytes, bytes]) -> dict[str, object]:
+        self._check_request(request, headers)
+        await self._share.make_room(length := request.content_length or 0)
+        self._inbox.check_room(length)
+        if headers.get(b"expect", b"").lower() == b"100-continue" and request.version >= HttpVersion11:
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        data, count = await self._events(request.content, COMPRESSED[_encoding(headers)])
+        await self._share.make_room(len(data))
+        with self._share.excused():
+            repeat = count and not await self._inbox.deliver(data, headers.get(b"idempotency-key"), self._add)
+        return {"accepted": count, "repeat": bool(repeat)}
+
+    def _check_sender(self, headers: dict[bytes, bytes]) -> None:
+        if b"origin" in headers:  # any page that a browser shows could otherwise post to loopback
+            raise Refusal(403, "requests from web pages, which have an Origin header, are refused")
+        if self._rules.token:
+            try:
+                token = secrets.fill(self._rules.token).encode(errors="surrogateescape")
+            except JobBlocked:
+                raise Refusal(503, "the job cannot read its token") from None
+            scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+            if not hmac.compare_digest(given.strip(), token) or scheme.lower() != b"bearer":
+                raise Refusal(401, "expected `Authorization: Bearer` with the token")
+
+    def _check_request(self, request: web.BaseRequest, headers: dict[bytes, bytes]) -> None:
+        if _path(request.raw_path) != self._rules.path:
+            raise Refusal(404, "no such path")
+        if request.method != "POST":
+            raise Refusal(405, "expected POST")
+        if _encoding(headers) not in COMPRESSED:
+            raise Refusal(415, "the only Content-Encoding is gzip")
+        if (request.content_length or 0) > self._rules.max_body_bytes:
+            raise bodies.too_large(self._rules.max_body_bytes)
+
+    async def _events(self, stream: StreamReader, compressed: bool) -> tuple[bytes, int]:
+        body, limit = bytearray(), self._rules.max_body_bytes
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                async for block in stream.iter_any():
+                    if len(body) + len(block) > limit:
+                        raise bodies.too_large(limit)
+                    await self._share.hold(len(block))
+                    body += block
+            return bodies.json_lines(bodies.inflate(bytes(body), limit) if compressed else bytes(body))
+        except TimeoutError:
+            raise Refusal(408, f"the body took more than {BODY_SECONDS}s to arrive") from None
+        finally:
+            self._share.release()
+            body.clear()  # or an error's traceback would keep it until the collector next ran
+
+
+def _response(status: int, answer: dict[str, Any], last: bool) -> web.Response:
+    headers = {"Content-Type": "application/json", "Server": "lyftctl", **EXTRA_HEADERS.get(status, {})}
+    response = web.Response(status=status, headers=headers, body=msgspec.json.encode(answer) + b"\n")
+    if last:
+        response.force_close()
+    return response
+
+
+def _path(target: str) -> str:
+    """A sender that is set up for a proxy gives the whole URL, which RFC 9112 has a server accept."""
+    return SCHEME_AND_HOST.sub("", target).partition("?")[0] or "/"
+
+
+def _encoding(headers: dict[bytes, bytes]) -> bytes:
+    return headers.get(b"content-encoding", b"").lower() or b"identity"
