@@ -130,6 +130,10 @@ class Component(Options):
         return Description()
 
     def keeps_state(self, files: Mapping[str, str]) -> bool:
+        """Whether it remembers anything between events, in `StepContext.state`. Its job then has one worker.
+
+        `files` has the text of each of its `file_refs`, by path.
+        """
         return False
 
     def has_side_effects(self) -> bool:
@@ -137,6 +141,7 @@ class Component(Options):
         return False
 
     def file_refs(self) -> Iterable[FileRef]:
+        """The files, such as scripts and lookup tables, whose text the plan must carry for it."""
         return ()
 
     def check(self, files: Mapping[str, str]) -> Iterable[OptionProblem]:
@@ -168,6 +173,7 @@ class Component(Options):
         return Preflight()
 
     def owns(self, step: str) -> Iterable[Owned]:
+        """What it makes for this step, which verify checks, destroy removes and audit looks for."""
         return ()
 
     def unsafe_on_cluster(self, pinned: bool) -> Unsafe | None:
@@ -193,6 +199,7 @@ class Input(Component):
         return Description(notable=True)
 
     def endless(self) -> bool:
+        """Whether it goes on waiting for events. Otherwise its job finishes once it has read them all."""
         return False
 
     def line_format(self) -> LineFormat:
@@ -234,7 +241,8 @@ class Input(Component):
         return {}
 
     @abstractmethod
-    def open(self, context: JobContext, step: str) -> Source: ...
+    def open(self, context: JobContext, step: str) -> Source:
+        """Opens the source, which goes on from what this step last committed."""
 
     def sample(self, context: JobContext, step: str) -> Source | None:
         """What it holds now, from the beginning. None if looking would disturb it."""
@@ -274,7 +282,8 @@ class Action(Component):
 
 class Dispatch(Component):
     @abstractmethod
-    def port_names(self) -> list[str]: ...
+    def port_names(self) -> list[str]:
+        """Its ports, in the order that they are tried. Some step must read each."""
 
     @abstractmethod
     def why(self, port: str) -> str:

@@ -140,6 +140,10 @@ class Resource(ABC):
     """Each of its files has the run's id in its name, so any other file in its folder is not its own."""
     serves_several_steps: ClassVar[bool] = False
     """Two outputs of one workflow may have this remote address. Otherwise plan refuses that."""
+    noun: ClassVar[str | None] = None
+    """What a plan counts it as, such as `destination`, if its kind is not a singular noun."""
+    may_leave: ClassVar[str | None] = None
+    """What destroy cannot take back with it. A plan says that it "will keep" this "by" the thing's step."""
 
     def __init__(self, site: Site, thing: Owned) -> None:
         self.site, self.thing, self.address = site, thing, thing.address

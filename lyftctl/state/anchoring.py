@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lyftctl.model.plan import Deployment
-from lyftctl.registry import role_of
-from lyftctl.sdk.resource import Role
 
 
 class Anchorage(NamedTuple):
@@ -33,6 +31,9 @@ def anchorage(
 
 def _shows_any(anchor: Path, records: Iterable[Deployment]) -> bool:
     """Whether a workflow's file, or something that was made beside it, is found from here."""
+    from lyftctl.registry import role_of  # components are slow to import, and only a moved state gets here
+    from lyftctl.sdk.resource import Role
+
     for record in records:
         made = (
             it.address

@@ -7,7 +7,7 @@ from lyftctl.executors.jobs import remote_jobs
 from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, Expect, JobSpec, Owned, StepSpec
 from lyftctl.model.plan import DeploymentPlan, SecretUse
 from lyftctl.model.text import plural, some
-from lyftctl.registry import role_of
+from lyftctl.registry import resource_class, role_of
 from lyftctl.sdk.resource import Role
 from lyftctl.views.changes import SIGNS
 from lyftctl.views.diagram import drawn_jobs, placing
@@ -20,13 +20,7 @@ WIDTH = 78
 WIDEST_NAME = 24
 """One long name should not push every step's stages off the screen."""
 UNCHANGED, PIPE = Span("  "), dim("| ")
-NOUNS = {
-    "expect": "expect block",
-    "objects": "destination",
-    "containers": "container set",
-    "nomad": "Nomad prefix",
-    "s3-checkpoints": "checkpoint store",
-}
+NOUNS = {"expect": "expect block", "s3-checkpoints": "checkpoint store"}
 """The noun to count changes by, for each kind whose own name is not one."""
 
 
@@ -126,9 +120,10 @@ def _step(sign: Span, name: str, width: int, pieces: Sequence[list[Part]]) -> It
 
 
 def _tallies(plan: DeploymentPlan) -> Iterator[tuple[str, list[Part]]]:
+    nouns = NOUNS | {it.kind: noun for it in plan.manifest.owned if (noun := resource_class(it).noun)}
     for verb, title in (("create", "Adds"), ("update", "Changes"), ("delete", "Removes")):
         if kinds := Counter(change.kind for change in plan.changes if change.verb == verb):
-            yield title, [", ".join(plural(count, NOUNS.get(kind, kind)) for kind, count in kinds.items())]
+            yield title, [", ".join(plural(count, nouns.get(kind, kind)) for kind, count in kinds.items())]
 
 
 def _secrets(uses: Sequence[SecretUse]) -> Iterator[list[Part]]:
@@ -155,8 +150,10 @@ def _fate(plan: DeploymentPlan) -> str:
     things, current = _things(plan), {(it.kind, it.address) for it in plan.manifest.owned}
     steps = [name for name, step in plan.manifest.steps().items() if is_kept(step, things[name])]
     kept = [f"the output of {some(steps)}"] if steps else []
-    if callers := [it.step for it in plan.manifest.owned if role_of(it) is Role.HELPERS]:
-        kept.append(f"any image pulled or mount written by {some(set(callers))}")
+    leavers = defaultdict(set)
+    for thing in plan.manifest.owned:
+        leavers[resource_class(thing).may_leave].add(thing.step)
+    kept += (f"{what} by {some(names)}" for what, names in leavers.items() if what)
     # What a step wrote to before it was edited or removed is in no line of the flow.
     kept += (it.address for it in plan.teardown if it.is_kept and (it.kind, it.address) not in current)
     if kept:

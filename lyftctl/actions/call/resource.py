@@ -11,6 +11,8 @@ from lyftctl.sdk.resource import Resource, Role
 
 class Containers(Resource):
     role = Role.HELPERS
+    noun = "container set"
+    may_leave = "any image pulled or mount written"
 
     def observe(self) -> list[str]:
         labels = {RUN_LABEL: self.site.run_id}

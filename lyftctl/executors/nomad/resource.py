@@ -35,6 +35,8 @@ def _namespace(options: Mapping[str, Any]) -> str:
 class NomadJobs(Cluster):
     """Jobs, their allocations and their variables, and the files of a storage proof."""
 
+    noun = "Nomad prefix"
+
     @cached_property
     def nomad(self) -> Nomad:
         options = self.thing.options

@@ -22,6 +22,7 @@ class SentTo(Struct, frozen=True):
 
 class Objects(Resource):
     role = Role.OUTPUT
+    noun = "destination"
     serves_several_steps = True
     options = options_as(SentTo)
 
