@@ -10,7 +10,9 @@ import sys
 import tarfile
 import tempfile
 from contextlib import chdir, closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 WORKFLOW = """\
 name: frozen
@@ -48,6 +50,20 @@ steps:
       - add: {output-fields: {line: "EDITION ${added} ${assigned} ${bound} ${said||}"}}
     output:
       file: {path: out/lines.txt, input-field: line}
+"""
+POSTING = """\
+name: frozen
+steps:
+  post:
+    input:
+      files: {path: in.jsonl, json: true}
+    actions:
+      - add: {output-fields: {added: true}}
+    output:
+      http-post:
+        url: ${secret|frozen/url}
+        batch: {max-events: 2}
+        backoff: {base: 20ms, max: 100ms}
 """
 SECRETS = {"LYFTCTL_SECRET_FROZEN_URL": "http://127.0.0.1:9", "LYFTCTL_SECRET_FROZEN_KEY": "k0"}
 
@@ -90,7 +106,25 @@ def in_mid_life() -> None:
     lyftctl("plan", "--out", "update.plan")
 
 
-SCENES = {"mid-life": in_mid_life, "defaults": with_defaults}
+def with_unsent_batches() -> None:
+    """Three batches that wait for a destination that is down. `first.key` is what it saw of the first."""
+
+    class Down(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            Path("first.key").write_text(self.headers["Idempotency-Key"])
+            self.send_error(503)
+
+    server = HTTPServer(("127.0.0.1", 0), Down)
+    Thread(target=server.serve_forever, daemon=True).start()
+    SECRETS["LYFTCTL_SECRET_FROZEN_URL"] = f"http://127.0.0.1:{server.server_port}"
+    Path("frozen.lyft.yaml").write_text(POSTING)
+    Path("in.jsonl").write_text("".join(f'{{"id":"e{number}"}}\n' for number in range(1, 6)))
+    lyftctl("apply", "--auto-approve", "--timeout", "10s", code=1)
+    lyftctl("stop", "frozen")
+    server.shutdown()
+
+
+SCENES = {"mid-life": in_mid_life, "defaults": with_defaults, "unsent": with_unsent_batches}
 
 
 def forget_place() -> None:

@@ -14,7 +14,7 @@ from lyftctl.codecs.encodings import undecodable
 from lyftctl.codecs.multiline import join_lines
 from lyftctl.model import event_json, fields
 from lyftctl.model.errors import EventError
-from lyftctl.model.ledger import DEQUEUED, UNBOXED, Event, Failed, Origin
+from lyftctl.model.ledger import DEQUEUED, SENT, Event, Failed, Origin
 from lyftctl.model.limits import MAX_NESTING
 from lyftctl.sdk.batch import Batch, Chunk, Rows
 
@@ -90,7 +90,7 @@ def _leaves_as_read(chunk: Chunk) -> bool:
 
 def _is_limited(chunk: Chunk) -> bool:
     """Limits guard the way in. What the steps have since made of an event must survive being stored."""
-    return chunk.counter not in (DEQUEUED, UNBOXED)
+    return chunk.counter not in (DEQUEUED, SENT)
 
 
 def _has_bom(data: bytes) -> bool:

@@ -23,8 +23,8 @@ GAPS = "gaps"  # the unresolved dead letters that stand for lost input
 QUEUED = "queued"  # written to the step's durable edge
 DEQUEUED = "dequeued"
 ABANDONED = "abandoned"  # left in an edge that was removed, with approval
-BOXED = "boxed"  # committed to a batch that is to be sent
-UNBOXED = "unboxed"  # sent, and then delivered or failed
+BATCHED = "boxed"  # committed to a batch that is to be sent
+SENT = "unboxed"  # sent, and then delivered or failed
 UNSENT = "unsent"  # left in a batch when the output was removed, with approval
 ROTATED_AWAY = "rotated_away"  # delivered to a file that something else has since renamed or emptied
 VANISHED = "vanished"  # delivered to a file that is gone
@@ -39,7 +39,7 @@ def in_edge(counts: Mapping[str, int]) -> int:
 
 
 def in_outbox(counts: Mapping[str, int]) -> int:
-    return counts.get(BOXED, 0) - counts.get(UNBOXED, 0) - counts.get(UNSENT, 0)
+    return counts.get(BATCHED, 0) - counts.get(SENT, 0) - counts.get(UNSENT, 0)
 
 
 def pending(counts: Mapping[str, int]) -> int:

@@ -1,6 +1,7 @@
 """The data that moves between a job's committer, its workers and the actions."""
 
 import hashlib
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 
 from lyftctl.model.errors import EventError, describe
 from lyftctl.model.event_json import encode
-from lyftctl.model.ledger import READ, Event, Failed, Origin
+from lyftctl.model.ledger import READ, SENT, Event, Failed, Origin
 from lyftctl.model.limits import MAX_LINE_BYTES
 
 
@@ -42,27 +43,39 @@ class Chunk(Struct):
     """Records that could not be read, for the step's `errors` port."""
     sound: bool = False
     """Each line is known to be a whole event, so it need not be decoded to be passed on."""
-    batch_key: str | None = None
-    """Set if it is a batch for the step's output to send, under this key."""
+    sent: bool = False
+    """It is a batch that the step's output has sent, and that comes back with its verdicts."""
     entered: bytes = b""
-    """For such a batch: each event as it entered the step, and what made it, in JSON."""
+    """For such a batch: as in UnsentBatch."""
+    rejected: dict[int, str] = {}
+    """For such a batch: why each event that was not delivered failed, by record."""
     made_by: int | None = None
     """For replayed events that were made inside the step: the action that they go on after."""
-    turn: "Turn | UnsetType" = UNSET
-    """Set on a batch when the outbox gives it to a worker."""
 
 
-class Turn(Struct):
-    """A batch's place among those that its step has yet to send."""
+class UnsentBatch(Struct):
+    """Events that a sender is to send as one request. It is stored, so its fields keep their names."""
 
-    round: int
-    """How often the outbox has gone back to the step's oldest batch."""
-    after: str | None = None
-    """The key of the batch that must be sent first, unless that is known to be done."""
-    behind: list[Chunk] = []
-    """The next few batches."""
-    wants_more: bool = False
-    """They hold so few events that the job may read more input while this batch waits."""
+    key: str = msgspec.field(name="batch_key")
+    origin: Origin
+    data: bytes
+    lines: list[int]
+    children: dict[int, str]
+    entered: bytes
+    """Each event as it entered the step, and what made it, in JSON. An empty list if no action ran."""
+
+    def chunk(self, step: str) -> Chunk:
+        return Chunk(
+            step,
+            self.origin,
+            self.data,
+            limit=sys.maxsize,
+            counter=SENT,
+            lines=self.lines,
+            children=self.children,
+            sent=True,
+            entered=self.entered,
+        )
 
 
 class Origins(Struct):
@@ -89,8 +102,8 @@ class Result(Struct):
 
     outputs: dict[str, Payload] = {}
     edges: dict[str, Payload] = {}
-    boxed: list[Chunk] = []
-    """Batches to commit, and then to send. One that has been sent comes back with no data."""
+    batches: dict[str, list[UnsentBatch]] = {}
+    """By step, the batches to commit and then to send."""
     receipts: dict[str, Payload] = {}
     dead: list[Failed] = []
     counts: dict[str, dict[str, int]] = {}

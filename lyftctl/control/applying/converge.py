@@ -1,7 +1,6 @@
 """Makes the system match a recorded deployment. Each step checks first, so it can be run again."""
 
 import os
-from collections import Counter
 
 from msgspec.structs import replace
 
@@ -13,10 +12,10 @@ from lyftctl.control.deployments.ownership import key, real_path, retired_edges
 from lyftctl.control.deployments.records import bare_site, require_progress, site_of
 from lyftctl.control.planning.losses import unsendable
 from lyftctl.control.teardown import homes
-from lyftctl.engine.delivery.outbox import OUTBOX
+from lyftctl.engine.delivery import segments
 from lyftctl.executors import jobs as executors
 from lyftctl.model.errors import LyftError
-from lyftctl.model.ledger import ABANDONED, UNSENT, in_edge
+from lyftctl.model.ledger import ABANDONED, in_edge
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Deployment
 from lyftctl.model.text import some
@@ -69,10 +68,7 @@ def settle(journal: Journal, record: Deployment) -> Deployment:
     site.run.commit(restores.note(site, record.manifest))
     for step, count in unsendable(site.progress, record.manifest).items():
         with journal.effect("remove", "batches", f"of step {step}"):
-            batches = (name for name in site.progress.saved[step] if name.startswith(OUTBOX))
-            site.run.commit(
-                Commit({(step, name): None for name in batches}, Counter({(step, UNSENT): count}))
-            )
+            segments.discard(site, step, count)
     return record
 
 

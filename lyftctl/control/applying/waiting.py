@@ -11,7 +11,7 @@ from lyftctl.engine.runtime.heartbeat import NO_ANSWER
 from lyftctl.executors import jobs as executors
 from lyftctl.executors.interface import DIED
 from lyftctl.model.errors import LyftError, Problem
-from lyftctl.model.ledger import DELIVERED, ENTERED, READ, UNBOXED
+from lyftctl.model.ledger import DELIVERED, ENTERED, READ, SENT
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import Activity, DeploymentStatus, JobStatus
 from lyftctl.model.text import plural
@@ -22,7 +22,7 @@ POLL_SECONDS, NEWS_SECONDS = 0.02, 0.25
 MOST_FAILED_LAUNCHES = 20
 PATIENCE_SECONDS = 300
 """With no timeout, how long to wait for jobs that are held up and move no event."""
-MOVES = (READ, ENTERED, DELIVERED, UNBOXED)
+MOVES = (READ, ENTERED, DELIVERED, SENT)
 """The counters that only a step's own job advances."""
 
 

@@ -17,7 +17,7 @@ from lyftctl.control.operating.lineages import Lineages
 from lyftctl.engine.queues.replay import REPLAY, Request
 from lyftctl.executors import jobs as executors
 from lyftctl.model.errors import LyftError
-from lyftctl.model.ledger import BOXED, QUEUED, DeadLetter, Ledger, in_edge, in_outbox
+from lyftctl.model.ledger import BATCHED, QUEUED, DeadLetter, Ledger, in_edge, in_outbox
 from lyftctl.model.manifest import Manifest
 from lyftctl.model.plan import Deployment
 from lyftctl.model.results import LeftLetter, Replayed
@@ -130,7 +130,7 @@ class _Replaying:
         converge(self._journal, self._record)
         for step in _downstream(self._record.manifest, requests):
             self._wait(step, partial(_is_served, step, key))
-            for counter, waiting in ((QUEUED, in_edge), (BOXED, in_outbox)):
+            for counter, waiting in ((QUEUED, in_edge), (BATCHED, in_outbox)):
                 # Only for what is there now: under steady input, these may never be empty.
                 goal = self._progress().count(step, counter)
                 self._wait(step, partial(_has_passed, step, counter, waiting, goal))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from lyftctl.engine.delivery.outbox import OUTBOX
+from lyftctl.engine.delivery.segments import INLINE, SEGMENT
 from lyftctl.model.errors import LyftError, PluginError, describe
 from lyftctl.model.ledger import READ
 from lyftctl.model.manifest import ComponentSpec, Manifest, Owned, digest
@@ -114,7 +114,9 @@ def _receipts_of(site: Site, feed: Feed) -> dict[str, bytes]:
     except PluginError:
         # It may need any of its marks once it is back: with none, it would find that it had read nothing.
         saved = site.progress.saved.get(feed.step, {})
-        return {key: it for key, it in saved.items() if key != STATE and not key.startswith(OUTBOX)}
+        return {
+            key: it for key, it in saved.items() if key != STATE and not key.startswith((INLINE, SEGMENT))
+        }
 
 
 class Repeatability:

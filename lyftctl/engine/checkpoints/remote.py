@@ -22,6 +22,8 @@ from lyftctl.sdk.buckets.client import Bucket, Conflict, NoSuchObject, Unchanged
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 
 DATABASE = "checkpoints.db.z"
+OUTBOX_FOLDER = "outbox"
+"""Holds the segments of unsent batches, beside the checkpoints."""
 LEASE = "lease:"
 """Starts the key of a job's Lease, and the job's name follows. A job without a lease may not run."""
 LAST_COMMIT = "commit:"

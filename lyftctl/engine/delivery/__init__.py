@@ -1,1 +1,1 @@
-"""Sends committed batches to the outputs that are not sinks."""
+"""Keeps the batches of the outputs that are senders, and sends them once they are committed."""

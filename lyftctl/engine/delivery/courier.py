@@ -1,86 +1,133 @@
-"""Takes a step's committed batches to its sender."""
+"""Sends one step's committed batches, on a thread of the committer, while the job goes on with its input."""
 
-import asyncio
-from dataclasses import replace
-from typing import Any
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from lyftctl.codecs.decoding import decode
-from lyftctl.engine.delivery.isolation import Isolator
-from lyftctl.engine.delivery.outbox import HOLDING
-from lyftctl.model.errors import JobBlocked
-from lyftctl.sdk.batch import Batch, Failure, Transform, Turn
+from lyftctl.engine.delivery.isolation import Outgoing
+from lyftctl.engine.delivery.window import Window
+from lyftctl.model.secrets import scrub
+from lyftctl.sdk.batch import Batch, Failure, UnsentBatch
 from lyftctl.sdk.component import SenderOutput, StepContext
-from lyftctl.sdk.delivery.attempts import Refused, Retryable
+from lyftctl.sdk.delivery.driver import Driver
+from lyftctl.sdk.site import JobContext
+
+CLOSE_SECONDS = 1
+LONGEST_CAUSE = 500
+
+
+@dataclass
+class Sent:
+    """A batch, and what became of it."""
+
+    batch: UnsentBatch
+    rejected: dict[int, str]
+    """Why each event that was not delivered failed, by its row."""
+    notes: dict[str, int]
+    """What the sender has counted since the last batch."""
 
 
 class Courier:
-    def __init__(self, output: SenderOutput, render: Transform | None, context: StepContext) -> None:
-        self._sender, self._render, self._context = output.sender(context), render or Batch.lines, context
-        self._loop = asyncio.new_event_loop()
-        self._isolator = Isolator(self._attempt, self._look_ahead, self._report, output.batching().backoff)
-        self._held_by: str | None = None
-        self._rejected: dict[int, Failure] = {}
-        self._delivery: asyncio.Task[list[Failure | None]] | None = None
-        """It outlives a call of `send` that puts its batch off, and goes on in the next."""
-        self._last_key: str | None = None
+    """Its public methods are for the committer's main thread."""
 
-    def send(self, batch: Batch, key: str, turn: Turn) -> list[Failure | None] | None:
-        """Returns None to put the batch off."""
-        self._context.waiting(self._held_by)
-        if turn.after not in (None, self._last_key):
-            return None
-        self._turn = turn
-        if not self._delivery:
-            self._items = self._items_of(batch)
-            self._delivery = self._loop.create_task(self._isolator.deliver(_sound(self._items), key))
-            self._delivery.add_done_callback(lambda _: self._loop.stop())
-        self._loop.run_forever()
-        if not self._delivery.done():
-            return None
-        verdicts = iter(self._delivery.result())
-        self._delivery, self._last_key = None, key
-        return [
-            it if isinstance(it, Failure) else next(verdicts) or self._rejected.pop(id(it), None)
-            for it in self._items
-        ]
-
-    def _items_of(self, batch: Batch) -> list[Any]:
-        rows = zip(self._render(batch), batch.events, batch.rows, strict=True)
-        return [it if isinstance(it, Failure) else (it, event, batch.table, row) for it, event, row in rows]
-
-    async def _look_ahead(self) -> list[tuple[list[Any], str]]:
-        if self._turn.wants_more:  # later events may be waiting for this very worker
-            self._loop.stop()
-            await asyncio.sleep(0)
-        return [
-            (_sound(self._items_of(decode(it, self._context.run_id)[0])), str(it.batch_key))
-            for it in self._turn.behind
-        ]
-
-    async def _attempt(self, items: list[Any], key: str) -> None:
-        table = replace(items[0][2], raw=list(items[0][2].raw))
-        for line, _, _, row in items:
-            table.raw[row] = line
-        task = asyncio.ensure_future(
-            self._sender.send(Batch([it[1] for it in items], [it[3] for it in items], table), key)
+    def __init__(self, job: JobContext, step: str, output: SenderOutput, signal: Callable[[], None]) -> None:
+        """`signal` is called, on the courier's thread, when `next_sent` has something to give."""
+        self._step, self._signal = step, signal
+        self._context = StepContext(
+            step,
+            job.job.files,
+            first_name=job.progress.first_names([step])[step],
+            run_id=job.run_id,
+            job=job.job.name,
+            base=job.base,
+            egress=job.job.egress,
+            log=lambda level, text: job.log(level, scrub(f"step {step}: {text}")),
         )
-        while not task.done():  # a slow answer within the timeout is not a stall
-            self._context.waiting(self._held_by)
-            await asyncio.wait([task], timeout=1)
+        self._render, limits = output.build(self._context), output.batching()
+        self._waiting: deque[UnsentBatch] = deque()
+        self._begun: deque[Sent] = deque()
+        self._sent: deque[Sent] = deque()
+        self._error: BaseException | None = None
+        self._window = Window(self._begin, self._finish, limits.backoff)
+        self._driver = Driver(partial(output.sender, self._context), limits.in_flight)
+        self._thread = threading.Thread(target=self._run, daemon=True)
+
+    @property
+    def cause(self) -> str | None:
+        """Why it is holding its events, if it is."""
+        if (error := self._window.held_by) is None:
+            return None
+        why = "; ".join(filter(None, (str(error), error.hint)))
+        return f"step {self._step}: {scrub(f'holding its events: {why}')[:LONGEST_CAUSE]}"
+
+    @property
+    def wants_more(self) -> bool:
+        """Whether it needs later events, to tell a poison event from an outage."""
+        return self._window.wants_more and not self._waiting
+
+    def start(self) -> None:
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def send(self, batches: list[UnsentBatch]) -> None:
+        self._waiting += batches
+        self._driver.wake()
+
+    def next_sent(self) -> Sent | None:
+        """Gives batches back in the order in which they came. It raises whatever has ended the thread."""
+        if self._sent:
+            return self._sent.popleft()
+        if self._error:
+            raise self._error
+        return None
+
+    def close(self) -> None:
+        """Abandons any request that is open. The next start repeats it."""
+        self._window.closed = True
+        self._driver.wake()
+        if self._thread.is_alive():
+            self._thread.join(CLOSE_SECONDS)
+
+    def _run(self) -> None:
         try:
-            verdicts = task.result()
-        except JobBlocked as error:
-            raise Refused(str(error)) from error
-        for item, verdict in zip(items, verdicts, strict=True):
-            if isinstance(verdict, Retryable):
-                raise verdict
-            if verdict:
-                self._rejected[id(item)] = verdict
+            self._driver.run(self._window)
+            self._driver.close()
+        except BaseException as error:
+            self._error = error
+            self._signal()
 
-    def _report(self, error: Retryable | None) -> None:
-        self._held_by = f"{HOLDING}: {error}{error.hint and '; '}{error.hint}" if error else None
-        self._context.waiting(self._held_by)
+    def _begin(self) -> tuple[str, Batch] | None:
+        """The next batch, decoded and rendered, without the events that fail at that."""
+        if not self._waiting:
+            return None
+        stored = self._waiting.popleft()
+        batch, unparsed = decode(stored.chunk(self._step), self._context.run_id)
+        unreadable = sorted(set(range(len(stored.lines))).difference(batch.rows)) if unparsed else []
+        rejected = {row: it.reason for row, it in zip(unreadable, unparsed, strict=True)}
+        if self._render:
+            batch = _rendered(batch, self._render(batch), rejected)
+        self._begun.append(Sent(stored, rejected, {}))
+        return stored.key, batch
+
+    def _finish(self, outgoing: Outgoing) -> None:
+        sent = self._begun.popleft()
+        # The worker that records a reason has never seen this process's secrets, so it cannot mask them.
+        sent.rejected |= {row: scrub(reason) for row, reason in outgoing.rejected().items()}
+        sent.notes = dict(self._context.notes)
+        self._context.notes.clear()
+        self._sent.append(sent)
+        self._signal()
 
 
-def _sound(items: list[Any]) -> list[Any]:
-    return [it for it in items if not isinstance(it, Failure)]
+def _rendered(batch: Batch, lines: Sequence[bytes | Failure], rejected: dict[int, str]) -> Batch:
+    """The batch with these as its `lines`. The events that have none are added to `rejected`."""
+    table = replace(batch.table, raw=list(batch.table.raw))
+    for row, line in zip(batch.rows, lines, strict=True):
+        if isinstance(line, Failure):
+            rejected[row] = scrub(line.reason)
+        else:
+            table.raw[row] = line
+    return Batch(batch.events, batch.rows, table).select([row not in rejected for row in batch.rows])

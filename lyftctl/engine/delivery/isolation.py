@@ -5,24 +5,23 @@ a witness, which is another request, is accepted between its failures. A batch t
 until the event stands alone. So an outage splits nothing, and its batch keeps its key.
 """
 
-import asyncio
-import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field, replace
+
+from xxhash import xxh3_64_hexdigest
 
 from lyftctl.model.errors import EventError
-from lyftctl.sdk.batch import Failure
+from lyftctl.sdk.batch import Batch, Failure
 from lyftctl.sdk.delivery.attempts import Refused, Retryable
 from lyftctl.sdk.delivery.backoff import Backoff
+from lyftctl.sdk.delivery.circuit import Circuit
+from lyftctl.sdk.sender import Verdict
 
-Post = Callable[[list[bytes], str], Awaitable[None]]
-"""Sends events under a key. Raises EventError to reject them, Refused if the destination takes nothing for
-now, and Retryable if either may be at fault."""
-LookAhead = Callable[[], Awaitable[list[tuple[list[bytes], str]]]]
-"""Gives the events and keys of the next few batches, as they will be delivered."""
-Report = Callable[[Retryable | None], None]
-"""Told why the oldest events are held, and with None that some are settled. Never told of a witness."""
+Response = list[Verdict] | EventError | Retryable
+"""A verdict for each event of a request, or why the request failed as a whole."""
+Inquiry = Generator["Piece", Response, None]
+"""Yields each request that it wants made, and is sent the response."""
 
 WITNESSES, WITNESSES_IF_ERRATIC = 2, 5
 """How many it takes to blame one event."""
@@ -32,29 +31,64 @@ OUTAGE_EVENTS = 5
 """When this many events have failed alone and no new one has got through, it looks like an outage."""
 
 
-@dataclass(frozen=True)
-class _Piece:
-    """Part of a batch. Its key follows from its place, so one key always stands for the same events."""
+@dataclass(eq=False)
+class Outgoing:
+    """A batch that is being sent."""
 
     key: str
-    rows: range = field(compare=False)
-    """Events are numbered on from batch to batch."""
-    lines: list[bytes] = field(compare=False)
+    events: Batch
+    first: int
+    """The number of its first event. Events are numbered on from batch to batch."""
+    tried: bool = False
+    failed: Response | None = None
+    """The response to its first attempt, if that did not settle it, until the isolator reads it."""
+    verdicts: dict[int, Failure | None] = field(default_factory=dict)
+    """The final verdicts, by number. An event that has none once the batch is settled was delivered."""
+    settled: bool = False
 
-    def halves(self) -> tuple["_Piece", "_Piece"]:
+    def whole(self) -> "Piece":
+        return Piece(self.key, range(self.first, self.first + len(self.events)), self)
+
+    def rejected(self) -> dict[int, str]:
+        """The reasons, by the events' rows in their table."""
+        return {self.events.rows[at - self.first]: it.reason for at, it in self.verdicts.items() if it}
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A batch, or part of one. Its key follows from its place, so one key always means the same events."""
+
+    key: str
+    rows: Sequence[int] = field(compare=False)
+    """The numbers of its events."""
+    batch: Outgoing = field(compare=False)
+    is_repeat: bool = False
+
+    @property
+    def is_one_event(self) -> bool:
+        """Whether it is an event that waits to be settled, alone."""
+        return len(self.rows) == 1 and not self.is_repeat
+
+    def events(self) -> Batch:
+        events, first = self.batch.events, self.batch.first
+        if len(self.rows) == len(events):
+            return events
+        places = [row - first for row in self.rows]
+        return Batch([events.events[it] for it in places], [events.rows[it] for it in places], events.table)
+
+    def halves(self) -> tuple["Piece", "Piece"]:
         half = len(self.rows) // 2
         return (
-            _Piece(f"{self.key}a", self.rows[:half], self.lines[:half]),
-            _Piece(f"{self.key}b", self.rows[half:], self.lines[half:]),
+            Piece(f"{self.key}a", self.rows[:half], self.batch),
+            Piece(f"{self.key}b", self.rows[half:], self.batch),
         )
 
-    def singles(self) -> list["_Piece"]:
-        if len(self.rows) > 1:
-            return [it for half in self.halves() for it in half.singles()]
-        return [self] if self.rows else []
+    def singles(self) -> list["Piece"]:
+        return [it for half in self.halves() for it in half.singles()] if len(self.rows) > 1 else [self]
 
-    def followed_by(self, lines: list[bytes], key: str) -> "_Piece":
-        return _Piece(key, range(self.rows.stop, self.rows.stop + len(lines)), lines)
+    def only(self, rows: list[int]) -> "Piece":
+        places = repr([row - self.batch.first for row in rows])
+        return Piece(f"{self.key}rest{xxh3_64_hexdigest(places.encode())}", rows, self.batch)
 
 
 @dataclass
@@ -77,132 +111,163 @@ class _Trial:
 
 
 class Isolator:
-    def __init__(self, post: Post, look_ahead: LookAhead, report: Report, backoff: Backoff) -> None:
-        self._post, self._look_ahead, self._report, self._backoff = post, look_ahead, report, backoff
-        self._whole = _Piece("", range(0), [])
+    def __init__(
+        self,
+        look_ahead: Callable[[], list[Outgoing]],
+        report: Callable[[Retryable | None], None],
+        circuit: Circuit,
+        backoff: Backoff,
+    ) -> None:
+        """`look_ahead` gives the next few batches that are not settled.
+
+        `report` is told why the oldest events are held, and with None that some are settled.
+        """
+        self._look_ahead, self._report, self._circuit, self._backoff = look_ahead, report, circuit, backoff
         self._accepted: set[int] = set()
         """The rows that need not be sent again. A witness may have put one of a later batch here."""
         self._overtook: Counter[int] = Counter()
         """How often each row was accepted too early, as a witness."""
-        self._latest: _Piece | None = None
+        self._latest: Piece | None = None
         """The latest request with new events that was accepted, in any batch."""
-        self._failing: set[_Piece] = set()
+        self._failing: set[Piece] = set()
         """The events that have failed alone since then."""
-        self._answers = 0
-        self._not_before = 0.0
-        """A `Retry-After` holds for every request, whether a witness, a half or the same again."""
+        self._answers = self._unanswered = 0
 
-    async def deliver(self, lines: list[bytes], key: str) -> list[Failure | None]:
-        """Returns once each event is accepted or blamed."""
-        self._whole = self._whole.followed_by(lines, key)
+    def has_sent_ahead(self) -> bool:
+        """Whether a witness came from a later batch, which only `deliver` can then send correctly."""
+        return bool(self._accepted or self._overtook)
+
+    def settle_at_once(self, whole: Piece, verdicts: list[Verdict]) -> None:
+        """Settles a batch whose first attempt has left no event to send again."""
+        if any(verdicts):
+            whole.batch.verdicts = _final(whole, verdicts)
+        whole.batch.settled = True
+        self._note_answer(whole, verdicts)
+
+    def deliver(self, batch: Outgoing) -> Inquiry:
+        """Ends once each event of the oldest batch is accepted or blamed."""
+        self._whole = batch.whole()
         self._in_sight = [self._whole]
-        self._blamed: dict[int, Failure] = {}
-        self._failures: Counter[_Piece] = Counter()
+        self._failures: Counter[Piece] = Counter()
         self._unanswered = 0
         self._poisoned = False
         """A witness has shown that the batch holds a poison event."""
         self._erratic = False
         """The destination has accepted a request that it had failed."""
-        if lines:
-            await self._settle(self._whole)
+        yield from self._settle(self._whole)
         self._accepted.difference_update(self._whole.rows)
         self._overtook = Counter({row: n for row, n in self._overtook.items() if row not in self._whole.rows})
-        return [self._blamed.get(row) for row in self._whole.rows]
+        batch.settled, batch.failed = True, None
 
-    async def _settle(self, piece: _Piece) -> None:
+    def _settle(self, piece: Piece) -> Inquiry:
         alone = len(piece.rows) == 1
         if self._accepted.isdisjoint(piece.rows):
-            reason = await self._try(piece)
-            if reason and alone:
-                self._blamed[piece.rows[0]] = Failure(reason)
-            if alone or reason is None:
+            response = yield from self._try(piece)
+            while isinstance(response, list) and (rest := self._rest_of(piece, response)):
+                piece, alone = rest, len(rest.rows) == 1
+                response = yield from self._try(piece)
+            if isinstance(response, Failure) and alone:
+                piece.batch.verdicts[piece.rows[0]] = response
+            if alone or isinstance(response, list):
                 self._report(None)
                 return
         for half in () if alone else piece.halves():
-            await self._settle(half)
+            yield from self._settle(half)
 
-    async def _try(self, piece: _Piece) -> str | None:
-        """Sends it until it is accepted or blamed. Returns why it is blamed, if it is."""
+    def _rest_of(self, piece: Piece, verdicts: list[Verdict]) -> Piece | None:
+        """Keeps the final verdicts. Any other events are sent again after a wait, as a piece of their own."""
+        if not any(verdicts):
+            return None
+        piece.batch.verdicts |= _final(piece, verdicts)
+        rows = [row for row in piece.rows if row not in piece.batch.verdicts]
+        if rows:
+            self._circuit.rest(self._backoff.delay(1))
+        return piece.only(rows) if rows else None
+
+    def _try(self, piece: Piece) -> Generator[Piece, Response, list[Verdict] | Failure]:
+        """Sends it until it has verdicts, or is blamed as a whole."""
         trial = _Trial()
-        while error := await self._send(piece):
-            if isinstance(error, EventError):
-                return str(error)
-            self._report(error)
-            trial.failed(refused=isinstance(error, Refused))
+        while isinstance(response := (yield from self._send(piece)), Retryable):
+            self._report(response)
+            trial.failed(refused=isinstance(response, Refused))
             if self._is_to_blame(piece, trial):
-                self._poisoned = True
-                return f"{error} ({self._failures[piece]} attempts, while it accepted other requests)"
-            if self._wants_witness(piece, trial) and (witness := await self._witness(piece)):
-                trial.heard_witness(accepted=await self._send(witness) is None)
+                self._poisoned, attempts = True, self._failures[piece]
+                return Failure(f"{response} ({attempts} attempts, while it accepted other requests)")
+            if self._wants_witness(piece, trial) and (witness := self._witness(piece)):
+                trial.heard_witness(accepted=isinstance((yield from self._send(witness)), list))
                 if trial.witnesses:
                     continue
             self._unanswered += 1
             # A destination that has just accepted a witness needs no long rest.
             failures = min(self._unanswered, FIRST_RUN) if trial.witnesses else self._unanswered
-            await asyncio.sleep(self._backoff.delay(failures))
-        return None
+            self._circuit.rest(self._backoff.delay(failures))
+        return Failure(str(response)) if isinstance(response, EventError) else response
 
-    def _is_to_blame(self, piece: _Piece, trial: _Trial) -> bool:
+    def _is_to_blame(self, piece: Piece, trial: _Trial) -> bool:
         if len(piece.rows) > 1:
             return trial.run > 0 if self._poisoned else trial.witnesses > 0 and trial.run >= FIRST_RUN
         long_enough = trial.run >= max(LAST_RUN, FIRST_RUN + trial.longer_by)
         return long_enough and trial.witnesses >= self._witnesses_needed(piece)
 
-    def _wants_witness(self, piece: _Piece, trial: _Trial) -> bool:
+    def _wants_witness(self, piece: Piece, trial: _Trial) -> bool:
         first = RUN_IN_OUTAGE if len(self._failing) >= OUTAGE_EVENTS else FIRST_RUN
         return trial.run >= first + trial.longer_by and trial.witnesses < self._witnesses_needed(piece)
 
-    def _witnesses_needed(self, piece: _Piece) -> int:
+    def _witnesses_needed(self, piece: Piece) -> int:
         if self._erratic:
             return WITNESSES_IF_ERRATIC
         # With no unsent event left, each witness is a repeat. One will do if all else points the same way.
-        doubted = {it for it in self._failures if len(it.rows) == 1 and it.rows[0] not in self._blamed}
+        doubted = {it for it in self._failures if it.is_one_event and it.rows[0] not in it.batch.verdicts}
         return 1 if self._poisoned and doubted == {piece} and not self._unsent(piece) else WITNESSES
 
-    def _unsent(self, piece: _Piece) -> list[_Piece]:
+    def _unsent(self, piece: Piece) -> list[Piece]:
         """The other events that are not settled, each alone."""
         rest = (it for batch in self._in_sight for it in batch.singles() if it.rows[0] >= piece.rows[0])
-        return [it for it in rest if it.rows[0] not in self._accepted and it != piece]
+        taken = self._accepted.union(piece.rows if piece.is_one_event else ())
+        return [it for it in rest if it.rows[0] not in taken and it.rows[0] not in it.batch.verdicts]
 
-    async def _witness(self, piece: _Piece) -> _Piece | None:
+    def _witness(self, piece: Piece) -> Piece | None:
         """The next event in line is best, since it is no repeat. A request that has failed comes last."""
         if all(self._failures[it] for it in self._unsent(piece)):
-            self._in_sight = [self._whole]
-            for lines, key in await self._look_ahead():
-                self._in_sight.append(self._in_sight[-1].followed_by(lines, key))
+            self._in_sight = [self._whole, *(batch.whole() for batch in self._look_ahead())]
         candidates = self._unsent(piece)
         if latest := self._latest:
             # A known key proves nothing: it may be refused, or answered from a cache in an outage.
-            repeat = _Piece(f"{latest.key}again{self._answers}", range(0), latest.lines[-1:])
+            repeat = Piece(
+                f"{latest.key}again{self._answers}", latest.rows[-1:], latest.batch, is_repeat=True
+            )
             candidates.insert(0 if len(self._failing) >= OUTAGE_EVENTS else len(candidates), repeat)
         return min(candidates, key=lambda it: self._failures[it], default=None)
 
-    def _key(self, piece: _Piece) -> str:
+    def _key(self, piece: Piece) -> str:
         """Under its old key, a witness that is sent again might be ignored or refused."""
-        times = self._overtook[piece.rows[0]] if len(piece.rows) == 1 else 0
+        times = self._overtook[piece.rows[0]] if piece.is_one_event else 0
         return f"{piece.key}late{times}" if times else piece.key
 
-    async def _send(self, piece: _Piece) -> EventError | Retryable | None:
-        """Returns what went wrong, if anything did."""
-        is_new = bool(piece.rows)
-        if (pause := self._not_before - time.monotonic()) > 0:
-            await asyncio.sleep(pause)
-        try:
-            await self._post(piece.lines, self._key(piece))
-        except EventError as error:
+    def _send(self, piece: Piece) -> Generator[Piece, Response, Response]:
+        if piece == self._whole and (response := piece.batch.failed):
+            piece.batch.failed = None
+        else:
+            response = yield replace(piece, key=self._key(piece))
+        if isinstance(response, list):
+            self._erratic |= self._failures.pop(piece, 0) > 0
+            self._note_answer(piece, response)
+            if not piece.is_repeat:
+                # A witness that has overtaken these events is sent again, in its place behind them.
+                self._overtook.update(row for row in self._accepted if row >= piece.rows[0])
+                self._accepted = {row for row in self._accepted if row < piece.rows[0]}
+                self._accepted.update(row for row, it in zip(piece.rows, response, strict=True) if it is None)
+        elif not isinstance(response, Refused):
             self._failures[piece] += 1
-            return error
-        except Retryable as error:
-            self._not_before = time.monotonic() + (error.retry_after or 0)
-            if not isinstance(error, Refused):
-                self._failures[piece] += 1
-                self._failing.update([piece] if is_new and len(piece.rows) == 1 else [])
-            return error
-        self._erratic |= self._failures.pop(piece, 0) > 0
+            if piece.is_one_event and isinstance(response, Retryable):
+                self._failing.add(piece)
+        return response
+
+    def _note_answer(self, piece: Piece, verdicts: list[Verdict]) -> None:
         self._answers, self._unanswered = self._answers + 1, 0
-        if is_new:
-            # A witness that has overtaken these events is sent again, in its place behind them.
-            self._overtook.update(row for row in self._accepted if row >= piece.rows[0])
-            self._accepted = {row for row in self._accepted if row < piece.rows[0]} | set(piece.rows)
+        if not piece.is_repeat and verdicts[-1] is None:
             self._latest, self._failing = piece, set()
-        return None
+
+
+def _final(piece: Piece, verdicts: list[Verdict]) -> dict[int, Failure | None]:
+    return {row: it for row, it in zip(piece.rows, verdicts, strict=True) if not isinstance(it, Retryable)}

@@ -1,103 +1,179 @@
-"""Batches that are committed before they are sent, so that a repeat has the same events and key."""
+"""The batches that a job has committed and not yet counted as sent.
 
-from collections import Counter, defaultdict, deque
-from itertools import islice
+A batch is committed before it is sent, so a repeat has the same events and key. Its step's courier then
+sends it. The verdicts come back to the job as a chunk, so they are committed like any other result.
+"""
 
-from msgspec import UNSET
+import os
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
 from msgspec.structs import replace
 
-from lyftctl.sdk.batch import Chunk, Turn
+from lyftctl.engine.delivery.segments import Segment, Segments
+from lyftctl.model.ledger import DEAD, DELIVERED, GAPS, NOTE, SENT, Failed, Origin
+from lyftctl.model.manifest import JobSpec
+from lyftctl.registry import OUTPUTS
+from lyftctl.sdk.batch import Chunk, UnsentBatch
+from lyftctl.sdk.component import SenderOutput
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.source import Source, Taken
 
-OUTBOX = "outbox:"
-"""Followed by a batch's key, which sorts by age."""
-HOLDING = "holding its events"
-"""How a sender begins to say why it waits."""
-EVENTS_IN_SIGHT = 32
-"""A sender sees whole batches behind its own, until they hold this many events."""
+if TYPE_CHECKING:
+    pass
+
+LEAST_BATCHES, BATCHES_PER_SLOT = 64, 8
+LEAST_BYTES, FULL_BATCHES_PER_SLOT = 4 << 20, 2
+"""The job reads no further while a step has more than this waiting. It is enough to outlast a commit."""
+LOST = "its batch was lost before it was sent: the segment is missing"
 
 
-def box(commit: Commit, batch: Chunk) -> None:
-    commit.marks[batch.step, f"{OUTBOX}{batch.batch_key}"] = batch if batch.data else None
+def _senders_of(job: JobSpec) -> dict[str, SenderOutput]:
+    outputs = {step.name: OUTPUTS.load(step.output) for step in job.steps if step.output}
+    return {step: output for step, output in outputs.items() if isinstance(output, SenderOutput)}
+
+
+def _no_verdicts(step: str) -> Chunk:
+    return Chunk(step, Origin(step, "", ""), sent=True)
+
+
+class _Queue:
+    """One step's batches, oldest first."""
+
+    def __init__(self, context: JobContext, step: str, output: SenderOutput, signal: int) -> None:
+        from lyftctl.engine.delivery.courier import Courier  # asyncio is slow to import
+
+        self.courier: Courier = Courier(context, step, output, lambda: os.eventfd_write(signal, 1))
+        self._step, self._needs_receipts = step, bool(context.job.id_field)
+        self._segments: deque[Segment] = deque()
+        limits = output.batching()
+        self._room_for_batches = LEAST_BATCHES + BATCHES_PER_SLOT * limits.in_flight
+        self._room_for_bytes = LEAST_BYTES + FULL_BATCHES_PER_SLOT * limits.in_flight * limits.bytes
+
+    def __bool__(self) -> bool:
+        return bool(self._segments)
+
+    def is_full(self) -> bool:
+        return self._room_for_batches <= 0 or self._room_for_bytes <= 0
+
+    def count(self, batches: list[UnsentBatch], sign: int = 1) -> None:
+        self._room_for_batches -= sign * len(batches)
+        self._room_for_bytes -= sign * sum(len(it.data) + len(it.entered) for it in batches)
+
+    def add(self, segment: Segment) -> None:
+        self._segments.append(segment)
+        self.courier.send(segment.batches)
+        segment.batches = []  # each is freed once the courier has given it back
+
+    def take(self) -> Taken | None:
+        """The next verdicts. A worker needs to see a batch only for its rejects, or for its receipts."""
+        changes = Commit()
+        chunk = _no_verdicts(self._step)
+        if self._segments and self._segments[0].missing:
+            self._write_off(self._segments[0], changes)
+        while not chunk.data and self._segments and not self._segments[0].missing:
+            if (sent := self.courier.next_sent()) is None:
+                break
+            events = len(sent.batch.lines)
+            if sent.rejected or self._needs_receipts:
+                chunk = replace(sent.batch.chunk(self._step), rejected=sent.rejected)
+            else:
+                changes.counts.update({(self._step, SENT): events, (self._step, DELIVERED): events})
+            changes.counts.update({(self._step, NOTE + label): count for label, count in sent.notes.items()})
+            self.count([sent.batch], sign=-1)
+            self._advance(events, changes)
+        return Taken(chunk, changes) if changes else None
+
+    def _advance(self, events: int, changes: Commit) -> None:
+        segment = self._segments[0]
+        segment.mark = replace(segment.mark, events=segment.mark.events - events, sent=segment.mark.sent + 1)
+        changes.marks[self._step, segment.key] = segment.mark if segment.mark.events else None
+        if not segment.mark.events:
+            self._segments.popleft()
+
+    def _write_off(self, segment: Segment, changes: Commit) -> None:
+        """Each lost event becomes a dead letter that no `expect` allows for, so that verify fails."""
+        events = segment.mark.events
+        origins = (Origin(self._step, str(segment.missing), "", line + 1) for line in range(events))
+        changes.dead += [Failed(self._step, LOST, it, replayable=False, gap=True) for it in origins]
+        changes.counts.update({(self._step, counter): events for counter in (SENT, DEAD, GAPS)})
+        self._advance(events, changes)
 
 
 class Outbox(Source):
-    """Gives each committed batch back to the job, whose worker then sends it.
-
-    A sender may put a batch off, so that the worker can get on with the input and make later ones. It then
-    puts off those that follow too, and the outbox begins a new round from the oldest.
-    """
+    """Gives the job the verdicts on its batches, in order. It lasts as long as the committer."""
 
     steady = False
 
-    def __init__(self, context: JobContext) -> None:
-        self._unsent: dict[str, deque[Chunk]] = defaultdict(deque)
-        """By step, oldest first."""
-        self._given: Counter[str] = Counter()
-        """How many of those the worker has been given in this round."""
-        self._round: Counter[str] = Counter()
-        self._put_off: set[str] = set()
-        """The steps whose oldest batch goes alone, which leaves the worker room for input."""
-        self._causes: dict[str, str] = {}
-        """What each step has last said that it waits for, since it last sent a batch."""
-        self._blocked = False
-        for step in context.job.steps:
-            saved = context.progress.marks(step.name, OUTBOX, Chunk)
-            own = filter(context.job.takes, sorted(saved))
-            self._unsent[step.name] += (replace(saved[key], step=step.name) for key in own)
+    def __init__(self, context: JobContext, segments: Segments) -> None:
+        self._segments, waiting = segments, list(segments.load())
+        self._signal = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+        self._queues = {
+            step: _Queue(context, step, output, self._signal)
+            for step, output in _senders_of(context.job).items()
+        }
+        self._given: deque[Taken] = deque()
+        """What `take` has given, until the job accepts it."""
+        # Nothing is sent until a worker has answered this. A job that cannot commit would send for ever.
+        self._again = deque(Taken(_no_verdicts(it.step)) for it in waiting[:1])
+        for segment in waiting:
+            self._queues[segment.step].count(segment.batches)
+            self._queues[segment.step].add(segment)
+
+    def expect(self, batches: Mapping[str, list[UnsentBatch]]) -> None:
+        """Counts batches towards the limit as soon as they are made, since their commit comes later."""
+        for step, made in batches.items():
+            self._queues[step].count(made)
+
+    def is_full(self) -> bool:
+        """Whether the job should read no more for now, because it is ahead of a destination."""
+        return any(it.is_full() and not it.courier.wants_more for it in self._queues.values())
+
+    def cause(self) -> str | None:
+        """Why a step is holding its events, if one is."""
+        return next(filter(None, (it.courier.cause for it in self._queues.values())), None)
+
+    def obstacle(self) -> str | None:
+        """The cause, unless the step needs later events to tell whether those that it holds are to blame."""
+        causes = (it.courier.cause for it in self._queues.values() if not it.courier.wants_more)
+        return next(filter(None, causes), None)
 
     def take(self, budget: int) -> Taken | None:
-        ready = [
-            batches[self._given[step]]
-            for step, batches in self._unsent.items()
-            if self._given[step] < (1 if step in self._put_off else len(batches))
-        ]
-        if not ready:
-            return None
-        batch = min(ready, key=lambda it: str(it.batch_key))
-        turn = self._turn(batch.step, self._given[batch.step])
-        self._given[batch.step] += 1
-        return Taken(replace(batch, turn=turn))
+        fresh = filter(None, map(_Queue.take, self._queues.values()))
+        if taken := self._again.popleft() if self._again else next(fresh, None):
+            self._given.append(taken)
+        return taken
 
-    def _turn(self, step: str, place: int) -> Turn:
-        batches, behind, events = self._unsent[step], [], 0
-        for batch in islice(batches, place + 1, None):
-            behind.append(batch)
-            if (events := events + len(batch.lines or ())) >= EVENTS_IN_SIGHT:
-                break
-        after = batches[place - 1].batch_key if place else None
-        return Turn(self._round[step], after, behind, wants_more=events < EVENTS_IN_SIGHT)
+    def accepted(self) -> None:
+        """The job will commit the oldest verdicts that it was given."""
+        self._given.popleft()
+        for queue in self._queues.values():
+            queue.courier.start()
+
+    def rewind(self) -> None:
+        """The job has dropped what it had not accepted, so that is given again. Nothing is sent again."""
+        self._again, self._given = self._given + self._again, deque()
 
     def exhausted(self) -> bool:
-        return not any(self._unsent.values())
+        return not (self._again or any(self._queues.values()))
+
+    def descriptor(self) -> int:
+        return self._signal
+
+    def tick(self) -> None:
+        if self._queues:
+            with suppress(BlockingIOError):
+                os.eventfd_read(self._signal)
 
     def committed(self, commit: Commit) -> None:
-        for (step, key), batch in commit.marks.items():
-            if not key.startswith(OUTBOX):
-                continue
-            if batch is None:
-                self._forget_oldest(step)
-            elif batch.turn is UNSET:
-                self._unsent[step].append(batch)
-            elif batch.turn.round == self._round[step]:
-                self._round[step] += 1
-                self._given[step] = 0
-                self._put_off.add(step)
+        for segment in self._segments.latest:
+            self._queues[segment.step].add(segment)
+            self._queues[segment.step].courier.start()
 
-    def _forget_oldest(self, step: str) -> None:
-        self._unsent[step].popleft()
-        self._given[step] -= 1
-        self._put_off.discard(step)
-        self._causes.pop(step, None)
-
-    def held_up(self, cause: str | None) -> None:
-        self._blocked = cause is not None
-        for step, batches in self._unsent.items():
-            if batches and cause and cause.startswith(f"step {step}: {HOLDING}"):
-                self._causes[step] = cause
-
-    def faults(self) -> list[str]:
-        """A worker says nothing of a batch that it has put off, and the job must not look healthy then."""
-        return [] if self._blocked else list(self._causes.values())
+    def close(self) -> None:
+        """The descriptor stays open, since a courier that could not be stopped may yet write to it."""
+        for queue in self._queues.values():
+            queue.courier.close()

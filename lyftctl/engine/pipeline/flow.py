@@ -6,9 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import UNSET
-from msgspec.structs import replace
-
 from lyftctl.codecs.decoding import decode_in_slices
 from lyftctl.engine.pipeline import payloads
 from lyftctl.engine.pipeline.payloads import Entered, Wrapping
@@ -16,7 +13,7 @@ from lyftctl.engine.pipeline.stages import BuiltStep, Stage, build_step
 from lyftctl.engine.pipeline.stand_ins import reaches_out
 from lyftctl.model import event_json
 from lyftctl.model.ledger import (
-    BOXED,
+    BATCHED,
     DEAD,
     DELIVERED,
     DISCARDED,
@@ -31,7 +28,7 @@ from lyftctl.model.ledger import (
 from lyftctl.model.limits import MAX_FAN_OUT
 from lyftctl.model.manifest import ERRORS_PORT, JobSpec, Link
 from lyftctl.model.secrets import scrub
-from lyftctl.sdk.batch import Batch, Chunk, Failure, Payload, Result, Turn
+from lyftctl.sdk.batch import Batch, Chunk, Failure, Payload, Result
 from lyftctl.sdk.component import SenderOutput, SinkOutput, StepContext
 
 SLICE_EVENTS = 256
@@ -124,9 +121,8 @@ class _Flow:
     def _run_slice(self, chunk: Chunk, batch: Batch, unparsed: list[Failed]) -> None:
         self._table = batch.table
         visit = _Visit(self._pipeline.steps[chunk.step], batch, self._counts[chunk.step])
-        if chunk.batch_key:
-            if not self._send_out(visit, chunk):
-                return
+        if chunk.sent:
+            self._record_verdicts(visit, chunk)
         elif chunk.made_by is not None:
             self._resume(visit, visit.step.actions[chunk.made_by])
         else:
@@ -223,8 +219,8 @@ class _Flow:
         if isinstance(step.output, SenderOutput):
             limits = step.output.batching()
             entered = visit.as_entered(batch.rows) if step.actions else []
-            self._result.boxed += payloads.batches_to_send(self._pipeline.job, name, batch, limits, entered)
-            visit.counts[BOXED] += len(batch)
+            self._result.batches.setdefault(name, []).extend(payloads.batches_to_send(batch, limits, entered))
+            visit.counts[BATCHED] += len(batch)
             return
         if step.last:
             lines = [it for it in self._answers(visit, step.last, batch) if type(it) is bytes]
@@ -236,29 +232,18 @@ class _Flow:
             self._outputs[name].add(lines)
             visit.counts[DELIVERED] += len(lines)
 
-    def _send_out(self, visit: _Visit, chunk: Chunk) -> bool:
-        """Returns False if the sender has put the batch off.
-
-        The runner sees the batch as one event, so that nothing can split it under its key.
-        """
-        step, batch, id_field = visit.step, visit.entered, self._pipeline.job.id_field
-        send, key, turn = step.sender, str(chunk.batch_key), chunk.turn
-        assert send and step.spec.output and turn is not UNSET
-        stage = Stage(len(step.actions), step.spec.output.kind, lambda _: [send(batch, key, turn)])
-        (answer,) = self._runner(chunk.step, stage, Batch([{}], [0], batch.table))
-        if answer is None:
-            self._result.boxed.append(replace(chunk, turn=Turn(turn.round)))
-            return False
-        self._result.boxed.append(Chunk(chunk.step, chunk.origin, batch_key=key))
-        verdicts = [answer] * len(batch) if isinstance(answer, Failure) else answer
-        visit.born = dict(enumerate(event_json.decoder(list[Entered])(chunk.entered)))
-        pairs = zip(batch.rows, verdicts, strict=True)
-        visit.failed += [(row, f"{stage.kind}: {it.reason}") for row, it in pairs if it]
-        sent = batch.select([it is None for it in verdicts])
-        visit.counts[DELIVERED] += len(sent)
-        if id_field and sent:
-            self._receipts[chunk.step].add(payloads.receipts_for(sent.events, sent.lines(), id_field))
-        return True
+    def _record_verdicts(self, visit: _Visit, chunk: Chunk) -> None:
+        """Counts a batch that has been sent, and fails the events of it that were rejected."""
+        batch, output, id_field = visit.entered, visit.step.spec.output, self._pipeline.job.id_field
+        assert output
+        if chunk.rejected:
+            visit.born = dict(enumerate(event_json.decoder(list[Entered])(chunk.entered)))
+            rows = (row for row in batch.rows if row in chunk.rejected)
+            visit.failed += [(row, f"{output.kind}: {chunk.rejected[row]}") for row in rows]
+            batch = batch.select([row not in chunk.rejected for row in batch.rows])
+        visit.counts[DELIVERED] += len(batch)
+        if id_field and batch:
+            self._receipts[chunk.step].add(payloads.receipts_for(batch.events, batch.lines(), id_field))
 
     def _fail(self, step: str, failures: list[tuple[int, Failed]]) -> None:
         failures.sort(key=lambda failure: failure[1].origin.line)

@@ -1,7 +1,6 @@
 """Events as the bytes that a sink writes."""
 
 import secrets
-import sys
 import time
 from collections.abc import Iterator
 from itertools import accumulate
@@ -13,9 +12,8 @@ from xxhash import xxh32_intdigest
 from lyftctl.engine.checkpoints import receipts
 from lyftctl.model import fields
 from lyftctl.model.event_json import encode
-from lyftctl.model.ledger import UNBOXED, Event
-from lyftctl.model.manifest import JobSpec
-from lyftctl.sdk.batch import Batch, Chunk, Origins, Payload
+from lyftctl.model.ledger import Event
+from lyftctl.sdk.batch import Batch, Origins, Payload, UnsentBatch
 from lyftctl.sdk.sender import Batching
 
 Entered = tuple[Event, tuple[int, str] | None]
@@ -56,31 +54,19 @@ def receipts_for(events: list[Event], lines: list[bytes], id_field: str) -> list
     return [receipts.encode(ids, lines)]
 
 
-def _batch_key(job: JobSpec) -> str:
-    """One that this replica takes, so that no other, starting meanwhile, sends the batch as well."""
-    while True:
-        if job.takes(key := f"{time.time_ns()}-{secrets.token_hex(8)}-"):
-            return key
-
-
-def batches_to_send(
-    job: JobSpec, step: str, batch: Batch, limits: Batching, entered: list[Entered]
-) -> Iterator[Chunk]:
+def batches_to_send(batch: Batch, limits: Batching, entered: list[Entered]) -> Iterator[UnsentBatch]:
     """`entered` is empty if the events are still as they entered."""
     lines, table, start = batch.lines(), batch.table, 0
     while start < len(lines):
         sizes = accumulate(len(line) + 1 for line in lines[start : start + limits.events])
         end = start + max(1, sum(size <= limits.bytes for size in sizes))
         rows = batch.rows[start:end]
-        yield Chunk(
-            step,
+        yield UnsentBatch(
+            f"{time.time_ns()}-{secrets.token_hex(8)}-",
             replace(table.source, offset=None),
             b"\n".join(lines[start:end]),
-            counter=UNBOXED,
-            lines=[table.lines[row] for row in rows],
-            children={index: table.children[row] for index, row in enumerate(rows) if row in table.children},
-            limit=sys.maxsize,
-            batch_key=_batch_key(job),
-            entered=encode(entered[start:end]),
+            [table.lines[row] for row in rows],
+            {index: table.children[row] for index, row in enumerate(rows) if row in table.children},
+            encode(entered[start:end]),
         )
         start = end

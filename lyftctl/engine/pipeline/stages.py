@@ -9,8 +9,8 @@ from lyftctl.engine.pipeline.stand_ins import rehearsed, stand_in
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import OUT_PORT, StepSpec
 from lyftctl.registry import ACTIONS, DISPATCHES, OUTPUTS
-from lyftctl.sdk.batch import Batch, Failure, Outcome, Transform, Turn, attempt
-from lyftctl.sdk.component import Action, Component, Output, SenderOutput, SinkOutput, StepContext
+from lyftctl.sdk.batch import Batch, Failure, Outcome, Transform, attempt
+from lyftctl.sdk.component import Action, Component, Output, SinkOutput, StepContext
 from lyftctl.sdk.lua import expressions
 
 
@@ -31,7 +31,6 @@ class BuiltStep:
     """Chooses each event's port, or renders its line."""
     ports: list[str]
     output: Output | None
-    sender: Callable[[Batch, str, Turn], list[Failure | None] | None] | None
     keeps_state: bool
 
     @property
@@ -63,14 +62,13 @@ def build_step(spec: StepSpec, context: StepContext, is_rehearsal: bool) -> Buil
     elif spec.output:
         output, kind = OUTPUTS.load(spec.output), spec.output.kind
         output = rehearsed(output) if is_rehearsal else output
-        ports, transform = [], output.build(context_for(kind, output))
+        # A sender's lines are rendered when they are sent.
+        ports, transform = (
+            [],
+            output.build(context_for(kind, output)) if isinstance(output, SinkOutput) else None,
+        )
     last = Stage(len(actions), kind, transform) if transform else None
-    sender = None
-    if isinstance(output, SenderOutput):
-        from lyftctl.engine.delivery.courier import Courier  # asyncio is slow to import
-
-        sender = Courier(output, transform, context).send
-    return BuiltStep(spec, context, actions, last, ports, output, sender, bool(keepers))
+    return BuiltStep(spec, context, actions, last, ports, output, bool(keepers))
 
 
 def _build_action(action: Action, context: StepContext) -> Transform:

@@ -6,7 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import msgspec
 
-from lyftctl.engine.delivery.outbox import box
 from lyftctl.engine.runtime.heartbeat import Vitals
 from lyftctl.engine.runtime.outlets import Outlets
 from lyftctl.model.limits import MIB
@@ -14,8 +13,6 @@ from lyftctl.sdk.batch import Result
 from lyftctl.sdk.progress import STATE, Commit
 
 COMMIT_BYTES = 16 * MIB
-OUTBOX_WEIGHT = 8
-"""Batches to send are kept in the checkpoint itself, so far fewer bytes of them go in one commit."""
 COMMIT_SECONDS = 0.5
 IDLE_COMMIT_SECONDS = 0.1
 """With nothing in flight, commit at once, but no more often than this."""
@@ -64,10 +61,9 @@ class Commits:
                 self._changes.counts[step, name] += count
         for step, state in result.state.items():
             self._changes.marks[step, STATE] = msgspec.Raw(state)
-        for batch in result.boxed:
-            box(self._changes, batch)
         made = sum(len(payload.data) for payload in (*result.outputs.values(), *result.edges.values()))
-        self._bytes += max(size, made + OUTBOX_WEIGHT * sum(len(batch.data) for batch in result.boxed))
+        made += sum(len(it.data) for batches in result.batches.values() for it in batches)
+        self._bytes += max(size, made)
 
     def advance(self, busy: bool) -> None:
         """Begin a commit if one is due. `busy` says that chunks are in flight."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NoReturn
 
+from lyftctl.engine.delivery.outbox import Outbox
 from lyftctl.engine.queues.edge_reader import FINISHED
 from lyftctl.engine.runtime.commits import Commits
 from lyftctl.engine.runtime.fork_server import ForkServer
@@ -55,16 +56,19 @@ class Committer:
         self._context, self._signals, self._report, self._held_by = context, signals, report, held_by
         self._forks, self._vitals, self._notices = forks, vitals, Notices(context.log, told=held_by)
         self._outlets = Outlets(context)
+        self._outbox = Outbox(context, self._outlets.unsent)
         self._narrowing = Narrowing()
         self._failure: str | None = None
         """Why the job will fail, once it has sent the batches that it had committed."""
         self._start_from(context)
         self._commits = Commits(self._outlets, vitals, self._on_durable, self._tick, held_by is not None)
         self._obstacle: str | None = None
+        self._paused = False
+        """It read no input in the latest turn, because of an obstacle or a full outbox."""
         self._reported_at = self._idled_at = 0.0
 
     def _start_from(self, context: JobContext) -> None:
-        self._intake = Intake(context, self._narrowing.budget, reads=self._failure is None)
+        self._intake = Intake(context, self._outbox, self._narrowing.budget, reads=self._failure is None)
         saved = {
             step.name: context.progress.saved.get(step.name, {}).get(STATE) for step in context.job.steps
         }
@@ -83,6 +87,7 @@ class Committer:
             self._drain()
         finally:
             self._pool.close()
+            self._outbox.close()
             self._commits.wait()
             self._intake.close()
         if self._failure:
@@ -120,7 +125,7 @@ class Committer:
             unsettled = bool(self._commits)
             if unsettled:
                 self._commits.advance(busy=bool(self._flights))
-            elif not (fed or self._flights or self._obstacle or self._intake.is_fetching()):
+            elif not (fed or self._flights or self._paused or self._intake.is_fetching()):
                 if self._narrowing.cause:  # the source could not give the record again
                     self._end_narrowing()
                     continue
@@ -140,10 +145,10 @@ class Committer:
             self._collect()
             if not self._flights:
                 self._commits.flush()
-            if self._has_room() and (batch := self._intake.outbox.take(0)):
-                self._launch([batch])
-            elif self._flights:
-                self._pool.wait(0.05)
+            if self._has_room() and (verdicts := self._outbox.take(0)):
+                self._launch([verdicts])
+            elif self._flights or not self._outbox.exhausted():
+                self._pool.wait(0.02)
             else:
                 return
         self._commits.flush()
@@ -155,8 +160,10 @@ class Committer:
         """Returns whether it took anything."""
         if not self._has_room():
             return False
-        self._obstacle = self._outlets.obstacle()
-        pieces = [] if self._obstacle else self._intake.take()
+        self._obstacle = self._outlets.obstacle() or self._outbox.obstacle()
+        self._paused = bool(self._obstacle) or self._outbox.is_full()
+        verdicts = self._outbox.take(0)
+        pieces = [verdicts] if verdicts else [] if self._paused else self._intake.take()
         if pieces:
             self._launch(pieces)
         return bool(pieces)
@@ -179,13 +186,13 @@ class Committer:
     def _take_apart(self) -> None:
         """Events have become dearer than the chunks in flight were sized for, so do them in small ones.
 
-        Batches to send are launched again. A job that has any has one worker, so none has been answered.
+        Verdicts on batches are launched again. A job that has any has one worker, so none has been answered.
         """
         self._pool.close()
         flights, self._flights = self._flights, deque()
         returned = []
         for flight in flights:
-            if flight.ticket and flight.ticket.task.chunk.batch_key:
+            if flight.ticket and flight.ticket.task.chunk.sent:
                 self._launch(flight.pieces)
             else:
                 returned += flight.pieces
@@ -208,7 +215,7 @@ class Committer:
         return True
 
     def _narrow(self, chunk: Chunk, cause: str, oversized: bool) -> None:
-        if chunk.batch_key:  # it is never split, and the batches behind it must not overtake it
+        if chunk.sent:  # verdicts are never split, and later ones must not overtake them
             self._give_up(JobFailed(cause))
         if self._narrowing.halve(chunk, cause, oversized):
             self._go_back()
@@ -226,7 +233,7 @@ class Committer:
     def _fail(self, cause: str) -> None:
         self._failure, self._narrowing = cause, Narrowing()
         self._go_back()
-        if self._intake.outbox.exhausted():
+        if self._outbox.exhausted():
             self._give_up(JobFailed(cause))
 
     def _go_back(self) -> None:
@@ -234,10 +241,12 @@ class Committer:
         self._pool.close()
         self._commits.flush()
         self._intake.close()
+        self._outbox.rewind()
         self._start_from(replace(self._context, progress=self._context.checkpoints.read()))
 
     def _give_up(self, error: JobFailed | JobBlocked) -> NoReturn:
         self._pool.close()
+        self._outbox.close()
         self._commits.flush()
         self._outlets.close(Commit())
         raise error
@@ -246,7 +255,10 @@ class Committer:
         if reply.blocked:
             self._give_up(JobBlocked(reply.blocked))
         self._commits.add_result(reply.result, len(chunk.data))
-        if not chunk.batch_key:
+        self._outbox.expect(reply.result.batches)
+        if chunk.sent:
+            self._outbox.accepted()
+        else:
             self._intake.learn(chunk, reply.seconds)
 
     def _on_durable(self, commit: Commit, had_results: bool) -> None:
@@ -268,7 +280,7 @@ class Committer:
         obstacle = self._pool.obstacle() or self._obstacle
         for source in self._intake.sources:
             source.held_up(obstacle)  # not `_held_by`, which it takes new work to clear
-        cause = obstacle or self._held_by
+        cause = obstacle or self._outbox.cause() or self._held_by
         unread = sum(source.unread_bytes() for source in self._intake.sources)
         faults = self._faults()
         self._notices.blocked_by(cause)

@@ -58,7 +58,7 @@ class Narrowing:
 
     def passed(self, chunk: Chunk) -> bool:
         """Notes a chunk that went through. Returns whether all that had failed has now done so."""
-        if not chunk.batch_key and (chunk.step, chunk.origin.generation) == self._stream:
+        if not chunk.sent and (chunk.step, chunk.origin.generation) == self._stream:
             self._bytes_left -= len(chunk.data)
         return self.cause is not None and self._bytes_left <= 0
 
@@ -79,15 +79,16 @@ def _first_chunk(job: JobSpec) -> int:
 
 
 class Intake:
-    def __init__(self, context: JobContext, fixed_budget: int | None = None, reads: bool = True) -> None:
+    def __init__(
+        self, context: JobContext, outbox: Outbox, fixed_budget: int | None = None, reads: bool = True
+    ) -> None:
         """Without `reads` it has only the outbox."""
         self.sources = list(_open_sources(context)) if reads else []
         self._steady = deque(source for source in self.sources if source.steady)
         self._turns = deque(source for source in self.sources if not source.steady)
         self._steady_next = True
-        self.outbox = Outbox(context)
-        self.sources.append(self.outbox)
-        self._open = list(self.sources)
+        self._outbox, self._open = outbox, list(self.sources)
+        self.sources.append(outbox)
         self.descriptors = [it for source in self.sources if (it := source.descriptor()) is not None]
         actions = [ACTIONS.load(action) for step in context.job.steps for action in step.actions]
         self._slots = max((action.slots() for action in actions), default=0)
@@ -102,9 +103,7 @@ class Intake:
         """How many of those must each be a chunk by itself."""
 
     def take(self) -> list[Taken]:
-        """The pieces of the next chunk, if any. The outbox goes first."""
-        if batch := self.outbox.take(self._budget):
-            return [batch]
+        """The pieces of the next chunk of input, if any."""
         first = self._ahead.popleft() if self._ahead else self._take_from_any()
         if first is None:
             return []
@@ -165,7 +164,7 @@ class Intake:
         return any(source.is_fetching() for source in self.sources)
 
     def exhausted(self) -> bool:
-        return not self._steady and all(source.exhausted() for source in self._turns)
+        return not self._steady and all(it.exhausted() for it in (*self._turns, self._outbox))
 
     def learn(self, chunk: Chunk, seconds: float) -> None:
         """Size the next chunks by how long this one took."""

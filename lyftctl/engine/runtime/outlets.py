@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from lyftctl.engine.checkpoints.receipts import ReceiptSink
+from lyftctl.engine.delivery.segments import Segments
 from lyftctl.engine.queues.edge_writer import EdgeSink
 from lyftctl.model.errors import PluginError
 from lyftctl.model.manifest import EdgeSpec, StepSpec
@@ -45,6 +46,7 @@ def recover(context: JobContext) -> None:
                     output.recover(context, step.name, commit)
         except PluginError:  # it must not stand in the way of a stop, and is recovered once it is mended
             commit.marks.pop((DEPLOYMENT, OPEN + job.name), None)
+    Segments(context)  # opening them clears their leftovers
     context.checkpoints.commit(commit)
 
 
@@ -60,6 +62,7 @@ class Outlets:
         self._receipts = {
             it.name: ReceiptSink(context, it.name) for it in job.steps if it.output and job.id_field
         }
+        self.unsent = Segments(context)
         self._all = [*self._edges.values(), *self._outputs.values(), *self._receipts.values()]
 
     def obstacle(self) -> str | None:
@@ -79,10 +82,12 @@ class Outlets:
             self._write(result)
         for sink in self._all:
             sink.sync(commit)
+        self.unsent.write(results, commit)
         with crash_points("commit"):
             self._context.checkpoints.commit(commit)
         for sink in self._all:
             sink.committed()
+        self.unsent.reclaim(commit)
 
     def idle(self) -> None:
         for sink in self._all:

@@ -14,7 +14,7 @@ def count_lines(chunk: Chunk) -> int:
 
 def follows(earlier: Chunk, later: Chunk) -> bool:
     """Whether the two can be joined, with every record keeping its origin."""
-    if earlier.batch_key or _setting(earlier) != _setting(later):
+    if _setting(earlier) != _setting(later):
         return False
     first, second = earlier.origin, later.origin
     if earlier.lines is not None:

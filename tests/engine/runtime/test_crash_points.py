@@ -14,6 +14,7 @@ IN_CODE = {
     for call in re.findall(r'crash_points\((".*)', path.read_text())
     for name in re.findall(r'"([\w-]+)"', call)
 } - {"upgrade", "write-off", "claim"}  # these need a state of an earlier format, a dead letter or a bucket
+IN_CODE -= {"batch-write", "batch-reclaim"}  # these need a sender, and have a test among its own
 JOURNALLED = {"record-serial", "start-job", "stop-job"} | {
     f"{verb}-{kind}" for verb in ("create", "remove") for kind in ("checkpoints", "folder", "file")
 }

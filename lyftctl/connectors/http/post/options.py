@@ -80,6 +80,11 @@ class PostOptions(Options):
     """How a batch is written."""
     batch: BatchLimits = BatchLimits()
     """How large a batch may be. None waits to fill up."""
+    max_in_flight: Annotated[Positive, Field(le=64)] = 1
+    """The most requests that are open at once. With more than 1, batches may arrive in any order. After
+    a failure they go one at a time, until that batch is settled."""
+    compression: Literal["gzip"] | None = None
+    """Compress each request's body, and say so in `Content-Encoding`. `batch` counts the plain bytes."""
     run_field: FieldName | None = None
     """Set this field of each event to the deployment's `run_id`."""
     timeout: Duration = duration("30s")

@@ -14,7 +14,7 @@ from lyftctl.sdk.site import Site
 
 
 class HttpPost(PostOptions, SenderOutput):
-    """Posts events in batches, in order, at least once.
+    """Posts events in batches, at least once, and in order unless `max-in-flight` is raised.
 
     A batch is committed before it is sent, so a repeat has the same events and `Idempotency-Key`.
     If the destination answers with a status in `reject-on-status`, the batch is halved until the events
@@ -88,7 +88,7 @@ class HttpPost(PostOptions, SenderOutput):
         return each(lambda event: event_json.encode(mark(event, context.run_id)))
 
     def batching(self) -> Batching:
-        return Batching(self.batch.max_events, self.batch.max_bytes, backoff=self.backoff)
+        return Batching(self.batch.max_events, self.batch.max_bytes, self.max_in_flight, self.backoff)
 
     def sender(self, context: StepContext) -> Sender:
         from lyftctl.connectors.http.post.sender import Poster  # httpx is slow to import

@@ -1,5 +1,7 @@
 """Posts a batch, and says what the answer means."""
 
+import gzip
+
 from lyftctl.connectors.http.post.options import PostOptions
 from lyftctl.model.errors import EventError
 from lyftctl.model.limits import MIB
@@ -12,6 +14,8 @@ from lyftctl.sdk.sender import Sender, Verdict
 ABOUT_THE_DESTINATION = frozenset([*range(400), 401, 429, 503])
 """Statuses that say nothing of the events."""
 CONTENT_TYPES = {"json-lines": "application/x-ndjson", "array": "application/json"}
+GZIP_LEVEL = 3
+"""Higher levels take several times as long, and shrink logs little more."""
 
 
 class Poster(Sender):
@@ -44,6 +48,8 @@ class Poster(Sender):
         headers = {"content-type": CONTENT_TYPES[options.format], "idempotency-key": key}
         headers |= {name.lower(): value for name, value in given.items()}
         body = b"[" + b",".join(lines) + b"]" if options.format == "array" else b"\n".join([*lines, b""])
+        if options.compression:  # with no time in it, so that a repeat has the same bytes
+            body, headers["content-encoding"] = gzip.compress(body, GZIP_LEVEL, mtime=0), "gzip"
         try:
             return await self._connection.request(
                 "post", url, headers, body, timeout=options.timeout, max_bytes=MIB, tls=self._tls
