@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from lyftctl.codecs.positions import Position
 from lyftctl.connectors.files.content import FileContent, stamp
@@ -117,7 +117,8 @@ class FileListing:
 
     def relocated(self, position: Position) -> Position:
         """A log that is gone from outside the selection is looked for where the selection has its name."""
-        if position.gone_since or self.reaches(position.path):
+        is_selected = self._selected.get(self.last_place(position)) == position.path
+        if position.gone_since or is_selected or self.reaches(position.path):
             return position
         place, home = self.last_place(position), self.home_of(position)
         namesakes = self._by_base_name.get(os.path.basename(home), [])
@@ -218,19 +219,21 @@ class FileListing:
                     yield file
 
     def _relatives(self) -> Iterator[Found]:
-        places = [*self._selected, *self._links, *self._known, *self._homes]
-        stems = {stem(os.path.basename(place)) for place in places}
+        places = {*self._selected, *self._links, *self._known, *self._homes}
+        stems = cache(lambda: {stem(os.path.basename(place)) for place in places})
         may_match = self._selection.may_be_named_after_a_match
         for folder in sorted({*self._spellings, *map(os.path.dirname, places)}):
             # Most of a crowded folder is ruled out by a glance at each name.
+            prefix = os.path.join(folder, "")
+            others = (it for it in self._entries(folder) if prefix + it.name not in self._selected)
             alike = (
                 it
-                for it in self._entries(folder)
-                if stem(it.name) in stems or may_match(it.name) or it.inode() in self._inodes
+                for it in others
+                if may_match(it.name) or stem(it.name) in stems() or it.inode() in self._inodes
             )
             for entry in sorted(alike, key=lambda it: it.name):
-                place = os.path.join(folder, entry.name)
-                if place in self._selected or place in self._outputs or entry.is_symlink():
+                place = prefix + entry.name
+                if place in self._outputs or entry.is_symlink():
                     continue
                 is_known = place in self._known or entry.inode() in self._inodes
                 if (is_known or any(map(self.name_of, self.homes_of(place)))) and (

@@ -46,6 +46,10 @@ class Newcomers:
             if reads or file.homes or file.place in homes or file.place in self._named_after:
                 self._begin(file)
 
+    def has_namesakes(self, home: str) -> bool:
+        """Whether `named_after` may find anything. It is far cheaper, and most logs have no new rotation."""
+        return home in self._named_after
+
     def named_after(self, *homes: str) -> list[Found]:
         found = (file for home in homes for file in self._named_after.get(home, ()))
         return [file for file in dict.fromkeys(found) if file in self.files]

@@ -51,7 +51,7 @@ class Selection:
         return bool(self._parts[1])
 
     def leaves_out(self, name: str) -> bool:
-        return self._excluded(name) or self._is_private(name)
+        return (bool(self.exclude) and self._excluded(name)) or self._is_private(name)
 
     def matches(self, name: str) -> bool:
         """Whether this name would be selected, to judge by its spelling alone."""
@@ -68,6 +68,8 @@ class Selection:
         return re.compile(f"{re.escape(stem(literals[0]))}.*{re.escape(extension)}", re.DOTALL).match
 
     def _is_private(self, name: str) -> bool:
+        if self.private is None or self.private.name not in f"{self.base}/{name}":  # far cheaper, and usual
+            return False
         return os.path.normpath(os.path.join(self.base, name)).startswith(f"{self.private}/")
 
     @cached_property

@@ -46,7 +46,7 @@ class Truncations:
         generation, old = self._truncated.get(live.stat.st_ino, ("", None))
         if old and not old.ignored:
             return generation, [*self._rotations(self._listing.home_of(old), live), live]
-        if between := self._rotations_of_new(live):
+        if self._new.has_namesakes(live.place) and (between := self._rotations_of_new(live)):
             between[0].generation = new_generation(between[0])
             return between[0].generation, [*between[1:], live]
         return "", []
