@@ -1,4 +1,4 @@
-"""A chunk's lines as events, and the records for those that are not."""
+"""Turns a chunk's lines into events, and makes a failure for each line that is not one."""
 
 import codecs
 import sys
@@ -51,7 +51,7 @@ def decode(chunk: Chunk, run_id: str) -> tuple[Batch, list[Failed]]:
 
 
 def decode_in_slices(chunk: Chunk, run_id: str, size: int) -> Iterator[tuple[Batch, list[Failed]]]:
-    """A batch for each `size` records, and at least one."""
+    """Yield a batch and its failures for each `size` records, and always at least one."""
     data = chunk.data.replace(b"\r\n", b"\n") if b"\r" in chunk.data else chunk.data
     has_returns = _leaves_as_read(chunk) and b"\r" in data
     lines = data.split(b"\n")
@@ -98,7 +98,7 @@ def _has_bom(data: bytes) -> bool:
 
 
 def _all_at_once(chunk: Chunk, lines: list[bytes]) -> list[Event] | None:
-    """The usual case, in which every line is sound. None if any needs a closer look."""
+    """Decode the usual chunk, in which every line is sound. None if any line needs a closer look."""
     longest = max(map(len, lines), default=0) if _is_limited(chunk) else 0
     if longest > chunk.limit:
         return None
@@ -116,7 +116,7 @@ def _all_at_once(chunk: Chunk, lines: list[bytes]) -> list[Event] | None:
 
 
 def _one_by_one(chunk: Chunk, table: Rows, starts: Callable[[], list[int]]) -> tuple[Batch, list[Failed]]:
-    """`starts` gives the offset of each line in the chunk."""
+    """Decode each line by itself. `starts` gives the offset of each line in the chunk."""
     batch, failures, limited = Batch([], [], table), [], _is_limited(chunk)
     adder = fields.setter if chunk.overwrite is True else _path_adder
     additions = [(adder(name), value) for name, value in chunk.add.items()]

@@ -8,7 +8,10 @@ from lyftctl.model.ledger import Failed, Origin
 
 
 def codec_for(head: bytes, declared: str | None) -> str:
-    """A codec that can start at any line. The ones that look for a byte-order mark cannot."""
+    """The codec for a file that starts with `head`.
+
+    It always names the byte order, since reading may start at any line, far from the byte-order mark.
+    """
     name = codecs.lookup(declared or json.detect_encoding(head)).name.removesuffix("-sig")
     if name in ("utf-16", "utf-32"):
         return f"{name}-be" if head.startswith("\ufeff".encode(f"{name}-be")) else f"{name}-le"

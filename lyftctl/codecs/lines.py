@@ -19,7 +19,7 @@ from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.line_format import LineFormat
 
 HOLE = bytes(4)
-"""How a file starts once it is truncated under a writer that goes on at its old offset (`app > log`)."""
+"""A hole: how a file starts once it is truncated under a writer that keeps its offset (`app > log`)."""
 TAKEN_EARLY = (
     "the start of this line was delivered as an event of its own, since its file ended there and no writer "
     "had it open; this is the whole line"
@@ -42,7 +42,7 @@ def is_json(line: bytes, codec: str) -> bool:
 
 
 def fragment(step: str, reason: str, origin: Origin, line: bytes, codec: str = "utf-8") -> Failed:
-    """A record of a line that may not be whole, and so must never become an event."""
+    """A dead letter for a line that may not be whole, and so must never be replayed."""
     record = Failed(step, reason, origin, replayable=False)
     try:
         return replace(record, raw=line.decode(codec).removeprefix("\ufeff").removesuffix("\r"))
@@ -55,7 +55,7 @@ def line_of(record: Failed) -> bytes:
 
 
 def _count_lines(data: bytes) -> int:
-    """Five times as fast as `count`, which looks at one byte at a time."""
+    """Count the newlines, five times as fast as `count`, which looks at one byte at a time."""
     return len(data) - len(data.replace(b"\n", b""))
 
 
@@ -127,6 +127,7 @@ class LineReader(Generic[AnyContent]):
         return data if len(data) <= self._longest_line() else None
 
     def ends_in_half_a_line(self, rest: bytes | None) -> bool:
+        """Whether `rest`, as `rest()` gave it, stops in the middle of a line."""
         if rest is None:
             return True
         if self.position.unterminated:
@@ -158,7 +159,8 @@ class LineReader(Generic[AnyContent]):
         return self.position
 
     def take_healed(self) -> bytes | None:
-        """The half line of JSON, taken earlier, that the last chunk gave again with its rest."""
+        """The half line of JSON, taken earlier, that the last chunk gave again whole.
+        It is returned only once."""
         half, self._healed = self._healed, None
         return half
 
@@ -177,7 +179,7 @@ class LineReader(Generic[AnyContent]):
         return start
 
     def _last_record_start(self, data: bytes, start: int, end: int) -> int:
-        """Everything before it is whole records."""
+        """Where the last record in this range starts. Everything before that is whole records."""
         starts = record_starts(str(self._template.start_pattern))
         while end > start:
             begin = self._after_last_newline(data, start, end - len(self._newline))
@@ -187,7 +189,8 @@ class LineReader(Generic[AnyContent]):
         return start
 
     def _split(self, data: bytes) -> list[bytes]:
-        """At newlines that start a code unit: in UTF-16 the same bytes occur across two characters."""
+        """Split at the newlines that start a code unit.
+        In UTF-16 the same bytes occur across two characters."""
         pieces: list[list[bytes]] = [[]]
         offset = 0
         for piece in data.split(self._newline):
@@ -219,7 +222,10 @@ class LineReader(Generic[AnyContent]):
         return replace(self._template, origin=origin, data=data, rejects=rejects)
 
     def _go_on_with_line(self, data: bytes, origin: Origin, rejects: list[Failed]) -> tuple[bytes, Origin]:
-        """The data begins with the rest of a line whose start was taken for all of it, or has been lost."""
+        """Handle data that begins with the rest of a line.
+
+        The line's start was either taken for all of it, or has been lost.
+        """
         rest, line = self._split(data)[0], max(1, origin.line - 1)
         if not rest.decode(self.codec, "replace").strip():
             return data, replace(origin, line=line)
@@ -240,7 +246,7 @@ class LineReader(Generic[AnyContent]):
         return blank + data[len(rest) :], replace(origin, line=line)
 
     def _transcode(self, data: bytes, origin: Origin, rejects: list[Failed]) -> bytes:
-        """To UTF-8. A line that does not decode is rejected and left blank, to keep the numbering."""
+        """Convert to UTF-8. A line that does not decode is rejected and left blank, to keep the numbering."""
         lines = []
         for index, line in enumerate(self._split(data)):
             try:
@@ -291,7 +297,7 @@ class LineReader(Generic[AnyContent]):
         self._advance(offset, checksum, self.content.read(max(0, offset - WINDOW), min(offset, WINDOW)), head)
 
     def _advance(self, offset: int, checksum: int, tail: bytes, head: bytes) -> None:
-        """`head` is the start of the file whenever the old position lay within the window."""
+        """Move to `offset`. `head` must be the start of the file if the old offset lay within the window."""
         old = self.position
         self.position = replace(
             old,

@@ -9,6 +9,7 @@ from lyftctl.model.errors import EventError
 
 @cache
 def record_starts(pattern: str) -> Callable[[str], bool]:
+    """A function that says whether a line starts a record."""
     from lyftctl.sdk.patterns import searcher  # Pydantic is slow to import
 
     search = searcher(pattern)
@@ -23,7 +24,7 @@ def record_starts(pattern: str) -> Callable[[str], bool]:
 
 
 def join_lines(lines: list[bytes], numbers: list[int], pattern: str) -> tuple[list[bytes], list[int]]:
-    """Multi-line records, each with the number of its first line."""
+    """The records that these lines make up, and the line number at which each starts."""
     starts = record_starts(pattern)
     begins = [at for at, line in enumerate(lines) if not at or starts(line.decode(errors="replace"))]
     records = [b"\n".join(lines[begin:end]).strip(b"\n") for begin, end in pairwise([*begins, len(lines)])]

@@ -1,4 +1,4 @@
-"""How far an input file has been read, and how to know that file again."""
+"""How far a file or an object has been read, and how to recognise its bytes again."""
 
 import zlib
 
@@ -16,17 +16,23 @@ fingerprint = xxh3_64_intdigest
 
 
 def first_line(data: bytes) -> tuple[int, int]:
-    """Its length and hash, as far as the window goes."""
+    """The length and hash of the first line, or of its first WINDOW bytes."""
     line = data[: data.find(b"\n", 0, WINDOW) + 1 or WINDOW]
     return len(line), fingerprint(line)
 
 
 class Position(Struct, frozen=True, omit_defaults=True):
+    """The mark of one file or object. It is stored, so its fields keep their names.
+
+    `offset` to `codec` describe the bytes that were read, and `LineReader` moves them. Most of the rest are
+    how the `files` input follows a log through rotations; `connectors.files.reading` defines their words.
+    """
+
     path: str
     """The name that the file last had among those that the input matches."""
     inode: int
     offset: int = 0
-    """In decompressed bytes; always between records."""
+    """Where to go on reading, in decompressed bytes. It is always between two records."""
     lines: int = 0
     head: int = fingerprint(b"")
     tail: int = fingerprint(b"")
@@ -37,41 +43,42 @@ class Position(Struct, frozen=True, omit_defaults=True):
     finished: Stamp | None = None
     """The file's size and change time when it was read to its end."""
     first: tuple[int, int] | None = None
-    """The length and hash of its first line. None until it is begun."""
+    """The length and hash of the file's first line. None until the file has been seen to hold one."""
     codec: str | None = None
-    """Kept only if the file starts with a hole, where it cannot be told again."""
+    """The text encoding. It is kept only if the file starts with a hole, which hides the encoding."""
     born: int = 0
     read_at: int = 0
-    """When it was last read. Like `born`, in nanoseconds since 1970."""
+    """When the file was last read. Like `born`, its birth time, this is in nanoseconds since 1970."""
     modified: int = 0
-    """Its modification time just before it was last read."""
+    """The file's modification time just before it was last read."""
     gone_since: float | None = None
     truncated: bool = False
     """The file is still there, but with other bytes."""
     place: str = ""
-    """Where the file is, past any link, if that is not `path`."""
+    """The file's real path, if that is not `path`."""
     home: str = ""
-    """The place of the log that it is or was, if that is not its own."""
+    """The real path of the log that this file is or was, if the file has been rotated away from there."""
     since: int = 0
-    """When it was first seen to hold anything, unless that was at the input's first look."""
+    """When the file was first seen to hold anything. It is 0 if that was at the input's first survey."""
     grows: bool = False
-    """It has been seen to grow, or its log to be replaced. Any other file arrived whole."""
+    """The file has been seen to grow, or its log to be replaced. Any other file arrived whole."""
     packed: bool = False
     sealed: bool = False
-    """It was read to its end when nothing could be added to it any more."""
+    """The file was read to its end at a time when nothing more could be added to it."""
     copy_of: str | None = None
-    """The generation whose bytes it repeats. Such a file is not read: the offset is its length."""
+    """The generation that this file is a copy of. A copy is not read, and its offset is its length."""
     passed_over: bool = False
-    """It is named like a rotation, but holds nothing that the input was asked to read."""
+    """The file is named like a rotation, but holds nothing that the input was asked to read."""
     follows: str | None = None
     """The generation that was truncated to make this one. That is read first, as it may end in mid-line."""
     carry: bytes = b""
-    """The start of its first line, which a truncation left in the generation before."""
+    """The first half of this file's first line, which a truncation left in the generation before."""
     cut_at: int = 0
-    """How much is known of the generation before. A longer hole at this one's start shows a loss."""
+    """How long the generation before is known to be. A longer hole at this one's start shows a loss."""
 
     @property
     def ignored(self) -> bool:
+        """Whether the file is only kept track of, and never read."""
         return self.passed_over or self.copy_of is not None
 
     @property
@@ -80,11 +87,13 @@ class Position(Struct, frozen=True, omit_defaults=True):
         return 0 if self.unterminated else len(self.carry)
 
     def at(self, path: str, place: str, home: str) -> "Position":
+        """This position under other names. A name that equals the one before it is stored as empty."""
         return replace(
             self, path=path, place="" if place == path else place, home="" if home == place else home
         )
 
     def starts(self, head: bytes) -> bool:
+        """Whether a file that starts with `head` has the first line that is known, if one is."""
         return self.first is None or fingerprint(head[: self.first[0]]) == self.first[1]
 
     def fits(self, content: Content) -> bool:
@@ -92,7 +101,7 @@ class Position(Struct, frozen=True, omit_defaults=True):
         return self._fits_head(content) and tail_hash(content, self.offset) == self.tail
 
     def fits_throughout(self, content: Content) -> bool:
-        """Two exports of one table may differ in a single row."""
+        """Like `fits`, but checks every byte, since two exports of one table may differ in a single row."""
         if not self._fits_head(content):
             return False
         checksum, length = 0, 0

@@ -1,4 +1,9 @@
-"""Files and folders on a disk."""
+"""Files and folders on a disk.
+
+`reading` is the `files` input, `writing` the `file` output, and `store` the `file-store` output and
+transport. They share `content`, which reads a file whether or not it is compressed, and `rotation_names`,
+which knows how logrotate and its like name files.
+"""
 
 PARTS = {
     "input": {"files": "reading.input:Files"},

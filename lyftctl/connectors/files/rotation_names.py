@@ -42,7 +42,10 @@ def originals(name: str) -> dict[str, Naming]:
 
 @lru_cache(1024)
 def _additions(name: str, packed: bool) -> list[tuple[int, int, Naming]]:
-    """Where something may have been added to the name. Names that differ only in digits share the answer."""
+    """The start, end and kind of each part that may have been added to the name.
+
+    The caller turns every digit into 0, so that names which differ only in digits share a cache entry.
+    """
     found = []
     for text in dict.fromkeys((name, os.path.splitext(name)[0])):
         for cut in (it.start() for it in _SEPARATOR.finditer(text)):
@@ -67,12 +70,15 @@ def stem(name: str) -> str:
 
 
 def is_plain_rotation(name: str, log: str) -> bool:
-    """Whether little else than a rotation has such a name. `orders.2.txt` might be anything."""
+    """Whether hardly anything but a rotation of the log has such a name. `orders.2.txt` might be anything."""
     return is_archive(name) or (name.startswith(log) and not name.endswith("old"))
 
 
 def uncounted(name: str) -> str:
-    """`app.log` for `app.log.2.gz`. Such a counter means rotation even where the log itself is absent."""
+    """The name without its counter: `app.log` for `app.log.2.gz`.
+
+    Such a counter means rotation even where the log itself is absent.
+    """
     plain = _ARCHIVE.sub("", name)
     return counted[1] if (counted := _COUNTED.fullmatch(plain)) else plain
 
@@ -82,5 +88,5 @@ def dates(name: str) -> set[str]:
 
 
 def shape(name: str) -> str:
-    """The same for all the names that one rule of rotation gives."""
+    """The name with its numbers and dates blanked, so that all that one rule of rotation gives are equal."""
     return re.sub(rf"\d+|{_WORD}", "0", _ARCHIVE.sub("", name))

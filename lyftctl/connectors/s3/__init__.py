@@ -1,4 +1,8 @@
-"""Objects in Amazon S3, or in a server that speaks its protocol."""
+"""Objects in Amazon S3, or in a server that speaks its protocol.
+
+`reading` is the `s3` input, and `store` the `s3` output and transport. The client is in `sdk.buckets`, since
+a cluster's checkpoints need it too.
+"""
 
 PARTS = {
     "input": {"s3": "reading.input:S3Input"},

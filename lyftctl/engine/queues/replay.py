@@ -22,12 +22,13 @@ from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.source import Source, Taken
 
 REPLAY = "replay:"
-"""Followed by a token, so that finishing one request never removes a later one."""
+"""Followed by a token, the mark that holds a Request.
+Each has its own, so finishing one never removes another."""
 LOOK_SECONDS = 0.5
 FIRST_LETTERS, GROWTH = 32, 4
-"""Removing letters takes a journal of their size. So commits start small, to get through on a full disk."""
+"""Removing letters takes disk space for a journal. So commits start small, to get through on a full disk."""
 NO_LINE = "(?!)"
-"""As a start pattern, it keeps all of a record's lines together."""
+"""A start pattern that no line matches, so that all of a record's lines stay together."""
 
 
 class Request(Struct, frozen=True):
@@ -35,7 +36,7 @@ class Request(Struct, frozen=True):
 
     last: int
     ids: frozenset[int] = frozenset()
-    """Empty for all of them."""
+    """The letters to replay. Empty means all of them, up to `last`."""
 
     def covers(self, letter: DeadLetter) -> bool:
         return letter.record.replayable and letter.id <= self.last and (not self.ids or letter.id in self.ids)
@@ -90,7 +91,7 @@ class Replay(Source):
         self._all_taken = False
         self._look_at = 0.0
         self._allowance = FIRST_LETTERS
-        """How many more letters it may take before a commit."""
+        """How many more letters may be taken before a commit."""
 
     def take(self, budget: int) -> Taken | None:
         if not self._serving and time.monotonic() >= self._look_at:

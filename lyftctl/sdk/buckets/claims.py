@@ -40,11 +40,11 @@ class Claim:
     bucket: Bucket
     key: str
     address: str
-    """Of the place that is claimed."""
+    """The address of the folder that is claimed."""
 
     @property
     def mark(self) -> tuple[str, str]:
-        """Set once the claim has been made, so that the state knows it again wherever it is moved."""
+        """The key of the mark by which the state knows its claim again, wherever it is moved."""
         return DEPLOYMENT, CLAIMANT + self.address
 
     def is_marked(self) -> bool:
@@ -62,7 +62,8 @@ class Claim:
             raise Claimed(why)
 
     def make(self, commit: Commit) -> None:
-        """A state that has moved makes its claim anew, so that a copy of it is refused in its turn."""
+        """Claim the folder.
+        A state that has moved claims it anew, so that a copy of it is refused in its turn."""
         me = Claimant.of(self.site)
         for _ in range(MOST_TRIES):
             holder, etag = self._read()
@@ -107,5 +108,6 @@ class Claim:
         )
 
     def _is_still_there(self, owner: Owner) -> bool:
-        """A state on another host cannot be seen from here, so this one is taken to have moved."""
+        """Whether the owner's state still exists.
+        One on another host cannot be seen, and is taken to have moved."""
         return owner.host == self.site.owner.host and owner.is_still_apart_from(self.site.owner)

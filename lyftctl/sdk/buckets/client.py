@@ -67,12 +67,12 @@ class Entry:
     size: int
     etag: str
     archived: bool = False
-    """Its storage class is a cold one. It may have been restored."""
+    """The object's storage class is a cold one. It may have been restored."""
     version: str | None = None
     current: bool = True
-    """No later version or delete marker hides it."""
+    """No later version or delete marker hides this version."""
     marker: bool = False
-    """It is a delete marker, which has no bytes."""
+    """This is a delete marker, which has no bytes."""
 
 
 def endpoint_of(options: Mapping[str, Any]) -> str:
@@ -86,7 +86,7 @@ def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """The results in order. Only a batch of the items is held at a time."""
+    """Like `map`, on several threads. Only a batch of the items is held at a time."""
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(AT_ONCE) as threads:
@@ -95,7 +95,7 @@ def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
 
 
 class Bucket:
-    """Any failure raises JobBlocked, so that one is never taken for "not there"."""
+    """A client for one bucket. Any failure raises JobBlocked, so that it is never taken for "not there"."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         """`options` are a BucketOptions as a plan holds them."""
@@ -107,7 +107,7 @@ class Bucket:
         return Bucket({**self._options, "bucket-name": name})
 
     def get(self, key: str, unless: str | None = None) -> tuple[bytes, str]:
-        """Its bytes and its e-tag. Raises Unchanged if that is `unless`."""
+        """The object's bytes and its e-tag. Raises Unchanged if that is `unless`."""
         data, entry = self.download(key, unless)
         return data, entry.etag
 
@@ -146,12 +146,14 @@ class Bucket:
         return data
 
     def put(self, key: str, data: bytes, *, new: bool = False, replacing: str | None = None) -> str:
-        """Returns its e-tag. With `new`, or the e-tag that it is `replacing`, it may raise Conflict."""
+        """Write an object, and return its e-tag.
+        With `new`, or the e-tag it is `replacing`, it may raise Conflict."""
         condition = {"IfMatch": replacing} if replacing else {"IfNoneMatch": "*"} if new else {}
         return self.upload(key, data, **condition).etag
 
     def upload(self, key: str, data: bytes, **condition: str) -> Entry:
-        """The entry has a version only if that is sure to be the one version that this call made."""
+        """Write an object.
+        Its entry has a version only if that is sure to be the one version that this call made."""
         try:
             with self._client() as client:  # in one part, since a crash would leave others behind unlisted
                 answer = client.put_object(Bucket=self.name, Key=key, Body=data, **condition)
@@ -161,7 +163,7 @@ class Bucket:
         return Entry(key, len(data), self._required(answer, "ETag", f"the upload of {key}"), version=version)
 
     def copy(self, source: Entry, target: str) -> str:
-        """Returns the copy's e-tag."""
+        """Copy an object within the bucket, and return the copy's e-tag."""
         with self._client() as client:
             answer = client.copy_object(
                 Bucket=self.name,
@@ -172,7 +174,8 @@ class Bucket:
         return self._required(answer.get("CopyObjectResult", {}), "ETag", f"the copy to {target}")
 
     def delete(self, keys: Sequence[str]) -> bool:
-        """Returns whether the server only hid them, with delete markers. It tries all before it raises."""
+        """Delete the objects, trying all before it raises.
+        Returns whether the server only hid them with markers."""
         answers = [self._delete([{"Key": key} for key in batch]) for batch in batches(keys, MOST_KEYS)]
         for key, why in (refusal for _, refused in answers for refusal in refused.items()):
             raise self._refusal(BucketRefusal, f"it did not delete {key}: {why}")
@@ -188,7 +191,7 @@ class Bucket:
             return {it.key: error.cause for it in entries}
 
     def discard(self, entry: Entry) -> None:
-        """Deletes it by version where that is allowed, so that it leaves no old version and no marker."""
+        """Delete an object, by version where that is allowed, to leave no old version and no marker."""
         if entry.version and self._deletes_versions:
             if not self.delete_versions([entry]):
                 return
@@ -196,7 +199,7 @@ class Bucket:
         self.delete([entry.key])
 
     def _delete(self, objects: list[dict[str, str]]) -> tuple[bool, dict[str, str]]:
-        """Whether it met or made a delete marker, and why it refused any object, by key."""
+        """Returns whether the request met or made a delete marker, and why any object was refused, by key."""
         with self._client() as client:
             answer = client.delete_objects(Bucket=self.name, Delete={"Objects": objects})
         deleted, errors = answer.get("Deleted", ()), answer.get("Errors", ())
@@ -214,7 +217,8 @@ class Bucket:
             return bool(client.get_bucket_versioning(Bucket=self.name).get("Status"))
 
     def locks_objects(self) -> bool:
-        """Whether each new version is locked for a time. Raises Refused if the bucket has no object lock."""
+        """Whether each new version is locked for a time.
+        Raises BucketRefusal if the bucket has no object lock."""
         with self._client() as client:
             answer = client.get_object_lock_configuration(Bucket=self.name)
         return bool(answer.get("ObjectLockConfiguration", {}).get("Rule", {}).get("DefaultRetention"))
@@ -236,7 +240,8 @@ class Bucket:
         return next((it for it in self.starting_with(key) if it.key == key), None)
 
     def starting_with(self, prefix: str) -> list[Entry]:
-        """Through all pages, by key. The empty objects that consoles make to show a folder are left out."""
+        """All the objects with this prefix, by key.
+        The empty ones that consoles make for folders are left out."""
         found = []
         with self._client() as client:
             for page in client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix):
@@ -252,7 +257,8 @@ class Bucket:
 
     @contextmanager
     def _client(self) -> Iterator[Any]:
-        """Secrets are fetched for each request, so that a key which was rotated is taken up."""
+        """A botocore client for one request.
+        Secrets are fetched each time, so that a rotated key is taken up."""
         try:
             from lyftctl.sdk.buckets import session
         except ImportError:

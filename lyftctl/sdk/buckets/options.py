@@ -64,7 +64,7 @@ class BucketOptions(Options):
         return self
 
     def bucket_options(self) -> dict[str, Any]:
-        """What clients.s3.Bucket takes."""
+        """These options as `Bucket` takes them."""
         own = set(BucketOptions.model_fields)
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=own)
 

@@ -15,7 +15,7 @@ def endpoint_in(region: str) -> str:
 
 
 def _domain(region: str) -> str:
-    """Reads botocore's table as a file, since importing botocore would slow every command."""
+    """The region's domain. It reads botocore's table as a file, since the import would slow every command."""
     package = find_spec("botocore")
     if not (package and package.origin):  # no request can be made without it
         return USUAL_DOMAIN

@@ -53,7 +53,7 @@ class _Connections(URLLib3Session):  # type: ignore[misc]
 def client(
     endpoint: str, region: str, proxy: str | None, keys: tuple[str, str, str | None], trust: tls.Stored
 ) -> Iterator[Any]:
-    """Whatever goes wrong with it raises Failure. `keys` are the id, the key and the session token."""
+    """A client whose every failure raises RequestFailed. `keys` are the id, the key and the session token."""
     try:
         with _CREATING:
             opened = _client(
@@ -109,7 +109,7 @@ def _client(
 
 @cache
 def _session() -> Any:
-    """No setting comes from a variable or a file. Each has its default."""
+    """A session in which every setting has its default, and none comes from a variable or a file."""
     settings = {name: (None, None, it[2], it[3]) for name, it in Session.SESSION_VARIABLES.items()}
     settings |= dict.fromkeys(["config_file", "credentials_file"], (None, None, os.devnull, None))
     session = Session(settings)
@@ -123,13 +123,13 @@ def _session() -> Any:
 
 
 def _add_md5(params: dict[str, Any], **_: object) -> None:
-    """Servers that predate Amazon's newer checksums insist on this one."""
+    """Add Content-MD5, since servers that predate Amazon's newer checksums insist on it."""
     digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
     params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
 
 
 def _require_own_answer(http_response: Any, model: Any, **_: object) -> None:
-    """botocore would read any other document as "no versions"."""
+    """Refuse an answer that is the wrong kind of document, which botocore would read as "no versions"."""
     root = ROOTS.get(model.name)
     if root and http_response.status_code == 200 and not re.search(root, http_response.content[:512]):
         raise RequestFailed(f"it does not offer {model.name}", 501, "NotImplemented")

@@ -13,8 +13,10 @@ _EVENT = struct.Struct("iIII")
 
 
 class Afterlife:
-    """For a file of which the kernel will not say whether it has a writer. A watch, unlike a descriptor,
-    does not keep the file's space in use: it ends by itself when the last writer has gone."""
+    """Watches deleted files of which the kernel will not say whether they have a writer.
+
+    A watch, unlike a descriptor, does not keep a file's space in use. It ends when the last writer has gone.
+    """
 
     def __init__(self) -> None:
         self._descriptor = -1

@@ -75,7 +75,7 @@ class FileBacklog:
         return backlog
 
     def checks(self) -> Iterator[Check]:
-        """For a job that is at rest, and so has not recorded what has happened since."""
+        """What verify should say of a job at rest, which has not recorded what has happened since."""
         title, found = f"input {self._step}", self._found
         yield from (Check(title, "failed", why) for why in self._gaps())
         unread = {it.name: count for it in found.wanted if (count := _unread(it) + it.position.carried_bytes)}

@@ -20,10 +20,13 @@ IsOver = Callable[[Found, LineReader[FileContent]], bool]
 
 
 class FileReading:
+    """What `FileSource` and `Follower` share.
+    They choose the file, and this reads it and moves its position."""
+
     def __init__(self, tracker: FileTracker, is_over: IsOver) -> None:
         self._tracker, self._is_over, self._write_offs = tracker, is_over, WriteOffs(tracker)
         self._readers: dict[str, LineReader[FileContent]] = {}
-        """Kept between chunks, since an archive can be read only from its start."""
+        """The open readers by generation. They are kept, since an archive can be read only from its start."""
 
     def take_in(self, found: Survey, patient: bool) -> bool:
         """Go on from a survey. Returns whether all is settled, or another is needed soon."""
@@ -35,13 +38,15 @@ class FileReading:
         return found.settled and not self._write_offs.missing
 
     def must_wait(self, file: Found) -> bool:
-        """For the generation before it, unless that cannot be read."""
+        """Whether the generation before this file has yet to be read.
+        One that cannot be read is not waited for."""
         if previous := self._tracker.files.get(file.position.follows or ""):
             return previous.place not in self._tracker.damaged
         return file.position.follows in self._write_offs.missing
 
     def read(self, file: Found, budget: int, record_complete: bool = False) -> Chunk | None:
-        """None once there is no more for now. Raises Rewritten if the input needs another look."""
+        """The file's next chunk, or None if it has no more for now.
+        Raises Rewritten if a new survey is needed."""
         chunk, fault = None, None
         try:
             if reader := self._readers.pop(file.generation, None) or self._tracker.reader(file):
@@ -86,7 +91,10 @@ class FileReading:
         return chunk
 
     def _check_hole(self, file: Found, reader: LineReader[FileContent]) -> None:
-        """A writer that keeps its offset through a truncation leaves a hole as long as all it had written."""
+        """Record a gap if the hole at the file's start is longer than what was read before the truncation.
+
+        A writer that keeps its offset through a truncation leaves a hole as long as all it had written.
+        """
         tracker, cut_at = self._tracker, reader.position.cut_at
         if (hole := reader.hole()) is None:
             return
@@ -98,7 +106,7 @@ class FileReading:
             reader.position = replace(position, carry=b"", unterminated=True)
 
     def _finish(self, file: Found, reader: LineReader[FileContent], budget: int) -> Chunk | None:
-        """Nothing more will be written to the file, and no whole record is left in it."""
+        """Deal with the last bytes of a file that will not grow, and has no whole record left."""
         tracker, generation, position = self._tracker, file.generation, reader.position
         rest, seen = reader.rest(), tracker.sightings.seen.get(generation, Seen(0))
         if rest is not None and not seen.packed and seen.size > position.offset + len(rest):
@@ -152,7 +160,7 @@ class FileReading:
         return start if reader.content.compressed or reader.position.offset % FLUSHED_BLOCK == 0 else b""
 
     def _withdraw(self, half: bytes) -> None:
-        """The dead letter for half a line of JSON is settled by the whole line, as by a replay."""
+        """Resolve the dead letter for half a line of JSON, now that the whole line has been read."""
         tracker, step = self._tracker, self._tracker.step
         for letter in tracker.context.checkpoints.dead_letters(step):
             if line_of(letter.record) == half and letter.id not in tracker.changes.resolved:

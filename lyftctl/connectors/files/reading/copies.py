@@ -15,7 +15,7 @@ QUIET_SECONDS = 1
 
 
 def quiet_for(file: Found) -> float:
-    """A rename or a removal counts as a change."""
+    """For how many seconds the file has not changed. A rename or a removal counts as a change."""
     return time.time() - file.stat.st_ctime
 
 
@@ -24,7 +24,10 @@ def is_fresh(file: Found) -> bool:
 
 
 def is_varied(head: bytes) -> bool:
-    """A lone banner, or one line said over and over, may well fill two generations of a log."""
+    """Whether these first bytes say enough to identify a file.
+
+    A lone banner, or one line said over and over, may well fill two generations of a log.
+    """
     return len(set(head.splitlines())) > 1
 
 
@@ -52,7 +55,7 @@ def measure(file: Found, content: FileContent, original: FileContent | None = No
 
 
 def sketch(file: Found, content: FileContent | None) -> Position:
-    """Enough to know the file again once it is compressed, at the cost of two small reads."""
+    """A position that can recognise the file once it is compressed. It costs only two small reads."""
     position = replace(file.position, finished=stamp(file.stat), modified=file.stat.st_mtime_ns)
     if content is None:
         return position
@@ -63,7 +66,10 @@ def sketch(file: Found, content: FileContent | None) -> Position:
 
 
 def compare(copy: Found, original: Found, patient: bool) -> Position | None:
-    """The copy's position if it is one. Where that cannot be told yet, it is marked as waiting."""
+    """A position at the copy's end, if the original begins with all of it.
+
+    Where that cannot be told yet, the copy is marked as waiting.
+    """
     mine, theirs = copy.open(), original.open()
     if mine is None or theirs is None:
         copy.waits = copy.waits or not original.fault

@@ -12,19 +12,20 @@ _ANY_CHANGE = 0x2 | 0x4 | 0x40 | 0x80 | 0x100 | 0x200
 
 
 class FolderWatch:
-    """Only ever a hint to look sooner: it hears nothing on NFS, or past the kernel's limits."""
+    """An inotify watch.
+    It is only a hint to look sooner: it hears nothing on NFS, or past the kernel's limits."""
 
     def __init__(self) -> None:
         self._descriptor: int = LIBC.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
 
     def watch(self, folders: Mapping[str, int | None]) -> None:
-        """For one that is not there, which has None, it watches the nearest that is."""
+        """Watch these folders. For one that is not there, whose time is None, watch its nearest parent."""
         for name, changed in folders.items():
             folder = name if changed else next(it for it in Path(name).parents if os.path.isdir(it))
             LIBC.inotify_add_watch(self._descriptor, os.fsencode(folder), _ANY_CHANGE)
 
     def changed(self) -> bool:
-        """Since the last call."""
+        """Whether anything has changed since the last call."""
         with suppress(OSError):
             return bool(os.read(self._descriptor, 1 << 16))
         return False

@@ -26,23 +26,23 @@ from lyftctl.sdk.source import Source, Taken
 GRACE_SECONDS = 1
 """How long a rotated or deleted file that no one has open for writing is watched for late writes."""
 HALF_LINE_SECONDS = 60
-"""The same for one that ends in half a line and still has a name, by which a writer could open it."""
+"""The grace period for a file that ends in half a line and still has a name, so a writer could reopen it."""
 UNKNOWN_WRITER_SECONDS = 300
-"""The same where the kernel will not say whether a file has a writer."""
+"""The grace period where the kernel will not say whether a file has a writer."""
 UNSAVED_SECONDS = 0.5
 """Input that is not committed this soon after it was seen is noted in the checkpoint as waiting."""
 TIDY_SECONDS = 30
 COARSEST_CLOCK_SECONDS = 2
 """A folder may change again within this time, and keep its time of change."""
 IDLE_SHARE, BUSY_SHARE = 0.003, 0.1
-"""How much of the time may go to looking, when nothing is heard of a change and when something is."""
+"""The share of the time that may go to glances or scans, without and with a hint that something changed."""
 MOST_SHARE = 0.3
-"""However overdue a look is, or with very many files no time would be left for reading."""
+"""The most that they take however overdue they are, or very many files would leave no time for reading."""
 
 
 @dataclass
 class _Pace:
-    """Spaces out a kind of look by what it costs."""
+    """Spaces out glances, or scans, by how much the last one cost."""
 
     idle: tuple[float, float]
     """The shortest and the longest pause."""
@@ -147,7 +147,7 @@ class Follower(Source):
         self._glances.done(started)
 
     def _notice_growth(self, file: Found) -> bool:
-        """Returns False if anything else has happened to the file."""
+        """Note that the file has grown, if it has. Returns False if anything else has happened to it."""
         try:
             stat = os.fstat(file.handle.fileno()) if file.handle else os.stat(file.path)
         except OSError:
@@ -169,7 +169,7 @@ class Follower(Source):
         return stat.st_nlink == before.st_nlink
 
     def _line_up(self) -> None:
-        """The oldest first, and before them those that only a descriptor keeps."""
+        """Queue the files that are due: first those that only a descriptor keeps, then from the oldest."""
         self._behind = [it for it in self._growing if it.rotated or not it.finished or it.position.carry]
         due = [it for it in self._behind if self._is_due(it)]
         self._queue = deque(sorted(due, key=lambda it: (not it.departed, it.stat.st_mtime_ns)))
@@ -204,7 +204,10 @@ class Follower(Source):
         )
 
     def _read(self, file: Found, budget: int) -> Chunk | None:
-        """Goes as far as the file had grown at the last look, so that none can starve the others."""
+        """Read the file's next chunk.
+
+        Its turn ends at the size that it had at the last glance, so that no file can starve the others.
+        """
         chunk = None
         settled = time.time() - file.stat.st_mtime >= self._options.record_timeout
         try:
@@ -221,7 +224,7 @@ class Follower(Source):
         return chunk
 
     def _rest(self, file: Found, settled: bool) -> None:
-        """The file has no more to give for now."""
+        """Note that the file has no more to give for now, and let go of it if it never will."""
         if settled or not self._options.lines.start_pattern:
             self._caught_up[file.generation] = stamp(file.stat)
         else:

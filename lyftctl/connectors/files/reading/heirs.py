@@ -23,7 +23,7 @@ from lyftctl.connectors.files.rotation_names import Naming, dates, is_archive
 COPY_SECONDS = 60
 """A copy is made just before its original goes. A file that turns up much later only starts alike."""
 ROTATION, ARCHIVE, SAME_NAME, COPY = range(4)
-"""Which heir is preferred."""
+"""The kinds of heir, from the most preferred."""
 
 
 class Heirs:
@@ -49,6 +49,7 @@ class Heirs:
         self.unopened: dict[str, str] = {}
 
     def find(self) -> None:
+        """Give each gone generation its heir, if it has one, and take it out of `gone`."""
         for generation, old in sorted(self._gone.items(), key=_best_known_first):
             if not (old.ignored and old.truncated) and (heir := self._choose(generation, old)):
                 self._take_over(heir, generation)
@@ -91,7 +92,7 @@ class Heirs:
         return ARCHIVE if is_archive(file.place) else COPY
 
     def _choose(self, generation: str, old: Position) -> Found | None:
-        """The oldest that fits, unless a later one holds all that it does and more."""
+        """The heir: the oldest candidate that fits, unless a later one holds all that it does and more."""
         best = None
         for file in self._candidates(generation, old):
             if best is None:
@@ -123,6 +124,7 @@ class Heirs:
         return False
 
     def _is_timely(self, file: Found, old: Position, seen: Seen | None) -> bool:
+        """Whether the file came at a time when it could have taken over from the generation."""
         if (file.stat.st_ino, file.position.born) == (old.inode, old.born):
             return not old.truncated
         if old.first is None:  # there are no bytes to go by
@@ -169,13 +171,13 @@ class Heirs:
             self._copies[old.copy_of].append(file)
 
     def _may_be_replaced(self, file: Found) -> bool:
-        """It has been deleted, or set aside as an editor's backup."""
+        """Whether the file has been deleted, or set aside as an editor's backup."""
         if file.departed or file.position.ignored or file.position.packed or file.home == file.place:
             return file.departed and not file.stat.st_nlink
         return self._listing.homes_of(file.place).get(file.home) is Naming.COPY
 
     def _replace(self, file: Found) -> None:
-        """It gives way to a longer version of itself."""
+        """Pass the file's position to a longer version of it, if there is one."""
         old = file.position if file.departed else file.position.at(file.position.path, file.home, file.home)
         candidates = self._candidates(file.generation, old)
         if not candidates or (heir := candidates[0]).position.copy_of:
@@ -203,7 +205,7 @@ def _agrees_as_far_as_it_goes(content: FileContent, seen: Seen) -> bool:
 
 
 def _is_new_and_whole(file: Found) -> bool:
-    """An archive that has only just been begun is empty too, but does not read as an archive yet."""
+    """Whether the file is new, and is not an archive that has only just been begun, which is empty too."""
     is_new = not file.generation or file.position.copy_of is not None
     return is_new and file.position.packed == is_archive(file.place)
 

@@ -10,20 +10,20 @@ from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.system.disk import sync_inputs
 
 SYNCED_AT_ONCE = 32
-"""Of the files that are not held, and so have to be opened for it."""
+"""How many files that are not held are opened at a time in order to sync them."""
 
 
 class HeldFiles:
     def __init__(self, syncs: bool) -> None:
         self.handles: dict[str, InputFile] = {}
-        """By generation."""
+        """The open files, by generation."""
         self._syncs = syncs
         self._synced: dict[str, tuple[int, int]] = {}
         """By generation, an inode and how many of its bytes are durable."""
         open_files.raise_limit()
 
     def hold(self, wanted: list[Found], files: Collection[Found]) -> None:
-        """Let go of all others. Past the limit on descriptors, the quietest go unheld."""
+        """Hold the wanted files open, and release the rest. Past the descriptor limit, the quietest go."""
         self.handles = {it.generation: it.handle for it in wanted if it.handle}
         self._synced = {it.generation: known for it in files if (known := self._synced.get(it.generation))}
         for file in files:
@@ -42,7 +42,7 @@ class HeldFiles:
         file.handle = None
 
     def sync(self, files: list[Found]) -> None:
-        """Make them durable now, as far as they were last seen."""
+        """Make the files durable now, as far as they were last seen."""
         if not self._syncs:
             return
         sync_inputs([it.handle for it in files if it.handle and it.stat.st_nlink])

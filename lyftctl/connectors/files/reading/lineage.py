@@ -20,7 +20,7 @@ MOST_SIBLINGS = 16
 
 
 class Lineage:
-    """Made before positions are inherited, since it goes by what was known before."""
+    """Make it before heirs take over any position, since it goes by what was known before."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Lineage:
                 self._known[listing.home_of(position)].append(position)
         self._live = {file.place: file for file in files if file.selected}
         self._originals: dict[Found, Found] = {}
-        """By copy."""
+        """The file that each copy was made from."""
         self.suspects: dict[str, str] = {}
         self._copies: dict[str | None, list[Found]] = defaultdict(list)
         for file in self._before:
@@ -95,7 +95,7 @@ class Lineage:
                 self._find_outrun(file, (it for home in homes for it in gone.get(home, ())))
 
     def _suspicion(self, file: Found) -> tuple[bool, bool, int]:
-        """Of two that are equal, the archive or the younger is the copy.
+        """A sort key that is highest for the file most likely to be a copy: the archive, or else the younger.
 
         Where the bytes say little, the oldest is the likeliest archive of a file that has been deleted.
         """
@@ -129,7 +129,8 @@ class Lineage:
         return any(self._was_the_log(file, home) for home in homes)
 
     def _was_archived(self, departed: Found) -> bool:
-        """Of several rotations that hold just what it does, only one is its own."""
+        """Whether the deleted file already has its rotation.
+        Of several with the same bytes, only one is its own."""
         named = (it.homes or self._listing.homes_of(it.place) for it in self._copies[departed.generation])
         return any(Naming.ROTATION in homes.values() for homes in named)
 
@@ -149,7 +150,7 @@ class Lineage:
         return file
 
     def _mark_as_copy(self, file: Found, original: str, path: str, final: bool) -> None:
-        """It is `final` if its original had gone when it was first seen."""
+        """Record the file as a copy. It is `final` if its original had gone when it was first seen."""
         if file.waits:
             file.position = self._before.get(file, file.position)
             return
@@ -159,7 +160,7 @@ class Lineage:
         file.position = replace(position, copy_of=original, since=time.time_ns(), sealed=final)
 
     def _admit(self, file: Found) -> bool:
-        """Whether to keep a position for it."""
+        """Whether to keep a position for a new file that is not a copy."""
         if file.waits and not file.fault:
             file.position = self._before.get(file, file.position)
             return False
@@ -207,7 +208,7 @@ class Lineage:
         )
 
     def _came_in_between(self, file: Found, home: str) -> bool:
-        """Whether it was written after a known generation of the log, and before the present one."""
+        """Whether the file was written after a known generation of the log, and before the present one."""
         known, live, modified = self._known.get(home, []), self._live.get(home), file.stat.st_mtime_ns
         if not any(modified >= it.modified for it in known) and (known or self._first_look):
             return False
@@ -222,7 +223,8 @@ class Lineage:
         return has_changed_since and witness.lines <= 1 and witness.starts(self._new.files[file])
 
     def _is_still_live(self, home: str) -> bool:
-        """A rotation since the listing would make a stranger of the log's own next generation."""
+        """Whether the log is as it was listed.
+        After a rotation, its next generation would pass for a stranger."""
         if (live := self._live.get(home)) is None:
             return True
         content = Found(live.name, live.place, live.path, live.stat, live.position).open()

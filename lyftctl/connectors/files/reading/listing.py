@@ -26,8 +26,10 @@ Folders = dict[str, int | None]
 
 @dataclass(eq=False, slots=True)
 class Found:
+    """A file on disk, with what a survey has worked out about it so far."""
+
     name: str
-    """As the input selects it. For any other file, its place."""
+    """The file's path as the input's glob spells it. For a file that is not selected, its place."""
     place: str
     path: str
     stat: os.stat_result
@@ -37,13 +39,13 @@ class Found:
     """Empty for a file that has not been seen before."""
     handle: InputFile | None = None
     departed: bool = False
-    """It has been deleted or moved out of sight, and only `handle` reaches it."""
+    """The file has been deleted or moved out of sight, and only `handle` reaches it."""
     waits: bool = False
-    """It cannot be told what it is just now, so it is left for the next look."""
+    """What the file is cannot be told just now, so it is left for the next survey."""
     fault: str | None = None
-    """Why it cannot be opened."""
+    """Why the file cannot be opened."""
     homes: dict[str, Naming] = field(default_factory=dict)
-    """The places of the logs that it is named after. Set only for a file that has yet to be judged."""
+    """The places of the logs that the file is named after. It is set only for a newcomer."""
 
     @property
     def finished(self) -> bool:
@@ -60,11 +62,11 @@ class Found:
 
     @property
     def rotated(self) -> bool:
-        """It no longer stands where its writer would open it."""
+        """Whether the file no longer stands where its writer would open it."""
         return self.departed or not self.selected or self.home != self.place
 
     def open(self, keep: bool = False) -> FileContent | None:
-        """None if that fails, and the file is then marked as waiting."""
+        """Open the file. If that fails, mark it as waiting and return None. `keep` saves the handle."""
         try:
             if handle := self.handle or open_inode(self.path, self.stat.st_ino):
                 content, self.handle = FileContent(handle), handle if keep else self.handle
@@ -89,6 +91,8 @@ def are_unchanged(folders: Folders) -> bool:
 
 
 class FileListing:
+    """Lists the files when it is made. `files` holds them by device and inode."""
+
     def __init__(self, selection: Selection, known: Iterable[Position]) -> None:
         self._selection, self.places = selection, Places(selection)
         self.last_place, self.reaches = self.places.last, self.places.reaches
@@ -116,7 +120,10 @@ class FileListing:
         return self._links.get(home, home)
 
     def relocated(self, position: Position) -> Position:
-        """A log that is gone from outside the selection is looked for where the selection has its name."""
+        """The position, moved to where the input now selects a log of the same name.
+
+        It moves only if its file is gone and the input's path no longer reaches where that was.
+        """
         is_selected = self._selected.get(self.last_place(position)) == position.path
         if position.gone_since or is_selected or self.reaches(position.path):
             return position
@@ -140,7 +147,7 @@ class FileListing:
         return self._selection.leaves_out(os.path.join(self._spellings.get(folder, folder), name))
 
     def homes_of(self, place: str) -> dict[str, Naming]:
-        """The places of the logs that it is named after, whether or not there are such logs."""
+        """The places of the logs that a file here is named after, whether or not those exist."""
         folder, slash, name = place.rpartition("/")
         homes = ((folder + slash + it, naming) for it, naming in originals(name).items())
         return {self._links.get(home, home): naming for home, naming in homes}
@@ -158,7 +165,7 @@ class FileListing:
         return None
 
     def is_log(self, home: str) -> bool:
-        """Whether a file stands or stood there."""
+        """Whether a log that the input reads stands at this place, or once did."""
         return home in self._selected or home in self._homes
 
     def below(self, folder: str) -> Iterator[tuple[str, set[str]]]:
@@ -179,7 +186,7 @@ class FileListing:
         self.faults: dict[str, str] = {}
         """By place: why a file could not even be looked at."""
         self.unlisted: dict[str, str] = {}
-        """The same for the folders that a glob has to search."""
+        """By name: why a folder that the glob has to search could not be listed."""
         self._selected: dict[str, str] = {}
         self._links: dict[str, str] = {}
         self._spellings = {self.places.of_folder(it): it for it in reversed(self._selection.folders())}
@@ -206,7 +213,10 @@ class FileListing:
                 yield file
 
     def _skipped_targets(self) -> Iterator[Found]:
-        """A link that is pointed at a new file each day may have moved on twice since the last look."""
+        """The files that a selected link may have pointed at between two surveys.
+
+        A link that is pointed at a new file each day may have moved on twice.
+        """
         for target in self._links.values():
             last = self._last_read.get(self._selected[target])
             if last is None or target in self._homes or shape(self.last_place(last)) != shape(target):
@@ -219,6 +229,7 @@ class FileListing:
                     yield file
 
     def _relatives(self) -> Iterator[Found]:
+        """The files that are not selected, but are known by place or inode, or are named after a log."""
         places = {*self._selected, *self._links, *self._known, *self._homes}
         stems = cache(lambda: {stem(os.path.basename(place)) for place in places})
         may_match = self._selection.may_be_named_after_a_match

@@ -17,13 +17,16 @@ from lyftctl.sdk.site import JobContext
 
 SEEN = "seen:"
 DOUBT = "doubt:"
-"""Followed by a log's name: input may have been lost there, and nothing can tell."""
+"""Followed by a log's name, the mark that holds a Doubt."""
 
 
 class Doubt(Struct, frozen=True):
+    """Input may have been lost, and nothing can tell.
+    Verify lists it as unchecked until a person accepts it."""
+
     text: str
     generation: str = ""
-    """The one in doubt, whose copy may yet turn up. Empty once there have been several."""
+    """The generation in doubt, whose copy may yet turn up. Empty once there have been several."""
 
 
 def seen_marks(progress: Progress, step: str) -> dict[str, Seen]:
@@ -39,7 +42,7 @@ def how_it_went(position: Position) -> str:
 
 
 def gap(step: str, generation: str, position: Position, seen: Seen, what: str) -> Failed:
-    """`what` says what became of the file."""
+    """The dead letter for the bytes between the position and what was seen. `what` is the file's fate."""
     length = None if seen.packed and position.offset else seen.size - position.offset
     amount = "the rest of it" if length is None else size(length)
     origin = Origin(
@@ -49,7 +52,7 @@ def gap(step: str, generation: str, position: Position, seen: Seen, what: str) -
 
 
 def set_aside(changes: Commit, record: Failed) -> None:
-    """Always as a dead letter, never through `errors`, so that the checks fail until someone looks."""
+    """Add the record as a dead letter, never through `errors`, so that the checks fail on it."""
     changes.dead.append(record)
     changes.counts.update([(record.step, READ), (record.step, DEAD), *[(record.step, GAPS)] * record.gap])
 
@@ -62,10 +65,13 @@ class Sightings:
         self.seen = seen_marks(context.progress, step)
         self._saved = set(self.seen)
         self._unsaved: dict[str, float] = {}
-        """Since when."""
+        """When each sighting that has yet to be saved was made."""
 
     def see(self, file: Found, content: FileContent | None) -> bool:
-        """Without `content` only its size is known. Returns False if it has just been truncated."""
+        """Note how much the file holds: its size, and with `content` its last bytes too.
+
+        Returns False if the file has just been truncated.
+        """
         position, length, before = file.position, file.stat.st_size, self.seen.get(file.generation)
         if position.packed:
             if not (file.finished or (before and before.exceeds(position))):
@@ -86,7 +92,7 @@ class Sightings:
             self._note(generation, replace(before, orphaned=True))
 
     def take_orphans(self) -> list[str]:
-        """Those that an earlier run of the job held, and that no one can read now."""
+        """The deleted generations that an earlier run of the job held open, and that no one can read now."""
         orphans = [generation for generation, seen in self.seen.items() if seen.orphaned]
         self.seen |= {it: replace(self.seen[it], orphaned=False) for it in orphans}
         return orphans
@@ -96,7 +102,7 @@ class Sightings:
         self._unsaved.setdefault(generation, time.monotonic())
 
     def due(self, commit: Commit, patience: float) -> list[str]:
-        """Adds to the commit what has been waiting for this long. The caller syncs those files first."""
+        """Add the sightings that have waited this long to the commit. The caller syncs their files first."""
         latest = time.monotonic() - patience
         due = [generation for generation, _ in takewhile(lambda it: it[1] <= latest, self._unsaved.items())]
         for generation in due:
@@ -106,7 +112,7 @@ class Sightings:
         return due
 
     def passed(self, generation: str, position: Position, changes: Commit) -> None:
-        """Told as the reading moves on. What is saved stays there until those changes are committed."""
+        """Drop a saved sighting that the position has caught up with, in the same commit as that position."""
         if generation in self._saved and self._is_covered(generation, position):
             self._saved.remove(generation)
             changes.marks[self._step, SEEN + generation] = None
@@ -158,7 +164,7 @@ class Doubts:
             self._saved[name] = self._pending.pop(name)
 
     def refresh(self) -> None:
-        """A person may have accepted them since."""
+        """Drop the doubts that a person has accepted since they were loaded."""
         if self._saved:
             stored = self._checkpoints.marks([self._step], DOUBT, Doubt)
             self._saved = {

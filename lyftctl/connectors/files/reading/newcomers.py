@@ -16,16 +16,20 @@ from lyftctl.sdk.system.disk import identity
 
 
 def replica_key(generation: str) -> str:
-    """Every replica works out the same one for a new file, and the file's heirs and copies keep it."""
+    """The part of a generation's id that decides which replica reads it.
+
+    Every replica works out the same key for a new file, and the file's heirs and copies keep it.
+    """
     return generation.partition("-")[0]
 
 
 def new_generation(file: Found, kin: str = "") -> str:
+    """A new id for the file. `kin` is a generation that the same replica must read."""
     return f"{replica_key(kin) or xxh32_hexdigest(str(file.stat.st_ino).encode())}-{secrets.token_hex(8)}"
 
 
 def age(file: Found) -> tuple[int, int]:
-    """The oldest sorts first."""
+    """A sort key that puts the oldest file first."""
     return file.stat.st_mtime_ns, file.position.born
 
 
@@ -33,11 +37,14 @@ class Newcomers:
     def __init__(
         self, listing: FileListing, files: list[Found], homes: set[str], first_look: bool, reads: bool
     ) -> None:
-        """`homes` are the known generations' places. Unless it `reads`, it opens only files with kin."""
+        """`homes` are the places of the known logs.
+
+        Unless the survey is for a job, which `reads`, it opens only the files that may be related to others.
+        """
         self._listing, self._since = listing, 0 if first_look else time.time_ns()
         self._known, self._homes = homes, homes | {file.place for file in files}
         self.files: dict[Found, bytes] = {}
-        """Each with its first bytes, if there is another file to compare those with."""
+        """The newcomers, each with its first bytes if there is another file to compare those with."""
         self._named_after: dict[str, list[Found]] = defaultdict(list)
         for file in files:
             if file.position.first is None and not (file.waits or file.position.ignored or file.finished):
@@ -55,7 +62,7 @@ class Newcomers:
         return [file for file in dict.fromkeys(found) if file in self.files]
 
     def meet_again(self, file: Found) -> None:
-        """For a file whose generation has passed to another."""
+        """Treat a file as new, because its generation has passed to another file."""
         file.generation, file.position = "", Position(file.name, file.stat.st_ino)
         self._meet(file)
         self._begin(file)

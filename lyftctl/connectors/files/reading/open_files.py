@@ -13,23 +13,23 @@ from weakref import WeakSet
 from lyftctl.sdk.system.disk import LIBC
 
 SPARE_DESCRIPTORS = 256
-"""Left for outputs, workers and connections."""
+"""How many descriptors are left for outputs, workers and connections."""
 _NFS_CIFS_SMB2 = (0x6969, 0xFF534D42, 0xFE534D42)
 
 
 class InputFile(io.FileIO):
-    """It closes with its last reference, since a commit may still have to sync one that was let go."""
+    """A file that closes with its last reference, since a commit may sync it after its release."""
 
     def __del__(self) -> None:
         self.close()
 
 
 _HELD: WeakSet[InputFile] = WeakSet()
-"""By all of this process's inputs, which share one limit."""
+"""The files that all of this process's inputs hold, since they share one limit."""
 
 
 def open_inode(path: str, inode: int) -> InputFile | None:
-    """None if the name has meanwhile gone, or passed to another file."""
+    """Open the file at the path. None if the name has meanwhile gone, or passed to another inode."""
     with suppress(FileNotFoundError, NotADirectoryError):
         file = InputFile(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
         if os.fstat(file.fileno()).st_ino == inode:
@@ -73,7 +73,7 @@ def has_writer(file: io.RawIOBase) -> bool | None:
 
 
 def _is_remote(file: io.RawIOBase) -> bool:
-    """A file server's client refuses leases for reasons of its own."""
+    """Whether the file is on a file server, whose client refuses leases for reasons of its own."""
     found = create_string_buffer(256)
     LIBC.fstatfs(file.fileno(), found)
     return struct.unpack_from("l", found)[0] in _NFS_CIFS_SMB2

@@ -16,7 +16,7 @@ class Places:
     def __init__(self, selection: Selection) -> None:
         self._base = os.path.realpath(selection.base)
         self.of_folder, self.of_link = cache(self._real), cache(self._in_real_folder)
-        """`of_link` does not follow a link that the name itself is."""
+        """`of_link` resolves only the folders of a name, and not a link that the name itself is."""
         self.reaches = cache(lambda name: selection.matches(name) or selection.covers(selection.base / name))
 
     def of(self, name: str) -> str:

@@ -18,7 +18,7 @@ class ReadOptions:
     record_timeout: float
     followed: bool
     is_sample: bool = False
-    """Its positions are thrown away."""
+    """The positions will be thrown away, so the files need not be synced."""
 
     def is_old_enough(self, file: Found) -> bool:
         return not self.min_age or time.time() - file.stat.st_mtime >= self.min_age

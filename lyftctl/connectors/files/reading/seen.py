@@ -16,21 +16,25 @@ class Seen(Struct, frozen=True, omit_defaults=True):
     tail: int | None = None
     """The hash of the last bytes. None if the file could not be read."""
     torn: bool = False
-    """It ended in the middle of a line."""
+    """The file ended in the middle of a line."""
     packed: bool = False
     """The size is that of an archive, and says only that there was more to read."""
     orphaned: bool = False
-    """It had lost its name while a writer had it open, so it may have grown where no one can look."""
+    """The file lost its name while a writer had it open, so it may have grown where no one can look."""
 
     def fits(self, content: FileContent) -> bool:
         return self.tail is None or tail_hash(content, self.size) == self.tail
 
     def exceeds(self, position: Position) -> bool:
+        """Whether more was seen than has been read."""
         return position.finished is None if self.packed else self.size > position.offset
 
 
 def is_same_stream(position: Position, seen: Seen | None, content: FileContent) -> bool:
-    """If little was read, the next generation may begin with the same, so what was seen counts too."""
+    """Whether the content is still the generation that the position is in.
+
+    If little was read, the next generation may begin with the same bytes, so what was seen counts too.
+    """
     return position.fits(content) and (
         position.lines > 1 or not seen or content.compressed or seen.fits(content)
     )

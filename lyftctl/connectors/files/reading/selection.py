@@ -23,7 +23,7 @@ class Selection:
     """The deployment's own files, which are no rotations of its input whatever they are called."""
 
     def names(self) -> list[str]:
-        """In order. They may include folders, and links that lead nowhere."""
+        """The paths that match now, in order. They may include folders, and links that lead nowhere."""
         if self._parts[1]:
             names = sorted(glob.glob(self.pattern, root_dir=self.base, recursive=True))
         else:
@@ -34,7 +34,7 @@ class Selection:
         return [self.base / name for name in replace(self, private=private).names()]
 
     def folders(self) -> list[str]:
-        """Those in which a change could alter what is selected."""
+        """The folders in which a change could alter what is selected."""
         fixed, wild = self._parts
         if not wild:
             return [os.path.dirname(self.pattern)]

@@ -1,4 +1,4 @@
-"""Reads the files that are there now, to their ends, one at a time."""
+"""The source without `follow`: reads the files that are there now, to their ends, one at a time."""
 
 import time
 from collections import deque
@@ -23,12 +23,16 @@ class FileSource(Source):
     def __init__(self, tracker: FileTracker) -> None:
         self._tracker, self._reading = tracker, FileReading(tracker, self._is_over)
         self._ended: set[tuple[str, int]] = set()
-        """By generation and inode. A file that goes on growing must not keep the job from finishing."""
+        """The generation and inode of each file that was read to its end.
+
+        They are not queued again, or a file that goes on growing would keep the job from finishing.
+        """
         self._waiting: dict[str, str] = {}
         self._scan()
 
     def _scan(self) -> None:
-        """This job will not look again, so it sits out a rotation that is under way."""
+        """Survey the files and queue them.
+        The job will not look again, so wait out any rotation under way."""
         tracker, deadline = self._tracker, time.monotonic() + MISSING_SECONDS
         while not (found := tracker.look()).is_conclusive and time.monotonic() < deadline:
             time.sleep(PAUSE_SECONDS)
@@ -44,7 +48,8 @@ class FileSource(Source):
         return bool(has_more and is_new and self._tracker.options.is_old_enough(file))
 
     def _is_over(self, file: Found, reader: LineReader[FileContent]) -> bool:
-        """A last line needs no newline, unless someone may still be writing it."""
+        """Whether the file is complete.
+        Its last line needs no newline, unless someone may still be writing it."""
         if not reader.ends_in_half_a_line(reader.rest()):
             return True
         writer = has_writer(reader.content.file)

@@ -37,14 +37,14 @@ class Memory:
     positions: Mapping[str, Position]
     seen: Mapping[str, Seen]
     first_look: bool
-    """Rotations that are there now are from before its time."""
+    """This is the input's first survey, so any rotations that it finds are from before its time."""
     followed: bool
     reads: bool = False
-    """It is a job's, which goes on to read what it finds."""
+    """The survey is for a job, which will read what it finds, and not for a command."""
     watching_since: int = field(default_factory=time.time_ns)
     held: Mapping[str, InputFile] = field(default_factory=dict)
     checked: Mapping[str, Stamp] = field(default_factory=dict)
-    """It spares a second look at files that have not changed since their position last fitted."""
+    """By generation, the stamp at which its position last fitted. An unchanged file is not checked again."""
 
 
 @dataclass
@@ -53,9 +53,9 @@ class Survey:
     gone: dict[str, Position]
     """By generation: deleted, truncated or rewritten, with no file to inherit the position."""
     deselected: set[str]
-    """Those of the gone that the workflow's path no longer reaches, and so are not missed."""
+    """The gone generations that the input's path no longer reaches, and that are therefore not missed."""
     traced: set[str]
-    """Those of the gone that left a copy as they went, though one with nothing more to read."""
+    """The gone generations that left a copy as they went, though one with nothing more to read."""
     unproven: dict[str, Position]
     """Generations that go on in a copy which need not hold all that they did."""
     faults: dict[str, str]
@@ -72,6 +72,7 @@ class Survey:
 
     @property
     def is_conclusive(self) -> bool:
+        """Whether a second survey could tell no more about the files that seem to be gone."""
         return self.certain or (self.settled and all(it.gone_since for it in self.gone.values()))
 
     @cached_property
@@ -84,6 +85,7 @@ class Survey:
 
 
 def survey(selection: Selection, memory: Memory) -> Survey:
+    """List the files, then match them: first by identity, then as heirs, and last as copies or new input."""
     listing = FileListing(selection, memory.positions.values())
     look = _Look(listing, memory)
     look.claim(list(listing.files.values()))
@@ -114,7 +116,7 @@ def survey(selection: Selection, memory: Memory) -> Survey:
 
 
 def _reading_order(file: Found) -> tuple[bool, bool, int]:
-    """Files that have been begun, then rotations from the oldest, then the selected ones by name."""
+    """Begun files sort first, then rotations from the oldest, then the selected files by name."""
     return not file.position.offset, file.selected, 0 if file.selected else file.stat.st_mtime_ns
 
 
@@ -134,7 +136,10 @@ class _Look:
         self.departed: list[Found] = []
 
     def _note_succeeded(self) -> None:
-        """A job may have died after it saved a truncated file's next generation, and before it saved more."""
+        """Mark a generation as truncated if its file already has a later one.
+
+        A job may have died after it saved the later generation, and before it saved the truncation.
+        """
         for generation in {it.follows for it in self.gone.values()} & self.gone.keys():
             old = self.gone[str(generation)]
             sharers = (self.gone[key] for key in self._by_inode[old.inode] if key != generation)
@@ -142,13 +147,14 @@ class _Look:
                 self.gone[str(generation)] = replace(old, truncated=True)
 
     def claim(self, files: list[Found]) -> None:
+        """Give each file the position that has its inode, if it is still the same file."""
         for file in files:
             for generation in self._by_inode.get(file.stat.st_ino, ()):
                 if generation in self.gone and not file.generation and self._is_same_file(file, generation):
                     self._resume(file, generation)
 
     def search_below(self) -> None:
-        """A log may have been rotated into a folder beside it, as by logrotate's `olddir`."""
+        """Look for rotations in the folders beside a log, where logrotate's `olddir` puts them."""
         by_folder: dict[str, dict[str, int]] = {}
         for home, since in self._disturbed_logs().items():
             folder, name = os.path.split(home)
@@ -160,7 +166,7 @@ class _Look:
                     self._consider(os.path.join(inner, name), folder, logs, names)
 
     def _disturbed_logs(self) -> dict[str, int]:
-        """Those that may have been rotated, each with the time before which no rotation matters."""
+        """The logs that may have been rotated, each with the time before which no rotation matters."""
         listing, latest = self._listing, dict[str, int]()
         for old in (it for it in self._memory.positions.values() if not it.ignored):
             home = listing.home_of(old)
@@ -186,6 +192,7 @@ class _Look:
             file.homes |= {os.path.join(folder, log): named[log] for log in recent}
 
     def claim_departed(self) -> None:
+        """Resume the files that have lost their names, but that the job still holds open."""
         for generation, handle in self._memory.held.items():
             if position := self.gone.get(generation):
                 place, stat = self._listing.last_place(position), os.fstat(handle.fileno())
@@ -231,7 +238,8 @@ class _Look:
         return False
 
     def _was_only_renamed(self, file: Found, generation: str) -> bool:
-        """A new name changes a file's stamp, and must not cost a reading of all that it holds."""
+        """Whether a finished file has only been renamed.
+        That changes its stamp, but must not cost a re-read."""
         position, stat = self.gone[generation], file.stat
         moved = file.departed or position.ignored or self._listing.last_place(position) != file.place
         untouched = position.finished and (position.finished[0], position.modified) == (
@@ -254,7 +262,8 @@ class _Look:
             return True
 
     def _is_suspect(self, generation: str, stat: os.stat_result) -> bool:
-        """Whether all that was read deserves another look. Growth is what followed logs do."""
+        """Whether to check all the bytes that were read, and not only their ends.
+        A followed log may just grow."""
         position = self.gone[generation]
         if not self._memory.followed:
             return True
@@ -266,7 +275,7 @@ class _Look:
 
 
 def _is_disturbed(live: Found | None, was_there: bool) -> bool:
-    """A file of which next to nothing was read shows no sign of having been truncated."""
+    """Whether a log may have been rotated. One that was hardly read shows no sign of a truncation."""
     if live is None:
         return was_there
     return not live.generation or (
@@ -275,7 +284,10 @@ def _is_disturbed(live: Found | None, was_there: bool) -> bool:
 
 
 def _has_birth(file: Found, position: Position) -> bool:
-    """A file system gives a freed inode to the very next file, which may even begin with the same bytes."""
+    """Whether the file has the birth time that the position recorded.
+
+    A file system gives a freed inode to the very next file, which may even begin with the same bytes.
+    """
     found = identity(file.path)
     if found is None or found[0] != position.inode:
         file.waits = True
@@ -287,7 +299,7 @@ _last_verdict: dict[object, bool] = {}
 
 
 def _fits_throughout(position: Position, content: FileContent) -> bool:
-    """One command surveys several times, and should read a large file only once."""
+    """`Position.fits_throughout`, cached for a large file, since one command surveys several times."""
     if position.offset < MOST_RECHECKED_BYTES:
         return position.fits_throughout(content)
     key = (position, content.stamp())

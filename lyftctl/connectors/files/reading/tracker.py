@@ -28,11 +28,11 @@ from lyftctl.sdk.system.crash_points import crash_points
 
 POSITION = "position:"
 LOOKED = "looked:"
-"""Followed by a replica's number: the selection under which it first looked at the disk."""
+"""Followed by a replica's number, the mark that holds the path and excludes of its first survey."""
 FORGOTTEN = "forgotten"
 """The mark that the position of a file which was read has been dropped, long after the file went."""
 UNLISTED = "unlisted"
-"""Stands for the generation in a doubt about a folder."""
+"""Used in place of a generation in a doubt that is about a folder."""
 
 
 def positions(progress: Progress, step: str) -> dict[str, Position]:
@@ -55,6 +55,8 @@ def _registered(known: Mapping[str, Position]) -> set[object]:
 
 
 class FileTracker:
+    """One job's view of its files: it takes surveys in, and gathers the marks to commit with each chunk."""
+
     def __init__(self, context: JobContext, step: str, selection: Selection, options: ReadOptions) -> None:
         self.context, self.step, self.options, self._selection = context, step, options, selection
         memory = remembered(context.progress, step, selection, options.followed, context.job.replica)
@@ -63,11 +65,11 @@ class FileTracker:
         self.changes = Commit()
         """What is to be committed along with the next chunk."""
         self.known = {key: it for key, it in memory.positions.items() if self._owns(key)}
-        """This replica's, by generation, ahead of the checkpoint."""
+        """The positions of this replica's files, by generation. They may be ahead of the checkpoint."""
         self.files: dict[str, Found] = {}
-        """Those that are to be read, by generation, as of the last scan."""
+        """The files to read, by generation, as of the last survey."""
         self.successors: dict[str, str] = {}
-        """By generation, the one that waits for its last line."""
+        """For each truncated generation, the next one, which waits for its last line."""
         self.damaged: dict[str, str] = {}
         """Why files cannot be read, by place."""
         self.sightings, self.doubts = Sightings(context, step), Doubts(context, step)
@@ -75,7 +77,8 @@ class FileTracker:
         self._refused: set[str] = set()
 
     def look(self, checked: Mapping[str, Stamp] = {}) -> Survey:
-        """It takes the other replicas' positions to tell their files' heirs from new files."""
+        """Make a survey.
+        It includes the other replicas' positions, to tell their files' heirs from new files."""
         others = self._others()
         while True:
             memory = Memory(
@@ -137,7 +140,7 @@ class FileTracker:
             self.doubts.add(name, why, UNLISTED, self.changes)
 
     def _register(self, found: Survey) -> None:
-        """New files are saved before any event is read, so that its key is the same after a crash."""
+        """Save new files' positions before any event is read, so that its key survives a crash."""
         begun = [file for file in found.files if self._take_in(file)]
         urgent = Commit({(self.step, POSITION + it.generation): it.position for it in begun})
         if self._first_look:
@@ -153,7 +156,7 @@ class FileTracker:
             self._withdraw_vanished(begun)
 
     def _take_in(self, file: Found) -> bool:
-        """Returns whether its position must be saved at once."""
+        """Adopt the position that a survey gave the file. Returns whether that must be saved at once."""
         before = self.known.get(file.generation)
         if file.position.copy_of and file.selected and not (before and before.copy_of):
             self.context.log("info", f"step {self.step}: {file.name} is a copy, and is not read twice")
@@ -181,7 +184,10 @@ class FileTracker:
         return bool(content or file.fault or position.packed) and self.sightings.see(file, content)
 
     def save_sightings(self, patience: float, along_with: Commit | None = None) -> None:
-        """At once, whatever is in flight. A power cut must not take back bytes that were noted as seen."""
+        """Commit the sightings that have waited this long, ahead of any chunks in flight.
+
+        Their files are synced first, since a power cut must not take back bytes that were noted as seen.
+        """
         commit = along_with or Commit()
         due = self.sightings.due(commit, patience)
         if commit:
@@ -190,7 +196,10 @@ class FileTracker:
                 self.context.checkpoints.commit(commit)
 
     def _withdraw_vanished(self, begun: list[Found]) -> None:
-        """A file that went before it was registered gets no heir: another replica may have its archive."""
+        """Forget the files that went before they were registered.
+
+        They must get no heir, since another replica may have taken their archives for new files.
+        """
         for file in (it for it in begun if it.position.first and not it.position.offset):
             if open_files.open_inode(file.path, file.stat.st_ino) is None:
                 self.held.release(self.files.pop(file.generation))
@@ -211,7 +220,7 @@ class FileTracker:
             self.sightings.forget(generation, self.changes)
 
     def drop_carry(self, generation: str, position: Position) -> None:
-        """For a generation that has ended with the start of a line still waiting for its rest."""
+        """Make a dead letter of a carried half line, whose generation has ended without the rest."""
         if position.carried_bytes:
             origin = Origin(self.step, position.path, generation, 1, length=len(position.carry))
             reason = "a truncation cut this line in two, and its rest was never found"
@@ -247,7 +256,8 @@ class FileTracker:
 
 
 def _is_savable(file: Found, found: Survey) -> bool:
-    """No position or event could hold a name that is not UTF-8, and the other files must not wait for it."""
+    """Whether the file's name is UTF-8, as a position needs.
+    If not, it becomes a fault, and the rest go on."""
     for name in (file.name, file.place):
         if not name.isascii() and (shown := os.fsencode(name).decode(errors="backslashreplace")) != name:
             if not file.position.ignored:

@@ -12,7 +12,7 @@ from lyftctl.connectors.files.rotation_names import Naming
 
 
 class Truncations:
-    """Made before positions are inherited, since it goes by what was known before."""
+    """Make it before heirs take over any position, since it goes by what was known before."""
 
     def __init__(
         self,
@@ -27,7 +27,7 @@ class Truncations:
         }
 
     def link(self, new: Newcomers, files: list[Found]) -> None:
-        """`files` are those that are to be read, which leaves out copies and strangers."""
+        """Set `follows` on each generation that comes after a truncation. `files` are those to be read."""
         self._new, self._wanted = new, set(files)
         for file in files:
             previous, later = self._before_it(file)
@@ -52,7 +52,7 @@ class Truncations:
         return "", []
 
     def _rotations(self, home: str, live: Found) -> list[Found]:
-        """The new ones, from the oldest."""
+        """The log's rotations that have not been seen before, from the oldest."""
         named = (it for it in self._new.named_after(home) if it.homes[home] is Naming.ROTATION)
         new = (it for it in named if it in self._wanted and it.position.first and not it.generation)
         return sorted(
@@ -60,7 +60,7 @@ class Truncations:
         )
 
     def _rotations_of_unread(self, live: Found) -> list[Found]:
-        """A file of which nothing was read shows no sign of a truncation but the copy that was made."""
+        """The rotations of a log that was truncated before any of it was read. Only its copy shows that."""
         old = self._before.get(live)
         if not (old and live.selected) or old.offset or old.modified == live.stat.st_mtime_ns:
             return []
@@ -69,7 +69,7 @@ class Truncations:
         return found if content and old.fits(content) and (seen is None or seen.fits(content)) else []
 
     def _rotations_of_new(self, live: Found) -> list[Found]:
-        """A log that is older than its rotations has been truncated.
+        """The rotations of a new log that is older than they are, and so has been truncated.
 
         A file that is written anew each time looks the same, and may never end in a newline. So it also takes
         a sign of logrotate, or of a writer that flushes by blocks.

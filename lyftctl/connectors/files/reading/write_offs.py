@@ -31,13 +31,16 @@ class WriteOffs:
     def __init__(self, tracker: FileTracker) -> None:
         self._tracker, self._followed = tracker, tracker.options.followed
         self.missing: dict[str, float] = {}
-        """Since when each generation has been missing that may yet be found."""
+        """For each generation that is missing but may yet be found, when it was first missed."""
         for generation in tracker.sightings.take_orphans():
             if old := tracker.known.get(generation):
                 self._doubt(generation, old, "its writer still had it open when the job stopped")
 
     def settle(self, found: Survey, patient: bool) -> None:
-        """If it is `patient`, a file that a rotation under way may have hidden is left for the next scan."""
+        """Record a gap or a doubt for each generation that has gone unread.
+
+        If `patient`, a file that a rotation under way may have hidden is left for the next survey.
+        """
         for generation, old in found.unproven.items() if self._followed else ():
             if old.grows or old.truncated:
                 self._doubt(generation, old, "only an earlier copy of it was found")

@@ -26,12 +26,12 @@ from lyftctl.sdk.system.crash_points import crash_points
 from lyftctl.sdk.system.disk import naming, sync_folder, write_all
 
 STAGED = "staged:"
-"""Followed by a job's name: the staged and the final name of its latest segment."""
+"""Followed by a job's name, the mark that holds the staged and the final name of its latest segment."""
 NEWEST = "newest:"
-"""Followed by a store's path, a colon and a job's name: the time in the name of its latest segment."""
+"""Followed by a store's path, a colon and a job's name, the mark that holds its latest segment's time."""
 STORE_SUFFIX, EDGE_SUFFIX = ".jsonl", ".seg"
 NAME = re.compile(r"(?P<run>\w+)-(?P<tick>\d{20})-(?P<events>\d+)-(?P<digest>[0-9a-f]{16})\.(?:jsonl|seg)")
-"""The name says what a segment should hold, so the checkpoint need not list them."""
+"""A published segment's name. It says what the segment should hold, so the checkpoint need not list them."""
 HIDDEN = re.compile(r"\.(?P<run>\w+)-(?:\d{20}\..+\.staged|.*\.sign|proof-[\w-]+)")
 """A segment that is not yet published, a sign, or a nonce that proves a folder to be shared."""
 
@@ -39,7 +39,7 @@ Found = TypeVar("Found")
 
 
 class Segment(NamedTuple):
-    """It holds names, not paths, since status lists every segment of a store."""
+    """A committed segment. It holds names and not Paths, for speed, since status lists a whole store."""
 
     folder: Path
     name: str
@@ -56,7 +56,7 @@ class Segment(NamedTuple):
         return look(f"{self.folder}/{self.name}")
 
     def is_there(self) -> bool:
-        """One that has been emptied is as good as gone."""
+        """Whether the segment exists. One that has been emptied counts as gone."""
         try:
             return self._at_its_place(os.stat).st_size > 0
         except FileNotFoundError:
@@ -80,7 +80,7 @@ def has_digest(path: Path, digest: str) -> bool:
 
 
 def _own_names(folder: Path, run_id: str) -> list[str]:
-    """Only names that a job gives. Others put `SEGMENT.parquet` or `RUN-notes.txt` beside them."""
+    """The names that this run's jobs gave. Others put `SEGMENT.parquet` or `RUN-notes.txt` beside them."""
     with suppress(FileNotFoundError, NotADirectoryError):
         return [name for name in os.listdir(folder) if _run_of(name) == run_id]
     return []
@@ -97,7 +97,7 @@ def own_files(folder: Path, run_id: str) -> list[Path]:
 
 
 def published(folder: Path, run_id: str, suffix: str, progress: Progress | None = None) -> list[Segment]:
-    """Oldest first. Given the progress, also those that are committed but not yet renamed."""
+    """The run's segments, oldest first. Given the progress, also those committed but not yet renamed."""
     marks = (progress.marks(step, STAGED, tuple[str, str]) for step in progress.saved) if progress else ()
     latest = (names for by_job in marks for names in by_job.values())
     # These are looked for by name, since a listing may show neither name of a file that is being renamed.
@@ -133,7 +133,11 @@ class SegmentSink(Sink):
         self._signer.sign()
 
     def _recover(self, checkpoints: CheckpointStore) -> None:
-        """In this order, a copy of the job that has been replaced cannot touch its successor's work."""
+        """Publish the segment that was committed, and delete this job's other staged ones.
+
+        It lists them before it confirms its lease, so a job that has been replaced cannot touch its
+        successor's work.
+        """
         found = own_files(self.folder, self.run_id)
         checkpoints.confirm()
         ready = checkpoints.mark(*self._key, tuple[str, str])

@@ -1,4 +1,8 @@
-"""The signs in a store or an edge. Each job that publishes or deletes segments there keeps one."""
+"""The signs in a store or an edge.
+
+Each job that publishes or deletes segments there keeps a small file with its count of events, written after
+each commit. So a state whose count is lower has been restored from a backup.
+"""
 
 import errno
 import os
@@ -39,7 +43,7 @@ def has_claimed(site: Site, name: str) -> bool:
 
 
 def _place(folder: Path) -> int:
-    """A claim holds this, so that one which was copied along with its folder binds no one."""
+    """A hash of the folder's real path. A claim holds it, so that one copied with its folder binds no one."""
     return xxh3_64_intdigest(os.fsencode(os.path.realpath(folder)))
 
 
@@ -54,9 +58,10 @@ def rival(site: Site, name: str) -> Owner | None:
 
 
 def claim(site: Site, name: str) -> None:
-    """Runs share a folder freely, but copies of one state use the same names, as do states with one plan.
+    """Claim this run's names in the folder for this state. Raises if another state has.
 
-    A state that has moved makes its claim anew, so that a copy of it is refused in its turn.
+    Runs share a folder freely, but copies of one state use the same names, as do states that applied one
+    plan. A state that has moved makes its claim anew, so that a copy of it is refused in its turn.
     """
     sign, ours = claim_of(site.base / name, site.run_id), (_place(site.base / name), site.owner)
     if (sign.read(int), sign.owner()) == ours:
@@ -111,7 +116,7 @@ class Signer:
         return commit.counts.get(self._key, 0)
 
     def sign(self, more: int = 0) -> None:
-        """Call it once the commit that counted `more` is durable."""
+        """Add `more` events to the sign. Call it once the commit that counted them is durable."""
         self._events += more
         if self._events == self._signed:
             return

@@ -33,7 +33,7 @@ MOST_DEPARTED = 100
 OLD_FOLDER = "old-folder:"
 """Followed by the output's path, the key of the folder that a job last saw it moved to, from its own."""
 COPY_ENDING = re.compile(rf"([-._][-._\d]*\d|\.bak|\.old)?({'|'.join(map(re.escape, PACKERS))})?")
-"""Endings that make a copy even where nothing else shows it, so plan lets no output have one."""
+"""The endings that mark a copy even where nothing else shows it, so plan lets no output have one."""
 QUIET_SECONDS = 5
 """A copy or a compression that has written nothing for this long is taken for ended."""
 
@@ -61,7 +61,7 @@ def _is_named_after(name: str, original: str) -> bool:
 
 
 def _named_after(path: Path) -> list[Path]:
-    """A file with a sign of its own is another output, which may hold the very same lines."""
+    """The files named as copies of this one. One with a sign is left out, since it is another output."""
     stem = rotation_names.stem(path.name)
     with suppress(FileNotFoundError, NotADirectoryError):
         names = (name for name in os.listdir(path.parent) if name.startswith(stem))
@@ -71,7 +71,10 @@ def _named_after(path: Path) -> list[Path]:
 
 
 def _in_subfolders(path: Path) -> list[Path]:
-    """Where logrotate's `olddir` usually is. A folder with a file of the same name is another output's."""
+    """The files named as copies in the folders beside it, where logrotate's `olddir` usually is.
+
+    A folder that has a file of the output's own name belongs to another output.
+    """
     found = []
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(path.parent) as entries:
         for twin in (Path(it.path, path.name) for it in entries if it.is_dir()):
@@ -108,11 +111,14 @@ class Whereabouts:
 
     copies: list[Path]
     lost: int
-    """How many of its events no copy holds."""
+    """How many of the file's events no copy holds."""
 
 
 def trace(path: Path, old: str | None, mark: FileMark, quick: bool = False) -> Whereabouts:
-    """`quick` takes a large archive on trust, since all of it must be unpacked to see its end."""
+    """Find the file's copies, and count the events that none of them holds.
+
+    `quick` takes a large archive on trust, since all of it must be unpacked to see its end.
+    """
     fate = Whereabouts([], mark.events)
     for _ in range(2):  # logrotate may rename or compress a copy between the listing and the look
         if fate.lost:
@@ -140,7 +146,7 @@ def _lacking(copy: Path, mark: FileMark, quick: bool) -> int:
 
 
 class CopyWatch:
-    """Sees copytruncate at work, which would lose whatever is written between its copy and its cut."""
+    """Notices logrotate's `copytruncate`, which loses whatever is written between its copy and its cut."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._listed = path, 0.0

@@ -27,24 +27,26 @@ GONE = "gone:"
 
 
 class FileMark(Struct, frozen=True, omit_defaults=True):
+    """An output file as the checkpoint knows it: its identity, and its committed length and hash."""
+
     identity: Identity
     length: int = 0
     events: int = 0
     chain: int = 0
     digest: int = RunningHash().value
     first_line: tuple[int, int] | None = None
-    """Its length and hash. They tell a copy of this file from a stranger at the same path."""
+    """The first line's length and hash. They tell a copy of this file from a stranger at the same path."""
     writing: bool = False
-    """A job had it open, so bytes past `length` may be that job's uncommitted work."""
+    """A job had the file open, so bytes past `length` may be that job's uncommitted work."""
     shared_from: int | None = None
-    """Set if the file was there before: the size it had. Such a file is never cut back or removed."""
+    """The size that the file had, if it was there before. Such a shared file is never cut back or removed."""
     hashes_all: bool = False
-    """In such a file, the length and the hash take in others' lines too. Those of format 1 did not."""
+    """For a shared file: the length and the hash include others' lines. In format 1 they did not."""
     json: bool = True
     begun: float = 0
     """When its first event was written."""
     modified: int = 0
-    """Its time of change at the last commit. A file that was rotated away earlier is older."""
+    """The file's modification time at the last commit. A file that was rotated away earlier is older."""
 
     @property
     def may_hold_more(self) -> bool:
@@ -53,13 +55,13 @@ class FileMark(Struct, frozen=True, omit_defaults=True):
 
 
 def refuse_if_used(path: Path) -> None:
-    """An empty file is free to take: logrotate makes one, and a crash may have come before its mark."""
+    """Raises if the path holds data. An empty file is free to take: logrotate or a crash may have left it."""
     if os.path.lexists(path) and path.lstat().st_size:
         raise FileExistsError(errno.EEXIST, "holds data that this deployment did not write", str(path))
 
 
 def create(path: Path) -> FileMark:
-    """Never overwrites."""
+    """Create the file, or take an empty one. It never overwrites."""
     refuse_if_used(path)
     with opened(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
         made = identity(descriptor)
@@ -97,7 +99,7 @@ def is_live(path: Path, mark: FileMark) -> bool:
 
 
 def _is_refilled(path: Path, mark: FileMark) -> bool:
-    """Its size says little about a file that others write to."""
+    """Whether a shared file was emptied and has grown again, which its size cannot show."""
     if mark.shared_from is None:
         return False
     with path.open("rb") as file:
@@ -108,12 +110,13 @@ def _is_refilled(path: Path, mark: FileMark) -> bool:
 
 
 def hash_up_to(descriptor: int, mark: FileMark, length: int) -> RunningHash:
-    """That of a shared file begins with the block in which the file was joined."""
+    """Hash the file up to this length. A shared file's hash begins with the block in which it was joined."""
     return RunningHash((mark.shared_from or 0) // BLOCK * BLOCK).read(descriptor, length)
 
 
 def ends_as_committed(file: IO[bytes], mark: FileMark) -> RunningHash | None:
-    """The hash at the committed length, if the block before it is as written. It leaves the file there."""
+    """The hash at the committed length, if the block before it is as written.
+    The file is left at that length."""
     start = file.seek(mark.length - mark.length % BLOCK)
     found = RunningHash(start, mark.chain)
     found.update(file.read(mark.length - start))
@@ -147,14 +150,14 @@ def cut_back(path: Path, mark: FileMark) -> None:
 
 
 def cut_half_line(path: Path, mark: FileMark) -> None:
-    """For where no sign can tell of the write that was under way. Half a line was never a delivered event."""
+    """Cut a torn last line where no sign tells of the write. Half a line was never a delivered event."""
     found = locate(path, mark) if mark.may_hold_more else None
     if found and found.stat().st_size > mark.length and with_whole_lines(path, mark) == mark:
         cut_back(found, mark)
 
 
 def is_packed(path: Path) -> bool:
-    """The name alone does not tell, since an output that is called `events.gz` holds plain text."""
+    """Whether the file is an archive. The name alone does not tell: an output called `events.gz` is plain."""
     if path.suffix not in PACKERS:
         return False
     with FileContent(path) as content:
@@ -167,7 +170,7 @@ def open_unpacked(path: Path, mode: str = "rb", like: Path | None = None) -> IO[
 
 
 def hash_of(path: Path, length: int | None = None) -> tuple[int, int]:
-    """The length and hash of its content, as far as that can be read."""
+    """The length and hash of the file's unpacked content, as far as that can be read."""
     found = RunningHash()
     with suppress(*UNREADABLE), open_unpacked(path) as file:
         while data := file.read(BLOCK if length is None else min(BLOCK, length - found.length)):

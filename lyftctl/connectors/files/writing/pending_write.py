@@ -13,7 +13,7 @@ from lyftctl.connectors.files.writing.output_file import FileMark, open_unpacked
 from lyftctl.model.teardown import Identity
 
 PAGE = 4096
-"""A kill or a power cut ends a write, or leaves NULs in it, only where a page or one of its parts ends."""
+"""A kill or a power cut ends a write, or leaves NULs in it, only where a page or a payload ends."""
 DIGEST = 8
 
 
@@ -24,10 +24,13 @@ def _pieces(start: int, length: int) -> Iterator[tuple[int, int]]:
 
 
 class PendingWrite(Struct, frozen=True):
+    """The hashes of a write.
+    Its parts are the payloads, and each is hashed in pieces that end at page ends."""
+
     identity: Identity
     start: int
     parts: list[tuple[int, bytes]]
-    """The length of each, and the hashes of its pieces."""
+    """The length of each part, and the hashes of its pieces."""
 
     @classmethod
     def of(cls, mark: FileMark, parts: list[bytes]) -> Self:

@@ -65,7 +65,8 @@ def _in_copy(base: Path, name: str, mark: FileMark, alike: list[Path]) -> Readba
 
 
 def _departed(site: Site, name: str) -> Iterator[Readback]:
-    """The ledger has these as rotated away. Those that can still be checked no longer count so."""
+    """The files that something else rotated.
+    Those that can still be checked no longer count as rotated away."""
     marks = site.progress.mark(DEPLOYMENT, DEPARTED + name, list[FileMark])
     if not marks:
         return

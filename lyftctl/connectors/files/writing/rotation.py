@@ -29,6 +29,8 @@ class Move(Struct, frozen=True):
 
 
 class Tally(Struct, frozen=True, omit_defaults=True):
+    """How many files the output has rotated, and how many events they hold."""
+
     files: int = 0
     events: int = 0
     json: bool = True
@@ -58,7 +60,7 @@ def staged_path(path: Path, run_id: str, number: int) -> Path:
 
 
 def _names(folder: Path, run_id: str) -> list[str]:
-    """Only those with the run's id, since the folder may hold thousands of other outputs."""
+    """The names in the folder that hold the run's id. It may hold thousands of other outputs."""
     with suppress(FileNotFoundError, NotADirectoryError):
         return [name for name in os.listdir(folder) if run_id in name]
     return []
@@ -80,7 +82,7 @@ def name_pattern(path: Path, run_id: str) -> re.Pattern[str]:
 def rotated(
     path: Path, run_id: str, moves: list[Move] | None = None, copies_too: bool = False
 ) -> list[Rotated]:
-    """Oldest first. Given the moves, also those that are committed but not yet renamed.
+    """The rotated files, oldest first. Given the moves, also those committed but not yet renamed.
 
     `copies_too` adds, after each, the files whose names go on from its name, such as its archive.
     """
@@ -117,7 +119,7 @@ def finish(path: Path, moves: list[Move]) -> None:
 
 
 def divide(payloads: list[Payload], used: int, size: int) -> list[list[Payload]]:
-    """A share for each file, cut between events. The first is for the file that holds `used` bytes."""
+    """Divide the events among files of this size. The first share is for the file that holds `used` bytes."""
     shares: list[list[Payload]] = [[]]
     for payload in payloads:
         data, start = payload.data, 0
@@ -139,7 +141,7 @@ def divide(payloads: list[Payload], used: int, size: int) -> list[list[Payload]]
 
 
 def present(site: Site, name: str) -> list[Rotated]:
-    """The committed ones that are still there, one for each number, also if renamed or compressed."""
+    """The committed rotations that are still there, one for each number, even if renamed or compressed."""
     tally, found = tally_of(site, name), {}
     for file in rotated(site.base / name, site.run_id, tally.moves, copies_too=True):
         with suppress(FileNotFoundError):

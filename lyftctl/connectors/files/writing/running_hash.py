@@ -8,7 +8,7 @@ BLOCK = 1 << 20
 
 
 class RunningHash:
-    """Each block's hash seeds the next, so `chain` and the last, partial block are all it needs."""
+    """Each block's hash seeds the next, so resuming needs only `chain` and the last, partial block."""
 
     def __init__(self, length: int = 0, chain: int = 0) -> None:
         self.length, self.chain = length, chain

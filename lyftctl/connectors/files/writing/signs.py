@@ -26,7 +26,7 @@ class Standing(Struct, frozen=True, omit_defaults=True):
     """What a state knows of an output file. The sign holds a copy, for an older state to go on from."""
 
     events: int = 0
-    """Committed to the path since it was first signed, through every rotation."""
+    """The events committed to the path since it was first signed, through every rotation."""
     gone: int = 0
     """How many events were in files that vanished."""
     mark: FileMark | None = None
@@ -46,12 +46,13 @@ class Standing(Struct, frozen=True, omit_defaults=True):
 
 
 def sign_of(path: Path) -> SignFile:
-    """Its name is unlike the output's, so that no pattern for that and its rotations matches it."""
+    """The output's sign. Its name is unlike the output's, so that no pattern for rotations matches it."""
     return SignFile(path.with_name(f".lyftctl-{xxh3_64_hexdigest(os.fsencode(path.name))}"))
 
 
 def rival(site: Site, name: str, made: bool) -> Owner | None:
-    """Whoever else holds the path. A state that has `made` the file keeps it when it is moved or restored."""
+    """The other state that holds the path, if any.
+    One that has `made` the file keeps it when moved or restored."""
     owner = sign_of(site.base / name).owner()
     is_ours = owner == site.owner or (made and owner and owner.run_id == site.run_id)
     return None if is_ours and not (owner and _is_held_by_a_copy(site, name, owner)) else owner
@@ -74,7 +75,7 @@ def signed(site: Site, name: str) -> Standing | None:
 
 
 def refuse_if_claimed(site: Site, name: str, made: bool) -> None:
-    """A claim lapses when its file is gone."""
+    """Raises if another state has claimed the path. A claim lapses when its file is gone."""
     if (other := rival(site, name, made)) and os.path.lexists(site.base / name):
         raise Claimed(other.refusal(name))
 
@@ -93,7 +94,7 @@ def claim(site: Site, name: str, standing: Standing) -> FileMark:
 
 
 def renew_claim(site: Site, name: str) -> None:
-    """For a state that has moved, so that a copy of it is refused in its turn. No job may be running."""
+    """Sign again for a state that has moved, so that a copy of it is refused. No job may be running."""
     sign = sign_of(site.base / name)
     if sign.owner() in (None, site.owner):
         return
@@ -103,7 +104,7 @@ def renew_claim(site: Site, name: str) -> None:
 
 
 def share(site: Site, name: str) -> None:
-    """Raises if the file has an owner, which would take what others append for its own, and cut it."""
+    """Prepare to append to a shared file. Raises if it has an owner, which would cut what others append."""
     sign = sign_of(site.base / name)
     if owner := rival(site, name, made=True):
         if not owner.is_gone():
@@ -113,7 +114,7 @@ def share(site: Site, name: str) -> None:
 
 
 def newer(site: Site, name: str, at_rest: bool) -> Standing | None:
-    """What there is at the place, if that is more than the state knows. Every whole line counts.
+    """The standing that the file and its sign show, if that is ahead of the state. Every whole line counts.
 
     Lines past the committed length that the sign does not explain may be finished commits, or another
     program's. They are taken for finished, unless a job may be writing them now.
@@ -129,7 +130,7 @@ def newer(site: Site, name: str, at_rest: bool) -> Standing | None:
 
 
 def has_unexplained(path: Path, mark: FileMark) -> bool:
-    """Whether it holds more than was committed or is being written.
+    """Whether the file holds more than was committed or is being written.
 
     The sign is read after the size, since a running job signs for a write before it makes it.
     """
@@ -142,7 +143,7 @@ def has_unexplained(path: Path, mark: FileMark) -> bool:
 
 
 def _with_rotations(path: Path, run_id: str, standing: Standing) -> Standing:
-    """A file gets a rotated name only after its commit, so that name is as good as a sign."""
+    """Add the rotated files that the standing lacks. A file gets such a name only after its commit."""
     tally, mark = standing.tally, standing.mark
     later = [it for it in rotation.rotated(path, run_id) if it.number > tally.files]
     if not later or mark is None:

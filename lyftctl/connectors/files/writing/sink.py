@@ -32,7 +32,7 @@ ENDING = 512
 
 
 class FileSink(Sink):
-    """Holds events back until the commit, so that the file has uncommitted bytes only for a moment."""
+    """Writes only at a commit, so that the file has uncommitted bytes for no more than a moment."""
 
     _mark: FileMark
     _descriptor: int

@@ -17,7 +17,7 @@ from lyftctl.sdk.progress import Commit, Progress
 from lyftctl.sdk.source import Backlog, Reread
 
 _compared: dict[tuple[str, Entry, ObjectMark], Succession] = {}
-"""One apply looks at the backlog several times, and a comparison downloads the object."""
+"""The successions so far. One apply looks at the backlog several times, and each takes a download."""
 
 
 @dataclass

@@ -23,21 +23,22 @@ MD5 = re.compile("[0-9a-f]{32}")
 
 
 class ObjectMark(Struct, frozen=True, omit_defaults=True):
-    """Saved as soon as an object is listed, so that it is missed if it goes before it is read."""
+    """How far one object has been read.
+    It is saved at listing, so that an object which goes unread is missed."""
 
     etag: str
     position: Position | None = None
-    """None if it was read to its end by version 0.1.0, which kept no checksum and no `size`."""
+    """None if the object was read to its end by version 0.1.0, which kept no checksum and no `size`."""
     size: int | None = None
-    """As it is stored."""
+    """The object's size as it is stored."""
     packed: bool = False
-    """It is an archive, so its position is in decompressed bytes."""
+    """The object is an archive, so its position is in decompressed bytes."""
     first_etag: str | None = None
-    """The one that reading began under, if that was another. Events' keys are made from it."""
+    """The e-tag that reading began under, if that was another. Events' keys are made from it."""
     lost: bool = False
     """A gap has been recorded for its unread part."""
     gaps: int = 0
-    """How many have been recorded for all its versions together."""
+    """How many gaps have been recorded for all its versions together."""
     superseded: bool = False
     """Bytes were read from an earlier version, which this one does not start with."""
     successor: "ObjectMark | None" = None
@@ -59,7 +60,7 @@ class ObjectMark(Struct, frozen=True, omit_defaults=True):
         return self.etag == entry.etag and self.successor is None
 
     def unread_bytes(self, entry: Entry) -> int:
-        """An estimate for an archive."""
+        """How much of the object is left to read. For an archive that is only an estimate."""
         return 0 if self.finished else max(1, entry.size - (self.position or START).offset)
 
 
@@ -76,13 +77,13 @@ class Succession:
     """What a new version of an object is to the one that a mark is about."""
 
     mark: ObjectMark | None
-    """Where to go on in it. None if it does not start with what was read, or that cannot be told."""
+    """Where to go on in the new version. None if it is not known to start with what was read."""
     lost: list[ObjectMark]
     """The earlier versions that had unread bytes, where nothing proves that the new one holds them."""
 
 
 def compare(bucket: Bucket, entry: Entry, old: ObjectMark) -> Generator[None, None, Succession]:
-    """It may have to download the whole object, so it yields after each piece."""
+    """Work out the succession. That may take the whole object, so it yields after each piece."""
     lost = []
     for version in old.awaited():
         if version.etag != entry.etag and not (yield from _holds(bucket, entry, version.etag, version.size)):

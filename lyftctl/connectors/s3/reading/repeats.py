@@ -16,13 +16,13 @@ from lyftctl.sdk.line_format import LineFormat
 from lyftctl.sdk.progress import Progress
 
 _counted: dict[tuple[str, Entry, str], int] = {}
-"""One destroy asks several times, and a count downloads the object."""
+"""The objects' record counts so far. One destroy asks several times, and a count takes a download."""
 
 
 def why_unrepeatable(
     selection: ObjectSelection, progress: Progress, step: str, lines: LineFormat
 ) -> str | None:
-    """Raises if a bucket cannot be looked at."""
+    """Why the objects no longer hold all that was read, if so. Raises if a bucket cannot be looked at."""
     marks = object_marks(progress, step)
     if superseded := [url for url, mark in marks.items() if mark.superseded]:
         return f"replaced since it was first read: {some(superseded, 3)}"
@@ -43,7 +43,8 @@ def why_unrepeatable(
 
 
 def _look_for(selection: ObjectSelection, urls: Iterable[str]) -> dict[str, tuple[Bucket, Entry]]:
-    """By URL, those that are there. The input may have had another bucket or other prefixes before."""
+    """The objects that still exist, by URL.
+    The input may have had another bucket or other prefixes before."""
     wanted: dict[tuple[str, str], dict[str, str]] = {}
     for url in urls:
         name, _, key = url.removeprefix("s3://").partition("/")

@@ -37,17 +37,17 @@ class ObjectSelection:
     prefixes: Sequence[str]
 
     def entries(self) -> dict[str, Entry]:
-        """By URL, in the order of their keys."""
+        """The objects that are there now, by URL, in the order of their keys."""
         found = {entry.key: entry for prefix in self.prefixes for entry in self.bucket.starting_with(prefix)}
         return {self._url(key): found[key] for key in sorted(found) if not is_bookkeeping(key)}
 
     def awaited(self, marks: Mapping[str, ObjectMark]) -> list[str]:
-        """The URLs of those that a job has listed, and has yet to read to their ends."""
+        """The URLs of the objects that a job has listed, and has yet to read to their ends."""
         starts = tuple(map(self._url, self.prefixes))
         return [url for url, mark in marks.items() if mark.awaited() and url.startswith(starts)]
 
     def vanished(self, marks: Mapping[str, ObjectMark], entries: Mapping[str, Entry]) -> list[str]:
-        """Those of the awaited that are gone or empty."""
+        """The URLs of the awaited objects that are now gone or empty."""
         return [url for url in self.awaited(marks) if url not in entries or not entries[url].size]
 
     def _url(self, key: str) -> str:
@@ -151,7 +151,8 @@ class ObjectSource(ThreadedSource):
         return True
 
     def _look_again(self, url: str, entry: Entry, error: BucketRefusal) -> tuple[str, Entry] | None:
-        """What to read in its place. This raises if it is the bucket or the key that is refused."""
+        """After a refused read, the object's new version, if it has one.
+        Raises if the listing is refused too."""
         now = self._bucket.entry(entry.key)
         if now is None or not now.size:
             self._record_gaps(url, self._marks[url].awaited(), "removed")

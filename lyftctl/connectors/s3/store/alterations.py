@@ -20,11 +20,12 @@ from lyftctl.sdk.buckets.client import (
 from lyftctl.sdk.buckets.objects import RunObjects
 
 _digests: dict[tuple[str, str, str, int], str] = {}
-"""One destroy looks several times. A staged object and its copy share an entry if their e-tags agree."""
+"""The hashes so far, since one destroy looks several times. A staged object and its copy may share one."""
 
 
 def alterations(objects: RunObjects, segments: Iterable[Entry]) -> dict[str, str]:
-    """By name, why it is not as written or cannot be shown to be. `segments` holds no delete marker."""
+    """By name, why a segment is not as written, or cannot be shown to be.
+    `segments` holds no delete marker."""
     alike: dict[tuple[str, str, str, int], list[Entry]] = defaultdict(list)
     for entry in segments:
         alike[objects.address, part(objects.name(entry), "digest"), entry.etag, entry.size].append(entry)
@@ -52,7 +53,7 @@ def _fault(bucket: Bucket, alike: tuple[tuple[str, str, str, int], list[Entry]])
 
 
 def _digest(bucket: Bucket, entry: Entry) -> str:
-    """Asking by version takes a permission of its own, so that is the last resort."""
+    """The object's hash. Asking by version takes a permission of its own, so that is the last resort."""
     if entry.current and entry.version:
         with suppress(NoSuchObject, Conflict):
             return _hashed(bucket.pieces(entry.key, entry.etag))

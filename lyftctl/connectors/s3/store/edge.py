@@ -40,14 +40,18 @@ class BucketEdgeWriter(BucketSink, SegmentWriter):
         self._clear_leftovers()
 
     def _check_state(self) -> None:
-        """To an older state, the segments that were committed since would look like leftovers."""
+        """Raises if the state is old, since the segments committed later would look like leftovers."""
         if not self._checked:
             self._signer.check()
             self._signer.sign(self._signer.tally)
             self._checked = True
 
     def _clear_leftovers(self) -> None:
-        """In this order, a copy of the job that has been replaced cannot touch its successor's work."""
+        """Delete this job's segments that were never committed.
+
+        It lists them before it confirms its lease, so a job that has been replaced cannot touch its
+        successor's work.
+        """
         try:
             self._check_state()
             if found := self._own(self._folder.names(SUFFIX)):

@@ -22,7 +22,7 @@ NAME = re.compile(
     r"(?P<dot>\.)?(?P<run>\w+)-(?P<tick>\d{20})-(?P<writer>[0-9a-f]{8})-(?P<events>\d+)"
     r"-(?P<digest>[0-9a-f]{16})(?P<suffix>(?(dot)\.staged|\.(?:jsonl|seg)))"
 )
-"""The writer is a hash of its job's name, so that replicas never clash, and each knows its own leftovers."""
+"""A segment's name. The writer is a hash of its job's name, so each replica knows its own leftovers."""
 MARKER = re.compile(r"\.\w+-(claim|probe)\.staged")
 """A run's claim, and a name that is never written. Programs that read a store pass over that ending."""
 
@@ -42,7 +42,8 @@ def writer_of(job: JobSpec) -> str:
 
 
 def address_of(options: Mapping[str, Any]) -> str:
-    """It names the server, since a bucket of the same name on another is another place."""
+    """The folder's address.
+    It names the server, since a bucket of the same name on another is another place."""
     server = f"{options['endpoint'].rstrip('/')}/" if options.get("endpoint") else "s3://"
     return f"{server}{options['bucket-name']}/{options['prefix']}"
 
@@ -63,7 +64,7 @@ class BucketFolder:
             Claim(context, self.bucket, self.key(self.claim), self.address).check()
 
     def segments(self, *suffixes: str) -> dict[str, Entry]:
-        """This run's alone, by name. Other keys are not even listed, so they cost and break nothing."""
+        """This run's segments, by name. Other keys are not even listed, so they cost and break nothing."""
         # Staged ones first, or a segment that is published meanwhile could be in neither listing.
         dots = sorted({"." if suffix == STAGED else "" for suffix in suffixes}, reverse=True)
         entries = (it for dot in dots for it in self.bucket.starting_with(self.key(f"{dot}{self.run_id}-")))
@@ -112,5 +113,6 @@ class BucketSink(Sink):
         return [name for name in names if part(name, "writer") == self._writer]
 
     def _follow(self, names: Iterable[str], tick: int) -> None:
-        """Keep the order even if this machine's clock is behind. `tick` is the latest that was committed."""
+        """Name later segments after these, even if this machine's clock is behind.
+        `tick` is the last committed."""
         self._tick = max([self._tick, tick, *(int(part(name, "tick")) for name in names)])

@@ -36,12 +36,12 @@ def tally_key(folder: BucketFolder, writer: str) -> tuple[str, str]:
 
 
 def tallies(folder: BucketFolder, progress: Progress) -> dict[str, BucketTally]:
-    """By writer, as the state has them."""
+    """Each writer's tally, as the state has it."""
     return progress.marks(*tally_key(folder, ""), BucketTally)
 
 
 def sign_names(folder: BucketFolder) -> dict[str, str]:
-    """By writer."""
+    """The name of each writer's sign."""
     entries = folder.bucket.starting_with(folder.key(f".{folder.run_id}-"))
     matches = (SIGN.fullmatch(entry.key.removeprefix(folder.key(""))) for entry in entries)
     return {match["writer"]: match.string for match in matches if match}
@@ -56,7 +56,7 @@ def read_signs(folder: BucketFolder) -> dict[str, BucketTally]:
 
 
 def ahead(folder: BucketFolder, progress: Progress, shown: Mapping[str, BucketTally]) -> dict[str, int]:
-    """By writer, how many events more than the state knows of."""
+    """By writer, how many more events the bucket shows than the state knows of."""
     known = tallies(folder, progress)
     more = {writer: it.events - known.get(writer, BucketTally()).events for writer, it in shown.items()}
     return {writer: events for writer, events in more.items() if events > 0}

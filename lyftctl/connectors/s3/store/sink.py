@@ -23,7 +23,7 @@ from lyftctl.sdk.system.crash_points import crash_points
 
 
 def is_bookkeeping(key: str) -> bool:
-    """Whether it is a staged segment, a sign or a claim, which no input should read."""
+    """Whether the key is that of a staged segment, a sign or a claim, which no input should read."""
     name = key.rpartition("/")[2]
     return bool(
         SIGN.fullmatch(name) or MARKER.fullmatch(name) or (name.endswith(STAGED) and NAME.fullmatch(name))
@@ -66,7 +66,8 @@ def split_by_commit(
 def shown_tallies(
     folder: BucketFolder, progress: Progress, found: Mapping[str, Entry], signs: Mapping[str, BucketTally]
 ) -> dict[str, BucketTally]:
-    """By writer. A segment is published only after its commit, so it is as good as a sign."""
+    """Each writer's tally as the bucket shows it.
+    A segment is published only after its commit, so it counts too."""
     shown = tallies(folder, progress)
     for name in split_by_commit(folder, progress, found)[1]:
         shown[part(name, "writer")] = shown.get(part(name, "writer"), BucketTally()).plus(name)
@@ -76,7 +77,7 @@ def shown_tallies(
 
 
 def publish(folder: BucketFolder, staged: Entry, final: Entry | None) -> None:
-    """The staged object is the only copy of its events until the final one is seen whole."""
+    """Copy a staged segment to its final name. It is deleted only once the copy is seen whole."""
     if not (final and final.size == staged.size):
         _copy(folder.bucket, staged, folder.key(final_name(staged.key.rpartition("/")[2])))
     folder.bucket.discard(staged)
@@ -98,7 +99,7 @@ def _copy(bucket: Bucket, staged: Entry, key: str) -> None:
 
 class S3StoreSink(BucketSink):
     def __init__(self, context: JobContext, folder: BucketFolder, consumed: bool = False) -> None:
-        """Segments show that a state is old, so only a store whose segments are `consumed` needs a sign."""
+        """Only a `consumed` store has a sign. In any other, the segments show when a state is old."""
         super().__init__(context, folder)
         self._prefix, self._signer, self._consumed = (
             ready_prefix(folder),
@@ -107,7 +108,7 @@ class S3StoreSink(BucketSink):
         )
         self._staged: Entry | None = None
         self._published: list[str] = []
-        """Their marks go with the next commit."""
+        """The segments that have been published. The next commit drops their marks."""
         if consumed:
             self._signer.check()
         else:
@@ -116,9 +117,11 @@ class S3StoreSink(BucketSink):
         self._sign()
 
     def _recover(self, progress: Progress | None = None) -> None:
-        """In this order, a copy of the job that has been replaced cannot touch its successor's work.
+        """Publish the staged segments that were committed, and delete this job's others.
 
-        Given the progress that the job starts from, it first checks that this is not older than the store.
+        It lists them before it confirms its lease, so a job that has been replaced cannot touch its
+        successor's work. Given the progress that the job starts from, it first checks that this is not older
+        than the store.
         """
         ready_before, found = self._ready(), self._folder.segments(STAGED, FINAL)
         if progress and split_by_commit(self._folder, progress, found)[1]:
