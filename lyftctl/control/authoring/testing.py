@@ -1,9 +1,7 @@
 """Runs a workflow's test cases."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from pathlib import Path
@@ -14,6 +12,7 @@ from lyftctl.control.workflow.cases import Case, Suite, canned, find_suites, rea
 from lyftctl.control.workflow.differences import differences
 from lyftctl.control.workflow.rehearsing import delivered, given_chunks, input_steps, load_one
 from lyftctl.control.workflow.variables import flatten
+from lyftctl.engine.runtime.fork_server import ForkServer
 from lyftctl.engine.runtime.rehearsal import Rehearsal
 from lyftctl.model import event_json, fields, secrets
 from lyftctl.model.errors import JobBlocked, JobFailed, LyftError
@@ -28,11 +27,11 @@ def run_tests(path: Path, inputs: Inputs, live: bool = False) -> list[CaseResult
         variables = flatten(suite.content.vars) | dict(inputs.variables)
         workflow, manifest = load_one(suite.workflow, Inputs(inputs.prefix, variables))
         _check_names(suite, manifest)
-        for index, case in enumerate(suite.content.cases):
-            line = suite.document.line(("cases", index))
-            results.append(
-                CaseResult(case.name, suite.document.file, line, _run(case, manifest, workflow.base, live))
-            )
+        with ForkServer() as forks:
+            for index, case in enumerate(suite.content.cases):
+                line = suite.document.line(("cases", index))
+                mismatches = _run(case, manifest, workflow.base, live, forks)
+                results.append(CaseResult(case.name, suite.document.file, line, mismatches))
     return results
 
 
@@ -52,23 +51,13 @@ def _check_names(suite: Suite, manifest: Manifest) -> None:
         raise LyftError(document.problems)
 
 
-@contextmanager
-def _made_up(values: Mapping[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.update({secrets.variable(name): value for name, value in values.items()})
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
-
-
-def _run(case: Case, manifest: Manifest, base: Path, live: bool) -> list[Mismatch]:
+def _run(case: Case, manifest: Manifest, base: Path, live: bool, forks: ForkServer) -> list[Mismatch]:
     steps, dead = manifest.steps(), []
     found: dict[str, list[Any]] = defaultdict(list)
     given = case.in_ if isinstance(case.in_, dict) else {next(iter(input_steps(manifest))): case.in_}
+    made_up = {secrets.variable(name): value for name, value in case.secrets.items()}
     try:
-        with _made_up(case.secrets), Rehearsal(manifest, base, canned(case.replies), live) as rehearsal:
+        with Rehearsal(manifest, base, canned(case.replies), live, made_up, forks) as rehearsal:
             for chunk in (
                 it for name, items in given.items() for it in given_chunks(steps[name], items, "test")
             ):

@@ -9,7 +9,7 @@ from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
 
 JOB_MIB = 144
-"""For the supervisor and the committer."""
+"""The memory of the supervisor, the committer and the fork server together."""
 WORKER_MIB = 48
 LEAST_MIB = JOB_MIB + WORKER_MIB
 FILE_GROWTH = 20

@@ -27,13 +27,13 @@ class Heartbeat(Struct, frozen=True):
     """What the supervisor writes once a second, beside the job's report."""
 
     time: float
-    """By the wall clock of the job's machine."""
+    """When it was written, by the wall clock of the job's machine."""
     trouble: str | None = None
-    """Why the committer cannot speak for itself."""
+    """What is wrong with the committer, if it is in no state to write a report."""
 
 
 def write_heartbeat(report_path: Path, trouble: str | None = None) -> None:
-    """In place and at a fixed size, so that it needs no room on the disk."""
+    """Writes in place and at a fixed size, so that it needs no room on the disk."""
     data = msgspec.json.encode(Heartbeat(time.time(), trouble)).ljust(HEARTBEAT_BYTES)
     with suppress(OSError), opened(report_path.with_suffix(".heartbeat"), os.O_WRONLY | os.O_CREAT) as file:
         os.pwrite(file, data, 0)
@@ -61,7 +61,7 @@ def vouched(report: JobReport, heartbeat: bytes | None, now: float) -> JobReport
 
 
 class Vitals:
-    """Memory in which a committer shows its supervisor that it is getting on."""
+    """Memory in which a committer shows its supervisor that it is making progress."""
 
     def __init__(self) -> None:
         self._cells = memoryview(mmap.mmap(-1, 16)).cast("q")
@@ -76,7 +76,7 @@ class Vitals:
         return self._cells[_TURNS]
 
     def turn(self) -> None:
-        """A turn of the main loop does not count during a commit, which may be stuck all the while."""
+        """Counts a turn of the main loop, except during a commit, which may be stuck all the while."""
         if not self.commit_thread:
             self._cells[_TURNS] += 1
 
@@ -103,11 +103,11 @@ class Watchdog:
         self._turns, self._bytes, self._traffic, self._silence = 0, 0, 0, 0.0
         self.trouble: str | None = None
         self.hopeless = False
-        """Only a new committer will help."""
+        """Whether the committer should be killed and replaced."""
         self.stopped = False
 
     def look(self) -> None:
-        """To be called every WATCH_SECONDS."""
+        """Updates `trouble`, `hopeless` and `stopped`. Call it every WATCH_SECONDS."""
         self._silence = 0 if self._has_moved() else self._silence + limits.WATCH_SECONDS
         self.trouble, self.hopeless = None, False
         if self._silence < limits.SILENT_SECONDS:

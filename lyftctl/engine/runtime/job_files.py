@@ -1,4 +1,4 @@
-"""How a job and the commands talk without meeting: its orders, its report and its log."""
+"""The files through which a job and the commands talk: its orders, its report and its log."""
 
 import os
 import signal
@@ -50,7 +50,7 @@ class Orders(Struct, frozen=True):
 
 
 def read_orders(path: Path) -> Orders:
-    """A cluster restarts a job from the orders that launched it, perhaps those of an earlier release."""
+    """Reads orders of any release, since a cluster restarts a job from the orders that launched it."""
     orders = msgspec.json.decode(path.read_bytes())
     if (format := orders.get("format", 1)) < FORMAT:
         from lyftctl.registry import upgrade_job  # components are slow to import
@@ -68,11 +68,11 @@ class JobReport(Struct, frozen=True):
     notes: list[str] = []
     faults: list[str] = []
     version: str | None = None
-    """Of the lyftctl that wrote it. Version 0.1.0 did not say."""
+    """The version of lyftctl that wrote the report. Version 0.1.0 did not say."""
 
 
 def write_report(path: Path, report: JobReport) -> None:
-    """In place and at a fixed size, so that a job can still say that its disk is full."""
+    """Writes in place and at a fixed size, so that a job can still say that its disk is full."""
     notes, faults = ([text[:200] for text in texts[:4]] for texts in (report.notes, report.faults))
     cause = report.cause and report.cause[:1000]
     report = msgspec.structs.replace(report, cause=cause, notes=notes, faults=faults, version=__version__)
@@ -144,7 +144,7 @@ def parse_entry(job: str, line: bytes) -> LogEntry:
 
 @contextmanager
 def stderr_into(log: JobLog) -> Iterator[None]:
-    """For this process and its children. Written straight to the file, stderr would never rotate."""
+    """Relays the stderr of this process and its workers. Written straight to the log, it would not rotate."""
     reading, writing = os.pipe()
     original = os.dup(STDERR)
     os.dup2(writing, STDERR)

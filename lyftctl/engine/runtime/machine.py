@@ -22,7 +22,7 @@ def require_address_space() -> None:
 
 
 def processors(process: Path = Path("/proc/self")) -> int:
-    """How many this process can keep busy, given its affinity and the quota of every cgroup above it."""
+    """How many processors this process can keep busy, given its affinity and the quotas of its cgroups."""
     quotas = (quota for group in _cpu_groups(process) if (quota := _quota(group)))
     return min([len(os.sched_getaffinity(0)), *map(ceil, quotas)])
 
@@ -49,7 +49,7 @@ def _cpu_groups(process: Path) -> Iterator[Path]:
 
 
 def _quota(group: Path) -> float | None:
-    """In processors. Where there is none, version 2 says `max` and version 1 says -1."""
+    """A cgroup's quota in processors. Where there is none, cgroup v2 says `max` and v1 says -1."""
     for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
         with suppress(OSError):
             quota, period = (word for name in names for word in (group / name).read_text().split())

@@ -23,7 +23,7 @@ class Notices:
         self._calm = SHORTEST_CALM
         self._blocked_at = time.monotonic() if told else float("-inf")
         self._faults: dict[str, float] = {}
-        """When each was last seen."""
+        """When each fault was last seen."""
 
     def blocked_by(self, cause: str | None) -> None:
         calm = time.monotonic() - self._blocked_at
@@ -44,7 +44,7 @@ class Notices:
             self._log("info", GOING_ON)
 
     def hand_over(self) -> None:
-        """Another process will say when the job goes on."""
+        """Forgets the hold-up in silence, since another process will say when the job goes on."""
         self._causes.clear()
 
     def faults(self, faults: list[str]) -> None:
@@ -59,5 +59,5 @@ class Notices:
 
 
 def _kind(cause: str) -> str:
-    """A cause is the same one when only a count or a time in it has changed."""
+    """The cause without its numbers, so that a changed count or time does not make it a new one."""
     return re.sub(r"\d[\d,.]*", "", cause)

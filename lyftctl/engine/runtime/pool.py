@@ -27,7 +27,7 @@ TIME_LIMITS = {
     -signal.SIGVTALRM: "Lua ran past its limit of CPU time; a pattern may backtrack without end",
     -signal.SIGPROF: f"ran past {limits.JAVA_SCRIPT_SECONDS}s of CPU time; `timeout-ms` sets another limit",
 }
-"""How a worker ends itself when a script will not stop."""
+"""The signals by which a worker ends itself when a script will not stop, and what each means."""
 
 
 class WorkerCrashes(Exception):
@@ -36,6 +36,8 @@ class WorkerCrashes(Exception):
 
 @dataclass
 class Ticket:
+    """A task, its reply once that has come, and what is known of the workers that died on it."""
+
     task: Task
     reply: Reply | None = None
     crashes: int = 0
@@ -87,13 +89,13 @@ class Pool:
         self.capacity = self._size * SLOTS_PER_WORKER
 
     def submit(self, ticket: Ticket) -> None:
-        """The caller keeps no more than `capacity` tickets out."""
+        """Gives the task to the least busy worker. At most `capacity` tickets may be unanswered."""
         if len(self._processes) < self._size and all(process.tickets for process in self._processes):
             self._processes.append(_Process(self._forks, self._setup))
         min(self._processes, key=lambda process: len(process.tickets)).give(ticket)
 
     def wait(self, seconds: float, also: Iterable[int] = ()) -> None:
-        """Until a reply comes, a worker dies, or one of the other descriptors is readable."""
+        """Waits until a reply comes, a worker dies, or one of the other descriptors is readable."""
         poll, by_channel = select.poll(), {process.channel.fileno(): process for process in self._processes}
         for descriptor in (*by_channel, *also):
             poll.register(descriptor, select.POLLIN)
@@ -105,13 +107,16 @@ class Pool:
             self._replace_stuck()
 
     def is_in_a_stage(self, ticket: Ticket) -> bool:
-        """As opposed to waiting for a worker to start, which would have to be done again."""
+        """Whether a worker is running a stage on this ticket, and is not merely starting up."""
         return any(
             it.tickets and it.tickets[0][1] is ticket and it.pulse.get().step for it in self._processes
         )
 
     def obstacle(self, patience: float | None = None) -> str | None:
-        """With `patience`, an event is left to its script's own time limit, and all else gets that long."""
+        """What a worker is waiting for or has stalled on, if anything.
+
+        With `patience`, a script is left to its own time limit, and other work may take that many seconds.
+        """
         for process in (it for it in self._processes if it.tickets):
             pulse = process.pulse.get()
             if pulse.waiting:
@@ -136,7 +141,10 @@ class Pool:
             self._resubmit(process)
 
     def _is_stuck(self, process: _Process) -> bool:
-        """One that computes is ended by its own limits, and one that calls out by the call's timeout."""
+        """Whether the worker is stopped, or asleep with nothing to wait for.
+
+        A worker that computes is ended by its own limits, and one that calls out by the call's timeout.
+        """
         if process.quiet_for(process.pulse.get()) < limits.SILENT_SECONDS + 2 * limits.WATCH_SECONDS:
             return False
         states = children.thread_states(process.pid)
@@ -168,8 +176,9 @@ class Pool:
 
 
 def _investigate(ticket: Ticket, pulse: Pulse, code: int) -> None:
-    """Once may be chance. After that go event by event, and blame one that kills a worker twice.
+    """Notes that a worker died on this ticket, and decides how the task is tried again.
 
+    One death may be chance. After that, go event by event, and blame an event that kills a worker twice.
     JavaScript's limit of processor time is no matter of chance, and is too long to sit out twice.
     """
     timed_out, certain = code in TIME_LIMITS, code == -signal.SIGPROF

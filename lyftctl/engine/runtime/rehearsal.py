@@ -28,20 +28,33 @@ def _no_log(level: str, text: str) -> None:
 
 class Rehearsal:
     def __init__(
-        self, manifest: Manifest, base: Path, replies: Mapping[str, list[CannedReply]], live: bool = False
+        self,
+        manifest: Manifest,
+        base: Path,
+        replies: Mapping[str, list[CannedReply]],
+        live: bool = False,
+        environment: Mapping[str, str] | None = None,
+        forks: ForkServer | None = None,
     ) -> None:
-        """`live` makes real calls from the steps that have no canned replies."""
+        """`live` makes real calls from the steps that have no canned replies.
+
+        `environment` holds further variables for the worker alone. Many rehearsals in a row should share
+        `forks`, since in a process with threads each new fork server costs the start of an interpreter.
+        """
         steps = [replace(step, transport=None) for step in manifest.steps().values()]
         files = {path: text for job in manifest.jobs for path, text in job.files.items()}
         egress = next((job.egress for job in manifest.jobs if job.egress is not None), None)
         job = JobSpec(manifest.workflow, steps, workers=1, files=files, egress=egress)
         run_id = secrets.token_hex(8)  # or a service would take a live call for a repeat of the last run's
         canned = dict(replies) if live else {step.name: replies.get(step.name, []) for step in steps}
-        self._setup = Setup(job, run_id, base, _no_log, {}, canned, is_rehearsal=True)
+        self._setup = Setup(
+            job, run_id, base, _no_log, {}, canned, is_rehearsal=True, environment=environment or {}
+        )
+        self._forks = forks
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._pool = Pool(stack.enter_context(ForkServer()), self._setup)
+            self._pool = Pool(self._forks or stack.enter_context(ForkServer()), self._setup)
             stack.callback(self._pool.close)
             self._stack = stack.pop_all()
         return self

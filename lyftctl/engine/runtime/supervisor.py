@@ -90,7 +90,7 @@ class Supervisor:
             code, hang = self._run_committer(held_by)
             if code == Exit.ENDED:
                 return
-            # One that was killed in the midst of work is no sign that the next will be.
+            # A committer that was killed in the midst of work is no sign that the next one will be.
             if time.monotonic() - started > (HEALTHY_SECONDS if code > 0 else SURVIVED_SECONDS):
                 failures, crashes, errors, logged = 0, 0, 0, None
             failures, errors = failures + 1, errors + (code == Exit.ERROR)
@@ -116,10 +116,10 @@ class Supervisor:
             time.sleep(FIRST_BACKOFF)
 
     def _run_committer(self, held_by: str | None) -> tuple[int, str | None]:
-        """Gives its exit code, and the reason if it had to be killed."""
+        """Runs one committer to its end. Returns its exit code, and the reason if it had to be killed."""
         self._last, vitals = None, Vitals()
         self._committer = children.fork(lambda: self._commit(held_by, vitals))
-        if self._signals.stop:  # it came between the fork and the line above
+        if self._signals.stop:  # the signal came between the fork and the line above
             self._on_stop()
         watchdog, hang = Watchdog(self._committer, vitals, self._patience), None
         while (code := children.wait_at_most(self._committer, limits.WATCH_SECONDS)) is None:
@@ -129,7 +129,7 @@ class Supervisor:
             if watchdog.hopeless and not hang:
                 os.kill(self._committer, signal.SIGKILL)
                 hang = f"{watchdog.trouble}, so it is replaced"
-                if not watchdog.stopped:  # its work may just show no sign, so a successor must get further
+                if not watchdog.stopped:  # it may only have been slow, so give the next one longer
                     self._patience *= 2
         self._notices.hand_over()
         self._committer, self._last = 0, None

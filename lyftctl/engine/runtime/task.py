@@ -38,7 +38,10 @@ def _fetch_orders(run: RunFolder, job: str, pointer: str) -> bool:
 
 
 def _wait_for_node(orders: Orders) -> socket.socket:
-    """A pinned job may write files, which no lease guards. This lock is the kernel's, and leaves no file."""
+    """Waits until no other copy of the job runs on this node, and returns the lock that keeps it so.
+
+    A pinned job may write files, which no lease guards. The lock is an abstract socket, so it leaves no file.
+    """
     lock = socket.socket(socket.AF_UNIX)
     while True:
         try:

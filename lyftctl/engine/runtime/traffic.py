@@ -31,7 +31,7 @@ class _Socket(NamedTuple):
 
 
 def outgoing_traffic(pid: int) -> int:
-    """Over the open connections that it made itself. Its own clients' are no sign that it gets on."""
+    """Bytes moved over the connections that the process opened. Those it serves are no sign of progress."""
     links = set()
     for descriptor in Path(f"/proc/{pid}/fd").glob("*"):
         with suppress(OSError):  # it has just been closed

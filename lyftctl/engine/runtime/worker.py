@@ -34,7 +34,7 @@ Suspect = tuple[str, int, int, int]
 class Task(Struct):
     chunk: Chunk
     careful: bool = False
-    """Go an event at a time, saying which, so that a crash can be traced to one."""
+    """Run one event at a time, and note each in the pulse, so that a crash can be traced to it."""
     blamed: list[tuple[Suspect, str]] = []
     """Events to fail without trying them again, and why."""
     watch: bool = False
@@ -57,7 +57,7 @@ class Reply(Struct):
     seconds: float = 0
     failed: str | None = None
     oversized: bool = False
-    """It failed only for the size of its result, so smaller chunks may pass."""
+    """The task failed only for the size of its result, so smaller chunks may pass."""
     blocked: str | None = None
     moments: list[Moment] = []
     packed_dead: bytes = b"[]"
@@ -82,10 +82,12 @@ class Setup:
     log: Callable[[str, str], None]
     """Takes a level and a text. Like the rest of the setup, it reaches the worker by pickle."""
     state: dict[str, bytes]
-    """By step, as of the latest reply. A job that keeps state has one worker, so replies come in order."""
+    """Each step's state as of the latest reply. A job with state has one worker, so replies are in order."""
     replies: Mapping[str, list[CannedReply]] = field(default_factory=dict)
     first_names: Mapping[str, str] = field(default_factory=dict)
     is_rehearsal: bool = False
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """Variables to set in the worker, such as a test case's made-up secrets."""
 
 
 class Worker:
@@ -95,9 +97,10 @@ class Worker:
         self._doing = Pulse()
 
     def serve(self, channel: int, slots: list[Slot]) -> int:
-        """Each byte on the channel names a slot that holds a task. The same byte says that it is done."""
+        """Runs tasks until the channel closes. A byte on it names the task's slot, and is sent back after."""
         # Events hold no cycles, and the collector would walk every one of them, many times a chunk.
         gc.disable()
+        os.environ.update(self._setup.environment)
         whereabouts.place = self._pulse.place
         done = 0
         while index := os.read(channel, 1):

@@ -11,12 +11,12 @@ from pathlib import Path
 from lyftctl.sdk.system.disk import LIBC
 
 STOPPED, ASLEEP, ON_DISK = {"T", "t"}, "S", "D"
-"""States of a thread. It is stopped by a signal or a debugger, and no signal ends a wait for a disk."""
+"""States of a thread: stopped by a signal or a debugger; asleep; in a disk wait, which no signal ends."""
 _PR_SET_PDEATHSIG = 1
 
 
 def fork(body: Callable[[], int]) -> int:
-    """Run the function in a child, which exits with what it returns. Gives the child's pid."""
+    """Runs the function in a child, which exits with what it returns. Returns the child's pid."""
     parent = os.getpid()
     if pid := os.fork():
         return pid
@@ -32,12 +32,12 @@ def fork(body: Callable[[], int]) -> int:
 
 
 def wait(pid: int) -> int:
-    """The exit code, or minus the signal."""
+    """Waits for the child to end. Returns its exit code, or minus the signal that ended it."""
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def wait_at_most(pid: int, seconds: float) -> int | None:
-    """As `wait`, or None if the child is still there."""
+    """Like `wait`, but returns None if the child is still running after this long."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     try:
         ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 VARIABLE = "LYFTCTL_TEST_CRASH"
-"""A folder. A process that reaches a point dies if it can remove the file `armed/POINT` there."""
+"""Names a folder. A process that reaches a point dies if it can remove the file `armed/POINT` there."""
 
 
 @contextmanager
 def crash_points(name: str) -> Iterator[None]:
-    """One point on each side of an effect."""
+    """Puts the points `before-NAME` and `after-NAME` on either side of an effect."""
     _reach(f"before-{name}")
     yield
     _reach(f"after-{name}")

@@ -23,7 +23,7 @@ _WHOLE_FILE = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 
 
 def identity(file: int | str | Path) -> Identity | None:
-    """Of an open descriptor or a path. None if there is no such file."""
+    """The identity of an open descriptor or a path, or None if there is no such file."""
     found = ctypes.create_string_buffer(256)
     where = (file, b"", _AT_EMPTY_PATH) if isinstance(file, int) else (_AT_FDCWD, os.fsencode(file), 0)
     if LIBC.statx(*where, _STATX_INO_BTIME, found) != 0:
@@ -54,7 +54,7 @@ def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Errors on a descriptor do not say which file it is."""
+    """Adds the path to any OSError, since an error on a descriptor does not say which file it is."""
     try:
         yield
     except OSError as error:
@@ -113,7 +113,7 @@ def try_lock(path: Path) -> int | None:
 
 
 def is_locked(path: Path) -> bool:
-    """Asks without taking the lock, so that looking never makes anyone lose it."""
+    """Whether the lock is held. This never takes it, so it cannot make another's `try_lock` fail."""
     with suppress(FileNotFoundError), opened(path) as descriptor:
         (kind,) = struct.unpack_from("h", fcntl.fcntl(descriptor, fcntl.F_OFD_GETLK, _WHOLE_FILE))
         return bool(kind != fcntl.F_UNLCK)

@@ -68,3 +68,16 @@ def test_a_case_sees_what_reaches_an_output_that_sends_or_drops(project):
     )
     cases(project, {"name": "both", "in": [{"id": 1}], "out": {it: [{"id": 1}] for it in outputs}})
     assert "1 passed" in project.run("test").text
+
+
+def test_a_made_up_secret_holds_for_its_own_case_alone(project, serve):
+    given = []
+    service = serve(lambda request: given.append(request.headers["X-Key"]) or (200, b"{}"))
+    project.env["LYFTCTL_SECRET_API_KEY"] = "the-real-key"
+    project.copy_flow(
+        actions=[{"call": {"http": {"url": service.url, "headers": {"X-Key": "${secret|api/key}"}}}}]
+    )
+    case = {"in": [{"id": 1}], "out": {"copy": 1}}
+    cases(project, case | {"name": "made up", "secrets": {"api/key": "made-up-key"}}, case | {"name": "real"})
+    project.run("test", "--live-calls")
+    assert given == ["made-up-key", "the-real-key"]

@@ -60,6 +60,14 @@ def test_a_stopped_worker_is_replaced_and_no_event_is_blamed(project, supervisor
     assert delivers_a_third(project) and not worker.is_running()
 
 
+def test_a_stopped_fork_server_is_replaced_along_with_its_committer(project, supervisor):
+    (server,) = supervisor.children()[0].children()
+    server.suspend()
+    server.children()[0].kill()
+    project.append("in.jsonl", lines("e3"))
+    assert delivers_a_third(project) and server not in project.processes()
+
+
 def test_a_job_that_is_stopped_whole_is_unhealthy_and_can_go_on_or_be_destroyed(
     project, supervisor, monkeypatch
 ):

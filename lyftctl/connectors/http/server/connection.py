@@ -73,7 +73,8 @@ class Connection(web.RequestHandler):
                 await self._lost.wait()
             finally:
                 transport.abort()
-                await self._answering.acquire()
+                async with self._answering:  # a request that awaits its commit keeps the share
+                    pass
 
     def data_received(self, data: bytes) -> None:
         self._share.heard(len(data))

@@ -127,7 +127,7 @@ class Inbox:
             self._answer(self._taken.popleft(), None)
 
     def held_up(self, cause: str | None) -> None:
-        """The cause is for the operator, and senders are not told it."""
+        """Refuses requests while the job is blocked. Senders are not told the cause."""
         self._closed = (429, "the job is blocked") if cause else None
         while self._closed and (request := self._next_waiting()):
             self._answer(request, Refusal(*self._closed))

@@ -15,7 +15,7 @@ BIND_SECONDS = 2
 
 
 def split(address: str) -> tuple[IPv4Address | IPv6Address, int]:
-    """Names are not looked up, so whether an address is loopback is known at validate."""
+    """The IP address and the port. Names are not looked up, so that validate can tell what is loopback."""
     host, _, port = address.rpartition(":")
     with suppress(ValueError):
         ip = ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))
@@ -40,7 +40,7 @@ def _cannot_listen(address: str, error: OSError) -> str:
 
 
 def listen(address: str) -> socket.socket:
-    """A port that stays in use fails the job, since apply would wait for a blocked one without end."""
+    """Opens the listening socket. A port that stays in use fails the job, or apply would wait for ever."""
     deadline = time.monotonic() + BIND_SECONDS
     while True:
         try:
@@ -80,7 +80,7 @@ def _run_listens(run_id: str, port: int) -> bool:
 
 
 class Certificate:
-    """Read again when its files change, so that a renewal needs no restart."""
+    """A certificate that is read again when its files change, so that a renewal needs no restart."""
 
     def __init__(self, cert: Path, key: Path) -> None:
         self._cert, self._key = cert, key
