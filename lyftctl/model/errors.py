@@ -1,11 +1,4 @@
-"""Every failure that lyftctl reports on purpose.
-
-LyftError       a command cannot go on; holds one or more problems
-  JobFailed     a job must stop, and a restart would not help
-    PluginError a plugin is missing, broken, or not the version that was planned
-  JobBlocked    a job cannot go on until something outside it changes
-EventError      one event cannot be processed; it goes to the step's `errors` port
-"""
+"""Every failure that lyftctl reports on purpose."""
 
 from msgspec import Struct
 
@@ -22,25 +15,27 @@ class Problem(Struct, frozen=True, omit_defaults=True):
 
 
 class LyftError(Exception):
+    """A command or a job cannot go on. `cause` says why, and `hint` what to do about it."""
+
     def __init__(self, cause: str | list[Problem], hint: str | None = None) -> None:
         self.problems = [Problem(cause, hint=hint)] if isinstance(cause, str) else cause
         super().__init__("; ".join(problem.message for problem in self.problems))
 
 
 class JobFailed(LyftError):
-    pass
+    """A job must stop, and a restart would not help. Its uncommitted events are read again later."""
 
 
 class PluginError(JobFailed):
-    pass
+    """A plugin is missing, broken, or not the version that was planned."""
 
 
 class JobBlocked(LyftError):
-    pass
+    """A job cannot go on until something outside it changes. It waits, and tries again."""
 
 
 class EventError(Exception):
-    pass
+    """One event cannot be processed. It goes to its step's `errors` port, with this message."""
 
 
 def describe(error: BaseException) -> str:

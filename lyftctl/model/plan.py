@@ -35,7 +35,7 @@ class LastLook(Struct, frozen=True):
 
 
 class Deployment(Struct, frozen=True, omit_defaults=True):
-    """What the state holds. After destroy it stays as a tombstone, so that audit can look again."""
+    """The state's record of one run. After destroy it stays as a tombstone, so that audit can look again."""
 
     name: str
     run_id: str
@@ -43,7 +43,7 @@ class Deployment(Struct, frozen=True, omit_defaults=True):
     source: WorkflowSource
     manifest: Manifest
     owned: list[Owned] = []
-    """All that it made and has not removed, also what the manifest no longer mentions."""
+    """All that the run made and has not removed, including what the manifest no longer mentions."""
     moves: dict[str, str] = {}
     """Steps renamed at this serial: old name to new."""
     phase: Literal["running", "paused", "destroying", "destroyed"] = "running"
@@ -66,10 +66,12 @@ class Deployment(Struct, frozen=True, omit_defaults=True):
     """The destroy of version 0.1.0 did not find the workflow's folder, so it saw nothing in there."""
     last_look: LastLook | None = None
     catalogued: list[tuple[str, str, str]] = []
-    """The binding, versions and draft that it had at destroy: kind, address and time of creation."""
+    """The kind, address and time of creation of the run's binding, versions and draft, as at destroy."""
 
 
 class FieldChange(Struct, frozen=True):
+    """One option or value that a change adds, edits or removes."""
+
     verb: Verb
     path: str
     """Such as `actions[0].filter.how.expression`."""
@@ -78,6 +80,8 @@ class FieldChange(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
+    """One line of a plan: what apply will create, update or delete, and why."""
+
     verb: Verb
     kind: str
     """job, step, expect, plugin, script (a file that the plan carries) or the kind of an owned thing."""
@@ -111,7 +115,7 @@ class Consent(Struct, frozen=True):
     message: str
     hint: str
     skips: bool = False
-    """It leaves input unread, as opposed to reading it again."""
+    """True if the change leaves input unread, and false if it reads input again."""
 
 
 class Access(Struct, frozen=True):
@@ -131,6 +135,8 @@ class SecretUse(Struct, frozen=True):
 
 
 class DeploymentPlan(Struct, frozen=True, omit_defaults=True):
+    """The part of a plan that is about one deployment."""
+
     name: str
     action: Literal["create", "update", "none", "destroy"]
     run_id: str
@@ -155,10 +161,12 @@ class DeploymentPlan(Struct, frozen=True, omit_defaults=True):
     """The workflow's folder relative to the working folder, if the state lies outside that."""
     origin: PlanOrigin | None = None
     state: str | None = None
-    """The state that it was planned against, if that is not a usual one and has no record to tell by."""
+    """For a first apply, the state that it was planned against, unless that is in a default place."""
 
 
 class Plan(Struct, frozen=True, omit_defaults=True):
+    """All that one apply will do. `digest` seals the other fields, so an edited plan is refused."""
+
     format: int
     id: str
     created: str

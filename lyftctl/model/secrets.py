@@ -91,6 +91,7 @@ def resolves(name: str) -> bool:
 
 
 def fill(text: str) -> str:
+    """The text with each secret's value in place of its reference. Raises JobBlocked if one is not set."""
     filled, count = REFERENCE.subn(lambda match: fetch(match[1]), text)
     if count:
         _filled.add(filled)

@@ -9,19 +9,19 @@ import os
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, wraps
 from types import UnionType
 from typing import Any, TypeVar, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from lyftctl.model.errors import EventError, LyftError, PluginError, describe
+from lyftctl.model.errors import EventError, JobBlocked, JobFailed, LyftError, PluginError, describe
 from lyftctl.model.manifest import Plugin
 from lyftctl.model.secrets import scrub
 from lyftctl.sdk.batch import Batch, Transform
 from lyftctl.sdk.delivery.attempts import Retryable
-from lyftctl.sdk.resource import Readback
+from lyftctl.sdk.resource import Readback, Resource
 from lyftctl.sdk.sender import Sender
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.source import Source
@@ -29,24 +29,37 @@ from lyftctl.sdk.source import Source
 Guarded = TypeVar("Guarded")
 Errors = tuple[type[Exception], ...]
 
-ON_PURPOSE: Errors = (LyftError, OSError)
-"""What any method may raise, to say that it cannot go on or cannot reach its system."""
-OF_A_SENDER: Errors = (*ON_PURPOSE, Retryable, EventError)
 OF_OPTIONS = {"model_validate", "model_dump"}
 """These run a plugin's validators and serializers."""
-OPENED = (Source, Sink, Sender)
-"""The objects that a component hands over, and whose methods lyftctl calls."""
 
 
-@contextmanager
-def blaming(plugin: Plugin, doing: str, allowed: Errors = ON_PURPOSE) -> Iterator[None]:
-    try:
-        yield
-    except allowed:
-        raise
-    except (Exception, SystemExit) as error:
-        message = scrub(f"the plugin {plugin} failed {doing}: {describe(error)}{_place(error)}")
-        raise PluginError(message, "Mend the plugin, or install a version of it that works.") from error
+@dataclass(frozen=True)
+class Guard:
+    plugin: Plugin
+    doing: str
+    """Ends the sentence "the plugin NAME failed ..."."""
+    allowed: Errors = ()
+    """What passes as it is."""
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        try:
+            yield
+        except self.allowed as error:
+            if isinstance(error, LyftError | OSError) and scrub(describe(error)) != describe(error):
+                raise self._translated(error) from None  # a command would print it as it is
+            raise
+        except (Exception, SystemExit) as error:
+            raise self._translated(error) from error
+
+    def _translated(self, error: BaseException) -> LyftError:
+        """A worker takes all but these errors for a crash, and would blame the event in hand."""
+        message = scrub(f"the plugin {self.plugin} failed {self.doing}: {describe(error)}{_place(error)}")
+        if isinstance(error, OSError | JobBlocked) and issubclass(JobBlocked, self.allowed):
+            return JobBlocked(message)
+        if isinstance(error, LyftError):
+            return PluginError(message, error.problems[0].hint)
+        return PluginError(message, "Mend the plugin, or install a version of it that works.")
 
 
 def _place(error: BaseException) -> str:
@@ -65,12 +78,12 @@ def guarded(kind: type[Guarded], plugin: Plugin) -> type[Guarded]:
     hooks |= dict.fromkeys(OF_OPTIONS if issubclass(kind, BaseModel) else ())
     members: dict[str, Any] = {"__module__": kind.__module__, "__doc__": kind.__doc__, "__slots__": ()}
     for name, hook in hooks.items():
-        member, doing = inspect.getattr_static(kind, name), f"in {kind.__name__}.{name}"
-        allowed = (ValidationError,) if name in OF_OPTIONS else ON_PURPOSE
+        member = inspect.getattr_static(kind, name)
+        guard = Guard(plugin, f"in {kind.__name__}.{name}", _allowed(kind, name))
         if isinstance(member, classmethod):
-            members[name] = classmethod(_method(member.__func__, plugin, doing, allowed))
+            members[name] = classmethod(_method(member.__func__, guard))
         elif inspect.isfunction(member) and not member.__module__.startswith("lyftctl.sdk."):
-            members[name] = _method(member, plugin, doing, allowed, _promised(hook))
+            members[name] = _method(member, guard, _promised(hook))
     return type(kind.__name__, (kind,), members)
 
 
@@ -85,52 +98,57 @@ def _promised(hook: object) -> type:
     return kind if isinstance(kind, type) and kind not in (UnionType, bool) else object
 
 
-def _method(
-    method: Callable[..., Any],
-    plugin: Plugin,
-    doing: str,
-    allowed: Errors = ON_PURPOSE,
-    returns: type = object,
-) -> Any:
+def _allowed(kind: type, method: str) -> Errors:
+    """The exceptions that this method's callers act on."""
+    if method in OF_OPTIONS:
+        return (ValidationError,)
+    if issubclass(kind, Resource | Sink) or method in ("open", "recover"):
+        return LyftError, OSError
+    if issubclass(kind, Sender):
+        return JobBlocked, JobFailed, Retryable, EventError
+    return JobBlocked, JobFailed
+
+
+def _method(method: Callable[..., Any], guard: Guard, returns: type = object) -> Any:
     def checked(value: Any) -> Any:
         if not isinstance(value, returns):
             raise TypeError(f"it returned {type(value).__name__}, not {returns.__name__}")
-        return _result(value, plugin, doing)
+        return _result(value, guard)
 
     @wraps(method)
     def call(*arguments: Any, **options: Any) -> Any:
-        with blaming(plugin, doing, allowed):
+        with guard():
             return checked(method(*arguments, **options))
 
     @wraps(method)
     async def wait(*arguments: Any, **options: Any) -> Any:
-        with blaming(plugin, doing, OF_A_SENDER):
+        with guard():
             return checked(await method(*arguments, **options))
 
     return wait if inspect.iscoroutinefunction(method) else call
 
 
-def _result(value: Any, plugin: Plugin, doing: str) -> Any:
+def _result(value: Any, guard: Guard) -> Any:
     """Guards the code that a method hands over to be run later."""
-    if isinstance(value, OPENED):
-        object.__setattr__(value, "__class__", guarded(type(value), plugin))
+    if isinstance(value, Source | Sink | Sender):
+        object.__setattr__(value, "__class__", guarded(type(value), guard.plugin))
     elif isinstance(value, Readback) and value.lines:
-        return replace(value, lines=_method(value.lines, plugin, doing))
+        return replace(value, lines=_method(value.lines, guard))
     elif inspect.isgenerator(value):
-        return _items(value, plugin, doing)
+        return _items(value, guard)
     elif callable(value):
-        return _transform(value, plugin, doing)
+        return _transform(value, guard)
     return value
 
 
-def _items(items: Iterable[Any], plugin: Plugin, doing: str) -> Iterator[Any]:
-    with blaming(plugin, doing):
+def _items(items: Iterable[Any], guard: Guard) -> Iterator[Any]:
+    with guard():
         yield from items
 
 
-def _transform(transform: Transform, plugin: Plugin, doing: str) -> Transform:
+def _transform(transform: Transform, guard: Guard) -> Transform:
     def call(batch: Batch) -> list[Any]:
-        with blaming(plugin, doing):
+        with guard():
             answers = list(transform(batch))
             if len(answers) != len(batch):  # or events would be lost, or take each other's places
                 which = "fewer" if len(answers) < len(batch) else "more"

@@ -1,8 +1,9 @@
 """Imports a plugin's components and resources, and holds a job to the versions that were planned."""
 
 import inspect
+import sys
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from functools import cache
 from importlib.metadata import EntryPoint
 from typing import Any, NoReturn
@@ -15,7 +16,7 @@ from lyftctl.model.manifest import ComponentSpec, Owned, Plugin
 from lyftctl.model.secrets import references
 from lyftctl.plugins import discovery
 from lyftctl.plugins.discovery import Offer
-from lyftctl.plugins.guards import blaming, guarded
+from lyftctl.plugins.guards import Guard, guarded
 from lyftctl.sdk.component import Action, Component, Input, Output
 from lyftctl.sdk.resource import OutputResource, Resource
 
@@ -36,7 +37,8 @@ def component_class(offer: Offer) -> type[Any]:
 @cache
 def _import(offer: Offer) -> type[Any]:
     plugin = offer.plugin
-    with blaming(plugin, f"to load its {offer.role} `{offer.name}`", allowed=()):
+    guard = Guard(plugin, f"to load its {offer.role} `{offer.name}`")
+    with guard(), redirect_stdout(sys.stderr):  # a print at import must not spoil a command's JSON
         found = EntryPoint(offer.name, offer.target, "").load()
         _imported[plugin.distribution] = plugin
         _require_subclass(found, BASES[offer.role], offer.target)

@@ -169,6 +169,8 @@ class Batch:
 
 @dataclass(slots=True, frozen=True)
 class Failure:
+    """Stands in an event's place to send that event to the step's `errors` port."""
+
     reason: str
 
 
@@ -193,4 +195,9 @@ def attempt(function: Callable[..., Any], *columns: Iterable[Any]) -> list[Any]:
 
 
 def each(function: Callable[[Event], Any]) -> Transform:
+    """A transform that calls the function with each event.
+
+    The function returns the event, a changed copy, a list of events, or None to drop it. If it raises
+    EventError, that event goes to `errors`.
+    """
     return lambda batch: attempt(function, batch.events)

@@ -45,6 +45,8 @@ class FileRef:
 
 @dataclass(frozen=True)
 class OptionProblem:
+    """A fault in a component's options, which validate reports on the line of `option`."""
+
     option: OptionPath
     message: str
     line: int | None = None
@@ -54,6 +56,8 @@ class OptionProblem:
 
 @dataclass(frozen=True)
 class Unsafe:
+    """Why a component cannot run where the workflow places it, and what to do instead."""
+
     reason: str
     hint: str
 
@@ -63,6 +67,8 @@ PIN_IT = "pin the group to one `node`"
 
 @dataclass
 class Preflight:
+    """What plan says of a component's surroundings. A problem fails the plan, and a warning is shown."""
+
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -188,6 +194,8 @@ class Component(Options):
 
 
 class Input(Component):
+    """Where a step's events come from. Its fields are its options. Write `backlog` and `open`."""
+
     can_be_read_again: ClassVar[bool] = True
     """It keeps its events, so a state that has been restored from a backup only repeats them."""
     is_self_contained: ClassVar[bool] = False
@@ -250,6 +258,8 @@ class Input(Component):
 
 
 class Action(Component):
+    """Changes, drops or multiplies events. Its fields are its options. Write `build`."""
+
     description: str | None = None
     """A note for readers."""
     condition: Expression | None = None

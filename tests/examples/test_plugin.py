@@ -75,6 +75,12 @@ def test_the_cases_of_its_workflow_pass(example):
     example.run("test")
 
 
+def test_the_guide_quotes_it_as_it_is():
+    guide = (REPOSITORY / "docs/plugins.md").read_text()
+    for name in ("lyftctl_example/shout.py", "tests/test_gzip_store.py"):
+        assert (REPOSITORY / "examples/plugin" / name).read_text() in guide
+
+
 class TestContract(Warm, test_gzip_store.TestGzipStore):
     @pytest.fixture(autouse=True)
     def on_the_path(self, packages, monkeypatch):

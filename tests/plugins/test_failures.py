@@ -8,10 +8,17 @@ JOURNAL = {"journal": {"path": "in.jsonl"}}
 TAG = {"tag": {}}
 DRAWER = {"drawer": {"path": "out"}}
 COURIER = {"courier": {"path": "sent.jsonl"}}
+EVERY_METHOD_RAISES = """
+for kind in (Tag, Drawer, Files, Writer):
+    for base in [it for it in kind.__mro__ if it.__module__.startswith("lyftctl.")]:
+        for name, member in vars(base).items():
+            if isinstance(member, (type(boom), classmethod)) and not name.startswith("_"):
+                setattr(kind, name, classmethod(boom) if isinstance(member, classmethod) else boom)
+"""
 AWAY = {
     "missing": (lambda acme, packages: packages.uninstall(), "the plugin acme is not installed"),
     "unloadable": (lambda acme, packages: acme("raise SystemExit"), "the plugin acme 1.0 failed to load"),
-    "raising": (lambda acme, packages: acme("Files.observe = boom"), "acme 1.0 failed in Files.observe"),
+    "raising": (lambda acme, packages: acme(EVERY_METHOD_RAISES), "the plugin acme 1.0 failed in Files."),
 }
 
 
@@ -45,11 +52,20 @@ def test_an_exception_in_any_method_names_the_plugin_and_the_line(project, acme,
         ("Tag.model_post_init = boom; Tag.__pydantic_post_init__ = 'model_post_init'", "KeyError"),
         ("Tag.build = lambda self, context: each(boom)", "in Tag.build: KeyError: 'boom'"),
         ("Tag.build = lambda *_: lambda batch: batch.events[1:]", "fewer answers than it was given events"),
+        ("def refuse(_): raise LyftError('no licence')\nTag.build = lambda *_: each(refuse)", "no licence"),
         ("Tag.build = lambda *_: None", "in Tag.build: TypeError: it returned NoneType, not Callable"),
         ("Tag.owns = lambda _, step: [Owned('x', 'y', step)]", "`x`, which is not a key of its `resources`"),
         ("async def send(*_): boom()\nAppender.send = send", "in Appender.send: KeyError: 'boom'"),
     ],
-    ids=["validator", "transform", "too few answers", "no transform", "unknown resource", "sender"],
+    ids=[
+        "validator",
+        "transform",
+        "too few answers",
+        "refusal",
+        "no transform",
+        "resource",
+        "sender",
+    ],
 )
 def test_a_plugin_that_breaks_the_rules_loses_no_event(project, acme, fault, cause):
     acme(fault)
@@ -62,12 +78,42 @@ def test_a_plugin_that_breaks_the_rules_loses_no_event(project, acme, fault, cau
     assert project.ids("sent.jsonl") == ["a", "b"]
 
 
-def test_an_exception_does_not_quote_a_secret(project, acme):
-    acme("Drawer.open = lambda self, *_: {}[secrets.fill(self.token)]")
+@pytest.mark.parametrize(
+    "reads_a_file",
+    [
+        "Tag.build = lambda _, step: each(lambda it: it | json.loads((step.base / 'x').read_text()))",
+        "async def send(self, *given, send=Appender.send):\n"
+        "    self.path.with_name('x').read_text()\n"
+        "    return await send(self, *given)\n"
+        "Appender.send = send",
+    ],
+    ids=["action", "sender"],
+)
+def test_an_os_error_holds_the_job_and_blames_no_event(project, acme, reads_a_file):
+    acme(reads_a_file)
+    project.write("sent.jsonl", "")
+    project.copy_flow(actions=[TAG], output=COURIER)
+    project.apply("--detach")
+    eventually(lambda: "the plugin acme 1.0 failed" in (project.job("copy").cause or ""))
+    project.write("x", "{}")
+    project.wait_for("copy", "finished")
+    assert project.ids("sent.jsonl") == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "Drawer.open = lambda self, *_: {}[secrets.fill(self.token)]",
+        "Files.observe = lambda _: open(secrets.fetch('acme/token'))",
+    ],
+    ids=["in a job", "in a command"],
+)
+def test_an_exception_does_not_quote_a_secret(project, acme, fault):
+    acme(fault)
     project.env["LYFTCTL_SECRET_ACME_TOKEN"] = "CANARY-TOKEN"
     project.copy_flow(output={"drawer": {"path": "out", "token": "${secret|acme/token}"}})
     said = errors(project, "apply", "--auto-approve")
-    assert "KeyError: '[secret]'" in said
+    assert "the plugin acme 1.0 failed" in said and "[secret]" in said
     project.assert_absent("CANARY-TOKEN", said)
 
 

@@ -1,5 +1,7 @@
 """How a workflow's names lead to plugins."""
 
+import inspect
+
 import pytest
 
 from lyftctl import sdk
@@ -73,6 +75,13 @@ def test_a_misspelt_name_or_option_gets_a_suggestion(project, acme):
     assert sorted(hints) == ["did you mean `drawer`?", "did you mean `field`?", "did you mean `tag`?"]
 
 
+def test_a_name_that_is_like_no_other_may_be_a_missing_plugins(project):
+    project.copy_flow(actions=[{"shout": {}}])
+    (error,) = project.json("validate", code=1)["errors"]
+    assert error["message"].endswith("unknown action `shout`")
+    assert error["hint"].endswith("or install the plugin that has it")
+
+
 @pytest.mark.parametrize(("source", "cause"), BROKEN.values(), ids=BROKEN)
 def test_a_broken_plugin_is_named_and_harms_no_other(project, acme, packages, source, cause):
     packages.install(source, "0.3", name="other", actions={"other": "Other"})
@@ -85,7 +94,7 @@ def test_a_broken_plugin_is_named_and_harms_no_other(project, acme, packages, so
 
 
 def test_the_schema_has_the_plugins_that_work(project, acme, packages):
-    packages.install("raise SystemExit(2)", name="other", actions={"other": "Other"})
+    packages.install("print('a banner'); raise SystemExit(2)", name="other", actions={"other": "Other"})
     (packages.folder / "damaged-1.dist-info").mkdir()
     (packages.folder / "damaged-1.dist-info/entry_points.txt").write_text("[lyftctl.actions]\nno equals\n")
     actions = actions_in_schema(project)
@@ -103,3 +112,9 @@ def test_a_secret_in_a_plugins_options_is_in_the_plan_unasked(project, acme):
 def test_each_public_name_loads_and_no_other():
     assert [name for name in sdk.__all__ if not hasattr(sdk, name)] == []
     assert not hasattr(sdk, "Chunk")
+
+
+def test_each_public_class_and_function_has_a_docstring():
+    public = (getattr(sdk, name) for name in sdk.__all__)
+    docs = {it.__name__: it.__doc__ or "" for it in public if inspect.isclass(it) or inspect.isfunction(it)}
+    assert [name for name, text in docs.items() if not text or text.startswith(f"{name}(")] == []

@@ -1,5 +1,8 @@
 """A job runs under the version of a plugin that was planned, or not at all."""
 
+import subprocess
+import sys
+
 from tests.support.project import eventually, files, kill, lines, to_file
 
 TAG = {"tag": {}}
@@ -78,3 +81,18 @@ def test_a_job_checks_the_version_where_it_runs(project, acme, packages):
     project.copy_flow(actions=[TAG])
     assert f"job copy failed: {MISMATCH}" in project.apply(code=1).text
     assert project.events() == []
+
+
+def test_a_program_that_outlives_an_upgrade_does_not_plan_with_the_old_code(project, acme, packages):
+    project.copy_flow(actions=[TAG])
+    program = f"""if True:
+        import os, lyftctl
+        lyftctl.Project(".").plan()
+        os.chdir({str(packages.folder)!r})
+        open("acme-1.0.dist-info/METADATA", "w").write("Name: acme\\nVersion: 2.0\\n")
+        os.rename("acme-1.0.dist-info", "acme-2.0.dist-info")
+        os.chdir({str(project.root)!r})
+        lyftctl.Project(".").plan()
+    """
+    done = subprocess.run([sys.executable, "-c", program], cwd=project.root, capture_output=True, text=True)
+    assert "the plugin acme 1.0 was replaced by 2.0 after this process imported it" in done.stderr

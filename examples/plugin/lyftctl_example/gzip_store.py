@@ -78,6 +78,7 @@ class GzipStore(SinkOutput):
     """Writes events to a folder as `*.jsonl.gz` files, exactly once through any crash."""
 
     resources = {"store": Batches}
+    confinable = True  # its only path is a LocalPath, so the MCP server can keep it inside its root
 
     path: LocalPath
     """The folder. Destroy leaves whatever others have put there."""

@@ -170,7 +170,7 @@ class Clearing:
 
     def _is_occupied(self, thing: Owned) -> bool:
         resource = resource_of(self._site, thing)
-        with suppress(OSError):
+        with suppress(OSError, LyftError):
             return bool(resource.on_disk) and resource.occupants() != resource.observe()
         return False
 

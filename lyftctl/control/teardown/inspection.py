@@ -100,7 +100,7 @@ class Inspector:
             return True  # a server may list an event long after it took it
         try:
             return bool(resource.observe())
-        except OSError:
+        except (OSError, LyftError):
             return True
 
 

@@ -85,7 +85,7 @@ def pinned(record: Deployment, site: Site) -> Deployment:
     assert record.remains
     marks = dict(record.remains.marks.get(DEPLOYMENT, {}))
     for thing in [] if site.buried else record.owned:
-        with suppress(OSError):
+        with suppress(OSError, LyftError):
             marks |= {key: it.decode() for key, it in resource_of(site, thing).pinned().items()}
     return replace(record, remains=replace(record.remains, marks=record.remains.marks | {DEPLOYMENT: marks}))
 

@@ -106,11 +106,21 @@ class Document:
         )
 
     def report_unknown(
-        self, where: Where, noun: str, word: str, choices: Collection[str], key: str | int | None = None
+        self,
+        where: Where,
+        noun: str,
+        word: str,
+        choices: Collection[str],
+        key: str | int | None = None,
+        otherwise: str = "",
     ) -> str | None:
-        """Records that `word` is none of the `choices`. Returns the choice that it suggested, if any."""
+        """Records that `word` is none of the `choices`. Returns the choice that it suggested, if any.
+
+        `otherwise` ends the hint if no choice is close.
+        """
         match = self.closest(word, choices)
         hint = suggestion(match, choices) if self._suggests() else None
+        hint = hint + otherwise if hint and not match else hint
         self.report(where, f"unknown {noun} {quoted(word)}", hint, key=key)
         return match
 

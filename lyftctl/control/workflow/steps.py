@@ -116,7 +116,8 @@ def _choice(
         return None
     kind = next((key for key in data if key in kinds), next(iter(data)))
     if kind not in kinds:
-        document.report_unknown(where, role, kind, kinds, key=kind)
+        plugin = "; or install the plugin that has it" if role in ("input", "action", "output") else ""
+        document.report_unknown(where, role, kind, kinds, key=kind, otherwise=plugin)
         return None
     for extra in data:
         if extra != kind:
