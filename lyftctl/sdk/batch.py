@@ -46,7 +46,7 @@ class Chunk(Struct):
     sent: bool = False
     """It is a batch that the step's output has sent, and that comes back with its verdicts."""
     entered: bytes = b""
-    """For such a batch: as in UnsentBatch."""
+    """For such a batch: its `UnsentBatch.entered`."""
     rejected: dict[int, str] = {}
     """For such a batch: why each event that was not delivered failed, by record."""
     made_by: int | None = None
@@ -85,7 +85,7 @@ class Origins(Struct):
     lines: list[int]
     children: dict[int, str]
     hashes: list[int]
-    """One for each event, to tell which of them is damaged."""
+    """A hash of each event, to tell which of them is damaged."""
 
 
 class Payload(Struct):
@@ -94,11 +94,11 @@ class Payload(Struct):
     data: bytes
     count: int
     origins: bytes = b""
-    """An encoded Origins, for the sinks that ask for one."""
+    """An encoded Origins, if the payload is for an edge."""
 
 
 class Result(Struct):
-    """All that a chunk led to."""
+    """What a worker made of one chunk, for the committer to write and commit."""
 
     outputs: dict[str, Payload] = {}
     edges: dict[str, Payload] = {}
@@ -161,7 +161,10 @@ class Batch:
         return [raw[row] if event is parsed[row] else encode(event) for event, row in pairs]
 
     def key(self, index: int, step: str) -> str:
-        """Names one event at one step, the same after any restart."""
+        """An id for the event at this index, the same after any restart.
+
+        For `step`, give `context.first_name or context.step`, so that a rename does not change it.
+        """
         origin = self.table.origin(self.rows[index])
         parts = (self.table.run_id, step, origin.generation, origin.line, origin.child)
         return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:32]

@@ -70,7 +70,7 @@ class HttpRunner:
 
 
 def _trace_context(event: Event) -> dict[str, str]:
-    """Only what is well formed, since it is event text on its way into a header."""
+    """The event's trace headers. Only well-formed ones are sent, since an event may hold anything."""
     headers = {}
     for name, form in (("traceparent", TRACEPARENT), ("tracestate", TRACESTATE)):
         value = event.get(name)

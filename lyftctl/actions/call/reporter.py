@@ -18,5 +18,5 @@ class Reporter:
         self._context.log(level, scrub(f"{self._name}: {text}"))
 
     def waiting(self, cause: str | None) -> None:
-        """Also the step's sign of life."""
+        """Tells status why the call waits, if it does. It is also the step's sign of life."""
         self._context.waiting(cause and scrub(f"{self._name}: {cause}"))

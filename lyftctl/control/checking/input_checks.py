@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from lyftctl.control.deployments.backlogs import unseen_inputs
-from lyftctl.model.ledger import GAPS
+from lyftctl.model.ledger import BATCHED, GAPS
 from lyftctl.model.manifest import Manifest
 from lyftctl.model.results import Check, JobStatus
 from lyftctl.model.text import plural
@@ -14,7 +14,9 @@ from lyftctl.sdk.site import Site
 def input_checks(site: Site, manifest: Manifest, statuses: Mapping[str, JobStatus]) -> Iterator[Check]:
     for step in site.progress.counts:  # a gap outlives the step that it was found at
         if gaps := site.progress.count(step, GAPS):
-            why = f"{plural(gaps, 'gap')}: input was lost before it was read; `dead-letters list` says where"
+            lost = "input was lost before it was read"
+            lost += ", or a batch before it was sent" if site.progress.count(step, BATCHED) else ""
+            why = f"{plural(gaps, 'gap')}: {lost}; `dead-letters list` says where"
             yield Check(f"input {step}", "failed", why)
     for job in manifest.jobs:
         yield from (Check(f"job {job.name}", "failed", fault) for fault in statuses[job.name].faults)

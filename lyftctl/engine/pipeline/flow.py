@@ -32,7 +32,7 @@ from lyftctl.sdk.batch import Batch, Chunk, Failure, Payload, Result
 from lyftctl.sdk.component import SenderOutput, SinkOutput, StepContext
 
 SLICE_EVENTS = 256
-"""So few stay in the processor's cache from step to step. Calls and batches to send get whole chunks."""
+"""So few events stay in the processor's cache between steps. Calls and batches to send get whole chunks."""
 
 Runner = Callable[[str, Stage, Batch], list[Any]]
 """Applies a step's stage to a batch. It is the caller's, so that it can watch, or isolate a crash."""
@@ -61,7 +61,7 @@ class Pipeline:
 
 
 def _passed_on(chunk: Chunk) -> Result:
-    """What a flow would make of it, with no look at its events."""
+    """The result for a chunk whose step only writes it, made without decoding its events."""
     count = len(chunk.lines or ())
     counts = dict.fromkeys((chunk.counter, ENTERED, DELIVERED), count)
     return Result(outputs={chunk.step: Payload(chunk.data, count)}, counts={chunk.step: counts})
@@ -192,7 +192,7 @@ class _Flow:
         return kept
 
     def _answers(self, visit: _Visit, stage: Stage, batch: Batch) -> list[Any]:
-        """From a dispatch or an output, with the failures among them noted."""
+        """Runs a dispatch or an output on the batch, and notes the failures among its answers."""
         answers = self._runner(visit.step.spec.name, stage, batch)
         if Failure in set(map(type, answers)):
             pairs = zip(batch.rows, answers, strict=True)
@@ -270,7 +270,7 @@ class _Flow:
 
 
 def _merge(batches: list[Batch]) -> Batch:
-    """In the order of the input's lines, so that the order does not depend on where chunks were cut."""
+    """Joins batches in the order of the input's lines, which does not depend on where chunks were cut."""
     if len(batches) == 1:
         return batches[0]
     table = batches[0].table

@@ -1,4 +1,4 @@
-"""Events as the bytes that a sink writes."""
+"""Events as the bytes that a sink writes, or that a sender will send."""
 
 import secrets
 import time
@@ -55,7 +55,7 @@ def receipts_for(events: list[Event], lines: list[bytes], id_field: str) -> list
 
 
 def batches_to_send(batch: Batch, limits: Batching, entered: list[Entered]) -> Iterator[UnsentBatch]:
-    """`entered` is empty if the events are still as they entered."""
+    """Cuts a batch to the output's limits. `entered` is empty if the step has no actions."""
     lines, table, start = batch.lines(), batch.table, 0
     while start < len(lines):
         sizes = accumulate(len(line) + 1 for line in lines[start : start + limits.events])

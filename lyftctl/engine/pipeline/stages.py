@@ -17,7 +17,7 @@ from lyftctl.sdk.lua import expressions
 @dataclass(frozen=True)
 class Stage:
     position: int
-    """Among the step's actions. A dispatch or an output comes after the last."""
+    """Its index among the step's actions. A dispatch or an output comes after the last."""
     kind: str
     transform: Transform
 

@@ -49,7 +49,7 @@ class Response:
     status: int
     headers: Mapping[str, str]
     body: bytes
-    """Not scrubbed."""
+    """As it came, so it may hold a secret."""
 
     @property
     def ok(self) -> bool:
@@ -64,7 +64,7 @@ class Response:
         return None
 
     def summary(self) -> str:
-        """Scrubbed before it is cut, so that no half of a secret is left."""
+        """The status and the start of the body. It is scrubbed before it is cut, to leave no half secret."""
         text = " ".join(secrets.scrub(self.body.decode(errors="replace")).split())[:EXCERPT]
         redirect = " (redirects are not followed)" if 300 <= self.status < 400 else ""
         return f"answered {self.status}{redirect}" + (f": {text}" if text else "")
@@ -78,7 +78,7 @@ def _http_date(text: str) -> float:
 
 @lru_cache(maxsize=64)
 def _parse(url: str) -> tuple[httpx.URL, str]:
-    """With its host and port."""
+    """The parsed URL, and its `host:port`."""
     if not (fault := urls.fault(url)):
         with suppress(httpx.InvalidURL, ValueError):
             target = httpx.URL(url)
@@ -133,7 +133,7 @@ class Connection:
             await self._transport.aclose()
 
     async def _transport_for(self, wanted: ssl.SSLContext) -> httpx.AsyncHTTPTransport:
-        """A new one once a certificate has been renewed, since an open connection keeps the old."""
+        """Replaces the transport once a certificate is renewed, since an open connection keeps the old."""
         if self._transport is None or wanted is not self._context:
             await self.close()
             self._transport = httpx.AsyncHTTPTransport(verify=wanted, trust_env=False)
@@ -164,12 +164,12 @@ class Connection:
 
 
 def fill(url: str, headers: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    """With their secrets as they are now."""
+    """The URL and the headers, with the current value of each secret filled in."""
     return urls.fill(url), {name: secrets.fill(value) for name, value in headers.items()}
 
 
 async def _read(reply: httpx.Response, max_bytes: int) -> bytes:
-    """httpx would inflate each piece whole, however large that came to."""
+    """Reads and inflates a body up to a limit. httpx would inflate each piece whole, however large."""
     packed = reply.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
     inflater, body = zlib.decompressobj(zlib.MAX_WBITS | 32), bytearray()
     async for piece in reply.aiter_raw():

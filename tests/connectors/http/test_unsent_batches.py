@@ -93,6 +93,7 @@ def test_the_events_of_a_missing_segment_are_lost_and_no_expectation_allows_for_
     assert (ledger.delivered, ledger.dead_letters, ledger.pending, ledger.unexplained) == (1, 5, 0, 0)
     assert accepted(held) == ["e6"] and segment.name in project.dead_letters()[0].origin.path
     project.assert_red()
+    assert "a batch before it was sent" in " ".join(project.run("verify", code=3).text.split())
 
 
 @pytest.mark.parametrize("point", ["batch-write", "commit", "batch-reclaim"])

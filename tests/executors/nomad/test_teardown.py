@@ -199,3 +199,17 @@ def test_jobs_and_secrets_go_even_if_the_checkpoints_have(cluster, nomad, s3):
     assert "--discard-undelivered" in cluster.destroy(code=1).text and nomad.holds(job)
     cluster.destroy("--discard-undelivered")
     assert not nomad.holds(job) and nomad.get(f"job/{job}") is None
+
+
+def test_unsent_batches_wait_in_the_bucket_and_destroy_and_audit_cover_them(cluster, s3, serve):
+    echo, down = {"echo": {"event": '{"id": "e1"}', "json": True}}, serve(lambda request: 503)
+    cluster.workflow({"copy": {"group": "ingest", "input": echo, "output": {"http-post": {"url": down.url}}}})
+    cluster.apply("--detach")
+    assert "503" in cluster.wait_for("copy", "blocked").cause
+    run_id = cluster.status().run_id
+    (segment,) = [key for key in s3.keys("") if f"{run_id}/outbox/" in key]
+    assert "1 undelivered" in cluster.destroy(code=1).text
+    cluster.destroy("--discard-undelivered")
+    assert not [key for key in s3.keys("") if run_id in key]
+    s3.bucket.put(segment, b"planted")
+    assert segment.rpartition("/")[2] in "".join(cluster.run("audit", code=3).text.split())

@@ -44,7 +44,7 @@ class Destination:
         self._driver.close()
 
     def objects(self) -> list[Object]:
-        """All pages, and only this run's, whatever the destination makes of the query.
+        """This run's objects from all pages, and no others, whatever the destination makes of the query.
 
         Raises wherever the listing shows that it may have left some of them out.
         """
@@ -124,7 +124,7 @@ class Destination:
         return response
 
     def _credentials(self, url: str) -> tuple[dict[str, str], ClientTls | None]:
-        """The output's own are lent only to its own host and port."""
+        """The headers and TLS options for a URL. The output's own go only to its own host and port."""
         output, headers, tls = self._output, self._evidence.headers, self._evidence.tls
         lends = headers is None or (tls is None and output.tls is not None)
         if lends and urls.host_and_port(urls.fill(output.url)) == urls.host_and_port(url):

@@ -27,7 +27,7 @@ def targets(header: str, relation: str, page: httpx.URL) -> list[httpx.URL]:
 
 
 def _parameters(text: str) -> dict[str, str]:
-    """Of a name that is repeated, the first counts."""
+    """A link's parameters. If a name is repeated, its first value counts."""
     found: dict[str, str] = {}
     for name, quoted, bare in PARAMETER.findall(text):
         found.setdefault(name.lower(), re.sub(r"\\(.)", r"\1", quoted) or bare.strip())

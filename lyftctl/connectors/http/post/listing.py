@@ -36,11 +36,11 @@ class Page:
         return fields.getter(name)(self.body) if isinstance(self.body, dict) else fields.MISSING
 
     def other_fields(self) -> Iterator[tuple[str, Any]]:
-        """All but the items, by their dotted names."""
+        """Every field of the body but the items, by its dotted name."""
         return ((name, value) for name, value in _fields(self.body) if value is not self.items)
 
     def signs(self, kind: re.Pattern[str]) -> dict[str, Any]:
-        """The fields and headers that have such a name."""
+        """The paging fields and headers whose names match the pattern."""
         beside_items = (self.items_field or "").rpartition(".")[0]
         found = {}
         for name, value in (*self.other_fields(), *self.response.headers.items()):
