@@ -111,7 +111,7 @@ def _destroy_all(
     notify: Notify,
     strict: bool,
 ) -> list[Outcome]:
-    """One that fails does not keep the others standing."""
+    """Destroys the deployments together. A failure in one does not keep the others from being destroyed."""
     outcomes, begun, problems = [], [], list[Problem]()
     with ExitStack() as unfinished:
         for part in parts:
@@ -141,7 +141,7 @@ def _collecting(problems: list[Problem]) -> Iterator[None]:
 
 
 class _Applying:
-    """One deployment's apply. Making it starts the jobs, so that several deployments work at once."""
+    """One deployment's apply. The constructor starts the jobs, so that several deployments work at once."""
 
     def __init__(
         self, journal: Journal, part: DeploymentPlan, planned: Sequence[str], flags: Sequence[str]
@@ -175,7 +175,7 @@ class _Applying:
         return Outcome(record.name, self._part.action, not failed, status_of(state, record), verification)
 
     def _switch(self) -> Deployment:
-        """Stop what must stop, then record the new manifest. From then on, only forward."""
+        """Stop the jobs that change, then record the new manifest. After that, the apply cannot back out."""
         state, part, journal = self._state, self._part, self._journal
         prior = state.deployment(part.name)
         record = alive(prior)
@@ -217,7 +217,7 @@ class _Applying:
             executors.mark_stopped(site, job)
 
     def _observe(self, record: Deployment | None, source: WorkflowSource) -> Observation:
-        """The disk may have changed since the plan was made, or be another disk."""
+        """Repeats plan's checks, since the disk may have changed, or be another machine's."""
         state, part = self._state, self._part
         run = state.run(part.name, part.run_id)
         site = site_of(state, record) if record else Site(base_of(state, source), run, Progress())
@@ -229,7 +229,7 @@ class _Applying:
 
 
 def _succeeding(state: StateStore, prior: Deployment | None, after: Deployment) -> Deployment:
-    """With what a teardown will need to know of earlier manifests, and of earlier runs under this name."""
+    """The new record, with what destroy will need to know of earlier manifests and earlier runs."""
     former = sorted({*provenance.destinations(prior)} - {*provenance.destinations(after)})
     after = replace(after, destinations=former, earlier=earlier_runs.inherited(state, prior, after.owned))
     if not (record := alive(prior)):
@@ -244,7 +244,7 @@ def _succeeding(state: StateStore, prior: Deployment | None, after: Deployment) 
 
 
 def _rebased(state: StateStore, part: DeploymentPlan, record: Deployment | None) -> WorkflowSource:
-    """The workflow's folder goes with the state, unless the state is kept outside the checkout."""
+    """The plan's source, with the workflow's folder as it is here. The plan may be from another checkout."""
     if record and base_of(state, record.source).exists():
         return replace(part.source, base=record.source.base)
     places = [] if part.folder is None else [Path(part.folder)]

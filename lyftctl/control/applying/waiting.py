@@ -27,7 +27,7 @@ MOVES = (READ, ENTERED, DELIVERED, SENT)
 
 
 class Waiter:
-    """Made before the jobs start, so that it relays only what they print from then on."""
+    """Watches jobs and relays what they print. Make it before they start: it skips what is logged by then."""
 
     def __init__(self, state: StateStore, record: Deployment, notify: Notify) -> None:
         self._state, self._notify = state, notify
@@ -47,7 +47,7 @@ class Waiter:
     def wait(
         self, journal: Journal, record: Deployment, deadline: float | None, only_up: bool = False
     ) -> None:
-        """Until finite jobs have finished and endless ones run; with `only_up`, until none is starting."""
+        """Wait until finite jobs finish and endless ones run; with `only_up`, until none is starting."""
         up = ("running", "blocked", "finished")
         goals = {
             it.name: up if only_up else ("running",) if it.endless else ("finished",)
@@ -75,7 +75,7 @@ class Waiter:
         return status
 
     def give_up_if_stuck(self, record: Deployment, status: DeploymentStatus, awaited: list[str]) -> None:
-        """A job may stay blocked for ever, and a command that waits for it holds the lock."""
+        """Raises if a blocked job makes no progress, since a command that waits holds the lock."""
         steps = (step.name for job in record.manifest.jobs if job.name in awaited for step in job.steps)
         moved = {step: [status.steps.get(step, {}).get(it, 0) for it in MOVES] for step in steps}
         if any(self._moved.get(step) != counts for step, counts in moved.items()):
@@ -87,7 +87,7 @@ class Waiter:
             raise LyftError([Problem(f"{why}: {_plight(job)}", hint=hint) for job in stuck])
 
     def revive(self, journal: Journal, record: Deployment) -> None:
-        """Nothing else watches a supervisor, so while we wait, we do. A job that failed is an error."""
+        """Relaunches jobs whose supervisors have died or hung. Raises for a job that reported a failure."""
         down = [job for job in self._statuses(record) if job.state in ("failed", "stopped")]
         never_ran = any(executors.THIS_MACHINE.died_at_launch(self._site, job.name) for job in down)
         self._failed_launches = self._failed_launches + 1 if never_ran else 0

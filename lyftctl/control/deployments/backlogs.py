@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from lyftctl.executors.jobs import is_remote
 from lyftctl.model.manifest import JobSpec, Manifest, StepSpec
 from lyftctl.registry import INPUTS
 from lyftctl.sdk.site import Site
@@ -10,7 +11,7 @@ from lyftctl.sdk.source import Backlog
 
 def unseen_inputs(jobs: Iterable[JobSpec]) -> set[str]:
     """The steps whose input cannot be looked at from here, such as a cluster node's own files or ports."""
-    inputs = ((step.name, step.input) for job in jobs if job.placement for step in job.steps if step.input)
+    inputs = ((step.name, step.input) for job in jobs if is_remote(job) for step in job.steps if step.input)
     return {name for name, spec in inputs if (it := INPUTS.try_load(spec)) is None or it.reads_its_host()}
 
 

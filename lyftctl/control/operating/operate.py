@@ -42,7 +42,7 @@ def start(
 
 
 def _stay(state: StateStore, name: str, waiter: Waiter, notify: Notify) -> None:
-    """Watch without the lock, so that apply, stop and destroy go on working."""
+    """Watch the jobs without the deployment's lock, so that apply, stop and destroy go on working."""
     while True:
         record = state.deployment(name)
         if record is None or record.phase != "running":
