@@ -17,7 +17,7 @@ COMMIT_SECONDS = 0.5
 IDLE_COMMIT_SECONDS = 0.1
 """With nothing in flight, commit at once, but no more often than this."""
 AWAITED_COMMIT_SECONDS = 0.05
-"""While a sender waits. With nothing in flight, it does not wait at all."""
+"""The time between commits while a sender waits for one. With nothing in flight there is no delay."""
 TICK_SECONDS = 0.1
 
 
@@ -53,7 +53,7 @@ class Commits:
         self._awaited |= awaited
 
     def add_result(self, result: Result, size: int) -> None:
-        """`size` is that of its chunk. The changes that go with it must follow before the next commit."""
+        """Adds the result of a chunk of `size` bytes. Call `add` with its changes before the next commit."""
         self._results.append(result)
         self._changes.dead += result.dead
         for step, counts in result.counts.items():
@@ -86,7 +86,7 @@ class Commits:
             self._finish()
 
     def wait(self) -> None:
-        """For a commit that is under way, whatever its fate: leaving must not cut it short."""
+        """Waits for any commit under way, even one that fails, so that leaving does not cut it short."""
         self._thread.shutdown()
 
     def _begin(self) -> None:

@@ -64,7 +64,7 @@ class Committer:
         self._commits = Commits(self._outlets, vitals, self._on_durable, self._tick, held_by is not None)
         self._obstacle: str | None = None
         self._paused = False
-        """It read no input in the latest turn, because of an obstacle or a full outbox."""
+        """Whether the committer read no input in the latest turn, because of an obstacle or a full outbox."""
         self._reported_at = self._idled_at = 0.0
 
     def _start_from(self, context: JobContext) -> None:
@@ -78,7 +78,7 @@ class Committer:
         self._pool = Pool(self._forks, setup)
         self._flights: deque[_Flight] = deque()
         self._first_since = 0.0
-        """When the first of the flights became the first."""
+        """When the oldest chunk in flight became the oldest."""
 
     def run(self) -> bool:
         """Returns whether the job has finished, as opposed to being stopped."""
@@ -157,7 +157,7 @@ class Committer:
         return len(self._flights) < self._pool.capacity
 
     def _feed(self) -> bool:
-        """Returns whether it took anything."""
+        """Hands the next chunk to a worker, if there is room. Returns whether it took any input."""
         if not self._has_room():
             return False
         self._obstacle = self._outlets.obstacle() or self._outbox.obstacle()
@@ -184,7 +184,7 @@ class Committer:
         return waited > OVERDUE_SECONDS and ticket is not None and self._pool.is_in_a_stage(ticket)
 
     def _take_apart(self) -> None:
-        """Events have become dearer than the chunks in flight were sized for, so do them in small ones.
+        """Splits up the chunks in flight, since events have become slower than they were sized for.
 
         Verdicts on batches are launched again. A job that has any has one worker, so none has been answered.
         """
@@ -199,7 +199,7 @@ class Committer:
         self._intake.give_back(returned, slow=len(flights[0].pieces))
 
     def _collect(self) -> bool:
-        """Returns False if it went back to the checkpoint."""
+        """Accepts finished chunks in order. Returns False if a failure sent it back to the checkpoint."""
         while self._flights and ((ticket := self._flights[0].ticket) is None or ticket.reply):
             if ticket and ticket.reply:
                 if ticket.reply.failed:
@@ -223,7 +223,10 @@ class Committer:
             self._fail(cause)
 
     def _end_narrowing(self) -> None:
-        """No one record failed. That cures an oversized result, but an abort by chance still counts."""
+        """Ends a search in which no single record failed.
+
+        Smaller chunks have then cured an oversized result. An abort that did not recur still fails the job.
+        """
         if self._narrowing.oversized:
             self._narrowing = Narrowing()
             self._go_back()

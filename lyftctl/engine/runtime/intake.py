@@ -20,15 +20,15 @@ FIRST_CHUNK_FOR_ACTIONS = 4 * 1024
 SECONDS_PER_CHUNK = 0.5
 """Slow steps get small chunks, so that they too commit about once a second."""
 SECONDS_PER_CHUNK_OF_CALLS = 2.0
-"""Slots stand idle while a chunk's last calls end, so these are longer."""
+"""Slots stand idle while a chunk's last calls end, so a job that makes calls gets longer chunks."""
 LEAST_CALLS_PER_SLOT = 2
 USUAL_RECORD = 256
 SECONDS_PER_CHUNK_OF_PIECES = 0.2
-"""Well short of the time after which the committer takes such a chunk apart."""
+"""This is well short of the time after which the committer takes such a chunk apart."""
 FIRST_PIECE = 512
 PIECES_PER_CHUNK = 32
 LEAST_RECORDS_PER_PIECE, MOST_RECORDS_PER_PIECE = 32, 128
-"""A script must get through a whole piece between two commits, however dear its events turn out to be."""
+"""A script must get through a whole piece between two commits, however slow its events turn out to be."""
 
 
 class Narrowing:
@@ -73,7 +73,7 @@ def _open_sources(context: JobContext) -> Iterator[Source]:
 
 
 def _first_chunk(job: JobSpec) -> int:
-    """Small while the cost of actions is unknown, unless that would cut short the batches to send."""
+    """The first chunk's size: small if there are actions to time, unless that would cut batches short."""
     sends = any(it.has_side_effects() for step in job.steps for it in components_of(step))
     return FIRST_CHUNK_FOR_ACTIONS if any(step.actions for step in job.steps) and not sends else FIRST_CHUNK
 
@@ -82,7 +82,7 @@ class Intake:
     def __init__(
         self, context: JobContext, outbox: Outbox, fixed_budget: int | None = None, reads: bool = True
     ) -> None:
-        """Without `reads` it has only the outbox."""
+        """Without `reads`, no input is opened, and only the outbox is left to empty."""
         self.sources = list(_open_sources(context)) if reads else []
         self._steady = deque(source for source in self.sources if source.steady)
         self._turns = deque(source for source in self.sources if not source.steady)
@@ -100,7 +100,7 @@ class Intake:
         self._ahead: deque[Taken] = deque()
         """Pieces that have been taken from their sources, and are in no chunk."""
         self._alone = 0
-        """How many of those must each be a chunk by itself."""
+        """How many of the pieces in `_ahead` must each be a chunk by itself."""
 
     def take(self) -> list[Taken]:
         """The pieces of the next chunk of input, if any."""
@@ -113,7 +113,7 @@ class Intake:
         return self._add_pieces(first) if self._piece else [first]
 
     def give_back(self, pieces: list[Taken], slow: int) -> None:
-        """They will be given again, and the first `slow` of them one by one."""
+        """Has `take` give these pieces again, and the first `slow` of them one by one."""
         self._ahead.extendleft(reversed(pieces))
         self._alone, self._budget = slow, min(self._budget, self._piece)
 

@@ -18,7 +18,7 @@ from lyftctl.sdk.system.crash_points import crash_points
 from lyftctl.sdk.system.disk import sync_inputs
 
 OPEN = "open:"
-"""Followed by a job's name: it has not closed its sinks, so they may hold uncommitted work."""
+"""With a job's name, the mark that it has not closed its sinks, so they may hold uncommitted work."""
 
 
 def _open_edge(context: JobContext, edge: EdgeSpec) -> Sink:
@@ -51,7 +51,7 @@ def recover(context: JobContext) -> None:
 
 
 class Outlets:
-    """Opening them recovers them."""
+    """A job's sinks. Opening a sink brings it back in line with the checkpoint."""
 
     def __init__(self, context: JobContext) -> None:
         self._context, job = context, context.job

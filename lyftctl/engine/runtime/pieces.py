@@ -25,14 +25,14 @@ def follows(earlier: Chunk, later: Chunk) -> bool:
 
 
 def _setting(chunk: Chunk) -> Chunk:
-    """All but the records, and their places."""
+    """The chunk without its records and their positions: what two pieces must share to be joined."""
     origin = replace(chunk.origin, line=0, offset=None, length=None)
     lines: list[int] | None = None if chunk.lines is None else []
     return replace(chunk, origin=origin, data=b"", lines=lines, children={}, rejects=[])
 
 
 def join(pieces: list[Chunk]) -> Chunk:
-    """Each must follow the one before."""
+    """One chunk made of the pieces, each of which must follow the one before."""
     if len(pieces) == 1:
         return pieces[0]
     parts, lines, rejects, row = [], [], [], 0
