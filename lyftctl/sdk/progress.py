@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from lyftctl.model.ledger import DeadLetter, Failed
+from lyftctl.model.ledger import DEAD, GAPS, READ, DeadLetter, Failed
 
 FIRST_NAME = "first-name"
 """The key of the mark that holds a renamed step's original name."""
@@ -42,6 +42,14 @@ class Commit:
 
     def __bool__(self) -> bool:
         return bool(self.marks or self.counts or self.dead or self.resolved or self.renamed)
+
+    def set_aside(self, record: Failed, counter: str = READ) -> None:
+        """Add a dead letter that a source made itself, such as a gap, and count it as taken under `counter`.
+
+        It never goes through the step's `errors` port, so the checks fail until someone looks at it.
+        """
+        self.dead.append(record)
+        self.counts.update((record.step, name) for name in (counter, DEAD, *[GAPS] * record.gap))
 
     def absorb(self, later: "Commit") -> None:
         """Adds a later commit's changes to this one's. Where both set a mark, the later wins."""

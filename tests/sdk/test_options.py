@@ -3,15 +3,11 @@ import pytest
 from lyftctl.control.workflow import Inputs, load
 from lyftctl.model.errors import LyftError
 
-S3 = {"bucket-name": "logs", "object-names": ["a/"], "access-key": "id", "secret-key": "${secret|s3/key}"}
-
 
 @pytest.mark.parametrize(
     ("part", "message"),
     [
         ({"input": {"http-server": {"path": "ingest"}}}, "must start with /"),
-        ({"input": {"s3": S3 | {"bucket-name": "s3://logs"}}}, "3 to 63 lower-case letters"),
-        ({"input": {"s3": S3 | {"region": "EU West"}}}, "a region such as eu-west-1"),
         ({"output": {"http-post": {"url": "http://a.example", "headers": {"X Y": "z"}}}}, "a header's name"),
     ],
 )

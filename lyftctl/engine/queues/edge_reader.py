@@ -8,7 +8,7 @@ from typing import IO
 
 from lyftctl.engine.queues import blocks
 from lyftctl.engine.queues.blocks import Block
-from lyftctl.model.ledger import DEAD, DEQUEUED, Failed, Origin
+from lyftctl.model.ledger import DEQUEUED, Failed, Origin
 from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.segments import SEGMENT, Cursor, SegmentReader
@@ -167,8 +167,8 @@ class EdgeSource(Source):
         return Cursor(cursor.offset + skipped, 0, cursor.events + lost)
 
     def _set_aside(self, name: str, origin: Origin, remains: bytes) -> None:
-        """Record a damaged event as a dead letter, not through `errors`, so that verify fails on it."""
         reason = f"damaged while it waited in {self._segments.address}/{name}"
         raw = base64.b64encode(remains).decode() or None
-        self._changes.dead.append(Failed(self._step, reason, origin, raw_base64=raw, replayable=False))
-        self._changes.counts.update([(self._step, DEQUEUED), (self._step, DEAD)])
+        self._changes.set_aside(
+            Failed(self._step, reason, origin, raw_base64=raw, replayable=False), DEQUEUED
+        )

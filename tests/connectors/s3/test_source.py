@@ -215,3 +215,9 @@ def test_the_records_before_one_that_fails_the_job_are_delivered_from_a_slow_ser
     )
     assert "line 6" in project.apply(code=1).text
     assert project.ids() == numbered(5)
+
+
+def test_an_input_over_its_own_output_is_refused(project, s3):
+    source = {"s3": s3.options | {"object-names": ["loop/"], "allow-empty": True}}
+    project.copy_flow(input=source, output={"s3": s3.options | {"prefix": "loop/out"}})
+    assert "also an input" in project.run("plan", code=1).text

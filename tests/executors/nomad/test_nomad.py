@@ -239,9 +239,3 @@ def test_a_write_whose_answer_was_lost_is_not_made_twice(leased, monkeypatch):
     )
     checkpoints.commit(one_more())
     assert checkpoints.read().count("step", "read") == 1
-
-
-def test_an_input_over_its_own_output_is_refused(project, s3):
-    source = {"s3": s3.options | {"object-names": ["loop/"], "allow-empty": True}}
-    project.copy_flow(input=source, output={"s3": s3.options | {"prefix": "loop/out"}})
-    assert "also an input" in project.run("plan", code=1).text

@@ -10,7 +10,7 @@ from lyftctl.codecs.positions import WINDOW, Position, fingerprint
 from lyftctl.connectors.files.content import FileContent
 from lyftctl.connectors.files.reading.listing import Found
 from lyftctl.connectors.files.reading.seen import Seen, is_same_stream
-from lyftctl.model.ledger import DEAD, GAPS, READ, Failed, Origin
+from lyftctl.model.ledger import Failed, Origin
 from lyftctl.model.text import size
 from lyftctl.sdk.progress import Commit, Progress
 from lyftctl.sdk.site import JobContext
@@ -49,12 +49,6 @@ def gap(step: str, generation: str, position: Position, seen: Seen, what: str) -
         step, position.path, generation, position.lines + 1, offset=position.offset, length=length
     )
     return Failed(step, f"{what} before {amount} had been read", origin, replayable=False, gap=True)
-
-
-def set_aside(changes: Commit, record: Failed) -> None:
-    """Add the record as a dead letter, never through `errors`, so that the checks fail on it."""
-    changes.dead.append(record)
-    changes.counts.update([(record.step, READ), (record.step, DEAD), *[(record.step, GAPS)] * record.gap])
 
 
 class Sightings:

@@ -13,7 +13,7 @@ from lyftctl.connectors.files.content import FileContent
 from lyftctl.connectors.files.reading import losses, open_files
 from lyftctl.connectors.files.reading.held_files import HeldFiles
 from lyftctl.connectors.files.reading.listing import Found
-from lyftctl.connectors.files.reading.losses import Doubts, Sightings, gap, set_aside
+from lyftctl.connectors.files.reading.losses import Doubts, Sightings, gap
 from lyftctl.connectors.files.reading.newcomers import replica_key
 from lyftctl.connectors.files.reading.read_options import STARTED, ReadOptions
 from lyftctl.connectors.files.reading.seen import Seen
@@ -215,7 +215,7 @@ class FileTracker:
         """Record a gap from the position up to what was seen. By default that is what the sightings say."""
         record = gap(self.step, generation, position, seen or self.sightings.seen[generation], what)
         self.context.log("error", f"step {self.step}: {record.reason}")
-        set_aside(self.changes, record)
+        self.changes.set_aside(record)
         if seen is None:
             self.sightings.forget(generation, self.changes)
 
@@ -224,7 +224,7 @@ class FileTracker:
         if position.carried_bytes:
             origin = Origin(self.step, position.path, generation, 1, length=len(position.carry))
             reason = "a truncation cut this line in two, and its rest was never found"
-            set_aside(self.changes, fragment(self.step, reason, origin, position.carry))
+            self.changes.set_aside(fragment(self.step, reason, origin, position.carry))
 
     def hand_over(self, generation: str, **first_line: Any) -> None:
         """Let the next generation be read, with these changes to its position."""

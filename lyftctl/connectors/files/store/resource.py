@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from lyftctl.connectors.files.store import segments, signs
 from lyftctl.connectors.files.store.edge import edge_segments
-from lyftctl.connectors.files.store.segments import NEWEST, Segment
+from lyftctl.connectors.files.store.segments import NEWEST, SegmentFile
 from lyftctl.connectors.files.store.signs import CLAIMED
 from lyftctl.connectors.files.writing import traces
 from lyftctl.connectors.files.writing.traces import NamedPart
@@ -99,7 +99,7 @@ class _Segments(Resource):
         named = segments.own_files(self.path, self.site.run_id)
         return traces.regular(it for it in named if it.suffix == self.suffix or it.name.startswith("."))
 
-    def _is_own(self, own: Container[Path], segment: Segment) -> bool:
+    def _is_own(self, own: Container[Path], segment: SegmentFile) -> bool:
         return any(segment.folder / name in own for name in (segment.name, segment.staged) if name)
 
 
@@ -151,7 +151,7 @@ class StoreResource(_Segments):
                 changed += [] if segment.is_intact() else [segment.name]
         return [f"something else has changed {some(changed, 2)}"] if changed else []
 
-    def _at_place(self) -> list[Segment]:
+    def _at_place(self) -> list[SegmentFile]:
         found = self._published()
         own = {path for path, status in self._own_files().items() if status.st_size}
         return [segment for segment in found if self._is_own(own, segment)]
@@ -194,7 +194,7 @@ class StoreResource(_Segments):
         if found := self._published():
             commit.marks[DEPLOYMENT, f"{NEWEST}{self.address}:"] = found[-1].tick
 
-    def _committed(self) -> list[Segment]:
+    def _committed(self) -> list[SegmentFile]:
         """The segments that the progress covers, since a running job publishes more while we look."""
         found, left, newest = [], self._stored, self._newest
         for segment in self._published():
@@ -203,7 +203,7 @@ class StoreResource(_Segments):
                 left -= segment.events
         return found
 
-    def _published(self) -> list[Segment]:
+    def _published(self) -> list[SegmentFile]:
         return segments.published(self.path, self.site.run_id, self.suffix, self.site.progress)
 
     @property

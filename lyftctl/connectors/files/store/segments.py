@@ -38,7 +38,7 @@ HIDDEN = re.compile(r"\.(?P<run>\w+)-(?:\d{20}\..+\.staged|.*\.sign|proof-[\w-]+
 Found = TypeVar("Found")
 
 
-class Segment(NamedTuple):
+class SegmentFile(NamedTuple):
     """A committed segment. It holds names and not Paths, for speed, since status lists a whole store."""
 
     folder: Path
@@ -96,7 +96,7 @@ def own_files(folder: Path, run_id: str) -> list[Path]:
     return [folder / name for name in sorted(_own_names(folder, run_id))]
 
 
-def published(folder: Path, run_id: str, suffix: str, progress: Progress | None = None) -> list[Segment]:
+def published(folder: Path, run_id: str, suffix: str, progress: Progress | None = None) -> list[SegmentFile]:
     """The run's segments, oldest first. Given the progress, also those committed but not yet renamed."""
     marks = (progress.marks(step, STAGED, tuple[str, str]) for step in progress.saved) if progress else ()
     latest = (names for by_job in marks for names in by_job.values())
@@ -104,7 +104,7 @@ def published(folder: Path, run_id: str, suffix: str, progress: Progress | None 
     staged = {final: name for name, final in latest if (folder / name).exists() or (folder / final).exists()}
     matches = filter(None, map(NAME.fullmatch, sorted({*staged, *_own_names(folder, run_id)})))
     return [
-        Segment(folder, it[0], int(it["events"]), it["digest"], int(it["tick"]), staged.get(it[0]))
+        SegmentFile(folder, it[0], int(it["events"]), it["digest"], int(it["tick"]), staged.get(it[0]))
         for it in matches
         if it[0].endswith(suffix)
     ]

@@ -21,7 +21,7 @@ from lyftctl.connectors.s3.reading.marks import (
 from lyftctl.connectors.s3.reading.prefetch import Prefetcher
 from lyftctl.connectors.s3.store.sink import is_bookkeeping
 from lyftctl.model.consents import ALLOW_REPROCESS
-from lyftctl.model.ledger import DEAD, GAPS, READ, Failed, Origin
+from lyftctl.model.ledger import Failed, Origin
 from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.buckets.client import Archived, Bucket, BucketRefusal, Entry
 from lyftctl.sdk.line_format import LineFormat
@@ -175,8 +175,7 @@ class ObjectSource(ThreadedSource):
                 self._origin(url, version), line=position.lines + 1, offset=position.offset, length=length
             )
             reason = f"{url} was {fate} before it was read to its end"
-            self._changes.dead.append(Failed(self._step, reason, origin, replayable=False, gap=True))
-            self._changes.counts.update((self._step, counter) for counter in (READ, DEAD, GAPS))
+            self._changes.set_aside(Failed(self._step, reason, origin, replayable=False, gap=True))
         mark = self._marks[url]
         lost, gaps = mark.lost or mark in versions, mark.gaps + len(versions)
         self._save(url, replace(mark, lost=lost, gaps=gaps, successor=None))
