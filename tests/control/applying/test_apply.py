@@ -31,7 +31,9 @@ def stuck(project, **options):
 
 
 def mend(project):
-    project.write("out/events.jsonl", lines("e0"))
+    """In place, since the blocked job would take a file that is empty for a moment to have been rotated."""
+    with (project / "out/events.jsonl").open("r+") as file:
+        file.write(lines("e0"))
 
 
 @pytest.mark.parametrize("then", ["apply", "destroy"])

@@ -123,8 +123,8 @@ def test_a_job_runs_only_the_workers_that_fit_its_memory(cluster, nomad):
     cluster.apply()
     status = eventually(lambda: (it := cluster.status()).ledger.dropped == 300_000 and it)
     marks = [it.info["environ"] or {} for it in psutil.process_iter(["environ"])]
-    # The supervisor, the committer and two workers.
-    assert sum(it.get("LYFTCTL_RUN_ID") == status.run_id for it in marks) == 4
+    # The supervisor, the committer, the fork server and two workers.
+    assert sum(it.get("LYFTCTL_RUN_ID") == status.run_id for it in marks) == 5
     cluster.destroy()
 
 
