@@ -34,15 +34,15 @@ class OutputContract(Contract):
     def test_kills_lose_nothing_and_repeat_no_more_than_promised(self) -> None:
         trial = self.trial
         self._start()
-        # A sender commits a batch and then sends it, so the second commit in a row matters too.
-        for points in ([BEFORE_COMMIT], [AFTER_COMMIT, BEFORE_COMMIT, AFTER_COMMIT], [BEFORE_COMMIT]):
-            for point in points:
-                trial.arm(point)
-                self._append(self._more())
-                trial.await_crashes()
-            if len(points) > 1:
-                self._await_delivery()
-        trial.kill_jobs()
+        with trial.restarts_held():
+            self._crash_at(AFTER_COMMIT)
+            trial.arm(BEFORE_COMMIT)  # a sender's next commit would record that it has sent the batch
+        self._await_delivery()
+        self._crash_at(BEFORE_COMMIT)
+        self._await_delivery()
+        with trial.restarts_held():  # so that apply, and not the job, recovers from this one
+            self._crash_at(BEFORE_COMMIT)
+            trial.kill_jobs()
         self._append(self._more())
         trial.apply()
         self._finish()
@@ -106,6 +106,11 @@ class OutputContract(Contract):
     def _append(self, events: list[Event]) -> None:
         with (self.folder / "contract-input.jsonl").open("ab") as file:
             file.write(json_lines(events))
+
+    def _crash_at(self, point: str) -> None:
+        self.trial.arm(point)
+        self._append(self._more())
+        self.trial.await_crashes()
 
     def _run_once(self) -> None:
         self._write_workflow(follow=False)

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from subprocess import CompletedProcess, run
 from typing import Any
@@ -87,6 +87,19 @@ class Trial:
 
     def await_crashes(self) -> None:
         wait_until(lambda: not os.listdir(self._armed), "the job never came to a commit", pause=0.005)
+
+    @contextmanager
+    def restarts_held(self) -> Iterator[None]:
+        """Pauses the job's supervisor, so that a process which crashes is not replaced meanwhile."""
+        (job,) = self.status()["jobs"]
+        assert job["pid"], f"the job is {job['state']}: {job['cause']}"
+        supervisor = psutil.Process(job["pid"])
+        supervisor.suspend()
+        try:
+            yield
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                supervisor.resume()
 
     def processes(self) -> list[psutil.Process]:
         """Those that this trial's commands have started: no other has its folder in their environment."""
