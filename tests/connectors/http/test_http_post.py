@@ -283,3 +283,15 @@ def test_a_container_with_a_network_cannot_be_held_to_egress(project):
     container = {"image": "tool:1", "security": {"network": "bridge"}}
     project.copy_flow(actions=[{"call": {"runner": "container", "container": container}}])
     assert "cannot be held to the `egress` list" in project.run("validate", code=1).text
+
+
+def test_an_event_that_cannot_take_the_run_field_fails_alone_and_is_never_sent(project, serve):
+    server = switchable(serve, 200)
+    project.write("in.jsonl", '{"id":"e1","meta":1}\n' * 3 + lines("e2", "e3"))
+    output = post(server, batch={"max-events": 2}, **{"run-field": "meta.run"})
+    read = {"input": files(), "output": output}
+    project.workflow({"read": read, "failed": {"from": "read.errors", "output": to_file()}})
+    project.apply()
+    assert [it["event"] for it in project.events()] == [{"id": "e1", "meta": 1}] * 3
+    meta = {"run": project.status().run_id}
+    assert [it.lines() for it in server.requests] == [[{"id": id, "meta": meta}] for id in ("e2", "e3")]
