@@ -3,11 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from lyftctl.model.release import __version__
+
 if TYPE_CHECKING:
     from lyftctl.library.project import Project
     from lyftctl.model.errors import LyftError, Problem
 
-__version__ = "0.1.0"
 __all__ = ["LyftError", "Problem", "Project", "__version__"]
 
 _HOMES = {"Project": "library.project", "LyftError": "model.errors", "Problem": "model.errors"}

@@ -8,13 +8,13 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
-from lyftctl import __version__
 from lyftctl.engine.checkpoints.remote import LEASE
 from lyftctl.engine.runtime.job_files import Orders
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec, Owned, Placement
 from lyftctl.model.plan import Deployment
+from lyftctl.model.release import __version__
 from lyftctl.model.results import JobStatus, LogEntry
 from lyftctl.sdk.options import Options
 from lyftctl.sdk.progress import DEPLOYMENT, Commit

@@ -12,12 +12,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from lyftctl import __version__
 from lyftctl.engine.checkpoints.remote import Holder
 from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.model.formats import FORMAT
 from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
+from lyftctl.model.release import __version__
 from lyftctl.model.results import JobState, LogEntry
 from lyftctl.model.secrets import scrub
 from lyftctl.model.text import now

@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from lyftctl import __version__
 from lyftctl.engine.runtime.job_files import JOB, NODE_ID, RUN_FOLDER, RUN_ID
 from lyftctl.executors.interface import MALLOC
 from lyftctl.executors.nomad.client import Json
 from lyftctl.executors.nomad.options import NomadOptions
 from lyftctl.model import secrets
 from lyftctl.model.manifest import JobSpec
+from lyftctl.model.release import __version__
 
 SECOND = 10**9
 RUN_PATH = "data/run"

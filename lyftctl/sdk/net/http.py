@@ -17,9 +17,9 @@ from functools import lru_cache
 
 import httpx
 
-from lyftctl import __version__
 from lyftctl.model import secrets
 from lyftctl.model.errors import JobBlocked
+from lyftctl.model.release import __version__
 from lyftctl.sdk.net import urls
 from lyftctl.sdk.net.tls import Stored, context, explain
 from lyftctl.sdk.net.urls import Egress

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
-from lyftctl import __version__
 from lyftctl.model.ledger import ABANDONED, DELIVERED, UNSENT, WRITTEN_OFF, Counts, Ledger
+from lyftctl.model.release import __version__
 from lyftctl.model.report import Report
 from lyftctl.model.results import Audit, Check
 from lyftctl.model.text import plural

@@ -10,7 +10,7 @@ from tests.support.project import eventually, files, lines, numbered
 def test_a_job_that_another_version_launched_is_restarted(project, command):
     shrink_limits(project)
     with (project.root.parent / "site/sitecustomize.py").open("a") as start_up:
-        start_up.write("import lyftctl\nlyftctl.__version__ = '0.0.9'\n")
+        start_up.write("from lyftctl.model import release\nrelease.__version__ = '0.0.9'\n")
     project.write("in.jsonl", lines("e1", "e2"))
     project.copy_flow(files(follow=True))
     project.apply()
