@@ -1,12 +1,16 @@
 """The core asks components and resources what it needs. import-linter holds the other half: their classes."""
 
 import ast
+import shutil
+import subprocess
+import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import lyftctl
-from lyftctl.registry import COMPONENTS, RESOURCES
+from lyftctl.registry import BUILT_IN, COMPONENTS, OUTPUTS, RESOURCES
 from lyftctl.sdk.component import Output
 
 PACKAGE = Path(lyftctl.__file__).parent
@@ -69,3 +73,35 @@ def test_nothing_outside_a_connector_or_an_action_names_its_kind_or_reads_its_op
 )
 def test_each_way_of_breaking_the_rule_is_seen(code):
     assert list(breaches(code))
+
+
+def test_no_two_classes_have_one_name():
+    trees = (ast.parse(it.read_text()) for it in PACKAGE.rglob("*.py"))
+    names = Counter(it.name for tree in trees for it in tree.body if isinstance(it, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+@pytest.mark.parametrize("package", [it for it in BUILT_IN if it.startswith("connectors.")])
+def test_the_product_works_without_any_one_connector(project, tmp_path, package):
+    copy = shutil.copytree(PACKAGE, tmp_path / "without" / "lyftctl")
+    shutil.rmtree(copy / package.replace(".", "/"))
+    registry = copy / "registry.py"
+    registry.write_text(registry.read_text().replace(f'    "{package}",\n', ""))
+
+    def run(*arguments):
+        command, env = [sys.executable, "-P", "-m", "lyftctl", *arguments], {"PYTHONPATH": str(copy.parent)}
+        done = subprocess.run(
+            command, cwd=project.root, env=project.env | env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    if package == "connectors.files":
+        project.write("flow.lyft.yaml", "{name: flow, input: {echo: {event: hello}}, output: {print: {}}}")
+    else:
+        project.example("log-router")
+    schema = run("schema")
+    for kind, path in OUTPUTS.paths.items():
+        assert (f'"{OUTPUTS.model(kind).__name__}"' in schema) != path.startswith(f"lyftctl.{package}.")
+    run("apply", "--auto-approve")
+    assert "No residue" in run("destroy", "--auto-approve")

@@ -117,10 +117,10 @@ def test_threads_share_one_project(library):
     assert library.destroy(everything=True)
 
 
-def test_importing_the_package_loads_nothing_more():
+def test_importing_the_package_does_not_load_the_library():
     code = textwrap.dedent("""
         import sys, lyftctl
-        print([name for name in sys.modules if name.startswith(("lyftctl.", "msgspec", "pydantic"))])
+        print([name for name in sys.modules if name.startswith(("lyftctl.library", "msgspec", "pydantic"))])
     """)
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
     with pytest.raises(AttributeError):

@@ -359,6 +359,20 @@ def test_a_head_that_is_not_http_is_refused_without_being_quoted(job, status, he
     assert said.split()[1] == status and said.endswith(b'{"error":"the request is not valid HTTP"}\n')
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [b"\r\n".join(b"X-%d: y" % number for number in range(500)), b"Cookie: " + b"y" * 15_000],
+    ids=["many", "long"],
+)
+def test_the_headers_that_proxies_add_are_no_obstacle(job, headers):
+    assert exchange(job, request(b"Connection: close\r\n" + headers)).split()[1] == b"200"
+
+
+def test_a_head_that_never_ends_is_refused_though_no_line_of_it_is_long(job):
+    lines = b"".join(b"X-%d: %s\r\n" % (number, b"y" * 1000) for number in range(70))
+    assert exchange(job, b"POST / HTTP/1.1\r\nHost: x\r\n" + lines).split()[1] == b"431"
+
+
 def test_a_body_whose_chunks_go_wrong_gets_400(job):
     start = b"POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n"
     assert exchange(job, start, job.source.unread_bytes, b"nonsense\r\n").split()[1] == b"400"

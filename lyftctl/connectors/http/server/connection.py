@@ -24,7 +24,7 @@ from lyftctl.model.errors import JobBlocked
 
 HEAD_SECONDS, BODY_SECONDS, LINGER_SECONDS = 10, 60, 5
 READ_BYTES = 64 * 1024
-MOST_HEADERS = 64
+HEAD_BYTES, MOST_HEADERS = 64 * 1024, 4096
 RETRY = {"Retry-After": "1"}
 EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "POST"}, 429: RETRY, 503: RETRY}
 COMPRESSED = {b"identity": False, b"gzip": True, b"x-gzip": True}
@@ -42,7 +42,7 @@ class Rules:
     source_ip_field: str | None
 
 
-class Connection(web.RequestHandler):
+class SenderConnection(web.RequestHandler):
     def __init__(
         self, ip: str, rules: Rules, inbox: Inbox, share: Share, log: Callable[[str, str], None]
     ) -> None:
@@ -53,6 +53,8 @@ class Connection(web.RequestHandler):
             lingering_time=LINGER_SECONDS,
             read_bufsize=READ_BYTES,
             max_headers=MOST_HEADERS,
+            max_line_size=HEAD_BYTES,
+            max_field_size=HEAD_BYTES,
             auto_decompress=False,
         )
         self._rules, self._inbox, self._share, self._log = rules, inbox, share, log
@@ -60,6 +62,9 @@ class Connection(web.RequestHandler):
         self._lost, self._answering = asyncio.Event(), asyncio.Lock()
         self._body: StreamReader | None = None
         self._owes_answer = self._sender_is_done = False
+        self._arriving: StreamReader | None = None
+        """The body of the latest request whose head is whole. It may be queued behind `_body`."""
+        self._head_bytes = 0
 
     async def serve(self, accepted: socket.socket, tls: ssl.SSLContext | None) -> None:
         """Returns once the connection has ended and holds nothing. Cancelling this closes it."""
@@ -79,7 +84,15 @@ class Connection(web.RequestHandler):
     def data_received(self, data: bytes) -> None:
         self._share.heard(len(data))
         self._owes_answer |= bool(data)
+        if self._arriving is None or self._arriving.is_eof():
+            self._head_bytes += len(data)
+        queued = len(self._messages)
         super().data_received(data)
+        if len(self._messages) > queued:
+            self._arriving, self._head_bytes = self._messages[-1][1], 0
+        elif self._head_bytes > HEAD_BYTES:
+            # aiohttp limits each line of a head, and not their sum. An endless line has it refuse this one.
+            super().data_received(b"x" * 2 * HEAD_BYTES)
         if self._messages and self._body and not self._body.is_eof():
             # aiohttp queues an error in a body's chunks as the next request, and lets the body wait.
             self._body.set_exception(web.RequestPayloadError())

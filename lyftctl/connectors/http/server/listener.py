@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from lyftctl.connectors.http.server.connection import Connection, Rules
+from lyftctl.connectors.http.server.connection import Rules, SenderConnection
 from lyftctl.connectors.http.server.inbox import Inbox
 from lyftctl.connectors.http.server.shares import Share, Shares
 from lyftctl.connectors.http.server.sockets import Certificate
@@ -96,5 +96,5 @@ class Listener(Source):
             self._obstacle = None
 
     async def _serve(self, accepted: socket.socket, ip: str, share: Share) -> None:
-        connection = Connection(ip, self._rules, self._inbox, share, self._log)
+        connection = SenderConnection(ip, self._rules, self._inbox, share, self._log)
         await connection.serve(accepted, self._tls.context() if self._tls else None)
