@@ -58,6 +58,12 @@ def test_every_link_leads_somewhere():
             )
 
 
+def test_every_source_file_that_a_page_names_exists():
+    for page in PAGES:
+        for path in re.findall(r"`((?:\w+/)+(?:[\w*]+/)*\w+\.py)`", page.read_text()):
+            assert any(REPOSITORY.glob(path)) or (REPOSITORY / "lyftctl" / path).exists(), (page.name, path)
+
+
 def test_the_systemd_unit_asks_for_the_network_that_it_waits_for():
     """`After` only orders units: without `Wants`, nothing would start the target."""
     unit = configparser.ConfigParser(interpolation=None)
