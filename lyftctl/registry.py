@@ -15,9 +15,13 @@ from pydantic import ValidationError
 from lyftctl.model.errors import LyftError
 from lyftctl.model.formats import Document, upgrade_placement
 from lyftctl.model.manifest import ComponentSpec, JobSpec, Owned, Plugin, StepSpec
-from lyftctl.sdk.component import Action, Component, Dispatch, Input, Output, Transport
+from lyftctl.sdk.action import Action, Dispatch
+from lyftctl.sdk.component import Component
+from lyftctl.sdk.input import Input
+from lyftctl.sdk.output import Output
 from lyftctl.sdk.resource import Resource, Role
 from lyftctl.sdk.site import Site
+from lyftctl.sdk.transport import Transport
 
 BUILT_IN = [
     "actions",

@@ -11,7 +11,7 @@ import pytest
 
 import lyftctl
 from lyftctl.registry import BUILT_IN, COMPONENTS, OUTPUTS, RESOURCES
-from lyftctl.sdk.component import Output
+from lyftctl.sdk.output import Output
 
 PACKAGE = Path(lyftctl.__file__).parent
 FOLDERS = ("connectors", "actions")

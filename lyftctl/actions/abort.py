@@ -6,8 +6,9 @@ from pydantic import AfterValidator
 
 from lyftctl.actions.common.interpolation import as_text, filler
 from lyftctl.model.errors import EventError, JobFailed
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Batch, Transform
-from lyftctl.sdk.component import Action, StepContext
+from lyftctl.sdk.step_context import StepContext
 
 
 def _checked(message: str) -> str:

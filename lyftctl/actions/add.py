@@ -10,9 +10,10 @@ from lyftctl.actions.common.new_fields import differs, require_apart, undecided
 from lyftctl.model.errors import EventError
 from lyftctl.model.fields import MISSING, getter, same, setter
 from lyftctl.model.ledger import Event
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Transform, each
-from lyftctl.sdk.component import Action, StepContext
 from lyftctl.sdk.options import FieldName, fixed_text
+from lyftctl.sdk.step_context import StepContext
 
 
 class Add(Action):

@@ -7,9 +7,11 @@ from pydantic import model_validator
 
 from lyftctl.actions.abort import aborted
 from lyftctl.actions.common.event_schema import SchemaProblem, checker
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Batch, Failure, Outcome, Transform, attempt
-from lyftctl.sdk.component import Action, FileRef, OptionProblem, StepContext
+from lyftctl.sdk.component import FileRef, OptionProblem
 from lyftctl.sdk.options import LocalPath, Options
+from lyftctl.sdk.step_context import StepContext
 
 
 class Schema(Options):

@@ -11,9 +11,10 @@ from lyftctl.actions.parsing.scalars import CONVERSIONS, guess
 from lyftctl.model.errors import EventError
 from lyftctl.model.fields import MISSING, getter, is_plain, setter
 from lyftctl.model.ledger import Event
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Transform, each
-from lyftctl.sdk.component import Action, StepContext
 from lyftctl.sdk.options import FieldName, Options
+from lyftctl.sdk.step_context import StepContext
 
 Converter = Callable[[Any], Any]
 

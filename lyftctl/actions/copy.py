@@ -6,9 +6,10 @@ from lyftctl.actions.common.new_fields import placer
 from lyftctl.model.errors import EventError
 from lyftctl.model.fields import MISSING, getter, parts_of, same
 from lyftctl.model.ledger import Event
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Transform, each
-from lyftctl.sdk.component import Action, StepContext
 from lyftctl.sdk.options import FieldName
+from lyftctl.sdk.step_context import StepContext
 
 
 class Copy(Action):

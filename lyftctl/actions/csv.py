@@ -12,9 +12,10 @@ from lyftctl.model.errors import EventError
 from lyftctl.model.fields import getter
 from lyftctl.model.ledger import Event, Origin
 from lyftctl.model.text import plural, some
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Batch, Outcome, Transform, attempt
-from lyftctl.sdk.component import Action, StepContext
 from lyftctl.sdk.options import FieldName, Ordered
+from lyftctl.sdk.step_context import StepContext
 
 REMEMBERED_HEADERS = 10_000
 

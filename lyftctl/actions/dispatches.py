@@ -8,11 +8,12 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import ERRORS_PORT
+from lyftctl.sdk.action import Dispatch
 from lyftctl.sdk.batch import Transform, each
-from lyftctl.sdk.component import Dispatch, StepContext
 from lyftctl.sdk.lua import expressions
 from lyftctl.sdk.lua.expressions import Expression
 from lyftctl.sdk.options import Name, Ordered
+from lyftctl.sdk.step_context import StepContext
 
 ALL_PRESENT = re.compile(r"present\(([\w.,\s]+)\)")
 

@@ -12,9 +12,11 @@ from lyftctl.codecs.delimited import Delimiter, TableError
 from lyftctl.model.fields import MISSING, column, getter
 from lyftctl.model.ledger import Event
 from lyftctl.model.text import some
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Transform, attempt
-from lyftctl.sdk.component import Action, FileRef, OptionProblem, StepContext
+from lyftctl.sdk.component import FileRef, OptionProblem
 from lyftctl.sdk.options import FieldName, LocalPath
+from lyftctl.sdk.step_context import StepContext
 
 
 class Enrich(Action):

@@ -13,10 +13,12 @@ from lyftctl.model.errors import EventError
 from lyftctl.model.fields import column
 from lyftctl.model.ledger import Event
 from lyftctl.model.text import plural, some
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Transform, attempt
-from lyftctl.sdk.component import Action, OptionProblem, StepContext
+from lyftctl.sdk.component import OptionProblem
 from lyftctl.sdk.options import FieldName
 from lyftctl.sdk.patterns import Pattern, searcher
+from lyftctl.sdk.step_context import StepContext
 
 SPAN_LINES = "start the pattern with `(?s)` for `.` to match line breaks"
 

@@ -9,12 +9,13 @@ from pydantic import Field, model_validator
 from lyftctl.actions.common.interpolation import as_text
 from lyftctl.model.fields import MISSING, getter
 from lyftctl.model.ledger import Event
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Batch, Transform, attempt
-from lyftctl.sdk.component import Action, StepContext
 from lyftctl.sdk.lua import expressions
 from lyftctl.sdk.lua.expressions import Expression
 from lyftctl.sdk.options import FieldName, Options
 from lyftctl.sdk.patterns import Pattern, searcher
+from lyftctl.sdk.step_context import StepContext
 
 Test = Callable[[Event], bool]
 Patterns = Annotated[dict[FieldName, Pattern], Field(min_length=1)]

@@ -8,9 +8,10 @@ from pydantic import Field, model_validator
 from lyftctl.model.errors import EventError
 from lyftctl.model.fields import getter, parts_of, removal_order, remover, same
 from lyftctl.model.ledger import Event
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Transform, each
-from lyftctl.sdk.component import Action, StepContext
 from lyftctl.sdk.options import FieldName, Options
+from lyftctl.sdk.step_context import StepContext
 
 Pair = tuple[str, Any]
 

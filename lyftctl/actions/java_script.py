@@ -12,10 +12,12 @@ from lyftctl.actions.scripting.javascript.runtime import Program
 from lyftctl.actions.scripting.javascript.store import Store
 from lyftctl.actions.scripting.secrecy import StoreWithoutSecrets, masking
 from lyftctl.model import secrets
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Transform
-from lyftctl.sdk.component import Action, FileRef, OptionProblem, StepContext
+from lyftctl.sdk.component import FileRef, OptionProblem
 from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import LocalPath, Positive, SecretText, Size
+from lyftctl.sdk.step_context import StepContext
 
 STORE = re.compile(r"\bstore\b")
 

@@ -11,9 +11,10 @@ from lyftctl.model.errors import EventError
 from lyftctl.model.fields import MISSING, getter, remover
 from lyftctl.model.ledger import Event
 from lyftctl.model.limits import MAX_NESTING
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Transform, each
-from lyftctl.sdk.component import Action, StepContext
 from lyftctl.sdk.options import FieldName
+from lyftctl.sdk.step_context import StepContext
 
 
 class Json(Action):

@@ -12,9 +12,10 @@ from lyftctl.codecs.delimited import unescape_tab
 from lyftctl.model.errors import EventError
 from lyftctl.model.fields import getter, same
 from lyftctl.model.ledger import Event
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Transform, each
-from lyftctl.sdk.component import Action, StepContext
 from lyftctl.sdk.options import FieldName
+from lyftctl.sdk.step_context import StepContext
 
 Separator = Annotated[str, Field(min_length=1), AfterValidator(unescape_tab)]
 

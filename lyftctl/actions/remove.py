@@ -4,9 +4,10 @@ from pydantic import Field
 
 from lyftctl.model.fields import removal_order, remover
 from lyftctl.model.ledger import Event
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Transform, each
-from lyftctl.sdk.component import Action, StepContext
 from lyftctl.sdk.options import FieldName
+from lyftctl.sdk.step_context import StepContext
 
 
 class Remove(Action):

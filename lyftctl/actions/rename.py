@@ -8,10 +8,11 @@ from lyftctl.actions.common.new_fields import differs
 from lyftctl.model.errors import EventError
 from lyftctl.model.fields import MISSING, getter, is_plain, parts_of, removal_order, remover, setter
 from lyftctl.model.ledger import Event
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Transform, each
-from lyftctl.sdk.component import Action, StepContext
 from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import FieldName
+from lyftctl.sdk.step_context import StepContext
 
 Edit = Callable[[Event], Event]
 

@@ -12,13 +12,15 @@ from lyftctl.actions.scripting.script_syntax import Namespace, ScriptPart
 from lyftctl.model.errors import EventError
 from lyftctl.model.fields import MISSING, getter, remover, same, setter
 from lyftctl.model.ledger import Event
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Transform, attempt, each
-from lyftctl.sdk.component import Action, FileRef, OptionPath, OptionProblem, StepContext
+from lyftctl.sdk.component import FileRef, OptionPath, OptionProblem
 from lyftctl.sdk.description import Description
 from lyftctl.sdk.lua.deadline import deadline
 from lyftctl.sdk.lua.expressions import ExpressionText
 from lyftctl.sdk.lua.sandbox import Sandbox, SourceError
 from lyftctl.sdk.options import LocalPath, Ordered, Positive, Size, fixed_text
+from lyftctl.sdk.step_context import StepContext
 from lyftctl.sdk.whereabouts import announced
 
 Edit = Callable[[Event], Event]

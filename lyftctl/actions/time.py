@@ -14,9 +14,10 @@ from lyftctl.model.errors import EventError
 from lyftctl.model.event_json import as_double
 from lyftctl.model.fields import MISSING, column, parts_of, setter
 from lyftctl.model.ledger import Event
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Batch, Transform, attempt, each
-from lyftctl.sdk.component import Action, StepContext
 from lyftctl.sdk.options import FieldName, Whole
+from lyftctl.sdk.step_context import StepContext
 
 
 def _accepted_by(build: Callable[[str], object]) -> AfterValidator:

@@ -17,7 +17,10 @@ from lyftctl.model.secrets import references
 from lyftctl.plugins import discovery
 from lyftctl.plugins.discovery import Offer
 from lyftctl.plugins.guards import Guard, guarded
-from lyftctl.sdk.component import Action, Component, Input, Output
+from lyftctl.sdk.action import Action
+from lyftctl.sdk.component import Component
+from lyftctl.sdk.input import Input
+from lyftctl.sdk.output import Output
 from lyftctl.sdk.resource import OutputResource, Resource
 
 BASES: dict[str, type] = {"input": Input, "action": Action, "output": Output}

@@ -14,19 +14,12 @@ if TYPE_CHECKING:
     from lyftctl.model.errors import EventError, JobBlocked, JobFailed, LyftError
     from lyftctl.model.ledger import Event
     from lyftctl.model.manifest import Owned
+    from lyftctl.sdk.action import Action
     from lyftctl.sdk.batch import Batch, Failure, Payload, Transform, each
-    from lyftctl.sdk.component import (
-        Action,
-        Input,
-        OptionProblem,
-        Preflight,
-        SenderOutput,
-        SinkOutput,
-        StepContext,
-        Unsafe,
-    )
+    from lyftctl.sdk.component import OptionProblem, Preflight, Unsafe
     from lyftctl.sdk.delivery.attempts import Refused, Retryable, Unavailable
     from lyftctl.sdk.description import Caution, Description, Place
+    from lyftctl.sdk.input import Input
     from lyftctl.sdk.offsets import BadRecord, Offsets
     from lyftctl.sdk.options import (
         Duration,
@@ -38,12 +31,14 @@ if TYPE_CHECKING:
         Size,
         duration,
     )
+    from lyftctl.sdk.output import SenderOutput, SinkOutput
     from lyftctl.sdk.progress import Commit, Progress
     from lyftctl.sdk.resource import OutputResource, Readback, Resource, Role, options_as
     from lyftctl.sdk.sender import Batching, Sender, Verdict
     from lyftctl.sdk.sink import Sink, StagingSink
     from lyftctl.sdk.site import JobContext, Site
     from lyftctl.sdk.source import Backlog, Reread, Source, Taken
+    from lyftctl.sdk.step_context import StepContext
 
 __all__ = [  # noqa: RUF022
     # Options
@@ -69,6 +64,7 @@ _HOMES = [
     *("model.errors", "model.ledger", "model.manifest", "sdk.batch", "sdk.component"),
     *("sdk.delivery.attempts", "sdk.offsets", "sdk.options", "sdk.progress", "sdk.resource"),
     *("sdk.description", "sdk.sender", "sdk.sink", "sdk.site", "sdk.source"),
+    *("sdk.step_context", "sdk.action", "sdk.input", "sdk.output"),
 ]
 
 if not TYPE_CHECKING:  # a type checker would take every misspelt name for one of these

@@ -1,34 +1,17 @@
-"""What each kind of component declares and does.
+"""What every component declares. Inputs, actions, transports and outputs each add to it in their own file.
 
 A component is a pydantic model of its options. Its docstring and `example` are its reference page.
 """
 
-from abc import abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import count
-from pathlib import Path
 from typing import Any, ClassVar
 
 from lyftctl.model.manifest import Owned
-from lyftctl.model.rehearsal import CannedReply
-from lyftctl.model.results import Check
-from lyftctl.sdk.batch import Transform
 from lyftctl.sdk.description import Description
-from lyftctl.sdk.line_format import LineFormat
-from lyftctl.sdk.lua import expressions
-from lyftctl.sdk.lua.expressions import Expression
-from lyftctl.sdk.net.urls import Egress, without_query
 from lyftctl.sdk.options import Options
-from lyftctl.sdk.progress import Commit, Progress
 from lyftctl.sdk.resource import Resource
-from lyftctl.sdk.segments import SegmentReader, SegmentWriter
-from lyftctl.sdk.selection import LocalFiles
-from lyftctl.sdk.sender import Batching, Sender
-from lyftctl.sdk.sink import Sink
-from lyftctl.sdk.site import JobContext, Site
-from lyftctl.sdk.source import Backlog, Source
+from lyftctl.sdk.site import Site
 
 OptionPath = tuple[str | int, ...]
 """Where an option is, below its component, as the workflow spells it."""
@@ -71,34 +54,6 @@ class Preflight:
 
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-
-
-@dataclass
-class StepContext:
-    """What a component may use while it processes events."""
-
-    step: str = "step"
-    files: Mapping[str, str] = field(default_factory=dict)
-    """The text of each FileRef, by path."""
-    state: dict[str, Any] = field(default_factory=dict)
-    """JSON data of this component's own, committed with the checkpoint."""
-    notes: Counter[str] = field(default_factory=Counter)
-    """Whatever a component wants counted, by a label that status shows."""
-    waiting: Callable[[str | None], None] = lambda cause: None
-    """Tells status why the step is waiting, or with None that it no longer is."""
-    log: Callable[[str, str], None] = lambda level, text: None
-    """Writes a line to the job's log."""
-    replies: list[CannedReply] | None = None
-    """Set in a rehearsal: they stand in for every action that has side effects."""
-    turns: Iterator[int] = field(default_factory=lambda: count(1))
-    """Shared by a step's actions, so that each of its calls can take a number."""
-    first_name: str | None = None
-    """What the step was called before any `moved-from`."""
-    run_id: str = "rehearsal"
-    job: str = "job"
-    base: Path = Path()
-    """The workflow's folder."""
-    egress: Egress = None
 
 
 class Component(Options):
@@ -191,214 +146,3 @@ class Component(Options):
         return (
             "it keeps state, and each replica would see only some events" if self.keeps_state(files) else None
         )
-
-
-class Input(Component):
-    """Where a step's events come from. Its fields are its options. Write `backlog` and `open`."""
-
-    can_be_read_again: ClassVar[bool] = True
-    """It keeps its events, so a state that has been restored from a backup only repeats them."""
-    is_self_contained: ClassVar[bool] = False
-    """Its events are written in the workflow, so they can always be made again."""
-    options_if_forgotten: ClassVar[dict[str, Any] | None] = None
-    """Stand-in options for `why_unrepeatable`, about a step that version 0.1.0 dropped without a record."""
-
-    def describe(self) -> Description:
-        return Description(notable=True)
-
-    def endless(self) -> bool:
-        """Whether it goes on waiting for events. Otherwise its job finishes once it has read them all."""
-        return False
-
-    def line_format(self) -> LineFormat:
-        """How it reads lines, if it does. Replay, `test` and `trace` then read theirs the same way."""
-        return LineFormat()
-
-    def reads_its_host(self) -> bool:
-        """Whether it reads its own host's files or ports, which no command can see on a cluster's node."""
-        return False
-
-    def selection(self, base: Path) -> LocalFiles | None:
-        """The local files that it reads. `base` is the workflow's folder."""
-        return None
-
-    def reads_from(self, resource: Resource) -> bool:
-        """Whether it would read what the same workflow writes to this remote place. Plan refuses that."""
-        return False
-
-    @abstractmethod
-    def backlog(self, site: Site, step: str) -> Backlog:
-        """What is left to read. Changes nothing."""
-
-    def checks(self, site: Site, step: str, look: bool) -> Iterable[Check]:
-        """What verify should say of input that was, or may have been, missed. Changes nothing.
-
-        `look` says that no job is reading it and that it can be reached from here.
-        """
-        return ()
-
-    def why_unrepeatable(self, site: Site, step: str) -> str | None:
-        """Why it could not give again all that the step has read from it. None only on proof that it could.
-
-        Destroy holds back the outputs of an input that has a reason. Changes nothing.
-        """
-        return "its events come only once"
-
-    def receipts(self, progress: Progress, step: str) -> dict[str, bytes]:
-        """The marks that `why_unrepeatable` needs, for a tombstone to keep. They hold no part of an event."""
-        return {}
-
-    @abstractmethod
-    def open(self, context: JobContext, step: str) -> Source:
-        """Opens the source, which goes on from what this step last committed."""
-
-    def sample(self, context: JobContext, step: str) -> Source | None:
-        """What it holds now, from the beginning. None if looking would disturb it."""
-        return None if self.endless() else self.open(context, step)
-
-
-class Action(Component):
-    """Changes, drops or multiplies events. Its fields are its options. Write `build`."""
-
-    description: str | None = None
-    """A note for readers."""
-    condition: Expression | None = None
-    """The action is skipped for an event on which this is false."""
-
-    is_rule: ClassVar[bool] = False
-    """Its options only say which events go on, and hold none of them, so a report may quote them."""
-
-    def keeps_state(self, files: Mapping[str, str]) -> bool:
-        return self.condition is not None and expressions.keeps_state(self.condition)
-
-    def slots(self) -> int:
-        """How many calls it makes at once. Its job's chunks are sized to fill them."""
-        return 0
-
-    def may_loop(self) -> bool:
-        """Whether one event may cost a thousand times as much as the last. Its job then reads in pieces."""
-        return False
-
-    def prepare(self, context: JobContext, commit: Commit) -> None:
-        """Called each time that its job starts, before any event. What it adds to `commit` is saved at once.
-
-        It is for noting what its calls may leave behind, which a worker that is killed could not report.
-        """
-
-    @abstractmethod
-    def build(self, context: StepContext) -> Transform:
-        """The transform gives an Outcome for each event, and never changes an event in place."""
-
-
-class Dispatch(Component):
-    @abstractmethod
-    def port_names(self) -> list[str]:
-        """Its ports, in the order that they are tried. Some step must read each."""
-
-    @abstractmethod
-    def why(self, port: str) -> str:
-        """Why an event took this port, as `trace` says it."""
-
-    def rule(self, port: str) -> str:
-        """Which events take this port, as a plan says it. Empty if the ports have no rules of their own."""
-        return ""
-
-    def required_fields(self, port: str) -> list[str]:
-        """The fields that an event needs to take this port, if having them is the whole of its rule."""
-        return []
-
-    @abstractmethod
-    def build(self, context: StepContext) -> Transform | None:
-        """The transform gives each event's port. None sends a copy to every port."""
-
-
-class Transport(Component):
-    """A durable way for events to reach a step."""
-
-    def spans_hosts(self) -> bool:
-        """Whether its writers and its reader may be on different hosts."""
-        return True
-
-    @abstractmethod
-    def writer(self, context: JobContext, step: str) -> SegmentWriter:
-        """Open the edge to this step for a job that writes to it, and recover that job's last commit."""
-
-    @abstractmethod
-    def reader(self, context: JobContext, step: str) -> SegmentReader:
-        """Open the edge for the job that runs this step."""
-
-    @abstractmethod
-    def segments(self, site: Site, step: str) -> dict[str, int]:
-        """How many events each committed segment holds, for those that are really there. Changes nothing."""
-
-
-class Output(Component):
-    """What all outputs share. Derive from `SinkOutput` or `SenderOutput`, not from this."""
-
-    retain: bool | None = None
-    """`true`: destroy keeps what it holds. `false`: destroy removes it, even as the only copy. Unwritten,
-    it is kept if an endless input feeds it or ever has, and otherwise removed if it can be made again."""
-    consumed: bool = False
-    """Other programs take its files away, so one that is gone fails neither status nor verify."""
-
-    prints: ClassVar[bool] = False
-    """It writes to the job's log at the level `print`, which apply shows while it waits."""
-
-    @classmethod
-    def tombstone_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
-        return {"retain": options["retain"]} if "retain" in options else {}
-
-    def destination(self) -> str | None:
-        """Where its events end up, or None if nothing keeps them. By default, its first endpoint.
-
-        Unless it owns what arrives there, plan and audit list this place as kept. The state remembers it
-        after destroy, so it must hold no login or query.
-        """
-        urls = (without_query(url) for _, url in self.endpoints())
-        return next(urls, f"the destination of {type(self).__name__}")
-
-    def build(self, context: StepContext) -> Transform | None:
-        """The transform gives each event's line as bytes. None writes events as JSON."""
-        return None
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls.__module__ != __name__ and issubclass(cls, SinkOutput) == issubclass(cls, SenderOutput):
-            raise TypeError(f"{cls.__name__} must derive from exactly one of SinkOutput and SenderOutput")
-
-
-class SinkOutput(Output):
-    """An output that takes part in the job's commits, and so can get each event exactly once."""
-
-    drops: ClassVar[bool] = False
-    """The ledger counts its events as dropped on purpose, not as delivered. Its sink is given none."""
-
-    @abstractmethod
-    def open(self, context: JobContext, step: str) -> Sink:
-        """Opens the sink, which undoes whatever was written after the last commit."""
-
-    def recover(self, context: JobContext, step: str, commit: Commit) -> None:
-        """Brings its place in line with the last commit of a job that has died, without running the job."""
-        self.open(context, step).close(commit)
-
-    def destination(self) -> str | None:
-        return None if self.drops or self.prints else super().destination()
-
-    def writes_json(self) -> bool:
-        """Whether each line is JSON. If not, `test` and `trace` treat its lines as text."""
-        return type(self).build is Output.build
-
-
-class SenderOutput(Output):
-    """An output that takes requests. Each batch is committed and then sent, at least once."""
-
-    def has_side_effects(self) -> bool:
-        return True
-
-    def batching(self) -> Batching:
-        """How large a batch may be, how many to send at once, and how to back off."""
-        return Batching()
-
-    @abstractmethod
-    def sender(self, context: StepContext) -> Sender:
-        """Makes a sender, without connecting. It is called once for each request that may be in flight."""

@@ -5,7 +5,7 @@ import pytest
 from lyftctl.model.ledger import Origin
 from lyftctl.registry import ACTIONS, to_spec
 from lyftctl.sdk.batch import Batch, Rows
-from lyftctl.sdk.component import StepContext
+from lyftctl.sdk.step_context import StepContext
 
 
 @pytest.fixture

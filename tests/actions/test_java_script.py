@@ -12,8 +12,8 @@ from lyftctl.codecs.decoding import decode
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.ledger import Origin
 from lyftctl.sdk.batch import Chunk
-from lyftctl.sdk.component import StepContext
 from lyftctl.sdk.lua.helpers import HELPERS
+from lyftctl.sdk.step_context import StepContext
 from tests.support.actions import Bench
 
 

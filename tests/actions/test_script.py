@@ -2,8 +2,8 @@ import pytest
 
 from lyftctl.actions.script import Script
 from lyftctl.sdk.batch import Batch, Failure
-from lyftctl.sdk.component import StepContext
 from lyftctl.sdk.lua import sandbox
+from lyftctl.sdk.step_context import StepContext
 from tests.support.actions import Bench
 from tests.support.project import lines, numbered
 

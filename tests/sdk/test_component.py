@@ -9,8 +9,8 @@ from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import ComponentSpec
 from lyftctl.model.plan import Deployment, DeploymentPlan, WorkflowSource
 from lyftctl.registry import OUTPUTS
-from lyftctl.sdk.component import SenderOutput
 from lyftctl.sdk.options import LocalPath
+from lyftctl.sdk.output import SenderOutput
 from lyftctl.state import scrubbing
 from lyftctl.views import diagram, outline
 from tests.support.project import files

@@ -13,7 +13,7 @@ from lyftctl.engine.pipeline.flow import Pipeline
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import NOTE, Origin
 from lyftctl.sdk.batch import Chunk
-from lyftctl.sdk.component import StepContext
+from lyftctl.sdk.step_context import StepContext
 
 
 def run_stage(step, stage, batch):

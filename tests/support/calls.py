@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from lyftctl.actions.call.action import Call
 from lyftctl.model.ledger import Origin
 from lyftctl.sdk.batch import Batch, Failure, Rows
-from lyftctl.sdk.component import StepContext
+from lyftctl.sdk.step_context import StepContext
 
 QUICK = {"backoff": {"base": "1ms", "max": "5ms"}}
 

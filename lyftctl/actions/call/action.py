@@ -15,13 +15,15 @@ from lyftctl.actions.call.runner import Runner
 from lyftctl.model import secrets
 from lyftctl.model.limits import MAX_LINE_BYTES, MIB
 from lyftctl.model.manifest import Owned
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Batch, Outcome, Transform, attempt
-from lyftctl.sdk.component import Action, OptionPath, OptionProblem, Preflight, StepContext, Unsafe
+from lyftctl.sdk.component import OptionPath, OptionProblem, Preflight, Unsafe
 from lyftctl.sdk.description import Description
 from lyftctl.sdk.masking import Masker
 from lyftctl.sdk.options import Duration, Options, Size, fixed_text
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.site import JobContext, Site
+from lyftctl.sdk.step_context import StepContext
 
 DEFAULT_TIMEOUT = 30.0
 

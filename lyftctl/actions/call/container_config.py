@@ -8,7 +8,7 @@ from lyftctl.actions.call.container_options import ContainerOptions
 from lyftctl.actions.call.docker import JOB_LABEL, RUN_LABEL, STEP_LABEL
 from lyftctl.model import secrets
 from lyftctl.model.errors import EventError
-from lyftctl.sdk.component import StepContext
+from lyftctl.sdk.step_context import StepContext
 
 KEY_VARIABLE = "LYFTCTL_IDEMPOTENCY_KEY"
 LONGEST_KEY = 4096

@@ -17,9 +17,9 @@ from lyftctl.actions.call.remnants import pull_note
 from lyftctl.model.errors import EventError, JobBlocked, LyftError
 from lyftctl.model.ledger import Event
 from lyftctl.model.secrets import scrub
-from lyftctl.sdk.component import StepContext
 from lyftctl.sdk.delivery.attempts import Refused, Retryable
 from lyftctl.sdk.options import spell_duration
+from lyftctl.sdk.step_context import StepContext
 
 FRAME = struct.Struct(">BxxxI")
 """Before each piece of output: which stream it is from, and its length."""

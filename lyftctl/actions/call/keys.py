@@ -12,7 +12,7 @@ from lyftctl.actions.common.interpolation import as_text
 from lyftctl.model import fields, templates
 from lyftctl.model.errors import EventError
 from lyftctl.sdk.batch import Batch
-from lyftctl.sdk.component import StepContext
+from lyftctl.sdk.step_context import StepContext
 
 Keys = Callable[[Batch, int], str]
 """Gives the key of the event at an index."""

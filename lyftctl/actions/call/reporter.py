@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from lyftctl.model.secrets import scrub
-from lyftctl.sdk.component import StepContext
+from lyftctl.sdk.step_context import StepContext
 
 
 class Reporter:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from xxhash import xxh3_64_hexdigest
 
 from lyftctl.model.ledger import Origin
-from lyftctl.sdk.component import Input
 from lyftctl.sdk.description import Description
+from lyftctl.sdk.input import Input
 from lyftctl.sdk.line_format import LineFormat
 from lyftctl.sdk.progress import Commit, Progress
 from lyftctl.sdk.site import JobContext, Site

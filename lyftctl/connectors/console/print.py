@@ -1,5 +1,5 @@
 from lyftctl.sdk.batch import Payload
-from lyftctl.sdk.component import SinkOutput
+from lyftctl.sdk.output import SinkOutput
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext
 

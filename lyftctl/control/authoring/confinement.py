@@ -13,8 +13,10 @@ from lyftctl.model import secrets
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.plan import DeploymentPlan, Plan
 from lyftctl.registry import components_of
-from lyftctl.sdk.component import Component, Input, OptionPath, Output
+from lyftctl.sdk.component import Component, OptionPath
+from lyftctl.sdk.input import Input
 from lyftctl.sdk.local_paths import local_paths
+from lyftctl.sdk.output import Output
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.selection import LocalFiles
 from lyftctl.sdk.site import Site

@@ -8,7 +8,7 @@ within a file system keeps and a copy does not. A snapshot, or a copy over the o
 from lyftctl.model.manifest import Manifest
 from lyftctl.model.teardown import Identity
 from lyftctl.registry import INPUTS, OUTPUTS
-from lyftctl.sdk.component import SinkOutput
+from lyftctl.sdk.output import SinkOutput
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.site import Site
 

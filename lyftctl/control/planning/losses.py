@@ -13,7 +13,7 @@ from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.results import JobStatus
 from lyftctl.model.text import plural
 from lyftctl.registry import OUTPUTS
-from lyftctl.sdk.component import SinkOutput
+from lyftctl.sdk.output import SinkOutput
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.source import Backlog

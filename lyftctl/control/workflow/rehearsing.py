@@ -15,7 +15,7 @@ from lyftctl.model.manifest import Manifest, StepSpec
 from lyftctl.model.text import some
 from lyftctl.registry import INPUTS, OUTPUTS
 from lyftctl.sdk.batch import Chunk, Payload
-from lyftctl.sdk.component import SinkOutput
+from lyftctl.sdk.output import SinkOutput
 
 RUN_ID = "rehearsal"
 

@@ -12,7 +12,10 @@ from lyftctl.executors.jobs import THIS_MACHINE
 from lyftctl.model.errors import Problem
 from lyftctl.model.manifest import Expect, Link, Plugin
 from lyftctl.registry import ComponentKind
-from lyftctl.sdk.component import Action, Dispatch, Input, Output, Transport
+from lyftctl.sdk.action import Action, Dispatch
+from lyftctl.sdk.input import Input
+from lyftctl.sdk.output import Output
+from lyftctl.sdk.transport import Transport
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from lyftctl.engine.delivery.isolation import Outgoing
 from lyftctl.engine.delivery.window import Window
 from lyftctl.model.secrets import scrub
 from lyftctl.sdk.batch import Batch, Failure, UnsentBatch
-from lyftctl.sdk.component import SenderOutput, StepContext
 from lyftctl.sdk.delivery.driver import Driver
+from lyftctl.sdk.output import SenderOutput
 from lyftctl.sdk.site import JobContext
+from lyftctl.sdk.step_context import StepContext
 
 CLOSE_SECONDS = 1
 LONGEST_CAUSE = 500

@@ -17,7 +17,7 @@ from lyftctl.model.ledger import DEAD, DELIVERED, GAPS, NOTE, SENT, Failed, Orig
 from lyftctl.model.manifest import JobSpec
 from lyftctl.registry import OUTPUTS
 from lyftctl.sdk.batch import Chunk, UnsentBatch
-from lyftctl.sdk.component import SenderOutput
+from lyftctl.sdk.output import SenderOutput
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.source import Source, Taken

@@ -29,7 +29,8 @@ from lyftctl.model.limits import MAX_FAN_OUT
 from lyftctl.model.manifest import ERRORS_PORT, JobSpec, Link
 from lyftctl.model.secrets import scrub
 from lyftctl.sdk.batch import Batch, Chunk, Failure, Payload, Result
-from lyftctl.sdk.component import SenderOutput, SinkOutput, StepContext
+from lyftctl.sdk.output import SenderOutput, SinkOutput
+from lyftctl.sdk.step_context import StepContext
 
 SLICE_EVENTS = 256
 """So few events stay in the processor's cache between steps. Calls and batches to send get whole chunks."""

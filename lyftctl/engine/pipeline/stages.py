@@ -9,9 +9,12 @@ from lyftctl.engine.pipeline.stand_ins import rehearsed, stand_in
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import OUT_PORT, StepSpec
 from lyftctl.registry import ACTIONS, DISPATCHES, OUTPUTS
+from lyftctl.sdk.action import Action
 from lyftctl.sdk.batch import Batch, Failure, Outcome, Transform, attempt
-from lyftctl.sdk.component import Action, Component, Output, SinkOutput, StepContext
+from lyftctl.sdk.component import Component
 from lyftctl.sdk.lua import expressions
+from lyftctl.sdk.output import Output, SinkOutput
+from lyftctl.sdk.step_context import StepContext
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from lyftctl.model.manifest import JobSpec
 from lyftctl.model.rehearsal import CannedReply
 from lyftctl.registry import components_of
 from lyftctl.sdk.batch import Outcome, Transform, each
-from lyftctl.sdk.component import Output, SinkOutput
 from lyftctl.sdk.lua import expressions
+from lyftctl.sdk.output import Output, SinkOutput
 from lyftctl.sdk.site import JobContext
 
 NO_REPLY = "no canned reply fits this event, and no real call was made"

@@ -9,7 +9,7 @@ from lyftctl.model.errors import PluginError
 from lyftctl.model.manifest import EdgeSpec, StepSpec
 from lyftctl.registry import OUTPUTS, TRANSPORTS
 from lyftctl.sdk.batch import Result
-from lyftctl.sdk.component import SinkOutput
+from lyftctl.sdk.output import SinkOutput
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.signs import LeftAlone
 from lyftctl.sdk.sink import Sink

@@ -23,7 +23,7 @@ from lyftctl.model.rehearsal import CannedReply
 from lyftctl.model.secrets import scrub
 from lyftctl.sdk import whereabouts
 from lyftctl.sdk.batch import Batch, Chunk, Failure, Result, Rows
-from lyftctl.sdk.component import StepContext
+from lyftctl.sdk.step_context import StepContext
 
 CHUNKS_BETWEEN_COLLECTIONS = 50
 

@@ -11,8 +11,8 @@ from lyftctl.actions.call.container_options import ContainerOptions
 from lyftctl.actions.call.container_runner import ContainerRunner
 from lyftctl.actions.call.docker import JOB_LABEL, RUN_LABEL
 from lyftctl.model.errors import EventError, JobBlocked
-from lyftctl.sdk.component import StepContext
 from lyftctl.sdk.delivery.attempts import Refused, Retryable
+from lyftctl.sdk.step_context import StepContext
 from tests.support.docker import IMAGE, Registry, docker_engine  # noqa: F401
 from tests.support.project import eventually, kill, lines
 

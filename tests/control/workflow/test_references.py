@@ -2,7 +2,8 @@ import pytest
 
 from lyftctl.control.workflow.compiler import compile_workflow
 from lyftctl.registry import ACTIONS, Registry
-from lyftctl.sdk.component import Action, FileRef, OptionProblem
+from lyftctl.sdk.action import Action
+from lyftctl.sdk.component import FileRef, OptionProblem
 
 JOB = "name: w\ninput: {echo: {event: x}}\noutput: discard\nactions:\n  - script:\n      "
 

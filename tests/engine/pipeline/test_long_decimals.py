@@ -7,7 +7,7 @@ import pytest
 from lyftctl.engine.pipeline.flow import Pipeline
 from lyftctl.model.ledger import Origin
 from lyftctl.sdk.batch import Chunk
-from lyftctl.sdk.component import StepContext
+from lyftctl.sdk.step_context import StepContext
 from tests.support.actions import Bench, run_stage
 from tests.support.calls import call, echo
 from tests.support.project import files, to_file

@@ -20,8 +20,9 @@ from lyftctl.model.errors import JobFailed
 from lyftctl.model.limits import DEFAULT_LINE_BYTES
 from lyftctl.model.results import Check
 from lyftctl.model.text import some
-from lyftctl.sdk.component import PIN_IT, Input, Unsafe
+from lyftctl.sdk.component import PIN_IT, Unsafe
 from lyftctl.sdk.description import Description, Place
+from lyftctl.sdk.input import Input
 from lyftctl.sdk.line_format import LineFormat
 from lyftctl.sdk.options import Duration, FieldName, LocalPath, duration
 from lyftctl.sdk.progress import DEPLOYMENT, Progress

@@ -5,9 +5,10 @@ from lyftctl.connectors.files.store import signs
 from lyftctl.connectors.files.store.segments import NEWEST, STORE_SUFFIX, SegmentSink, unknown_events
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.batch import Payload
-from lyftctl.sdk.component import SinkOutput, Unsafe
+from lyftctl.sdk.component import Unsafe
 from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import LocalPath
+from lyftctl.sdk.output import SinkOutput
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.segments import STORED
 from lyftctl.sdk.signs import OlderState

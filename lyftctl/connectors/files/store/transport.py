@@ -2,10 +2,10 @@ from collections.abc import Iterable
 
 from lyftctl.connectors.files.store.edge import FolderEdgeReader, FolderEdgeWriter, edge_segments
 from lyftctl.model.manifest import Owned
-from lyftctl.sdk.component import Transport
 from lyftctl.sdk.options import LocalPath, Size
 from lyftctl.sdk.segments import SegmentReader, SegmentWriter
 from lyftctl.sdk.site import JobContext, Site
+from lyftctl.sdk.transport import Transport
 
 
 class FileStoreEdge(Transport):

@@ -11,12 +11,14 @@ from lyftctl.model.errors import EventError, JobBlocked
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.batch import Transform, each
-from lyftctl.sdk.component import PIN_IT, SinkOutput, StepContext, Unsafe
+from lyftctl.sdk.component import PIN_IT, Unsafe
 from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import Duration, FieldName, LocalPath, Options, Size
+from lyftctl.sdk.output import SinkOutput
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext
+from lyftctl.sdk.step_context import StepContext
 
 
 class Rotate(Options):

@@ -6,11 +6,13 @@ from lyftctl.connectors.http.post.options import PostOptions
 from lyftctl.model import event_json, fields, secrets
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.batch import Transform, each
-from lyftctl.sdk.component import OptionPath, Preflight, SenderOutput, StepContext
+from lyftctl.sdk.component import OptionPath, Preflight
 from lyftctl.sdk.description import Description, Place
 from lyftctl.sdk.net import urls
+from lyftctl.sdk.output import SenderOutput
 from lyftctl.sdk.sender import Batching, Sender
 from lyftctl.sdk.site import Site
+from lyftctl.sdk.step_context import StepContext
 
 
 class HttpPost(PostOptions, SenderOutput):

@@ -8,8 +8,9 @@ from lyftctl.connectors.http.server import sockets
 from lyftctl.model import secrets
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.limits import MIB
-from lyftctl.sdk.component import PIN_IT, Input, OptionProblem, Preflight, Unsafe
+from lyftctl.sdk.component import PIN_IT, OptionProblem, Preflight, Unsafe
 from lyftctl.sdk.description import Caution, Description, Place
+from lyftctl.sdk.input import Input
 from lyftctl.sdk.options import FieldName, LocalPath, Options, SecretReference, Size, in_words
 from lyftctl.sdk.site import JobContext, Site
 from lyftctl.sdk.source import Backlog, Source

@@ -16,8 +16,8 @@ from lyftctl.model.text import some
 from lyftctl.sdk.buckets.client import Bucket
 from lyftctl.sdk.buckets.options import BucketOptions
 from lyftctl.sdk.buckets.resource import BucketPlace
-from lyftctl.sdk.component import Input
 from lyftctl.sdk.description import Description
+from lyftctl.sdk.input import Input
 from lyftctl.sdk.line_format import LineFormat
 from lyftctl.sdk.options import fixed_text
 from lyftctl.sdk.progress import Progress

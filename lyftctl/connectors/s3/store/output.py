@@ -5,8 +5,8 @@ from lyftctl.connectors.s3.store.segments import BucketFolder, address_of
 from lyftctl.connectors.s3.store.sink import S3StoreSink
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.buckets.options import BucketOptions, KeyFolder
-from lyftctl.sdk.component import SinkOutput
 from lyftctl.sdk.description import Description
+from lyftctl.sdk.output import SinkOutput
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext
 

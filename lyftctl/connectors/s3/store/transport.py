@@ -5,11 +5,11 @@ from lyftctl.connectors.s3.store.edge import BucketEdgeReader, BucketEdgeWriter,
 from lyftctl.connectors.s3.store.segments import BucketFolder, address_of
 from lyftctl.model.manifest import Owned
 from lyftctl.sdk.buckets.options import BucketOptions, KeyFolder
-from lyftctl.sdk.component import Transport
 from lyftctl.sdk.description import Description
 from lyftctl.sdk.options import Size
 from lyftctl.sdk.segments import SegmentReader, SegmentWriter
 from lyftctl.sdk.site import JobContext, Site
+from lyftctl.sdk.transport import Transport
 
 
 class S3Edge(BucketOptions, Transport):

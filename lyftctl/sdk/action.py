@@ -1,0 +1,68 @@
+"""The components that work on events inside a worker: actions and dispatches."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+from lyftctl.sdk.batch import Transform
+from lyftctl.sdk.component import Component
+from lyftctl.sdk.lua import expressions
+from lyftctl.sdk.lua.expressions import Expression
+from lyftctl.sdk.progress import Commit
+from lyftctl.sdk.site import JobContext
+from lyftctl.sdk.step_context import StepContext
+
+
+class Action(Component):
+    """Changes, drops or multiplies events. Its fields are its options. Write `build`."""
+
+    description: str | None = None
+    """A note for readers."""
+    condition: Expression | None = None
+    """The action is skipped for an event on which this is false."""
+
+    is_rule: ClassVar[bool] = False
+    """Its options only say which events go on, and hold none of them, so a report may quote them."""
+
+    def keeps_state(self, files: Mapping[str, str]) -> bool:
+        return self.condition is not None and expressions.keeps_state(self.condition)
+
+    def slots(self) -> int:
+        """How many calls it makes at once. Its job's chunks are sized to fill them."""
+        return 0
+
+    def may_loop(self) -> bool:
+        """Whether one event may cost a thousand times as much as the last. Its job then reads in pieces."""
+        return False
+
+    def prepare(self, context: JobContext, commit: Commit) -> None:
+        """Called each time that its job starts, before any event. What it adds to `commit` is saved at once.
+
+        It is for noting what its calls may leave behind, which a worker that is killed could not report.
+        """
+
+    @abstractmethod
+    def build(self, context: StepContext) -> Transform:
+        """The transform gives an Outcome for each event, and never changes an event in place."""
+
+
+class Dispatch(Component):
+    @abstractmethod
+    def port_names(self) -> list[str]:
+        """Its ports, in the order that they are tried. Some step must read each."""
+
+    @abstractmethod
+    def why(self, port: str) -> str:
+        """Why an event took this port, as `trace` says it."""
+
+    def rule(self, port: str) -> str:
+        """Which events take this port, as a plan says it. Empty if the ports have no rules of their own."""
+        return ""
+
+    def required_fields(self, port: str) -> list[str]:
+        """The fields that an event needs to take this port, if having them is the whole of its rule."""
+        return []
+
+    @abstractmethod
+    def build(self, context: StepContext) -> Transform | None:
+        """The transform gives each event's port. None sends a copy to every port."""

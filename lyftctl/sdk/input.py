@@ -1,0 +1,80 @@
+"""What an input declares and does. Its `Source`, which does the reading, is in `source.py`."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, ClassVar
+
+from lyftctl.model.results import Check
+from lyftctl.sdk.component import Component
+from lyftctl.sdk.description import Description
+from lyftctl.sdk.line_format import LineFormat
+from lyftctl.sdk.progress import Progress
+from lyftctl.sdk.resource import Resource
+from lyftctl.sdk.selection import LocalFiles
+from lyftctl.sdk.site import JobContext, Site
+from lyftctl.sdk.source import Backlog, Source
+
+
+class Input(Component):
+    """Where a step's events come from. Its fields are its options. Write `backlog` and `open`."""
+
+    can_be_read_again: ClassVar[bool] = True
+    """It keeps its events, so a state that has been restored from a backup only repeats them."""
+    is_self_contained: ClassVar[bool] = False
+    """Its events are written in the workflow, so they can always be made again."""
+    options_if_forgotten: ClassVar[dict[str, Any] | None] = None
+    """Stand-in options for `why_unrepeatable`, about a step that version 0.1.0 dropped without a record."""
+
+    def describe(self) -> Description:
+        return Description(notable=True)
+
+    def endless(self) -> bool:
+        """Whether it goes on waiting for events. Otherwise its job finishes once it has read them all."""
+        return False
+
+    def line_format(self) -> LineFormat:
+        """How it reads lines, if it does. Replay, `test` and `trace` then read theirs the same way."""
+        return LineFormat()
+
+    def reads_its_host(self) -> bool:
+        """Whether it reads its own host's files or ports, which no command can see on a cluster's node."""
+        return False
+
+    def selection(self, base: Path) -> LocalFiles | None:
+        """The local files that it reads. `base` is the workflow's folder."""
+        return None
+
+    def reads_from(self, resource: Resource) -> bool:
+        """Whether it would read what the same workflow writes to this remote place. Plan refuses that."""
+        return False
+
+    @abstractmethod
+    def backlog(self, site: Site, step: str) -> Backlog:
+        """What is left to read. Changes nothing."""
+
+    def checks(self, site: Site, step: str, look: bool) -> Iterable[Check]:
+        """What verify should say of input that was, or may have been, missed. Changes nothing.
+
+        `look` says that no job is reading it and that it can be reached from here.
+        """
+        return ()
+
+    def why_unrepeatable(self, site: Site, step: str) -> str | None:
+        """Why it could not give again all that the step has read from it. None only on proof that it could.
+
+        Destroy holds back the outputs of an input that has a reason. Changes nothing.
+        """
+        return "its events come only once"
+
+    def receipts(self, progress: Progress, step: str) -> dict[str, bytes]:
+        """The marks that `why_unrepeatable` needs, for a tombstone to keep. They hold no part of an event."""
+        return {}
+
+    @abstractmethod
+    def open(self, context: JobContext, step: str) -> Source:
+        """Opens the source, which goes on from what this step last committed."""
+
+    def sample(self, context: JobContext, step: str) -> Source | None:
+        """What it holds now, from the beginning. None if looking would disturb it."""
+        return None if self.endless() else self.open(context, step)

@@ -1,0 +1,39 @@
+"""What a worker gives each component of a step."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from lyftctl.model.rehearsal import CannedReply
+from lyftctl.sdk.net.urls import Egress
+
+
+@dataclass
+class StepContext:
+    """What a component may use while it processes events."""
+
+    step: str = "step"
+    files: Mapping[str, str] = field(default_factory=dict)
+    """The text of each FileRef, by path."""
+    state: dict[str, Any] = field(default_factory=dict)
+    """JSON data of this component's own, committed with the checkpoint."""
+    notes: Counter[str] = field(default_factory=Counter)
+    """Whatever a component wants counted, by a label that status shows."""
+    waiting: Callable[[str | None], None] = lambda cause: None
+    """Tells status why the step is waiting, or with None that it no longer is."""
+    log: Callable[[str, str], None] = lambda level, text: None
+    """Writes a line to the job's log."""
+    replies: list[CannedReply] | None = None
+    """Set in a rehearsal: they stand in for every action that has side effects."""
+    turns: Iterator[int] = field(default_factory=lambda: count(1))
+    """Shared by a step's actions, so that each of its calls can take a number."""
+    first_name: str | None = None
+    """What the step was called before any `moved-from`."""
+    run_id: str = "rehearsal"
+    job: str = "job"
+    base: Path = Path()
+    """The workflow's folder."""
+    egress: Egress = None
