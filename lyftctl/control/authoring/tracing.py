@@ -1,7 +1,10 @@
 """Follows single events through a workflow."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from pydantic import TypeAdapter, ValidationError
@@ -11,6 +14,7 @@ from lyftctl.control.workflow import Inputs
 from lyftctl.control.workflow.differences import differences
 from lyftctl.control.workflow.rehearsing import RUN_ID, delivered, given_chunks, input_steps, load_one
 from lyftctl.engine.pipeline.sampling import chunks_of
+from lyftctl.engine.runtime.pool import TIME_LIMITS
 from lyftctl.engine.runtime.rehearsal import Rehearsal
 from lyftctl.engine.runtime.worker import Moment, Reply
 from lyftctl.model import event_json
@@ -24,7 +28,10 @@ from lyftctl.sdk.batch import Chunk, attempt
 from lyftctl.sdk.lua import expressions
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
+from lyftctl.sdk.system import children
 from lyftctl.state.opening import open_state
+
+MOST_CHUNKS_AT_ONCE = 64
 
 
 def trace(
@@ -59,20 +66,36 @@ def trace(
 
 def _pick(site: Site, steps: list[StepSpec], where: str | None) -> Chunk:
     try:
-        holds = expressions.predicate(
-            TypeAdapter(expressions.Expression).validate_python(where or "true"), {}
-        )
+        condition = TypeAdapter(expressions.Expression).validate_python(where or "true")
     except ValidationError as error:
         raise LyftError(f"--where: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
-    for chunk in (chunk for step in steps for chunk in chunks_of(site, step)):
-        batch, _ = decode(chunk, RUN_ID)
-        for event, row, verdict in zip(batch.events, batch.rows, attempt(holds, batch.events), strict=True):
-            if verdict is True:
-                return Chunk(chunk.step, batch.table.origin(row), event_json.encode(event))
+    chunks, size, state = (chunk for step in steps for chunk in chunks_of(site, step)), 1, dict[str, Any]()
+    while group := list(islice(chunks, size)):
+        try:  # Lua's time limit ends the process that it runs in
+            found, state = children.call(partial(_first_match, condition, state, group))
+        except children.NoAnswer as died:
+            cause = TIME_LIMITS.get(died.code or 0, f"the process that tested it {died}")
+            raise LyftError(f"--where: {cause}") from None
+        if found:
+            return found
+        size = min(2 * size, MOST_CHUNKS_AT_ONCE)
     if where is None:
         raise LyftError("the inputs hold no event to trace", "Give one with --event.")
     hint = "It sees events as they are read, before any action: a text line is the field `_raw`."
     raise LyftError("no event of the inputs matches --where", hint)
+
+
+def _first_match(
+    condition: str, state: dict[str, Any], chunks: list[Chunk]
+) -> tuple[Chunk | None, dict[str, Any]]:
+    """Also returns the state, so that `count()` goes on in the next group."""
+    holds = expressions.predicate(condition, state)
+    for chunk in chunks:
+        batch, _ = decode(chunk, RUN_ID)
+        for event, row, verdict in zip(batch.events, batch.rows, attempt(holds, batch.events), strict=True):
+            if verdict is True:
+                return Chunk(chunk.step, batch.table.origin(row), event_json.encode(event)), state
+    return None, state
 
 
 def _visits(manifest: Manifest, reply: Reply) -> Iterator[Visit]:

@@ -6,7 +6,6 @@ that may run threads never forks a worker itself. The server has no threads, and
 
 import os
 import pickle
-import resource
 import signal
 import socket
 import sys
@@ -32,6 +31,7 @@ class ForkServer:
 
     def __init__(self) -> None:
         """Forks the server if this process has only one thread. Otherwise starts a new interpreter."""
+        _fill_standard_streams()
         self._channel, theirs = socket.socketpair()
         with theirs:
             if len(os.listdir("/proc/self/task")) == 1:
@@ -45,9 +45,8 @@ class ForkServer:
         return self
 
     def __exit__(self, *_: object) -> None:
-        os.kill(self._pid, signal.SIGKILL)
+        children.end(self._pid)
         self._channel.close()
-        children.wait(self._pid)
 
     def start(self, setup: Setup, channel: int, pulse: int, slots: list[Slot]) -> int:
         """Starts a worker, and returns its pid. `channel` and `pulse` are descriptors for it to use.
@@ -83,6 +82,13 @@ class ForkServer:
         return _serve(theirs)
 
 
+def _fill_standard_streams() -> None:
+    """In a program that has closed one, a channel would get its number, and be taken for that stream."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= STDERR:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
 def _send(channel: socket.socket, value: object) -> None:
     channel.sendall(pickle.dumps(value), socket.MSG_NOSIGNAL)
 
@@ -99,10 +105,7 @@ def _serve(channel: socket.socket) -> int:
     # The client decides when to give up on a chunk, so neither the server nor a worker heeds these.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # a script's time limit is a signal
-    with suppress(OSError, ValueError):  # each call in flight takes descriptors
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    children.start_afresh()
     with suppress(ConnectionError, EOFError):
         while True:
             request, descriptors, *_ = socket.recv_fds(channel, 1, MOST_DESCRIPTORS)

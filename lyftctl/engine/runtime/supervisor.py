@@ -63,6 +63,7 @@ class Supervisor:
 
     def run(self) -> None:
         signal.signal(signal.SIGTERM, self._on_stop)
+        children.start_afresh()
         write_heartbeat(self._status)
         self._report(JobReport("starting"))
         with suppress(PluginError):  # the committer meets it again, and reports it

@@ -2,17 +2,30 @@
 
 import gc
 import os
+import pickle
+import resource
 import signal
 import traceback
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from lyftctl.sdk.system.disk import LIBC
 
 STOPPED, ASLEEP, ON_DISK = {"T", "t"}, "S", "D"
 """States of a thread: stopped by a signal or a debugger; asleep; in a disk wait, which no signal ends."""
 _PR_SET_PDEATHSIG = 1
+
+Answer = TypeVar("Answer")
+
+
+class NoAnswer(Exception):
+    """A child ended before it had answered. Its `code` is None if other code in this process reaped it."""
+
+    def __init__(self, code: int | None) -> None:
+        super().__init__("died" if code is None else ending(code))
+        self.code = code
 
 
 def fork(body: Callable[[], int]) -> int:
@@ -29,6 +42,50 @@ def fork(body: Callable[[], int]) -> int:
         traceback.print_exc()
     finally:
         os._exit(code)
+
+
+def call(function: Callable[[], Answer]) -> Answer:
+    """Runs the function in a child, so that a time limit or a crash ends only that. May raise NoAnswer."""
+    reader, writer = os.pipe()
+
+    def answer() -> int:
+        close_inherited(keep=[2, writer])
+        start_afresh()
+        with open(writer, "wb") as pipe:
+            pickle.dump(function(), pipe)
+        return 0
+
+    with open(reader, "rb") as pipe:
+        with open(writer, "wb"):
+            pid = fork(answer)
+        try:
+            found: Answer = pickle.load(pipe)
+            return found
+        except (EOFError, pickle.UnpicklingError):
+            pass
+        finally:
+            code = end(pid)
+    raise NoAnswer(code)
+
+
+def start_afresh() -> None:
+    """In a new process: undoes what the program that started it may have done to signals and limits."""
+    # A script's time limit is a signal that must kill, and no child can be waited for if SIGCHLD is ignored.
+    for number in (signal.SIGALRM, signal.SIGPROF, signal.SIGVTALRM, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    with suppress(OSError, ValueError):  # each followed file and each call in flight takes descriptors
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def end(pid: int) -> int | None:
+    """Kills the child if it is alive, and waits. None if the program that uses the library has reaped it."""
+    with suppress(ChildProcessError, ProcessLookupError):
+        if not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            os.kill(pid, signal.SIGKILL)
+        return wait(pid)
+    return None
 
 
 def wait(pid: int) -> int:

@@ -21,3 +21,13 @@ def test_what_cannot_be_traced_says_why(router):
     assert "--input STEP" in router.run("trace", "--event", "{}", code=1).text
     assert "no event of the inputs matches" in router.run("trace", "--where", "nope", code=1).text
     assert "--where: " in router.run("trace", "--where", "a ==", code=1).text
+
+
+def test_a_where_that_never_ends_is_an_error(router):
+    where = 'string.find(string.rep("a", 5000), string.rep("a-", 30) .. "b")'
+    assert "--where: Lua ran past its limit" in router.run("trace", "--where", where, code=1).text
+
+
+def test_where_counts_events_across_files(router):
+    (trace,) = router.json("trace", "--where", "count() == 14")["traces"]
+    assert (trace["origin"]["path"], trace["origin"]["line"]) == ("fixtures/worker.jsonl", 2)

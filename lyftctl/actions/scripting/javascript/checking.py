@@ -1,12 +1,10 @@
 """Loads a script at validate. Its top level may loop, or fill the memory, so a child process does it."""
 
-import os
 import signal
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
 
-import msgspec
 from msgspec import Struct
 
 from lyftctl.actions.scripting.javascript.host import Host
@@ -31,28 +29,16 @@ def find_fault(script: Program) -> Fault | None:
     if "\0" in script.source:
         line = script.source.partition("\0")[0].count("\n") + 1
         return Fault("a NUL character is not allowed in a script; write `\\0`", line)
-    reader, writer = os.pipe()
-
-    def load() -> int:
-        signal.signal(signal.SIGPROF, signal.SIG_DFL)
-        signal.setitimer(signal.ITIMER_PROF, TOP_LEVEL_SECONDS)
-        os.write(writer, msgspec.json.encode(_load(script)))
-        return 0
-
-    pid = children.fork(load)
-    os.close(writer)
-    with open(reader, "rb") as pipe:
-        report = pipe.read()
-    code = children.wait(pid)
-    if code == -signal.SIGPROF:
-        return Fault(f"the script's top level was still running after {TOP_LEVEL_SECONDS}s")
-    if code:
-        return Fault(f"the process that loaded the script {children.ending(code)}")
-    fault: Fault | None = msgspec.json.decode(report, type=Fault | None)
-    return fault
+    try:
+        return children.call(lambda: _load(script))
+    except children.NoAnswer as died:
+        if died.code == -signal.SIGPROF:
+            return Fault(f"the script's top level was still running after {TOP_LEVEL_SECONDS}s")
+        return Fault(f"the process that loaded the script {died}")
 
 
 def _load(script: Program) -> Fault | None:
+    signal.setitimer(signal.ITIMER_PROF, TOP_LEVEL_SECONDS)
     try:
         runtime = Runtime(replace(script, memory_limit=script.memory_limit or TOP_LEVEL_BYTES), Host(None))
     except ScriptError as error:

@@ -20,7 +20,6 @@ class HeldFiles:
         self._syncs = syncs
         self._synced: dict[str, tuple[int, int]] = {}
         """By generation, an inode and how many of its bytes are durable."""
-        open_files.raise_limit()
 
     def hold(self, wanted: list[Found], files: Collection[Found]) -> None:
         """Hold the wanted files open, and release the rest. Past the descriptor limit, the quietest go."""

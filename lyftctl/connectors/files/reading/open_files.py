@@ -37,12 +37,6 @@ def open_inode(path: str, inode: int) -> InputFile | None:
     return None
 
 
-def raise_limit() -> None:
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(OSError, ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-
-
 def room() -> int:
     """How many more files may be held. It is below zero if the limit has been lowered."""
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
