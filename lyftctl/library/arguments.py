@@ -19,17 +19,26 @@ LOADING = RLock()
 """Held while a workflow is loaded. The parsers and sandboxes that check one are shared by all threads."""
 
 
+def path_of(given: AnyPath) -> Path:
+    """No shell has expanded a leading `~`. A folder that really has that name is still found."""
+    path = Path(given)
+    is_literal = path.parts and os.path.lexists(path.parts[0])
+    return path if is_literal else Path(os.path.expanduser(path))
+
+
 def read_variables(files: Sequence[AnyPath], assignments: Sequence[str] = ()) -> dict[str, Any]:
     """The values in YAML or JSON files and in `NAME=VALUE` texts. Later ones win."""
     from lyftctl.control import workflow
 
-    return workflow.read_variables(list(map(Path, files)), list(assignments))
+    return workflow.read_variables(list(map(path_of, files)), list(assignments))
 
 
 def inputs_of(prefix: str, variables: Variables | None) -> "Inputs":
     from lyftctl.control.workflow import Inputs
 
-    return Inputs(prefix, {name: _plain(name, value) for name, value in (variables or {}).items()})
+    if not isinstance(variables, Mapping | None):
+        raise TypeError(f"`variables` must be a mapping, not {type(variables).__name__}")
+    return Inputs(prefix, {str(name): _plain(name, value) for name, value in (variables or {}).items()})
 
 
 def _plain(name: str, value: Any) -> Any:

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from lyftctl.control.operating import dead_letters
+from lyftctl.library.boundary import public
 from lyftctl.model.ledger import DeadLetter
 from lyftctl.state.store import StateStore
 
 
+@public
 class DeadLetters:
     """The dead letters that were there when this was made, oldest first.
 

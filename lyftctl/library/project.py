@@ -1,13 +1,14 @@
 """`Project`: a folder of workflows and the state that they are applied to."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from msgspec.structs import replace
 
-from lyftctl.library.arguments import LOADING, AnyPath, Variables, inputs_of
+from lyftctl.library.arguments import LOADING, AnyPath, Variables, inputs_of, path_of
+from lyftctl.library.boundary import Notify, public
 from lyftctl.library.workflows import Workflows
 from lyftctl.model.consents import Consents, given
 from lyftctl.model.errors import LyftError
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
     from lyftctl.model.report import Report
     from lyftctl.state.store import StateStore
 
-Notify = Callable[[Activity], None]
-"""Is called during long work with each effect, each printed event and each look at the jobs."""
 DEFAULT_SAMPLE = 1000
 
 
@@ -43,6 +42,7 @@ def _quietly(activity: Activity) -> None:
     pass
 
 
+@public
 class Project(Workflows):
     """Workflows, and the state that records what has been applied.
 
@@ -59,7 +59,7 @@ class Project(Workflows):
         if state == "":
             raise LyftError("`state` is empty", "Give a folder, or leave it out.")
         chosen = state or os.environ.get("LYFTCTL_STATE")
-        self._state, self._is_state_chosen = Path(chosen or "state"), bool(chosen)
+        self._state, self._is_state_chosen = path_of(chosen or "state"), bool(chosen)
 
     def __repr__(self) -> str:
         return f"Project({str(self.path)!r}, state={str(self.state)!r})"
@@ -158,15 +158,18 @@ class Project(Workflows):
         from lyftctl.control.authoring.tracing import trace
         from lyftctl.control.workflow.cases import read_replies
 
+        lines = [lines] if isinstance(lines, str) else list(lines)
+        if any(isinstance(line, bytes) for line in lines):
+            raise TypeError("`lines` must hold text, not bytes")
         with LOADING:
             return trace(
                 self.state,
                 self.path,
                 inputs_of("", variables),
-                lines=[lines] if isinstance(lines, str) else lines,
+                lines=lines,
                 where=where,
                 input_step=input_step,
-                replies=read_replies(Path(replies)) if replies else None,
+                replies=read_replies(path_of(replies)) if replies else None,
                 live=live_calls,
             )
 
@@ -174,19 +177,19 @@ class Project(Workflows):
         """Write a plan for a later `apply`. A file that is not a plan is never overwritten."""
         from lyftctl.control.planning import plan_file
 
-        plan_file.save(plan, Path(file))
+        plan_file.save(plan, path_of(file))
 
     def is_plan(self, file: AnyPath) -> bool:
         """Whether a file is a saved plan, even a damaged one, as opposed to a workflow."""
         from lyftctl.control.planning import plan_file
 
-        return plan_file.is_plan(Path(file))
+        return plan_file.is_plan(path_of(file))
 
     def read_plan(self, file: AnyPath) -> Plan:
         """A saved plan. One that was edited, or was made for another state than the default, is an error."""
         from lyftctl.control.planning import plan_file
 
-        plan = plan_file.read(Path(file))
+        plan = plan_file.read(path_of(file))
         if not self._is_state_chosen:
             plan_file.require_its_state(plan, self.state)
         return plan
@@ -197,7 +200,7 @@ class Project(Workflows):
         from lyftctl.control.planning.plan import show
 
         state = self._store()
-        shown = show(state, None if file is None else Path(file))
+        shown = show(state, None if file is None else path_of(file))
         return replace(shown, attempts=last_attempts(state, shown.plan))
 
     def check_plan(self, plan: Plan, **consents: Unpack[Consents]) -> None:
@@ -222,7 +225,7 @@ class Project(Workflows):
 
         It waits until finite jobs have finished and endless ones are up, unless `detach` is set. After
         `timeout` seconds it raises, and the jobs stay up. Jobs are processes of their own, which outlive
-        this one. A stale plan is refused. `strict` is for the audit of whatever the plan destroys.
+        this one. A stale or edited plan is refused. `strict` is for the audit of what the plan destroys.
         """
         from lyftctl.control.applying.apply import apply
 
@@ -247,7 +250,7 @@ class Project(Workflows):
         An output that was changed, or that cannot be made again, is held back. The result is then not `ok`.
         """
         plan = self.plan_destroy(name, prefix=prefix, everything=everything, if_exists=if_exists, **consents)
-        return self.apply(plan, strict=strict, notify=notify)
+        return self.apply(plan, strict=strict, notify=notify, **consents)
 
     def start(
         self, name: str | None = None, *, foreground: bool = False, notify: Notify = _quietly
@@ -348,7 +351,7 @@ class Project(Workflows):
 
         found = report.report(self._store(), name)
         if out is not None:
-            report.save(page(found), Path(out))
+            report.save(page(found), path_of(out))
         return found
 
     def manifests(self) -> "dict[str, Manifest]":

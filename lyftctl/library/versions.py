@@ -1,18 +1,19 @@
 """Drafts, versions and the deployments that are bound to them, as `Project.versions` gives them."""
 
 import os
-from pathlib import Path
 from typing import Unpack
 
 from lyftctl.control.deployments.records import base_of
 from lyftctl.control.versions import commands
-from lyftctl.library.arguments import LOADING, AnyPath, Variables, inputs_of
+from lyftctl.library.arguments import LOADING, AnyPath, Variables, inputs_of, path_of
+from lyftctl.library.boundary import public
 from lyftctl.model.consents import Consents, given
 from lyftctl.model.plan import Plan, WorkflowSource
 from lyftctl.model.versions import Binding, Draft, Listed, StoredWorkflow, Version
 from lyftctl.state.store import StateStore
 
 
+@public
 class Versions:
     """The long way to a plan: `upsert`, `publish`, `create`, `plan`. And the way back: `plan_rollback`."""
 
@@ -22,7 +23,7 @@ class Versions:
     def upsert(self, file: AnyPath, *, variables: Variables | None = None) -> Draft:
         """Validate a workflow, and store it and its files as the draft. `variables` only serve that check."""
         with LOADING:
-            return commands.upsert(self._state, Path(file), inputs_of("", variables))
+            return commands.upsert(self._state, path_of(file), inputs_of("", variables))
 
     def publish(self, workflow: str) -> tuple[Version, bool]:
         """Make an immutable version of the draft. The flag is false if an equal version was there already."""

@@ -4,7 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from lyftctl.library.arguments import LOADING, AnyPath, Variables, inputs_of
+from lyftctl.library.arguments import LOADING, AnyPath, Variables, inputs_of, path_of
+from lyftctl.library.boundary import public
 
 if TYPE_CHECKING:
     from lyftctl.model.rehearsal import Tested
@@ -17,11 +18,12 @@ def _working_folder() -> Path:
     return Path()
 
 
+@public
 class Workflows:
     """A workflow file, or a folder of them."""
 
     def __init__(self, path: AnyPath = ".") -> None:
-        self._path, self._made_in = Path(path), _working_folder()
+        self._path, self._made_in = path_of(path), _working_folder()
 
     @property
     def path(self) -> Path:
@@ -64,7 +66,8 @@ class Workflows:
         from lyftctl.control.operating.report import manifests
         from lyftctl.views import diagram
 
-        draw = {"mermaid": diagram.mermaid, "dot": diagram.dot}[language]
+        if not (draw := {"mermaid": diagram.mermaid, "dot": diagram.dot}.get(language)):
+            raise ValueError(f"`language` must be 'mermaid' or 'dot', not {language!r}")
         with LOADING:
             return "\n".join(draw(manifests(self.path, inputs_of(prefix, variables))))
 

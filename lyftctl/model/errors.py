@@ -13,6 +13,13 @@ class Problem(Struct, frozen=True, omit_defaults=True):
     line: int | None = None
     hint: str | None = None
 
+    @property
+    def place(self) -> str:
+        """The file and the line, to go in front of the message."""
+        if not self.file:
+            return ""
+        return f"{self.file}:{self.line}: " if self.line else f"{self.file}: "
+
 
 class LyftError(Exception):
     """A command or a job cannot go on. `cause` says why, and `hint` what to do about it."""

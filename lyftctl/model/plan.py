@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from lyftctl.model.consents import ACCEPT_MISSING, PURGE, Flag
 from lyftctl.model.manifest import Manifest, Owned
@@ -176,6 +176,12 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     orphans: list[str] = []
     """Deployments whose workflow file is gone, and that only --prune would remove."""
     digest: str = ""
+    upgraded: str = ""
+    """The seal of a plan that an earlier version wrote, as this one holds it. It is known by `digest`."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """As JSON. Pickle would copy each default, which would then be written out and break the seal."""
+        return _from_json, (json.encode(self),)
 
     @property
     def has_changes(self) -> bool:
@@ -185,3 +191,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
         """The consents that have not been given, and without which it cannot be applied."""
         given = {*self.allowed, *flags, ACCEPT_MISSING, PURGE}
         return [c for deployment in self.deployments for c in deployment.consents if c.flag not in given]
+
+
+def _from_json(data: bytes) -> Plan:
+    return json.decode(data, type=Plan)

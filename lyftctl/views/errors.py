@@ -9,15 +9,9 @@ from lyftctl.views.lines import Line, Span, bold, hint
 
 def problems(found: Sequence[Problem]) -> Iterator[Line]:
     for problem in found:
-        yield Line(bold(_place(problem)), problem.message, lead=[Span("Error: ", "red")])
+        yield Line(bold(problem.place), problem.message, lead=[Span("Error: ", "red")])
         if problem.hint:
             yield hint(problem.hint)
     if len(found) > 1:
         yield Line()
         yield Line(bold(f"{plural(len(found), 'error')}."))
-
-
-def _place(problem: Problem) -> str:
-    if not problem.file:
-        return ""
-    return f"{problem.file}:{problem.line}: " if problem.line else f"{problem.file}: "

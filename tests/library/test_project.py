@@ -1,16 +1,19 @@
+import pickle
 import subprocess
 import sys
 import textwrap
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from datetime import date
+from pathlib import Path
 
 import pytest
 
 import lyftctl
 from lyftctl import LyftError, Project
 from tests.docs.test_commands import blocks
-from tests.support.project import REPOSITORY
+from tests.support.project import REPOSITORY, eventually
 
 FLOW = """
 name: flow
@@ -139,3 +142,75 @@ def test_only_a_chosen_state_takes_a_plan_that_was_made_for_another(
     other.save_plan(other.plan(variables={"logs": "in"}), "a.plan")
     with nullcontext() if is_chosen else pytest.raises(LyftError, match="was made for the state at other"):
         assert Project(state=given).read_plan("a.plan").has_changes
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda it: it.destroy(purge="false"),
+        lambda it: it.destroy(everything="no"),
+        lambda it: it.plan(destroy="false"),
+        lambda it: it.test(live_calls="0"),
+        lambda it: it.verify(Path("flow")),
+        lambda it: it.apply(it.plan(variables={"logs": "in"}), notify=None),
+        lambda it: it.plan(variables=["logs=in"]),
+        lambda it: it.trace([b"{}"]),
+        lambda it: it.versions.show("flow", "1"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named_before_anything_is_done(library, call):
+    with pytest.raises(TypeError, match=r"^`\w+` must "):
+        call(library)
+    assert not library.state.exists()
+
+
+def test_an_error_says_where_it_is_and_what_to_do(project, library):
+    project.write("flow.lyft.yaml", FLOW.replace("json:", "jsn:"))
+    with pytest.raises(LyftError) as raised:
+        library.validate()
+    (problem,) = raised.value.problems
+    assert str(raised.value) == f"{problem.file}:4: {problem.message}\n  {problem.hint}"
+
+
+def test_a_tilde_is_the_home_folder_unless_a_folder_has_that_name(project, library, monkeypatch):
+    monkeypatch.chdir(project / "in")
+    monkeypatch.setenv("HOME", str(project.root))
+    home = Project("~", state="~/state")
+    home.save_plan(home.plan(variables={"logs": "in"}), "~/a.plan")
+    assert home.apply("~/a.plan") and library.verify()
+    (project / "in/~").mkdir()
+    assert Project(state="~/state").state == Path("~/state")
+
+
+def test_a_plan_may_be_pickled_but_not_edited(library):
+    plan = library.plan(variables={"logs": "in"})
+    copy = pickle.loads(pickle.dumps(plan))
+    plan.deployments[0].manifest.jobs[0].steps[0].output.options["path"] = "elsewhere.jsonl"
+    for method in (library.check_plan, library.apply):
+        with pytest.raises(LyftError, match="has been edited"):
+            method(plan)
+    assert library.apply(copy)
+
+
+def test_an_error_in_notify_is_raised_and_not_taken_for_a_failed_removal(library):
+    def notify(activity):
+        if activity.done.startswith("removed file"):
+            raise BrokenPipeError
+
+    library.apply(library.plan(variables={"logs": "in"}))
+    with pytest.raises(BrokenPipeError):
+        library.destroy(notify=notify)
+    assert library.destroy()
+
+
+def test_destroy_may_discard_events_that_its_plan_expected_to_be_delivered(project, serve):
+    answer = threading.Event()
+    server = serve(lambda request: answer.wait(60) and 503)
+    project.write("in.jsonl", '{"n": 1}\n')
+    project.copy_flow(output={"http-post": {"url": server.url}})
+    project.apply("--detach")
+    eventually(lambda: server.requests)
+    try:
+        assert project.library().destroy(discard_undelivered=True)
+    finally:
+        answer.set()

@@ -101,6 +101,13 @@ def test_the_upgrade_notes_where_each_live_run_was_last_written(old):
     assert homes == {"frozen": [{"host": "", "state": "/srv/state"}], "gone-frozen": None}
 
 
+def test_an_old_plan_that_is_saved_again_keeps_its_digest_and_is_intact(old):
+    library = old.library()
+    library.save_plan(plan := library.read_plan(old / "update.plan"), old / "again.plan")
+    assert library.read_plan(old / "again.plan") == plan
+    assert plan.digest == json.loads((old / "update.plan").read_text())["digest"]
+
+
 def test_an_old_plan_applies_as_it_was_reviewed_and_only_if_it_is_intact(old):
     text = (old / "update.plan").read_text()
     old.write("edited.plan", text.replace("third", "fourth"))

@@ -20,7 +20,7 @@ from lyftctl.control.deployments import ownership
 from lyftctl.control.deployments.journal import Journal, Notify, journalled
 from lyftctl.control.deployments.ownership import Claims
 from lyftctl.control.deployments.records import alive, bare_site, base_of, cluster_jobs, site_of
-from lyftctl.control.planning import losses, observation, planner
+from lyftctl.control.planning import losses, observation, plan_file, planner
 from lyftctl.control.planning.observation import Observation
 from lyftctl.control.planning.plan import why_stale
 from lyftctl.control.planning.reprocessing import allow_rereads
@@ -50,6 +50,7 @@ def check(state: StateStore, plan: Plan, flags: Sequence[str]) -> None:
 def _check(state: StateStore, plan: Plan, flags: Sequence[str]) -> None:
     if stale := why_stale(state, plan):
         raise LyftError([Problem(reason, hint="Make a new plan.") for reason in stale])
+    plan_file.require_intact(plan)
     accepts = ACCEPT_MISSING in (*plan.allowed, *flags)
     doomed = (state.deployment(part.name) for part in plan.deployments if part.action == "destroy")
     if refusals := [

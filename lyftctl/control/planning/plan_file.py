@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from lyftctl.model.errors import LyftError
 from lyftctl.model.formats import FORMAT
@@ -13,10 +14,17 @@ from lyftctl.sdk.system.disk import write_atomically
 from lyftctl.state.migrations import upgrade_plan
 
 AGAIN = "Make a new one with `lyftctl plan --out FILE`."
+SEALS = ("digest", "upgraded")
 
 
 def seal(plan: Plan) -> Plan:
-    return msgspec.structs.replace(plan, digest=_digest(msgspec.json.decode(msgspec.json.encode(plan))))
+    return replace(plan, digest=_digest(_document(plan)))
+
+
+def require_intact(plan: Plan) -> None:
+    """A program can change a plan that it holds. The journal would then name one that was never run."""
+    if not _is_intact(_document(plan)):
+        raise LyftError("this plan has been edited since it was made: its digest does not match", AGAIN)
 
 
 def save(plan: Plan, path: Path) -> None:
@@ -43,7 +51,7 @@ def read(path: Path) -> Plan:
         document = msgspec.json.decode(path.read_bytes(), type=dict)
         if isinstance(document.get("format"), int) and document["format"] > FORMAT:
             raise LyftError(f"{path} was written by a newer lyftctl", "Upgrade lyftctl.")
-        intact = document.get("digest") == _digest(document)
+        intact = _is_intact(document)
         if intact:
             upgrade_plan(document)
         plan = msgspec.convert(document, Plan)
@@ -51,7 +59,8 @@ def read(path: Path) -> Plan:
         raise LyftError(f"{path} is not a plan, or has been edited or damaged: {error}", AGAIN) from None
     if not intact:
         raise LyftError(f"{path} has been edited since it was made: its digest does not match", AGAIN)
-    return plan
+    held = _document(plan)
+    return plan if _is_intact(held) else replace(plan, upgraded=_digest(held))
 
 
 def require_its_state(plan: Plan, folder: Path) -> None:
@@ -62,5 +71,13 @@ def require_its_state(plan: Plan, folder: Path) -> None:
             raise LyftError(f"this plan was made for the state at {part.state}, not for ./{folder}", hint)
 
 
+def _document(plan: Plan) -> dict[str, object]:
+    return msgspec.json.decode(msgspec.json.encode(plan), type=dict)
+
+
+def _is_intact(document: dict[str, object]) -> bool:
+    return _digest(document) in (document.get(seal) for seal in SEALS)
+
+
 def _digest(document: dict[str, object]) -> str:
-    return digest({key: value for key, value in document.items() if key != "digest"})
+    return digest({key: value for key, value in document.items() if key not in SEALS})
