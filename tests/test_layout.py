@@ -1,6 +1,7 @@
 """The core asks components and resources what it needs. import-linter holds the other half: their classes."""
 
 import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -73,6 +74,16 @@ def test_nothing_outside_a_connector_or_an_action_names_its_kind_or_reads_its_op
 )
 def test_each_way_of_breaking_the_rule_is_seen(code):
     assert list(breaches(code))
+
+
+def test_only_a_connectors_own_tests_import_it_or_their_helpers():
+    tests = Path(__file__).parent
+    assert not [
+        (file, name)
+        for file in tests.rglob("*.py")
+        for name in re.findall(r"\b(?:lyftctl|tests)\.connectors(?:\.| import )(\w+)", file.read_text())
+        if not file.is_relative_to(tests / "connectors" / name)
+    ]
 
 
 def test_no_two_classes_have_one_name():

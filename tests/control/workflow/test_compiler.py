@@ -4,7 +4,6 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from lyftctl.connectors.files.reading.input import Files
 from lyftctl.control.workflow import Inputs, load
 from lyftctl.control.workflow.compiler import compile_workflow
 from lyftctl.model.manifest import Link
@@ -106,11 +105,10 @@ def test_only_jobs_with_an_output_keep_receipts():
     assert [job.id_field for job in compiled(steps, expect={"id": "n"}).jobs] == [None, "n"]
 
 
-def test_what_an_endless_input_feeds_is_retained_unless_it_says_otherwise(monkeypatch):
-    monkeypatch.setattr(Files, "endless", lambda self: True)
+def test_what_an_endless_input_feeds_is_retained_unless_it_says_otherwise():
     manifest = compiled(
         {
-            "tail": {"input": {"files": {"path": "a.log"}}},
+            "tail": {"input": {"files": {"path": "a.log", "follow": True}}},
             "far": {"from": "tail", "output": {"file": {"path": "far"}}, **durable("spool")},
             "scratch": {"from": "tail", "output": {"file": {"path": "scratch", "retain": False}}},
             "once": ECHO | {"output": {"file": {"path": "once"}}},

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from lyftctl.connectors.files.reading import follower
+from tests.connectors.files.reading.tail import Tail
 from tests.support.log_world import PATH, World
-from tests.support.tail import Tail
 
 SEEDS = range(*map(int, os.environ.get("LYFTCTL_TEST_SEEDS", "0:4").split(":")))
 

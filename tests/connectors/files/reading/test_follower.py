@@ -11,9 +11,9 @@ import pytest
 
 from lyftctl.codecs.positions import Position
 from lyftctl.connectors.files.reading import follower
+from tests.connectors.files.reading.tail import Tail
 from tests.support.log_world import pack
 from tests.support.project import eventually, files, kill, lines, numbered
-from tests.support.tail import Tail
 
 
 @pytest.fixture

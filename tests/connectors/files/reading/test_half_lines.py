@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
+from tests.connectors.files.reading.tail import Tail
 from tests.support.log_world import logrotate
 from tests.support.project import eventually, files, lines
-from tests.support.tail import Tail
 
 
 def test_a_last_line_waits_while_a_writer_has_the_file_open(project):

@@ -9,9 +9,9 @@ import subprocess
 import pytest
 
 from lyftctl.connectors.files.rotation_names import Naming, originals
+from tests.connectors.files.reading.tail import Tail
 from tests.support.log_world import logrotate, pack
 from tests.support.project import eventually, files, lines, numbered
-from tests.support.tail import Tail
 
 
 @pytest.mark.parametrize(
