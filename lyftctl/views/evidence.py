@@ -57,7 +57,7 @@ def outcomes(found: Sequence[Outcome]) -> Lines:
     if not found:
         return []
     failed = ", ".join(outcome.name for outcome in found if not outcome.ok)
-    work = "Destroy" if all(outcome.audit for outcome in found) else "Apply"
+    work = "Destroy" if all(outcome.audit is not None for outcome in found) else "Apply"
     verdict = (
         Span(f"{work} ran, but checks failed for {failed}.", "red")
         if failed

@@ -26,6 +26,13 @@ def test_every_command_answers_with_one_json_document(shell):
     assert shell.json("audit")["audits"][0]["destroyed"]
 
 
+def test_a_destroy_that_holds_an_output_back_is_not_called_an_apply(hello):
+    hello.run("apply", "--auto-approve")
+    (hello.folder / "hello-events.jsonl").unlink()
+    assert "Destroy ran, but checks failed" in hello.run("destroy", "--auto-approve", code=3).stdout
+    hello.run("destroy", "hello", "--auto-approve", "--purge")
+
+
 def test_failed_checks_exit_3_until_the_dead_letter_is_discarded(hello):
     with (hello.folder / "hello-events.jsonl").open("a") as events:
         events.write("[red]\x1b[2J\n")
