@@ -244,6 +244,10 @@ class Resource(ABC):
         """If the place is newer than the state, as after a restore, how many more events it has had."""
         return None
 
+    def other_way_on(self) -> str:
+        """Advice, if what `beyond` found may have another cause than a restore."""
+        return ""
+
     def take_over(self, commit: Commit) -> None:
         """Notes in the commit all that `beyond` found. No job is running."""
 

@@ -45,7 +45,7 @@ class LeftAlone(JobBlocked):
 
 class OlderState(LeftAlone):
     def __init__(self, address: str, events: int | None = None, otherwise: str = "") -> None:
-        super().__init__(f"{older_state(address, events)}. Nothing was cut. {WAY_ON}{otherwise}")
+        super().__init__(f"{older_state(address, events)}. Nothing was cut. {WAY_ON} {otherwise}".rstrip())
 
 
 class Claimed(LeftAlone):

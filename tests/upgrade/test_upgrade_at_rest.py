@@ -1,11 +1,15 @@
 """Version 0.1.0 has left a deployment with no job running, and this version goes on with it."""
 
+import os
+import re
+
 import pytest
 
 from tests.support.project import eventually, files, lines
 
 
-def test_an_old_job_that_was_killed_in_the_middle_of_a_commit_needs_consent_and_loses_nothing(project, old):
+@pytest.fixture
+def killed_in_a_commit(project, old):
     project.write("in.jsonl", lines("e1"))
     project.copy_flow(input=files(follow=True))
     old.run("apply", "--auto-approve")
@@ -13,10 +17,30 @@ def test_an_old_job_that_was_killed_in_the_middle_of_a_commit_needs_consent_and_
     project.kill_jobs()
     project.append("in.jsonl", lines("e2"))
     project.append("out/events.jsonl", lines("e2"))  # written, and not yet committed
+
+
+def test_an_old_job_that_was_killed_in_a_commit_needs_consent_and_loses_nothing(project, killed_in_a_commit):
     project.assert_red()
     assert "--allow-reprocess" in project.apply(code=1).text
     project.apply("--allow-reprocess")
     eventually(lambda: project.ids() == ["e1", "e2", "e2"])
+
+
+def test_the_advice_for_an_old_job_that_was_killed_in_a_commit_repeats_nothing(project, killed_in_a_commit):
+    def advice(text):
+        return re.search(r"cut\s+(\S+)\s+to\s+(\d+)\s+bytes,\s+delete\s+(\S+),", text).groups()
+
+    output, length, sign = advice(project.apply(code=1).text)
+    project.run("start", code=None)
+    project.wait_for(project.status().jobs[0].name, "blocked")
+    assert advice(project.run("verify", code=3).text) == (output, length, sign)
+    project.run("stop")
+    os.truncate(project / output, int(length))
+    (project / sign).unlink()
+    project.run("start")
+    eventually(lambda: project.status().ledger.delivered == 2)
+    assert project.ids() == ["e1", "e2"]
+    project.assert_green()
 
 
 @pytest.mark.xdist_group("s3")

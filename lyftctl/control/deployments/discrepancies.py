@@ -37,6 +37,7 @@ class Discrepancy:
     missing: int = 0
     """Delivered events that are gone, and that no one has accepted."""
     damage: str | None = None
+    other_way_on: str = ""
 
     def faults(self) -> Iterator[str]:
         if self.beyond is not None:
@@ -63,7 +64,8 @@ def _look(site: Site, thing: Owned, in_use: bool) -> Discrepancy:
     resource = resource_of(site, thing)
     try:
         if (beyond := resource.beyond()) is not None:
-            return Discrepancy(thing, beyond)  # an older state cannot tell what else is wrong
+            # An older state cannot tell what else is wrong.
+            return Discrepancy(thing, beyond, other_way_on=resource.other_way_on())
         if resource.on_disk == "file" and not in_use:  # it is no output any more, so it may be deleted
             return Discrepancy(thing)
         missing = 0 if thing.consumed else shortfall(site, thing).unaccepted
@@ -95,7 +97,8 @@ def bearing(site: Site, thing: Owned) -> object:
 
 def advice(found: list[Discrepancy]) -> list[str]:
     older, missing = any(it.beyond is not None for it in found), any(it.missing for it in found)
-    return [WAY_ON] * older + [HOW_TO_ACCEPT] * missing
+    other_ways = [it.other_way_on for it in found if it.other_way_on]
+    return [WAY_ON] * older + other_ways + [HOW_TO_ACCEPT] * missing
 
 
 def doubts(site: Site) -> list[tuple[str, str]]:
@@ -107,7 +110,9 @@ def doubts(site: Site) -> list[tuple[str, str]]:
 def takeovers(found: Iterable[Discrepancy]) -> list[Consent]:
     hint = "Restore a newer state if there is one. Otherwise they are kept, and input may be read again."
     return [
-        Consent(ALLOW_REPROCESS, it.thing.step, it.beyond, older_state(it.thing.address, it.beyond), hint)
+        Consent(
+            ALLOW_REPROCESS, it.thing.step, it.beyond, next(it.faults()), f"{hint} {it.other_way_on}".strip()
+        )
         for it in found
         if it.beyond is not None
     ]

@@ -189,9 +189,11 @@ class FileResource(Resource):
         return readback.examine(self.site, self.address, mark) if mark else None
 
     def beyond(self) -> int | None:
-        at_rest = not self.site.run.has_local_jobs()
-        found = None if self._rival() else signs.newer(self.site, self.address, at_rest)
+        found = self._newer
         return found.events - Standing.of(self.site, self.address).events if found else None
+
+    def other_way_on(self) -> str:
+        return signs.other_way_on(self.site, self.address, self._newer) if self._newer else ""
 
     def take_over(self, commit: Commit) -> None:
         signs.take_over(self.site, self.address, self.thing.step, commit)
@@ -220,6 +222,11 @@ class FileResource(Resource):
     @cached_property
     def _mark(self) -> FileMark | None:
         return self.site.progress.mark(DEPLOYMENT, FILE + self.address, FileMark)
+
+    @property
+    def _newer(self) -> Standing | None:
+        at_rest = not self.site.run.has_local_jobs()
+        return None if self._rival() else signs.newer(self.site, self.address, at_rest)
 
     def _rival(self) -> Owner | None:
         """The other state that has claimed the path, if any has."""

@@ -30,18 +30,8 @@ class OutputSigner:
         if found := signs.newer(context, name, at_rest=True):
             if not self._sign.owner():  # so that commands can see the difference while the job is up
                 self._sign.write(found, context.owner)
-            raise OlderState(name, found.events - known.events, self._other_cause(known, found))
+            raise OlderState(name, found.events - known.events, signs.other_way_on(context, name, found))
         return signs.signed(context, name)
-
-    def _other_cause(self, known: Standing, found: Standing) -> str:
-        """Advice for when no sign has counted the extra lines, which then need not be events at all."""
-        sign = signs.signed(self._context, self._name)
-        if not sign or not known.mark or sign.events > known.events or found.tally != known.tally:
-            return ""
-        return (
-            " If another program added those lines, stop it and move them out of the file: "
-            f"they follow byte {known.mark.length}."
-        )
 
     def standing(self, mark: FileMark | None) -> Standing:
         return Standing(self.events, self.gone, mark, self.tally)

@@ -129,6 +129,25 @@ def newer(site: Site, name: str, at_rest: bool) -> Standing | None:
     return None if found is known else found
 
 
+def other_way_on(site: Site, name: str, found: Standing) -> str:
+    """Advice for when the extra lines may never have been committed, so that the state is sound after all."""
+    known, sign = Standing.of(site, name), signed(site, name)
+    if not known.mark or found.tally != known.tally or not output_file.is_live(site.base / name, known.mark):
+        return ""
+    if sign and sign.events <= known.events:
+        return (
+            "If another program added those lines, stop it and move them out of the file: "
+            f"they follow byte {known.mark.length}."
+        )
+    if known.events or (sign and not known.held):  # only version 0.1.0 committed without signing
+        return ""
+    return (
+        "If the state was not restored, and a job of 0.1.0 was killed as it wrote them, none need be "
+        f"repeated: run `lyftctl stop`, cut {name} to {known.mark.length} bytes, "
+        f"delete {sign_of(Path(name)).path}, and start again."
+    )
+
+
 def has_unexplained(path: Path, mark: FileMark) -> bool:
     """Whether the file holds more than was committed or is being written.
 
