@@ -330,6 +330,24 @@ def test_a_sender_that_closes_its_half_still_gets_its_answer(job):
     assert job.events == [{}]
 
 
+@pytest.mark.parametrize("count", [3, 80])
+def test_a_sender_that_closes_its_half_gets_an_answer_to_each_pipelined_request(job, count):
+    assert exchange(job, request() * count, half_close=True).count(b"HTTP/1.1 200") == count
+    assert job.events == [{}] * count
+
+
+@pytest.mark.parametrize("whole", [0, 2])
+def test_a_request_that_ends_within_its_body_is_refused_in_its_turn(job, whole):
+    said = exchange(job, request() * whole + request(body=b"{}\n{}")[:-3], half_close=True)
+    assert re.findall(rb"HTTP/1.1 (\d+)", said) == [b"200"] * whole + [b"400"]
+    assert job.events == [{}] * whole
+
+
+def test_a_header_that_may_not_be_repeated_is_named(job):
+    said = exchange(job, request(b"Content-Type: hunter2", b"Content-Type: hunter2"))
+    assert said.split()[1] == b"400" and b"Content-Type is given twice" in said and b"hunter2" not in said
+
+
 def test_a_body_that_is_cut_short_adds_nothing_and_frees_its_room(job):
     exchange(job, request(body=b"{}\n{}")[:-2], job.source.unread_bytes, half_close=True)
     job.until(lambda: not job.source.unread_bytes())

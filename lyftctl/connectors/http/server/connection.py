@@ -29,6 +29,7 @@ RETRY = {"Retry-After": "1"}
 EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "POST"}, 429: RETRY, 503: RETRY}
 COMPRESSED = {b"identity": False, b"gzip": True, b"x-gzip": True}
 SCHEME_AND_HOST = re.compile(r"\Ahttps?://[^/?#]+", re.I)
+REPEATED_HEADER = re.compile(r"Duplicate '([A-Za-z-]+)' header")
 SENDERS_FAULTS = (OSError, HttpProcessingError, web.RequestPayloadError)
 """These are never logged, nor quoted in an answer, since their text may hold the token."""
 
@@ -60,10 +61,9 @@ class SenderConnection(web.RequestHandler):
         self._rules, self._inbox, self._share, self._log = rules, inbox, share, log
         self._add = {rules.source_ip_field: ip} if rules.source_ip_field else {}
         self._lost, self._answering = asyncio.Event(), asyncio.Lock()
-        self._body: StreamReader | None = None
         self._owes_answer = self._sender_is_done = False
         self._arriving: StreamReader | None = None
-        """The body of the latest request whose head is whole. It may be queued behind `_body`."""
+        """The body of the latest request whose head is whole. That request may be queued behind others."""
         self._head_bytes = 0
 
     async def serve(self, accepted: socket.socket, tls: ssl.SSLContext | None) -> None:
@@ -83,25 +83,28 @@ class SenderConnection(web.RequestHandler):
 
     def data_received(self, data: bytes) -> None:
         self._share.heard(len(data))
-        self._owes_answer |= bool(data)
         if self._arriving is None or self._arriving.is_eof():
             self._head_bytes += len(data)
         queued = len(self._messages)
         super().data_received(data)
         if len(self._messages) > queued:
-            self._arriving, self._head_bytes = self._messages[-1][1], 0
+            # aiohttp queues an error in a body's chunks as the next request, and lets the body wait.
+            self._end_body()
+            self._arriving, self._head_bytes, self._owes_answer = self._messages[-1][1], 0, True
         elif self._head_bytes > HEAD_BYTES:
             # aiohttp limits each line of a head, and not their sum. An endless line has it refuse this one.
             super().data_received(b"x" * 2 * HEAD_BYTES)
-        if self._messages and self._body and not self._body.is_eof():
-            # aiohttp queues an error in a body's chunks as the next request, and lets the body wait.
-            self._body.set_exception(web.RequestPayloadError())
 
     def eof_received(self) -> bool:  # type: ignore[override]
-        """Keeps the connection for a sender that has closed its own half, and waits for the answer."""
+        """Keeps the connection for a sender that has closed its own half, and waits for its answers."""
         self._sender_is_done = True
-        cut_short = self._body is not None and not self._body.is_eof()
-        return self._owes_answer and not cut_short and not self.ssl_context
+        self._end_body()
+        return self._owes_answer and not self.ssl_context
+
+    def _end_body(self) -> None:
+        """No more of the latest body will come, so its request is refused unless it is whole."""
+        if self._arriving and not self._arriving.is_eof():
+            self._arriving.set_exception(web.RequestPayloadError())
 
     def connection_lost(self, exc: BaseException | None) -> None:
         super().connection_lost(exc)
@@ -117,7 +120,9 @@ class SenderConnection(web.RequestHandler):
         self.log_exception(exc_info=exc)
         if isinstance(exc, SENDERS_FAULTS):
             status = 431 if isinstance(exc, LineTooLong) else 400
-            return _response(status, {"error": "the request is not valid HTTP"}, last=True)
+            repeated = REPEATED_HEADER.search(str(exc))
+            why = f": {repeated[1]} is given twice" if repeated else ""
+            return _response(status, {"error": f"the request is not valid HTTP{why}"}, last=True)
         return _response(500, {"error": "the job could not handle the request"}, last=True)
 
     def log_exception(self, *_: Any, exc_info: BaseException | None = None, **__: Any) -> None:
@@ -126,7 +131,7 @@ class SenderConnection(web.RequestHandler):
 
     async def _answer(self, request: web.BaseRequest) -> web.Response:
         headers = {name.lower(): value for name, value in request.raw_headers}
-        self._body, admitted = request.content, False
+        admitted = False
         async with self._answering:
             try:
                 self._check_sender(headers)
@@ -134,10 +139,10 @@ class SenderConnection(web.RequestHandler):
                 status, answer = 200, await self._accept(request, headers)
             except Refusal as refusal:
                 status, answer = refusal.status, {"error": str(refusal)}
-        self._owes_answer = False
+        self._owes_answer = bool(self._messages)
+        is_over = not request.content.is_eof() or (self._sender_is_done and not self._owes_answer)
         # A stranger may not queue up more requests, and while others wait for a connection, nobody may.
-        last = not admitted or self._share.is_wanted or self._sender_is_done or not self._body.is_eof()
-        return _response(status, answer, last)
+        return _response(status, answer, last=is_over or not admitted or self._share.is_wanted)
 
     async def _accept(self, request: web.BaseRequest, headers: dict[bytes, bytes]) -> dict[str, object]:
         self._check_request(request, headers)

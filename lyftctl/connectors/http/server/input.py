@@ -38,7 +38,7 @@ class HttpServer(Input):
 
     | Status | Meaning |
     |---|---|
-    | 400 | The body is malformed. The answer names the line |
+    | 400 | The body is malformed, and the answer names the line. Or the request is not valid HTTP/1.1 |
     | 401 | The token is missing or wrong |
     | 403 | It has an `Origin` header, so it comes from a web page |
     | 408 | The body took more than a minute to arrive |
