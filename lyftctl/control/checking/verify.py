@@ -10,6 +10,7 @@ from lyftctl.control.checking.output_checks import look_at_outputs, output_check
 from lyftctl.control.deployments import discrepancies
 from lyftctl.control.deployments.backlogs import backlog_of, unseen_inputs
 from lyftctl.control.deployments.records import find, require_progress, site_of
+from lyftctl.engine.delivery.segments import losses
 from lyftctl.executors.jobs import is_remote, job_statuses
 from lyftctl.model.ledger import Ledger, in_edge, in_outbox, open_gaps
 from lyftctl.model.manifest import Expect, JobSpec, Manifest
@@ -43,6 +44,7 @@ def verification_of(state: StateStore, record: Deployment) -> Verification:
         *state_checks(site, found),
         *input_checks(site, manifest, jobs),
         *_edges(site, manifest, at_rest),
+        *_unsent_batches(site, manifest, jobs),
         _dead_letters(site, record, ledger),
         *(
             it
@@ -124,6 +126,13 @@ def _edges(site: Site, manifest: Manifest, at_rest: bool) -> Iterator[Check]:
             stored != waiting
         )
         yield check(title, faults, f"{plural(waiting, 'event')} pending")
+
+
+def _unsent_batches(site: Site, manifest: Manifest, statuses: Mapping[str, JobStatus]) -> Iterator[Check]:
+    """An active job holds its batches in memory, and removes their segments as it sends them."""
+    for step in (it for job in manifest.jobs if not statuses[job.name].is_active for it in job.steps):
+        if faults := list(losses(site, step.name)):
+            yield Check(f"batches of {step.name}", "failed", "; ".join(faults))
 
 
 def _dead_letters(site: Site, record: Deployment, ledger: Ledger) -> Check:

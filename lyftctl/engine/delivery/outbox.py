@@ -8,12 +8,11 @@ import os
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from lyftctl.engine.delivery.segments import Segment, Segments
-from lyftctl.model.ledger import DEAD, DELIVERED, GAPS, NOTE, SENT, Failed, Origin
+from lyftctl.model.ledger import DELIVERED, NOTE, SENT, Failed, Origin
 from lyftctl.model.manifest import JobSpec
 from lyftctl.registry import OUTPUTS
 from lyftctl.sdk.batch import Chunk, UnsentBatch
@@ -21,9 +20,6 @@ from lyftctl.sdk.output import SenderOutput
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.source import Source, Taken
-
-if TYPE_CHECKING:
-    pass
 
 LEAST_BATCHES, BATCHES_PER_SLOT = 64, 8
 LEAST_BYTES, FULL_BATCHES_PER_SLOT = 4 << 20, 2
@@ -97,9 +93,9 @@ class _Queue:
     def _write_off(self, segment: Segment, changes: Commit) -> None:
         """Each lost event becomes a dead letter that no `expect` allows for, so that verify fails."""
         events = segment.mark.events
-        origins = (Origin(self._step, str(segment.missing), "", line + 1) for line in range(events))
-        changes.dead += [Failed(self._step, LOST, it, replayable=False, gap=True) for it in origins]
-        changes.counts.update({(self._step, counter): events for counter in (SENT, DEAD, GAPS)})
+        for line in range(1, events + 1):
+            origin = Origin(self._step, str(segment.missing), "", line)
+            changes.set_aside(Failed(self._step, LOST, origin, replayable=False, gap=True), SENT)
         self._advance(events, changes)
 
 

@@ -66,6 +66,23 @@ def discard(site: Site, step: str, events: int) -> None:
     site.run.commit(Commit({(step, key): None for key in marks}, Counter({(step, UNSENT): events})))
 
 
+def losses(site: Site, step: str) -> Iterator[str]:
+    """Describes each segment that no longer holds its batches. The step's job must be at rest."""
+    if not (marks := site.progress.marks(step, SEGMENT, SegmentMark)):
+        return
+    storage = storage_of(site)
+    for name, mark in marks.items():
+        if fault := _fault(storage.address(name), storage.read(name), mark):
+            yield fault
+
+
+def _fault(address: str, data: bytes | None, mark: SegmentMark) -> str | None:
+    if data is not None and xxh3_64_hexdigest(data) == mark.checksum:
+        return None
+    state = "missing" if data is None else "damaged"
+    return f"{address} is {state}, with {plural(mark.events, 'unsent event')} in it"
+
+
 class Segments:
     """The segments of one job's steps. Opening them clears the leftovers of a commit that was cut short."""
 
@@ -122,10 +139,9 @@ class Segments:
         data, address = self._storage.read(name), self._storage.address(name)
         if data is None:
             return Segment(step, SEGMENT + name, mark, [], missing=address)
-        if xxh3_64_hexdigest(data) != mark.checksum:
+        if fault := _fault(address, data, mark):
             raise JobBlocked(
-                f"step {step}: {address} is damaged, with {plural(mark.events, 'unsent event')} in it; "
-                "restore it from a backup, or remove it to have them recorded as lost"
+                f"step {step}: {fault}; restore it from a backup, or remove it to have them recorded as lost"
             )
         batches = msgspec.msgpack.decode(data, type=list[UnsentBatch])
         return Segment(step, SEGMENT + name, mark, batches[mark.sent :])

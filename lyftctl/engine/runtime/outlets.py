@@ -55,6 +55,7 @@ class Outlets:
 
     def __init__(self, context: JobContext) -> None:
         self._context, job = context, context.job
+        self.unsent = Segments(context)  # first, since a leftover may hold the room that a commit needs
         context.checkpoints.commit(Commit({(DEPLOYMENT, OPEN + job.name): True}))
         self._edges = {edge.step: _open_edge(context, edge) for edge in job.edges}
         outputs = {step.name: _sink_output(step) for step in job.steps}
@@ -62,7 +63,6 @@ class Outlets:
         self._receipts = {
             it.name: ReceiptSink(context, it.name) for it in job.steps if it.output and job.id_field
         }
-        self.unsent = Segments(context)
         self._all = [*self._edges.values(), *self._outputs.values(), *self._receipts.values()]
 
     def obstacle(self) -> str | None:

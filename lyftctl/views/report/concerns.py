@@ -93,7 +93,7 @@ def _spots_by_check(manifest: Manifest) -> dict[str, list[Spot]]:
     for job in manifest.jobs:
         spots[f"job {job.name}"].append(Spot("job", job.steps[0].name))
     for name, step in manifest.steps().items():
-        for title in ("input", "output", "step", "ids in", "expect"):
+        for title in ("input", "output", "step", "ids in", "batches of", "expect"):
             spots[f"{title} {name}"].append(Spot("step", name))
         spots[f"edge to {name}"].append(Spot("edge", name))
         if step.input:

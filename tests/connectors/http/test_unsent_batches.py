@@ -96,6 +96,32 @@ def test_the_events_of_a_missing_segment_are_lost_and_no_expectation_allows_for_
     assert "a batch before it was sent" in " ".join(project.run("verify", code=3).text.split())
 
 
+@pytest.mark.parametrize("fault", ["missing", "damaged"])
+def test_verify_looks_at_the_segments_of_a_stopped_job(project, held, fault):
+    (segment,) = segments(project)
+    whole = segment.read_bytes()
+    segment.unlink() if fault == "missing" else segment.write_bytes(whole[:-1])
+    said = " ".join(project.run("verify", code=3).text.split())
+    assert f"{segment.name} is {fault}, with 5 unsent events" in said
+    segment.write_bytes(whole)
+    project.run("verify")
+
+
+def test_a_segment_that_filled_the_disk_does_not_keep_the_job_blocked(project, serve, small_disk):
+    small_disk("state")
+    server = switchable(serve, 503)
+    project.write("in.jsonl", lines(*numbered(5)))
+    project.copy_flow(files(follow=True), output=post(server, backoff={"max": "100ms"}))
+    project.apply("--detach")
+    project.wait_for("copy", "blocked")
+    (segment,) = segments(project)
+    with pytest.raises(OSError, match="No space"):  # as a write that ran out of room leaves it
+        segment.with_name(f"{segment.name}0").write_bytes(bytes(4 << 20))
+    server.status = 200
+    eventually(lambda: not segments(project))
+    assert project.status().ledger.delivered == 5 and len(bodies_by_key(server)) == 1
+
+
 @pytest.mark.parametrize("point", ["batch-write", "commit", "batch-reclaim"])
 @pytest.mark.parametrize("side", ["before", "after"])
 def test_a_kill_around_a_segment_loses_nothing_and_leaves_nothing(project, serve, side, point):

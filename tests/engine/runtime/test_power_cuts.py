@@ -15,7 +15,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from http.client import HTTPException
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 import pytest
@@ -114,6 +114,33 @@ def test_lines_that_were_committed_before_their_writer_synced_them_repeat_nothin
     project.run("start")
     eventually(lambda: (it := project.status().ledger).delivered > 1010 or it.dead_letters)
     assert project.ids() == ids
+
+
+@pytest.mark.parametrize("in_flight", [1, 4])
+def test_batches_that_wait_to_be_posted_keep_their_events_and_keys(disk, serve, in_flight):
+    project, server, ids = disk.project, serve(lambda _: 200), []
+    options = {"url": server.url, "batch": {"max-events": 3}, "max-in-flight": in_flight}
+    write(project / "in.jsonl", "", synced=True)
+    project.copy_flow(files(follow=True), output={"http-post": options})
+    armed = project.arm() / "armed"
+    project.apply()
+    for effect, side in product(["batch-write", "commit", "batch-reclaim"], ["before", "after"]):
+        eventually(lambda: project.status().ledger.delivered == len(ids))
+        kill(project.status().jobs[0].pid, signal.SIGSTOP)  # so that nothing recovers before the cut
+        (armed / f"{side}-{effect}").touch()
+        ids.extend(new := numbered(10, start=len(ids) + 1))
+        write(project / "in.jsonl", lines(*new), synced=True)
+        eventually(lambda: not any(armed.iterdir()))
+        disk.cut_power()
+        project.run("start")
+    eventually(lambda: (it := project.status().ledger).delivered + it.dead_letters >= len(ids))
+    project.run("stop")
+    project.run("verify")
+    batches = {(it.headers["Idempotency-Key"], it.body): it.lines() for it in server.requests}
+    posted = [event["id"] for events in batches.values() for event in events]
+    assert len(dict(batches.keys())) == len(batches)
+    assert Counter(posted) == Counter(ids) and (in_flight > 1 or posted == ids)
+    assert not list(project.root.glob("state/runs/*/outbox/*"))
 
 
 class World:
