@@ -1,7 +1,8 @@
 """What control asks of a place where jobs run.
 
 To add an executor, make a folder beside `nomad/` and list it in `registry.BUILT_IN`. Its `PARTS` names a
-subclass of `RemoteExecutor`, and a subclass of `Cluster` for what a run leaves there.
+subclass of `RemoteExecutor`, and a subclass of `Cluster` for what a run leaves there. `tasks.py` has the
+parts that do not depend on the scheduler.
 """
 
 from abc import abstractmethod

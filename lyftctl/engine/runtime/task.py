@@ -1,4 +1,4 @@
-"""A job's entry point on a Nomad node. Nomad restarts it on any exit but 0."""
+"""A job's entry point on a cluster's node. The scheduler must restart it on any exit but 0."""
 
 import base64
 import os
@@ -63,7 +63,7 @@ def main(job: str, pointer: str) -> int:
         Supervisor(run, job).run()
     report = read_report(run.status(job))
     if report.state == "failed" and report.cause == str(Fenced()):
-        return 1  # if this is the copy that Nomad wants, it is restarted and takes the lease again
+        return 1  # if this is the copy that is wanted, it is restarted and takes the lease again
     if (
         report.state == "failed" and orders.job.endless
     ):  # a service that exits is restarted, even after an abort

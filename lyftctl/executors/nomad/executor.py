@@ -11,9 +11,10 @@ from lyftctl.engine.runtime.job_files import Orders
 from lyftctl.executors.interface import Errand, LogReader, RemoteExecutor, Unsuitable
 from lyftctl.executors.nomad import NAME, nodes, permissions, specs
 from lyftctl.executors.nomad.client import Denied
-from lyftctl.executors.nomad.jobs import LIVE, NomadJob, halt, purge, secret_names, variable_items
+from lyftctl.executors.nomad.jobs import LIVE, NomadJob, halt, purge, variable_items
 from lyftctl.executors.nomad.options import NomadOptions
 from lyftctl.executors.nomad.resource import owned_namespace
+from lyftctl.executors.tasks import secret_names
 from lyftctl.model import secrets
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import JobSpec, Owned, Placement

@@ -6,12 +6,11 @@ from contextlib import suppress
 
 import msgspec
 
-from lyftctl.engine.checkpoints.remote import LEASE, Fenced, Lease, folder_of
-from lyftctl.engine.checkpoints.resource import ORDERS
-from lyftctl.engine.queues.edge_reader import FINISHED
+from lyftctl.engine.checkpoints.remote import Fenced
 from lyftctl.engine.runtime.heartbeat import vouched
 from lyftctl.engine.runtime.job_files import JobReport, Orders, parse_entry
-from lyftctl.executors.interface import DIED, other_version
+from lyftctl.executors import tasks
+from lyftctl.executors.interface import other_version
 from lyftctl.executors.nomad import specs
 from lyftctl.executors.nomad.client import Denied, Json, Nomad
 from lyftctl.executors.nomad.options import NomadOptions
@@ -19,23 +18,11 @@ from lyftctl.model import secrets
 from lyftctl.model.errors import LyftError
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.results import JobStatus, LogEntry
-from lyftctl.registry import TRANSPORTS, components_of
-from lyftctl.sdk.buckets.client import Bucket
-from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.site import Site
 
 LIVE = ("pending", "running", "unknown")
 STOP_SECONDS = 30
 NODE_HINT = "Bring the node back. If it is gone for good, purge it from Nomad."
-
-
-def secret_names(job: JobSpec, bucket: Json | None) -> list[str]:
-    """The secrets that a job needs on its node: those of its steps, and those of the checkpoints' bucket."""
-    parts = [part for step in job.steps for part in components_of(step)]
-    parts += [TRANSPORTS.load(edge.transport) for edge in job.edges]
-    return sorted(
-        {name for part in parts for name, _ in part.secret_uses()} | set(secrets.references(bucket))
-    )
 
 
 def variable_items(names: Iterable[str]) -> dict[str, str]:
@@ -111,20 +98,15 @@ class NomadJob:
         self._seen: set[LogEntry] = set()
 
     def launch(self, orders: Orders) -> None:
-        key, bucket = f"{self._orders_folder()}/{orders.launch}.json", Bucket(self._bucket)
-        run_folder = folder_of(self._bucket, self._site.run_id) + "/"
-        keys = (entry.key for entry in bucket.entries(self._orders_folder()))
-        bucket.delete([it for it in keys if ORDERS.fullmatch(it.removeprefix(run_folder))])
-        bucket.put(key, msgspec.json.encode(orders))
-        names = self.hand_over_secrets()
-        spec = specs.job_spec(self._site.run_id, self._job, self._options, self._bucket, key, names)
+        arguments, names = tasks.store_orders(orders), self.hand_over_secrets()
+        spec = specs.job_spec(self._site.run_id, self._job, self._options, arguments, names)
         earlier = self.nomad.get(f"job/{self.id}")
         if earlier and earlier["Type"] != spec["Type"]:  # Nomad cannot change that in place
             purge(self.nomad, [self.id])
         self.nomad.put("jobs", {"Job": spec})
 
     def hand_over_secrets(self) -> list[str]:
-        names, path = secret_names(self._job, self._bucket), specs.variable_path(self.id)
+        names, path = tasks.secret_names(self._job, self._bucket), specs.variable_path(self.id)
         self.nomad.put(f"var/{path}", {"Path": path, "Items": variable_items(names)})
         return names
 
@@ -139,7 +121,8 @@ class NomadJob:
             it for it in _allocations(self.nomad, self.id) if job and it["JobVersion"] == job["Version"]
         ]
         if job is None or job["Stop"] or job["Status"] == "dead":
-            return self._at_rest(current[-1] if current else None)
+            last = self._report(current[-1]) if current else JobReport()
+            return tasks.status_at_rest(self._site, self._job.name, last)
         if not current or current[-1]["ClientStatus"] not in ("running", "complete"):
             cause = self._why_not_running(current)
             return JobStatus(self._job.name, "blocked" if cause else "starting", cause=cause)
@@ -167,9 +150,6 @@ class NomadJob:
 
     def skip_to_end(self) -> None:
         self.read_new()
-
-    def _orders_folder(self) -> str:
-        return f"{folder_of(self._bucket, self._site.run_id)}/orders/{self._job.name.replace('~', '.')}"
 
     def _file(self, allocation: Json, ending: str) -> bytes | None:
         return self.nomad.read_file(
@@ -199,21 +179,6 @@ class NomadJob:
             return JobReport("blocked", cause=f"its report cannot be read: {error}")
         except LyftError as error:
             return JobReport("blocked", cause=f"the node {allocation['NodeName']} is unreachable: {error}")
-
-    def _at_rest(self, last: Json | None) -> JobStatus:
-        """The status of a job that is not running. The checkpoints decide, since Nomad soon forgets it."""
-        name, report = self._job.name, self._report(last) if last else JobReport()
-        if not self._site.run.has_checkpoints():
-            return JobStatus(name, "stopped")
-        with self._site.run.checkpoints() as checkpoints:
-            progress = checkpoints.read()
-        if progress.mark(DEPLOYMENT, LEASE + name, Lease) is None:
-            return JobStatus(name, "stopped")
-        if report.state == "failed":
-            return JobStatus(name, "failed", cause=report.cause)
-        if progress.mark(DEPLOYMENT, FINISHED + name, bool):
-            return JobStatus(name, "finished", notes=report.notes)
-        return JobStatus(name, "failed", cause=DIED)
 
     def _why_not_running(self, allocations: list[Json]) -> str | None:
         evaluations = self.nomad.get(f"job/{self.id}/evaluations") or ()

@@ -1,16 +1,10 @@
 """Jobs as Nomad takes them. No secret's value is ever in one."""
 
-import base64
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import msgspec
-
-from lyftctl.engine.runtime.job_files import JOB, NODE_ID, RUN_FOLDER, RUN_ID
-from lyftctl.executors.interface import MALLOC
+from lyftctl.executors import tasks
 from lyftctl.executors.nomad.client import Json
 from lyftctl.executors.nomad.options import NomadOptions
-from lyftctl.model import secrets
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.release import __version__
 
@@ -53,28 +47,19 @@ def _job(id: str, kind: str, options: NomadOptions, task: Json, group: Json) -> 
 
 
 def job_spec(
-    run_id: str,
-    job: JobSpec,
-    options: NomadOptions,
-    bucket: Mapping[str, Any],
-    orders: str,
-    names: Sequence[str],
+    run_id: str, job: JobSpec, options: NomadOptions, arguments: Sequence[str], names: Sequence[str]
 ) -> Json:
-    """The Nomad job that runs one of lyftctl's.
-
-    `orders` is the key of its orders in the bucket. `names` are its secrets, in the order of its variable.
-    """
+    """The Nomad job that runs one of lyftctl's. `names` are its secrets, in the order of its variable."""
     id = prefix(run_id) + job.name
-    # In base64, since Nomad would take the `${` of a secret reference for one of its own.
-    pointer = base64.b64encode(msgspec.json.encode((bucket, orders))).decode()
-    marks = {RUN_ID: run_id, JOB: job.name, RUN_FOLDER: f"${{NOMAD_ALLOC_DIR}}/{RUN_PATH}"}
-    marks[NODE_ID] = "${node.unique.id}"
     task = {
-        "Config": {
-            "command": options.python,
-            "args": ["-P", "-m", "lyftctl.engine.runtime.task", job.name, pointer],
-        },
-        "Env": MALLOC | marks | {secrets.FOLDER_VARIABLE: "${NOMAD_SECRETS_DIR}/lyftctl"},
+        "Config": {"command": options.python, "args": arguments},
+        "Env": tasks.environment(
+            run_id,
+            job.name,
+            run_folder=f"${{NOMAD_ALLOC_DIR}}/{RUN_PATH}",
+            secrets_folder="${NOMAD_SECRETS_DIR}/lyftctl",
+            node="${node.unique.id}",
+        ),
         "Templates": [
             {
                 "EmbeddedTmpl": f'{{{{ with nomadVar "{variable_path(id)}" }}}}{{{{ .s{at} }}}}{{{{ end }}}}',
