@@ -100,8 +100,9 @@ def trace(
 
 def schema(ctx: typer.Context) -> None:
     """Print the JSON Schema of a workflow, for editors."""
-    from lyftctl.views.lines import verbatim
+    from lyftctl.views.lines import verbatim, warning
 
     session = Session.of(ctx)
     found = session.project().schema()
+    session.output.note(map(warning, found.get("$comment", "").splitlines()))
     session.finish({"schema": found}, verbatim(json.dumps(found, indent=2)))

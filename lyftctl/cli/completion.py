@@ -1,6 +1,8 @@
 """The names that the shell offers."""
 
+import sys
 from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
 import typer
@@ -21,7 +23,8 @@ def _offered(names: "Callable[[Project, str | None], Iterable[str]]") -> Callabl
         # An option that still lacks its value leaves the arguments before it unparsed.
         typed = ctx.params.get("name") or next(iter(ctx.args), None)
         try:
-            return sorted(set(names(Session.of(ctx).project(), typed)))
+            with redirect_stdout(sys.stderr):  # on leaving, this gives Typer its stdout back
+                return sorted(set(names(Session.of(ctx).project(), typed)))
         except (LyftError, OSError):
             return []
 

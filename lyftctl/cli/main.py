@@ -174,6 +174,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             report(session.output, error)
         return ExitCode.ERROR
+    finally:
+        sys.stdout = session.output.stdout
 
 
 def _collect_less() -> None:

@@ -1,6 +1,7 @@
 """The command that serves MCP."""
 
 import os
+from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -34,4 +35,6 @@ def mcp(
     from lyftctl.mcp.server import build
 
     os.chdir(root)  # a client starts its servers in any folder
-    build(Path.cwd(), session.project().state, allow_write).run("stdio")
+    server = build(Path.cwd(), session.project().state, allow_write)
+    with redirect_stdout(session.output.stdout):  # the SDK itself keeps prints off the wire
+        server.run("stdio")

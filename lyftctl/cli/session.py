@@ -36,6 +36,7 @@ class Session:
     def project(self, path: Path = Path()) -> "Project":
         from lyftctl.library.project import Project
 
+        sys.stdout = sys.stderr  # what a plugin prints must not get into the answer
         return Project(path, state=self._state)
 
     def use_state(self, folder: str) -> None:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TextIO
 
 from lyftctl.views import commands, terminal
@@ -20,10 +20,11 @@ class Printer:
     """Whatever has a short form and a full one is shown in full."""
     state_options: Sequence[str] = ()
     """What a command in our advice needs in order to find the same state."""
+    stdout: TextIO = field(default_factory=lambda: sys.stdout)
     _answered: bool = False
 
     def say(self, lines: Lines) -> None:
-        self._show(sys.stderr if self.json else sys.stdout, lines)
+        self._show(sys.stderr if self.json else self.stdout, lines)
 
     def note(self, lines: Lines) -> None:
         self._show(sys.stderr, lines)
@@ -38,13 +39,13 @@ class Printer:
         """Shows the next of a series of results, as one line in JSON. Returns whether anyone still reads."""
         if self.json:
             return self._document(document, indent=None)
-        if redraw and terminal.is_capable(sys.stdout):
-            terminal.write(sys.stdout, terminal.CLEAR)
-        return self._show(sys.stdout, lines)
+        if redraw and terminal.is_capable(self.stdout):
+            terminal.write(self.stdout, terminal.CLEAR)
+        return self._show(self.stdout, lines)
 
     def exact(self, text: str) -> None:
         """Writes the text unchanged, for a format that has its own escapes."""
-        terminal.write(sys.stdout, text)
+        terminal.write(self.stdout, text)
 
     def failure(self, document: Mapping[str, Any], lines: Lines) -> None:
         self.note(lines)
@@ -74,6 +75,6 @@ class Printer:
 
         for piece in pieces({"version": JSON_VERSION, **document}, indent):
             self._answered = True
-            if not terminal.write(sys.stdout, piece):
+            if not terminal.write(self.stdout, piece):
                 return False
         return True

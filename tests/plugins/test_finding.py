@@ -99,6 +99,7 @@ def test_the_schema_has_the_plugins_that_work(project, acme, packages):
     (packages.folder / "damaged-1.dist-info/entry_points.txt").write_text("[lyftctl.actions]\nno equals\n")
     actions = actions_in_schema(project)
     assert actions["tag"]["description"] == "Labels an event." and "other" not in actions
+    assert "the action `other` is left out: the plugin other" in project.run("schema").stderr
     options = project.json("schema")["schema"]["$defs"]["Tag"]["properties"]
     assert options["field"]["description"] == "Where the label goes."
 

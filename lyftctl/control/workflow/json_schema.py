@@ -3,7 +3,6 @@
 import ast
 import inspect
 import textwrap
-from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core import core_schema
 
 from lyftctl.control.workflow.schema import Channel, JobFile, StepOptions, WorkflowFile
+from lyftctl.model.errors import describe
 from lyftctl.registry import COMPONENTS, Components
 
 Schema = dict[str, Any]
@@ -60,14 +60,16 @@ def components() -> dict[str, dict[str, type[BaseModel]]]:
     return found
 
 
-def _plugins(registry: Components[Any]) -> dict[str, type[BaseModel]]:
-    """A broken plugin is left out, and reported to the workflows that use it."""
+def _plugins(registry: Components[Any], left_out: list[str]) -> dict[str, type[BaseModel]]:
+    """The components that work. Each of the rest is added to `left_out`, with the reason."""
     found: dict[str, type[BaseModel]] = {}
     for name in (it for it in registry.names() if it not in registry.paths):
-        with suppress(Exception):  # its options may hold a type of which pydantic can make no schema
+        try:
             model, _ = registry.by_name(name)
             definitions([model])
             found[name] = model
+        except Exception as error:  # its options may hold a type of which pydantic can make no schema
+            left_out.append(f"the {registry.role} `{name}` is left out: {describe(error)}")
     return found
 
 
@@ -78,9 +80,9 @@ def definitions(models: list[type[BaseModel]]) -> tuple[dict[type[BaseModel], Sc
 
 
 def workflow_schema() -> Schema:
-    by_role = components()
+    by_role, left_out = components(), list[str]()
     for role, registry in COMPONENTS.items():
-        by_role[role] |= _plugins(registry)
+        by_role[role] |= _plugins(registry, left_out)
     models = [model for kinds in by_role.values() for model in kinds.values()]
     refs, defs = definitions([WorkflowFile, JobFile, *models])
     defs = _lenient(defs)
@@ -96,6 +98,7 @@ def workflow_schema() -> Schema:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "lyftctl workflow",
+        **({"$comment": "\n".join(left_out)} if left_out else {}),
         "if": {"required": ["input"]},
         "then": refs[JobFile],
         "else": refs[WorkflowFile],

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -100,6 +101,7 @@ class Worker:
         """Runs tasks until the channel closes. A byte on it names the task's slot, and is sent back after."""
         # Events hold no cycles, and the collector would walk every one of them, many times a chunk.
         gc.disable()
+        sys.stdout = sys.stderr  # in a rehearsal, stdout is the command's, and a plugin may print
         os.environ.update(self._setup.environment)
         whereabouts.place = self._pulse.place
         done = 0
