@@ -7,7 +7,7 @@ An output's resource extends `OutputResource`, and needs three methods: `observe
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +23,7 @@ from lyftctl.model.teardown import Trace
 from lyftctl.model.text import plural
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.site import Site
+from lyftctl.sdk.tallies import Tally, checksum, tally_of
 from lyftctl.sdk.vicinity import Vicinity
 
 Decoded = TypeVar("Decoded")
@@ -112,6 +113,8 @@ class Readback:
     """Lines beside its events, in a file that others write to. They may be repeats."""
     reconciled: bool = False
     """`faults` and `missing` cover all that was committed. Otherwise verify checks `events` by the ledger."""
+    verbatim: bool = True
+    """`lines` are the very bytes that its sink was given, so any other line has been altered."""
 
 
 def options_as(kind: type[Decoded]) -> "cached_property[Decoded]":
@@ -290,7 +293,10 @@ class OutputResource(Resource):
 
     @abstractmethod
     def examine(self) -> Readback:
-        """Reads back the events that this run has delivered, and that are still there."""
+        """Reads back the events that this run has delivered, and that are still there.
+
+        A sender's gives `exact=False`. A sink that stores events in a form of its own gives `verbatim=False`.
+        """
 
     def conflict(self, ours: bool) -> str | None:
         """A new deployment must not adopt what is there already, since destroy would remove it."""
@@ -298,17 +304,58 @@ class OutputResource(Resource):
             return None
         return f"{self.address} is in use, and this deployment did not create it"
 
+    def count(self) -> int:
+        """How many events `examine` would find. Status polls this, so write it if there is a cheaper way."""
+        return self.examine().events
+
+    def inventory(self) -> Inventory:
+        tally = self._tally
+        return Inventory([], 0, 0, max(0, tally.events - tally.unsure - self.count()) if tally else 0)
+
+    def compared(self, at_rest: bool) -> Readback:
+        """What `examine` gives, held against what its sink was given if that has all been published."""
+        found, tally = self.examine(), self._tally
+        if found.reconciled:
+            return found
+        if tally is None or tally.unsure or not at_rest:
+            return replace(found, verbatim=False)
+        missing = max(0, tally.events - found.events)
+        verbatim = found.verbatim and bool(found.lines) and not missing
+        return replace(found, faults=self._faults(found), missing=missing, reconciled=True, verbatim=verbatim)
+
+    def occupants(self) -> list[str]:
+        """An `observe` that overlooks events must not make them gone."""
+        if not (found := self.observe()) and (events := self.count()):
+            raise LyftError(f"its `observe` lists nothing, but its `examine` finds {plural(events, 'event')}")
+        return found
+
     def contents(self) -> Contents:
+        self.occupants()
         is_absent = bool(self.on_disk and self._delivered) and not self.path.exists()
-        return Contents(self.examine().events, None, absent=is_absent)
+        return Contents(self.count(), self._tally.events if self._tally else None, absent=is_absent)
 
     def alterations(self) -> list[str]:
-        """Events that the ledger does not know of are someone else's, and no input could make them again."""
-        found = self.examine()
-        if found.exact and not found.reconciled and found.events > self._delivered:
-            return [*found.faults, f"it holds {plural(found.events - self._delivered, 'event')} too many"]
-        return found.faults
+        found, tally = self.examine(), self._tally
+        if tally and tally.unsure and found.events < tally.events and self.observe():
+            return [*found.faults, "its job ended before it had published its last commit"]
+        return self._faults(found)
+
+    def _faults(self, found: Readback) -> list[str]:
+        """Events that it was never given are someone else's, and no input could make them again."""
+        if found.faults or found.reconciled or not found.exact:
+            return found.faults
+        if (extra := found.events - self._delivered) > 0:
+            counts = f"it holds {plural(found.events, 'event')}, but {self._delivered:,} were delivered"
+            return [f"{counts}: {plural(extra, 'event')} too many"]
+        if self._tally and not extra and found.verbatim and found.lines:
+            is_altered = checksum(found.lines()) != self._tally.checksum
+            return [f"{self.address} is not what was written"] * is_altered
+        return []
+
+    @cached_property
+    def _tally(self) -> Tally | None:
+        return tally_of(self.site.progress, self.thing)
 
     @property
     def _delivered(self) -> int:
-        return self.site.progress.count(self.thing.step, DELIVERED)
+        return self._tally.events if self._tally else self.site.progress.count(self.thing.step, DELIVERED)

@@ -68,6 +68,7 @@ OUTAGE = "an_outage_shows_and_loses_nothing"
 REJECTED = "a_rejected_event_is_a_dead_letter_and_holds_up_no_other"
 MALFORMED = "a_malformed_record_is_a_dead_letter_and_holds_up_no_other"
 DESTROY = "destroy_leaves_nothing_that_audit_does_not_list"
+NEIGHBOUR = "destroy_leaves_what_another_run_wrote"
 ONLY_COPY = "destroy_removes_an_output_only_if_the_input_can_make_it_again"
 CANARY = "the_secret_is_in_no_plan_state_log_or_output"
 
@@ -125,6 +126,9 @@ class Writer(Sink):
     def close(self, commit):
         self.path.write_bytes(self.data)
 """
+REMOVES_ALL = """
+Files.remove = lambda self: [it.unlink() for it in self.path.iterdir()]
+"""
 FAULTS = {
     "an input that loses on restart": (Journal, CONSUMES, KILLS, "events were lost"),
     "an input that repeats": (Journal, STARTS_OVER, KILLS, "repeated"),
@@ -133,6 +137,7 @@ FAULTS = {
     "a sink that loses on restart": (Drawer, KEEPS_IN_MEMORY, KILLS, "events were lost"),
     "a sink that repeats": (Drawer, "Writer.discard = Writer.publish", KILLS, "events were repeated"),
     "a sink that leaves residue": (Drawer, LEAVES_AN_INDEX, DESTROY, r"passed, but left \['index'\]"),
+    "a sink that removes too much": (Drawer, REMOVES_ALL, NEIGHBOUR, "events were lost"),
     "a sink that leaks the secret": (Drawer, LEAKS, CANARY, "leaked into: state/runs/"),
     "a blind verify": (Drawer, TRUSTS_THE_LEDGER, "verify_notices_an_event_that_has_gone", "0, not 3"),
     "a sender that promises too much": (BoastfulCourier, "", KILLS, "events were repeated"),
@@ -154,7 +159,8 @@ def test_a_fault_is_caught(acme, tmp_path, kind, fault, case, complaint):
 
 
 @pytest.mark.parametrize(
-    ("kind", "case"), [(Journal, KILLS), (Courier, KILLS), (Courier, DESTROY), (Drawer, CANARY)]
+    ("kind", "case"),
+    [(Journal, KILLS), (Courier, KILLS), (Courier, DESTROY), (Drawer, CANARY), (Drawer, NEIGHBOUR)],
 )
 def test_the_same_connectors_pass_without_their_faults(acme, tmp_path, kind, case):
     run(kind, case, tmp_path)

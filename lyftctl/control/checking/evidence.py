@@ -107,6 +107,10 @@ class Delivered:
         return all(holding.exact for holding in self.holdings)
 
     @property
+    def verbatim(self) -> bool:
+        return all(holding.verbatim for holding in self.holdings)
+
+    @property
     def readable(self) -> bool:
         return bool(self.id_field and self.holdings and all(holding.lines for holding in self.holdings))
 
@@ -138,7 +142,7 @@ def name_differences(site: Site, step: str, evidence: Delivered) -> list[str]:
         return [] if evidence.id_field else ["with `expect.id` set, verify names the events"]
     gone = 0 if evidence.gaps else evidence.rotated_away + evidence.vanished
     written = Counter((id_text(id), digest) for id, digest in islice(receipts.read(site, step), gone, None))
-    if not evidence.exact:  # it may repeat events, and write them in its own way
+    if not (evidence.exact and evidence.verbatim):  # it may repeat events, or write them in its own way
         return _listed(
             "missing", () if evidence.gaps else {id for id, _ in written} - evidence.ids.keys() - {NO_ID}
         )

@@ -16,7 +16,7 @@ from lyftctl.model.report import ACCEPTED
 from lyftctl.model.results import Check
 from lyftctl.model.text import plural
 from lyftctl.registry import resource_of, role_of
-from lyftctl.sdk.resource import Readback, Role
+from lyftctl.sdk.resource import OutputResource, Readback, Role
 from lyftctl.sdk.site import Site
 
 
@@ -38,11 +38,13 @@ def state_checks(site: Site, found: list[Discrepancy]) -> Iterator[Check]:
             yield Check(f"step {step}", "unchecked", why)
 
 
-def look_at_outputs(site: Site, record: Deployment, found: list[Discrepancy]) -> dict[str, Delivered]:
+def look_at_outputs(
+    site: Site, record: Deployment, found: list[Discrepancy], at_rest: bool
+) -> dict[str, Delivered]:
     """What each step has delivered, including a step that is gone but whose output is still owned."""
     things: dict[str, list[tuple[Owned, Readback]]] = defaultdict(list)
     for thing in record.owned:
-        if holding := _examine(site, thing):
+        if holding := _examine(site, thing, at_rest):
             things[thing.step].append((thing, holding))
     steps = [name for name, step in record.manifest.steps().items() if step.output]
     holding_steps = {thing.step for thing in record.manifest.owned if role_of(thing) is Role.OUTPUT}
@@ -78,9 +80,10 @@ def _accepted(site: Site, thing: Owned) -> int:
         return 0
 
 
-def _examine(site: Site, thing: Owned) -> Readback | None:
+def _examine(site: Site, thing: Owned, at_rest: bool) -> Readback | None:
     try:
-        return resource_of(site, thing).examine()
+        resource = resource_of(site, thing)
+        return resource.compared(at_rest) if isinstance(resource, OutputResource) else resource.examine()
     except (OSError, LyftError) as error:
         return Readback(0, None, [f"cannot read {thing.address}: {describe(error)}"], reconciled=True)
 
@@ -114,7 +117,8 @@ def _contents(site: Site, step: str, evidence: Delivered, at_rest: bool) -> Chec
         faults.append(why)
     if faults or (evidence.readable and not evidence.exact):  # repeats could hide a loss in the count
         faults += name_differences(site, step, evidence)
-    held = f"holds {plural(evidence.held, 'event')}, {'as written' if evidence.exact else 'at least once'}"
+    how = "as written" if evidence.verbatim else "by count alone"
+    held = f"holds {plural(evidence.held, 'event')}, {how if evidence.exact else 'at least once'}"
     if others := sum(holding.others for holding in evidence.holdings):
         held += f", and {plural(others, 'more line')} that may be repeats or another writer's"
     rest = f"; {evidence.accepted:,} more were {ACCEPTED}" if evidence.accepted else ""

@@ -36,8 +36,8 @@ def verification_of(state: StateStore, record: Deployment) -> Verification:
     jobs = job_statuses(site_of(state, record), manifest)
     site = site_of(state, record)  # after the jobs: if none was active, this is their last word
     found = discrepancies.survey(site, record)
-    ledger, outputs = Ledger.of(site.progress.counts), look_at_outputs(site, record, found)
     at_rest = not any(job.is_active for job in jobs.values())
+    ledger, outputs = Ledger.of(site.progress.counts), look_at_outputs(site, record, found, at_rest)
     checks = [
         _balance(ledger),
         *_jobs(site, manifest, jobs),

@@ -7,15 +7,17 @@ from lyftctl.engine.delivery.segments import Segments
 from lyftctl.engine.queues.edge_writer import EdgeSink
 from lyftctl.model.errors import PluginError
 from lyftctl.model.manifest import EdgeSpec, StepSpec
-from lyftctl.registry import OUTPUTS, TRANSPORTS
+from lyftctl.registry import OUTPUTS, TRANSPORTS, resource_class
 from lyftctl.sdk.batch import Result
 from lyftctl.sdk.output import SinkOutput
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
+from lyftctl.sdk.resource import OutputResource
 from lyftctl.sdk.signs import LeftAlone
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.system.crash_points import crash_points
 from lyftctl.sdk.system.disk import sync_inputs
+from lyftctl.sdk.tallies import TallySink
 
 OPEN = "open:"
 """With a job's name, the mark that it has not closed its sinks, so they may hold uncommitted work."""
@@ -28,6 +30,13 @@ def _open_edge(context: JobContext, edge: EdgeSpec) -> Sink:
 def _sink_output(step: StepSpec) -> SinkOutput | None:
     output = step.output and OUTPUTS.load(step.output)
     return output if isinstance(output, SinkOutput) else None
+
+
+def _open_tallies(context: JobContext, step: StepSpec) -> list[Sink]:
+    """A built-in output keeps its own account."""
+    output = _sink_output(step) if step.output and step.output.plugin else None
+    things = output.owns(step.name) if output else ()
+    return [TallySink(context, it) for it in things if issubclass(resource_class(it), OutputResource)]
 
 
 def recover(context: JobContext) -> None:
@@ -44,6 +53,8 @@ def recover(context: JobContext) -> None:
             with suppress(FileNotFoundError, LeftAlone):
                 if output := _sink_output(step):
                     output.recover(context, step.name, commit)
+                for tally in _open_tallies(context, step):
+                    tally.close(commit)
         except PluginError:  # it must not stand in the way of a stop, and is recovered once it is mended
             commit.marks.pop((DEPLOYMENT, OPEN + job.name), None)
     Segments(context)  # opening them clears their leftovers
@@ -60,10 +71,12 @@ class Outlets:
         self._edges = {edge.step: _open_edge(context, edge) for edge in job.edges}
         outputs = {step.name: _sink_output(step) for step in job.steps}
         self._outputs = {step: output.open(context, step) for step, output in outputs.items() if output}
+        self._tallies = {step.name: _open_tallies(context, step) for step in job.steps}
         self._receipts = {
             it.name: ReceiptSink(context, it.name) for it in job.steps if it.output and job.id_field
         }
         self._all = [*self._edges.values(), *self._outputs.values(), *self._receipts.values()]
+        self._all += (tally for tallies in self._tallies.values() for tally in tallies)
 
     def obstacle(self) -> str | None:
         return next(filter(None, (sink.obstacle() for sink in self._all)), None)
@@ -72,7 +85,8 @@ class Outlets:
         for step, payload in result.edges.items():
             self._edges[step].write(payload)
         for step, payload in result.outputs.items():
-            self._outputs[step].write(payload)
+            for sink in (self._outputs[step], *self._tallies[step]):
+                sink.write(payload)
         for step, payload in result.receipts.items():
             self._receipts[step].write(payload)
 

@@ -86,6 +86,18 @@ class OutputContract(Contract):
             assert not (left := self.leftovers()), f"destroy passed, but left {left}"
         trial.run("audit", "--strict", code=0 if self.removable else 3)
 
+    def test_destroy_leaves_what_another_run_wrote(self) -> None:
+        if not self.removable:
+            pytest.skip("destroy has nothing to remove")
+        trial, other = self.trial, ("--state", "other-state")
+        self._run_once()
+        if trial.run("plan", *other, code=None).returncode:
+            pytest.skip("plan refuses a second run at the same place")
+        trial.apply(*other)
+        trial.destroy(*other)
+        self._assert_arrived(self.read_back())
+        trial.run("verify")
+
     def test_destroy_in_an_outage_fails_and_a_later_one_finishes(self) -> None:
         if not self.removable:
             pytest.skip("destroy has nothing to remove")

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.plugins import Packages
-from tests.support.project import files, lines, to_file
+from tests.support.project import eventually, files, lines, to_file
 from tests.support.teardown import applied, found
 
 SHELF = """
@@ -63,8 +63,17 @@ def shelf(**options):
 @pytest.fixture(autouse=True)
 def installed(project, tmp_path):
     packages = Packages(tmp_path / "packages")
-    packages.install(SHELF, outputs={"shelf": "Shelf"})
     project.env["PYTHONPATH"] = str(packages.folder)
+
+    def install(more=""):
+        packages.install(f"{SHELF}\n{more}\n", outputs={"shelf": "Shelf"})
+
+    install()
+    return install
+
+
+def faults(project):
+    return project.json("status")["deployments"][0]["faults"]
 
 
 def books(project):
@@ -84,9 +93,77 @@ def test_the_only_copy_is_held_back_until_a_purge(project):
 def test_a_lost_event_fails_verify_and_is_not_called_gone(project):
     (book,) = books(applied(project, shelf()))
     book.write_text(lines("e1", "e2"))
-    assert "it holds 2 events, but 3 were delivered" in project.run("verify", code=3).text
+    assert "shelf is missing 1 delivered event" in project.run("verify", code=3).text
     project.destroy(code=3)
     assert found(project, code=3) == {"shelf": "unproven"}
+
+
+@pytest.mark.parametrize("follow", [False, True], ids=["finished", "running"])
+def test_a_lost_event_fails_status_until_it_is_accepted(project, follow):
+    applied(project, shelf(), input=files(follow=follow))
+    (book,) = eventually(lambda: books(project))
+    book.write_text(lines("e1", "e2"))
+    eventually(lambda: faults(project) == ["shelf is missing 1 delivered event"])
+    project.apply("--accept-missing")
+    project.run("status", "--check")
+    project.run("stop")
+    assert "holds 2 events, by count alone; 1 more" in project.run("verify").text
+    book.write_text(lines("e1"))
+    project.run("verify", code=3)
+
+
+def test_an_altered_event_fails_verify_and_is_held_back_at_every_destroy(project):
+    (book,) = books(applied(project, shelf()))
+    assert "holds 3 events, as written" in project.run("verify").text
+    book.write_text(book.read_text().replace("e2", "xx"))
+    assert "shelf is not what was written" in project.run("verify", code=3).text
+    for _ in range(2):
+        project.destroy(code=3)
+    assert project.ids(book) == ["e1", "xx", "e3"]
+
+
+def test_a_sink_with_a_form_of_its_own_is_only_counted(project, installed):
+    installed("Books.examine = lambda it: Readback(3 * len(it.observe()), lambda: [b'{}'], verbatim=False)")
+    assert "holds 3 events, by count alone" in applied(project, shelf()).run("verify").text
+    project.destroy()
+
+
+def test_an_observe_that_overlooks_events_does_not_make_them_gone(project, installed):
+    installed("Books.observe = lambda _: []")
+    assert "its `observe` lists nothing" in " ".join(applied(project, shelf()).destroy(code=3).text.split())
+    assert books(project) and found(project, code=3)["shelf"] == "unproven"
+
+
+def test_events_that_left_an_earlier_place_are_not_called_gone(project):
+    (book,) = books(applied(project, shelf()))
+    project.append("in.jsonl", lines("e4"))
+    project.copy_flow(output=shelf(path="second"))
+    project.apply()
+    book.rename(project / "taken")
+    project.destroy(code=3)
+    assert found(project, code=3) == {"shelf": "unproven"}
+
+
+def test_a_place_may_pass_to_another_step(project):
+    project.write("in.jsonl", "")
+    for number, (a, b) in enumerate([(shelf(), "discard"), ("discard", shelf())]):
+        project.append("in.jsonl", lines(f"e{number}"))
+        outputs = {"a": {"from": "read", "output": a}, "b": {"from": "read", "output": b}}
+        project.workflow({"read": {"input": files()}, **outputs})
+        project.apply()
+    project.destroy()
+    assert found(project, code=0) == {}
+
+
+def test_a_commit_that_was_never_published_is_no_loss_and_is_not_removed(project, installed):
+    sees_all = "Books.observe = lambda self: [str(it) for it in self.path.glob('*')]\n"
+    installed(sees_all + "Writer.publish = lambda *_: {}[0]")
+    project.write("in.jsonl", lines("e1"))
+    project.copy_flow(output=shelf())
+    project.apply(code=1)
+    assert faults(project) == ["1 failed job"]
+    assert "before it had published" in " ".join(project.destroy(code=3).text.split())
+    assert list(project.root.glob("shelf/*.staged"))
 
 
 def test_an_event_that_was_added_fails_verify_and_is_held_back(project):

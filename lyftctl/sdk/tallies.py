@@ -1,0 +1,78 @@
+"""A count and a checksum of what each of a plugin's sinks has been given, by the place that it writes to.
+
+A step's ledger cannot stand in for these, since a step may change its place, and a place its step.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+from xxhash import xxh64_intdigest
+
+from lyftctl.model.manifest import Owned
+from lyftctl.sdk.batch import Payload
+from lyftctl.sdk.progress import DEPLOYMENT, Commit, Progress
+from lyftctl.sdk.sink import Sink
+from lyftctl.sdk.site import JobContext
+
+
+class Tally(Struct, frozen=True):
+    events: int = 0
+    checksum: int = 0
+    unsure: int = 0
+    """How many of the events are in the latest commit, which the sink may not have published."""
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.events + other.events, _short(self.checksum + other.checksum), self.unsure + other.unsure
+        )
+
+
+def checksum(lines: Iterable[bytes]) -> int:
+    """It is the same for the same lines in any order."""
+    return _short(sum(xxh64_intdigest(line.removesuffix(b"\n")) for line in lines))
+
+
+def _short(number: int) -> int:
+    return number % 2**63
+
+
+def _prefix(thing: Owned) -> str:
+    """With a replica's number, the key of its mark. That is the deployment's, so a tombstone keeps it."""
+    return f"tally:{thing.kind}:{thing.address}\n"
+
+
+def tally_of(progress: Progress, thing: Owned) -> Tally | None:
+    """None if no sink has written there."""
+    found = progress.marks(DEPLOYMENT, _prefix(thing), Tally).values()
+    return sum(found, Tally()) if found else None
+
+
+class TallySink(Sink):
+    """Is given the same events as a plugin's sink. Open it only once that sink has recovered."""
+
+    def __init__(self, context: JobContext, thing: Owned) -> None:
+        self._checkpoints = context.checkpoints
+        self._key = DEPLOYMENT, f"{_prefix(thing)}{context.job.replica}"
+        self._saved, self._written = context.checkpoints.mark(*self._key, Tally) or Tally(), Tally()
+
+    def write(self, payload: Payload) -> None:
+        lines = payload.data.split(b"\n")[:-1]
+        self._written += Tally(payload.count, checksum(lines), payload.count)
+
+    def sync(self, commit: Commit) -> None:
+        if self._written.events:
+            self._save(commit)
+
+    def idle(self) -> None:
+        if self._saved.unsure:
+            self._save(commit := Commit())
+            self._checkpoints.commit(commit)
+
+    def close(self, commit: Commit) -> None:
+        self._save(commit)
+
+    def _save(self, commit: Commit) -> None:
+        """Every earlier commit has been published by now."""
+        commit.marks[self._key] = self._saved = replace(self._saved, unsure=0) + self._written
+        self._written = Tally()
