@@ -50,5 +50,19 @@ def decoder(shape: Any = Any) -> Callable[[bytes | str], Any]:
     return msgspec.json.Decoder(shape, float_hook=read_decimal).decode
 
 
+def _with_its_digits(value: Any) -> msgspec.Raw:
+    if not isinstance(value, LongDecimal):
+        raise TypeError(f"JSON cannot hold a value of the type {type(value).__name__}")
+    return msgspec.Raw(value.text)
+
+
 decode = decoder()
-encode = msgspec.json.Encoder(enc_hook=lambda number: msgspec.Raw(number.text)).encode
+encode = msgspec.json.Encoder(enc_hook=_with_its_digits).encode
+
+
+def is_json(value: Any) -> bool:
+    """Whether it is the same once it has been written and read."""
+    try:
+        return bool(decode(encode(value)) == value)
+    except (TypeError, ValueError, RecursionError):
+        return False

@@ -12,23 +12,28 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, wraps
 from types import UnionType
-from typing import Any, TypeVar, get_origin
+from typing import Any, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
 from lyftctl.model.errors import EventError, JobBlocked, JobFailed, LyftError, PluginError, describe
 from lyftctl.model.manifest import Plugin
 from lyftctl.model.secrets import scrub
-from lyftctl.sdk.batch import Batch, Transform
+from lyftctl.plugins import transforms
+from lyftctl.sdk.action import Action
+from lyftctl.sdk.batch import Batch
+from lyftctl.sdk.component import Component
 from lyftctl.sdk.delivery.attempts import Retryable
 from lyftctl.sdk.resource import Readback, Resource
 from lyftctl.sdk.sender import Sender
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.source import Source
+from lyftctl.sdk.step_context import StepContext
 
 Guarded = TypeVar("Guarded")
 Errors = tuple[type[Exception], ...]
 
+LYFTCTL = os.path.dirname(os.path.dirname(__file__)) + os.sep
 OF_OPTIONS = {"model_validate", "model_dump"}
 """These run a plugin's validators and serializers."""
 
@@ -65,9 +70,8 @@ class Guard:
 def _place(error: BaseException) -> str:
     """Where it was raised, which stands in for the traceback."""
     frames = traceback.extract_tb(error.__traceback__)
-    last = [it for it in frames if not it.filename.startswith("<")][-1]
-    is_ours = last.filename.startswith(os.path.dirname(__file__))
-    return "" if is_ours else f" ({os.path.basename(last.filename)}, line {last.lineno})"
+    theirs = [it for it in frames if not it.filename.startswith(("<", LYFTCTL))]
+    return f" ({os.path.basename(theirs[-1].filename)}, line {theirs[-1].lineno})" if theirs else ""
 
 
 @cache
@@ -83,7 +87,8 @@ def guarded(kind: type[Guarded], plugin: Plugin) -> type[Guarded]:
         if isinstance(member, classmethod):
             members[name] = classmethod(_method(member.__func__, guard))
         elif inspect.isfunction(member) and not member.__module__.startswith("lyftctl.sdk."):
-            members[name] = _method(member, guard, _promised(hook))
+            method = _builder(member, guard, kind) if name == "build" else member
+            members[name] = _method(method, guard, getattr(hook, "__annotations__", {}).get("return"))
     return type(kind.__name__, (kind,), members)
 
 
@@ -91,11 +96,17 @@ def _is_hook(name: str) -> bool:
     return name == "__init__" or not name.startswith("_")
 
 
-def _promised(hook: object) -> type:
-    """The class of what a base class's method returns, where its annotation is as simple as that."""
-    annotation = getattr(hook, "__annotations__", {}).get("return")
+def _classes(annotation: Any) -> tuple[type, ...]:
+    """What a value with this annotation is an instance of, as far as that is simple to tell."""
     kind = get_origin(annotation) or annotation
-    return kind if isinstance(kind, type) and kind not in (UnionType, bool) else object
+    if kind in (Union, UnionType):
+        return tuple(it for part in get_args(annotation) for it in _classes(part))
+    return (kind if isinstance(kind, type) and kind not in (Any, bool) else object,)
+
+
+def _require(value: Any, classes: tuple[type, ...], verb: str = "returned") -> None:
+    if not isinstance(value, classes):
+        raise TypeError(f"it {verb} {type(value).__name__}, not {classes[0].__name__}")
 
 
 def _allowed(kind: type, method: str) -> Errors:
@@ -109,11 +120,12 @@ def _allowed(kind: type, method: str) -> Errors:
     return JobBlocked, JobFailed
 
 
-def _method(method: Callable[..., Any], guard: Guard, returns: type = object) -> Any:
+def _method(method: Callable[..., Any], guard: Guard, returns: Any = None) -> Any:
+    classes = _classes(returns)
+
     def checked(value: Any) -> Any:
-        if not isinstance(value, returns):
-            raise TypeError(f"it returned {type(value).__name__}, not {returns.__name__}")
-        return _result(value, guard)
+        _require(value, classes)
+        return _result(value, guard, returns)
 
     @wraps(method)
     def call(*arguments: Any, **options: Any) -> Any:
@@ -128,31 +140,41 @@ def _method(method: Callable[..., Any], guard: Guard, returns: type = object) ->
     return wait if inspect.iscoroutinefunction(method) else call
 
 
-def _result(value: Any, guard: Guard) -> Any:
+def _result(value: Any, guard: Guard, annotation: Any) -> Any:
     """Guards the code that a method hands over to be run later."""
     if isinstance(value, Source | Sink | Sender):
         object.__setattr__(value, "__class__", guarded(type(value), guard.plugin))
-    elif isinstance(value, Readback) and value.lines:
-        return replace(value, lines=_method(value.lines, guard))
-    elif inspect.isgenerator(value):
-        return _items(value, guard)
-    elif callable(value):
-        return _transform(value, guard)
+    elif isinstance(value, Readback):
+        _require(value.events, (int,), "counted its events as")
+        if (lines := value.lines) is not None:
+            return replace(value, lines=_method(lambda: iter(lines()), guard, Iterator[bytes]))
+    elif isinstance(value, Iterator | list):
+        items = _items(value, guard, _classes(next(iter(get_args(annotation)), None)))
+        return list(items) if isinstance(value, list) else items
     return value
 
 
-def _items(items: Iterable[Any], guard: Guard) -> Iterator[Any]:
+def _items(items: Iterable[Any], guard: Guard, classes: tuple[type, ...]) -> Iterator[Any]:
     with guard():
-        yield from items
+        for item in items:
+            _require(item, classes, "gave")
+            yield item
 
 
-def _transform(transform: Transform, guard: Guard) -> Transform:
-    def call(batch: Batch) -> list[Any]:
-        with guard():
-            answers = list(transform(batch))
-            if len(answers) != len(batch):  # or events would be lost, or take each other's places
-                which = "fewer" if len(answers) < len(batch) else "more"
-                raise ValueError(f"its transform gave {which} answers than it was given events")
-            return answers
+def _builder(build: Callable[..., Any], guard: Guard, kind: type) -> Callable[..., Any]:
+    """A `build` whose transform is guarded too."""
+    run = transforms.outcomes if issubclass(kind, Action) else transforms.lines
 
-    return call
+    def checked(component: Component, context: StepContext) -> Any:
+        transform, keeps_state = build(component, context), component.keeps_state(context.files)
+
+        def call(batch: Batch) -> list[Any]:
+            with guard():
+                answers = run(transform, batch)
+                if context.state and not keeps_state:  # each worker would have its own, and lose it
+                    raise ValueError("it uses `context.state`, so its `keeps_state` must return True")
+                return answers
+
+        return call if callable(transform) else transform
+
+    return checked

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pydantic import ValidationError
 
 from lyftctl.model.errors import PluginError
+from lyftctl.model.event_json import encode
 from lyftctl.model.manifest import ComponentSpec, Owned, Plugin
 from lyftctl.model.secrets import references
 from lyftctl.plugins import discovery
@@ -21,7 +22,7 @@ from lyftctl.sdk.action import Action
 from lyftctl.sdk.component import Component
 from lyftctl.sdk.input import Input
 from lyftctl.sdk.output import Output
-from lyftctl.sdk.resource import OutputResource, Resource
+from lyftctl.sdk.resource import OutputResource, Resource, Role
 
 BASES: dict[str, type] = {"input": Input, "action": Action, "output": Output}
 
@@ -69,10 +70,14 @@ def _adapted(model: type[Component], plugin: Plugin) -> type[Component]:
 
     def owns(self: Component, step: str) -> Iterable[Owned]:
         """The state records each kind as `DISTRIBUTION/KIND`, which leads back to its resource's class."""
-        for thing in model.owns(self, step):
+        things = list(model.owns(self, step))
+        for thing in things:
             if thing.kind not in model.resources:
                 raise ValueError(f"it owns a `{thing.kind}`, which is not a key of its `resources`")
-            yield replace(thing, kind=f"{plugin.distribution}/{thing.kind}")
+            encode(thing.options)  # raises if the state could not keep them
+        if sum(model.resources[it.kind].role is Role.OUTPUT for it in things) > 1:
+            raise ValueError("it owns several places for its events; let one resource look after them all")
+        return [replace(it, kind=f"{plugin.distribution}/{it.kind}", step=step) for it in things]
 
     members = {"__module__": model.__module__, "__doc__": model.__doc__}
     return type(model.__name__, (model,), {**members, "owns": owns, "secret_uses": secret_uses})

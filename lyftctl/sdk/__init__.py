@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lyftctl.sdk.batch import Batch, Failure, Payload, Transform, each
     from lyftctl.sdk.component import OptionProblem, Preflight, Unsafe
     from lyftctl.sdk.delivery.attempts import Refused, Retryable, Unavailable
+    from lyftctl.sdk.delivery.backoff import Backoff
     from lyftctl.sdk.description import Caution, Description, Place
     from lyftctl.sdk.input import Input
     from lyftctl.sdk.offsets import BadRecord, Offsets
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from lyftctl.sdk.site import JobContext, Site
     from lyftctl.sdk.source import Backlog, Reread, Source, Taken
     from lyftctl.sdk.step_context import StepContext
+    from lyftctl.sdk.threaded import ThreadedSource
 
 __all__ = [  # noqa: RUF022
     # Options
@@ -47,9 +49,10 @@ __all__ = [  # noqa: RUF022
     # Actions
     "Action", "StepContext", "Transform", "each", "Batch", "Event", "Failure", "fields",
     # Inputs
-    "Input", "Source", "Taken", "Backlog", "Reread", "Offsets", "BadRecord",
+    "Input", "Source", "ThreadedSource", "Taken", "Backlog", "Reread", "Offsets", "BadRecord",
     # Outputs
-    "SinkOutput", "Sink", "StagingSink", "Payload", "SenderOutput", "Sender", "Batching", "Verdict",
+    "SinkOutput", "Sink", "StagingSink", "Payload",
+    "SenderOutput", "Sender", "Batching", "Backoff", "Verdict",
     # What a component owns
     "Owned", "Resource", "OutputResource", "Readback", "Role", "options_as",
     # The deployment
@@ -64,7 +67,7 @@ _HOMES = [
     *("model.errors", "model.ledger", "model.manifest", "sdk.batch", "sdk.component"),
     *("sdk.delivery.attempts", "sdk.offsets", "sdk.options", "sdk.progress", "sdk.resource"),
     *("sdk.description", "sdk.sender", "sdk.sink", "sdk.site", "sdk.source"),
-    *("sdk.step_context", "sdk.action", "sdk.input", "sdk.output"),
+    *("sdk.step_context", "sdk.action", "sdk.input", "sdk.output", "sdk.threaded", "sdk.delivery.backoff"),
 ]
 
 if not TYPE_CHECKING:  # a type checker would take every misspelt name for one of these

@@ -176,6 +176,10 @@ class Failure:
 
     reason: str
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.reason, str):
+            raise TypeError(f"a Failure's reason is text, not {type(self.reason).__name__}")
+
 
 Outcome = Event | list[Event] | Failure | None
 """What an action makes of an event: itself if unchanged, a new event, several, a failure, or a drop."""

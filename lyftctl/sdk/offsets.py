@@ -54,6 +54,10 @@ class Offsets:
         origin = Origin(self._step, partition, f"{self._first_name}/{partition}")
         lines, offsets, rejects, size = [], [], [], 0
         for offset, record in records:
+            if offset < (due := self.next(partition)):  # its records would be read again, perhaps for ever
+                raise ValueError(
+                    f"offsets must grow, but {partition} gave {offset} when {due} or more was due"
+                )
             if isinstance(record, BadRecord):
                 place, raw = replace(origin, line=offset), base64.b64encode(record.data).decode() or None
                 rejects.append(Failed(self._step, record.reason, place, raw_base64=raw, replayable=False))

@@ -56,8 +56,8 @@ class ThreadedSource(Source):
         self._started = self._ended = self._closed = False
 
     @abstractmethod
-    def read(self) -> Iterator[Taken]:
-        """Yield the input's records. Once the source is closed, it is stopped at its next `yield`."""
+    def read(self) -> Iterator[Taken | None]:
+        """Yield the input's records, or None after a wait. A closed source is stopped at its next `yield`."""
 
     def take(self, budget: int) -> Taken | None:
         self.budget = budget
@@ -78,7 +78,7 @@ class ThreadedSource(Source):
     def _run(self) -> None:
         try:
             for taken in self.read():
-                if taken.chunk or taken.changes:
+                if taken and (taken.chunk or taken.changes):
                     self._put(taken)
                 with self._changed:
                     self._changed.wait_for(lambda: self._closed or self._has_room())

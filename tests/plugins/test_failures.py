@@ -1,5 +1,7 @@
 """Plugins that raise, and plugins that are gone."""
 
+import json
+
 import pytest
 
 from tests.support.project import eventually, files, lines
@@ -76,6 +78,62 @@ def test_a_plugin_that_breaks_the_rules_loses_no_event(project, acme, fault, cau
     acme(version="1.1")
     project.apply()
     assert project.ids("sent.jsonl") == ["a", "b"]
+
+
+def does(body):
+    return f"Tag.build = lambda _, step: each(lambda it: {body})"
+
+
+KEEPS_STATE = "Tag.keeps_state = lambda *_: True\n"
+MISTAKES = {
+    "a change in place": (does("it.update(tag=1) or it"), "changed an event in place"),
+    "a change with no answer": (does("it.update(tag=1)"), "changed an event in place"),
+    "a boolean": (does("False"), "gave bool, not an event"),
+    "a list of texts": (does("['a']"), "gave str, not an event"),
+    "state in secret": (does("step.state.update(n=1) or it"), "`keeps_state` must return True"),
+    "state that is not JSON": (KEEPS_STATE + does("step.state.update({1: 1}) or it"), "is not JSON data"),
+    "a reason that is not text": (does("Failure(500)"), "reason is text, not int"),
+    "lines of text": ("Drawer.build = lambda *_: each(json.dumps)", "gave str, not bytes"),
+    "bare records": ("Reader.take = lambda *_: [{}]", "returned list, not Taken"),
+    "offsets that go back": (
+        "Reader.take = lambda self, size: self.offsets.take('journal', [(0, {}), (0, {})], size)",
+        "offsets must grow, but journal gave 0 when 1 or more was due (acme.py",
+    ),
+    "events for lines": ("Files.lines = lambda self: [{}, {}] * len(self.observe())", "gave dict, not bytes"),
+    "two places": (
+        "Drawer.owns = lambda _, step: [Owned('files', it, step) for it in 'xy']",
+        "it owns several places",
+    ),
+}
+
+
+@pytest.mark.parametrize(("mistake", "cause"), MISTAKES.values(), ids=MISTAKES)
+def test_a_common_mistake_is_named_and_costs_no_event(project, acme, mistake, cause):
+    acme(mistake)
+    project.copy_flow(JOURNAL, [TAG], DRAWER)
+    done = project.apply(code=None)
+    said = " ".join(done.text.split())
+    assert done.returncode and "the plugin acme 1.0" in said and cause in said
+    acme(version="1.1")
+    project.apply()
+    assert [project.ids(it) for it in project.root.glob("out/*.jsonl")] == [["a", "b"]]
+
+
+@pytest.mark.parametrize("value", ["object()", "float('nan')", "fields.MISSING", "{1: 2}", "chr(0xD800)"])
+def test_a_value_that_json_cannot_hold_fails_only_its_event(project, acme, value):
+    acme(does(f"it | {{'tag': {value} if it['id'] == 'a' else 1.5}}"))
+    project.copy_flow(actions=[TAG])
+    project.apply(code=3)
+    assert project.events() == [{"id": "b", "tag": 1.5}]
+    assert "a value that JSON cannot hold" in str(*project.dead_letters())
+
+
+def test_what_a_plugin_prints_stays_out_of_the_answer(project, acme):
+    acme("Tag.check = lambda *_: print('checking') or []\n" + does("print('tagging', flush=True) or it"))
+    project.copy_flow(actions=[TAG])
+    done = project.run("plan", "--sample", "10", "--json")
+    assert json.loads(done.stdout)["ok"] and "checking" in done.stderr
+    assert json.loads(project.run("trace", "--event", "{}", "--json").stdout)["ok"]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def checkpoints(project):
 
 
 def offsets_of(checkpoints, step="read"):
-    return Offsets(Site(None, None, "run", checkpoints.read()), step)
+    return Offsets(Site(None, None, checkpoints.read()), step)
 
 
 def take(offsets, budget=1000, partition="p"):

@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+from lyftctl import sdk
 from lyftctl.model.errors import JobBlocked
 from lyftctl.model.ledger import Origin
 from lyftctl.sdk.batch import Chunk
@@ -57,3 +58,13 @@ def test_it_reads_only_so_far_ahead_and_stops_when_closed(size, most):
     source.close()
     eventually(source.stopped.is_set)
     assert source.made == most + 1
+
+
+def test_a_read_that_found_nothing_may_yield_none():
+    class Idle(sdk.ThreadedSource):
+        def read(self):
+            yield None
+
+    source = Idle()
+    assert list(drain(source, 1)) == [] and source.exhausted()
+    source.close()

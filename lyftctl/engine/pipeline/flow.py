@@ -115,7 +115,7 @@ class _Flow:
                 counts.update({NOTE + label: count for label, count in step.context.notes.items()})
                 step.context.notes.clear()
                 if step.keeps_state:
-                    result.state[name] = event_json.encode(step.context.state)
+                    result.state[name] = step.saved_state()
         result.counts = {name: dict(+counts) for name, counts in self._counts.items()}
         return result
 

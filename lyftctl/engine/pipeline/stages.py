@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 from lyftctl.engine.pipeline.stand_ins import rehearsed, stand_in
+from lyftctl.model import event_json
+from lyftctl.model.errors import JobFailed
 from lyftctl.model.ledger import Event
 from lyftctl.model.manifest import OUT_PORT, StepSpec
 from lyftctl.registry import ACTIONS, DISPATCHES, OUTPUTS
@@ -40,6 +42,14 @@ class BuiltStep:
     def only_writes(self) -> bool:
         """Its output gets each event as the bytes that it came in."""
         return isinstance(self.output, SinkOutput) and not (self.output.drops or self.actions or self.last)
+
+    def saved_state(self) -> bytes:
+        """A plugin's state is checked, since a set or a number as a key would change at the next restart."""
+        plugins = {it.kind: it.plugin for it in (*self.spec.actions, self.spec.output) if it and it.plugin}
+        for key, state in self.context.state.items():
+            if (plugin := plugins.get(key.rpartition("#")[0])) and not event_json.is_json(state):
+                raise JobFailed(f"the plugin {plugin} keeps state that is not JSON data with text for keys")
+        return event_json.encode(self.context.state)
 
 
 def build_step(spec: StepSpec, context: StepContext, is_rehearsal: bool) -> BuiltStep:
