@@ -3,6 +3,7 @@
 import pytest
 
 from lyftctl.engine.checkpoints.database import Checkpoints
+from lyftctl.engine.checkpoints.run_store import FolderRunStore
 from lyftctl.model.manifest import JobSpec
 from lyftctl.sdk.batch import Payload
 from lyftctl.sdk.progress import Commit
@@ -13,7 +14,10 @@ from lyftctl.sdk.site import JobContext
 class FolderSink(StagingSink):
     def __init__(self, checkpoints, folder, step="out", replica=0):
         self.folder, job = folder, JobSpec("job", [], replica=replica, replicas=2)
-        super().__init__(JobContext(folder, None, "run", checkpoints.read(), job, checkpoints, print), step)
+        super().__init__(
+            JobContext(folder, FolderRunStore(folder, "run"), checkpoints.read(), job, checkpoints, print),
+            step,
+        )
 
     def stage(self, name, data):
         (self.folder / f"{name}.staged").write_bytes(data)

@@ -343,9 +343,18 @@ def test_a_request_that_ends_within_its_body_is_refused_in_its_turn(job, whole):
     assert job.events == [{}] * whole
 
 
-def test_a_header_that_may_not_be_repeated_is_named(job):
-    said = exchange(job, request(b"Content-Type: hunter2", b"Content-Type: hunter2"))
-    assert said.split()[1] == b"400" and b"Content-Type is given twice" in said and b"hunter2" not in said
+@pytest.mark.parametrize(
+    ("status", "headers"),
+    [
+        (b"200", [b"Content-Type: application/json", b"content-type: application/x-ndjson"]),
+        (b"200", [b"User-Agent: shipper", b"User-Agent: ours"]),
+        (b"200", [b"Content-Length: 2"]),
+        (b"400", [b"Content-Length: 1"]),
+    ],
+)
+def test_a_header_may_be_repeated_unless_that_leaves_a_doubt(job, status, headers):
+    assert exchange(job, request(*headers), half_close=True).split()[1] == status
+    assert job.events == [{}] * (status == b"200")
 
 
 def test_a_body_that_is_cut_short_adds_nothing_and_frees_its_room(job):

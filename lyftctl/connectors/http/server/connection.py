@@ -14,6 +14,8 @@ from typing import Any
 import msgspec
 from aiohttp import HttpVersion11, StreamReader, web
 from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
+from aiohttp.http_parser import HttpRequestParserPy
+from aiohttp.web_protocol import MAX_MSG_QUEUE_SIZE
 
 from lyftctl.connectors.http.server import bodies
 from lyftctl.connectors.http.server.bodies import Refusal
@@ -29,7 +31,8 @@ RETRY = {"Retry-After": "1"}
 EXTRA_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "POST"}, 429: RETRY, 503: RETRY}
 COMPRESSED = {b"identity": False, b"gzip": True, b"x-gzip": True}
 SCHEME_AND_HOST = re.compile(r"\Ahttps?://[^/?#]+", re.I)
-REPEATED_HEADER = re.compile(r"Duplicate '([A-Za-z-]+)' header")
+REPEATABLE = (b"content-type:", b"user-agent:")
+"""Log shippers send these twice when their configuration names one. Neither is ever looked at."""
 SENDERS_FAULTS = (OSError, HttpProcessingError, web.RequestPayloadError)
 """These are never logged, nor quoted in an answer, since their text may hold the token."""
 
@@ -43,20 +46,36 @@ class Rules:
     source_ip_field: str | None
 
 
+class _Parser(HttpRequestParserPy):
+    """aiohttp refuses a repeated header, and only its parser in Python can be told otherwise."""
+
+    def parse_headers(self, lines: list[bytes]) -> Any:
+        different = dict.fromkeys(lines)
+        return super().parse_headers([it for it in different if not it.lower().startswith(REPEATABLE)])
+
+
 class SenderConnection(web.RequestHandler):
     def __init__(
         self, ip: str, rules: Rules, inbox: Inbox, share: Share, log: Callable[[str, str], None]
     ) -> None:
+        loop = asyncio.get_running_loop()
         super().__init__(
             web.Server(self._answer),
-            loop=asyncio.get_running_loop(),
+            loop=loop,
             keepalive_timeout=HEAD_SECONDS,
             lingering_time=LINGER_SECONDS,
             read_bufsize=READ_BYTES,
+        )
+        self._parser = _Parser(
+            self,
+            loop,
+            READ_BYTES,
             max_headers=MOST_HEADERS,
             max_line_size=HEAD_BYTES,
             max_field_size=HEAD_BYTES,
+            payload_exception=web.RequestPayloadError,
             auto_decompress=False,
+            max_msg_queue_size=MAX_MSG_QUEUE_SIZE,
         )
         self._rules, self._inbox, self._share, self._log = rules, inbox, share, log
         self._add = {rules.source_ip_field: ip} if rules.source_ip_field else {}
@@ -120,9 +139,7 @@ class SenderConnection(web.RequestHandler):
         self.log_exception(exc_info=exc)
         if isinstance(exc, SENDERS_FAULTS):
             status = 431 if isinstance(exc, LineTooLong) else 400
-            repeated = REPEATED_HEADER.search(str(exc))
-            why = f": {repeated[1]} is given twice" if repeated else ""
-            return _response(status, {"error": f"the request is not valid HTTP{why}"}, last=True)
+            return _response(status, {"error": "the request is not valid HTTP"}, last=True)
         return _response(500, {"error": "the job could not handle the request"}, last=True)
 
     def log_exception(self, *_: Any, exc_info: BaseException | None = None, **__: Any) -> None:
