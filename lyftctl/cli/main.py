@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Annotated, Any
 
 import typer
@@ -158,11 +159,12 @@ def build() -> TyperGroup:
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     _replace_closed_streams()
-    _collect_less()
+    _start_faster()
     interrupts.never_lose()
     session = Session()
     try:
-        code = build().main(arguments, "lyftctl", standalone_mode=False, obj=session)
+        # A command names itself for the journal in a context variable, which must not outlast it.
+        code = copy_context().run(build().main, arguments, "lyftctl", standalone_mode=False, obj=session)
         if code == TYPER_INTERRUPTED:
             raise KeyboardInterrupt
         return int(code or ExitCode.DONE)
@@ -178,10 +180,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout = session.output.stdout
 
 
-def _collect_less() -> None:
-    """Imports make many objects and no garbage. The collector would walk them often, and again at exit."""
-    gc.set_threshold(50_000)
+def _start_faster() -> None:
+    # Imports make many objects and no garbage. The collector would walk them often, and again at exit.
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # Pydantic would read every package's metadata in search of its own plugins. Jobs inherit this too.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
 
 
 def _replace_closed_streams() -> None:

@@ -177,7 +177,7 @@ def test_an_old_job_that_has_lost_its_modules_holds_its_events_and_is_not_health
         eventually(lambda: cause in str(scene.project.job(name).cause))  # noqa: B023
     scene.project.run("status", "--check", code=3)
     scene.project.run("verify", "--strict", code=3)
-    scene.take_over("apply", "--auto-approve")
+    scene.take_over("apply", "--auto-approve", "--detach")  # or it would wait for the destination
     scene.finish()
 
 
