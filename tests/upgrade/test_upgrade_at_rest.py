@@ -2,10 +2,12 @@
 
 import os
 import re
+import signal
 
+import psutil
 import pytest
 
-from tests.support.project import eventually, files, lines
+from tests.support.project import eventually, files, kill, lines, to_file
 
 
 @pytest.fixture
@@ -67,3 +69,27 @@ def test_finished_jobs_on_nomad_and_their_objects_go_on(project, old, old_settin
     project.destroy()
     project.run("audit")
     assert not plain_nomad.holds(run_id) and not any(run_id in key for key in s3.keys(""))
+
+
+@pytest.mark.xdist_group("s3")
+def test_an_old_task_that_was_killed_in_a_commit_on_nomad_goes_on_with_consent(project, old, old_settings):
+    project.write("in.jsonl", lines("e1"))
+    project.workflow({"copy": {"group": "a1", "input": files(follow=True), "output": to_file()}})
+    old.run("apply", "--auto-approve")
+    eventually(lambda: project.status().ledger.delivered == 1)
+    old.upgrade()
+    run_id = project.status().run_id
+    found = psutil.process_iter(["environ"])
+    tasks = [it.pid for it in found if (it.info["environ"] or {}).get("LYFTCTL_RUN_ID") == run_id]
+    for pid in tasks:
+        kill(pid, signal.SIGSTOP)
+    project.append("in.jsonl", lines("e2"))
+    project.append("out/events.jsonl", lines("e2"))  # written, and not yet committed
+    for pid in tasks:
+        kill(pid)
+    project.wait_for("copy", "blocked")
+    project.assert_red()
+    assert "--allow-reprocess" in project.apply("--timeout", "20s", code=1).text
+    project.apply("--allow-reprocess", "--timeout", "60s")
+    eventually(lambda: project.ids() == ["e1", "e2", "e2"])
+    project.destroy("--purge")

@@ -10,13 +10,12 @@ from lyftctl.control.deployments import restores
 from lyftctl.control.deployments.acceptance import shortfall
 from lyftctl.control.deployments.ownership import key
 from lyftctl.control.deployments.records import is_torn_down
-from lyftctl.executors.jobs import is_remote
 from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.text import plural
-from lyftctl.registry import resource_class, resource_of
+from lyftctl.registry import resource_of
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.signs import WAY_ON, older_state
 from lyftctl.sdk.site import Site
@@ -52,10 +51,8 @@ def survey(site: Site, record: Deployment) -> list[Discrepancy]:
     """Every discrepancy of a live run. This changes nothing, and is right even while jobs run."""
     if not site.run.exists() or is_torn_down(record):
         return []
-    on_nodes = {step.name for job in record.manifest.jobs if is_remote(job) for step in job.steps}
     in_use = set(map(key, record.manifest.owned))
-    things = (it for it in record.owned if it.step not in on_nodes or resource_class(it).on_disk != "file")
-    firsts = ((_look(site, it, key(it) in in_use), key(it) in in_use) for it in things)
+    firsts = ((_look(site, it, key(it) in in_use), key(it) in in_use) for it in record.owned)
     found = (_confirmed(site, record, first, used) for first, used in firsts if any(first.faults()))
     return [it for it in found if any(it.faults())]
 

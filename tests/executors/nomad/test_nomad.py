@@ -168,6 +168,17 @@ def test_services_on_shared_storage_are_watched_mended_and_removed(cluster, noma
     assert left_of(run_id, nomad, s3) == [] and not (cluster / "out").exists()
 
 
+def test_a_deleted_file_output_of_a_node_fails_the_checks_until_it_is_accepted(cluster):
+    cluster.write("in.jsonl", lines("e1"))
+    cluster.workflow({"copy": {"group": "a1", "input": files(shared=True), "output": to_file()}})
+    cluster.apply()
+    (cluster / "out/events.jsonl").unlink()
+    assert "missing 1 delivered event" in cluster.assert_red()
+    cluster.apply("--accept-missing")
+    cluster.assert_green()
+    cluster.destroy("--purge")
+
+
 @pytest.mark.parametrize("service", ["Nomad", "S3"])
 def test_what_cannot_be_reached_is_never_reported_gone(cluster, nomad, s3, relay, service):
     address = relay(nomad.address if service == "Nomad" else s3.options["endpoint"])

@@ -225,7 +225,8 @@ class FileResource(Resource):
 
     @property
     def _newer(self) -> Standing | None:
-        at_rest = not self.site.run.has_local_jobs()
+        # Nothing here shows whether a job on a node is writing. One that blocks says so in the sign.
+        at_rest = not (self.site.bucket or self.site.run.has_local_jobs())
         return None if self._rival() else signs.newer(self.site, self.address, at_rest)
 
     def _rival(self) -> Owner | None:
