@@ -111,7 +111,7 @@ class Project(Workflows):
         Choose the deployments by one of `name`, the `prefix` that they were made with, and `everything`.
         With `if_exists` it is no error if there is none.
         """
-        from lyftctl.control.planning.plan import plan_destroy
+        from lyftctl.control.planning.destroying import plan_destroy
 
         if (name is not None) + (prefix is not None) + everything > 1:
             raise LyftError("Give only one of NAME, --prefix and --all.")

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 from lyftctl.control.applying import last_look
 from lyftctl.control.applying.apply import apply
-from lyftctl.control.planning.plan import plan_destroy
+from lyftctl.control.planning.destroying import plan_destroy
 from lyftctl.model.manifest import JobSpec, Link, Manifest, StepSpec
 from lyftctl.state.opening import open_state
 from lyftctl.views.report.layout import lay_out

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import secrets
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Container, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from lyftctl.control.deployments.ownership import Claims
 from lyftctl.control.deployments.records import (
     alive,
     base_of,
-    find,
     interruption,
     recorded,
     refuse_if_partly_destroyed,
@@ -22,19 +21,17 @@ from lyftctl.control.deployments.records import (
     site_of,
 )
 from lyftctl.control.planning import observation, plan_file, planner
-from lyftctl.control.planning.teardown_plan import plan_teardowns
-from lyftctl.control.teardown import versions as version_teardown
+from lyftctl.control.planning.plan_file import sealed
 from lyftctl.control.workflow import Inputs, Workflow, load
 from lyftctl.control.workflow.compiler import compile_workflow
 from lyftctl.control.workflow.loader import load_with_files, workflow_files
 from lyftctl.control.workflow.snapshots import origin_of
 from lyftctl.model.errors import LyftError, Problem
-from lyftctl.model.formats import FORMAT
 from lyftctl.model.manifest import NOTHING
 from lyftctl.model.plan import Deployment, DeploymentPlan, Plan, WorkflowSource
 from lyftctl.model.results import Shown, Validated
 from lyftctl.model.secrets import how_to_set
-from lyftctl.model.text import now, some
+from lyftctl.model.text import some
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.site import Site
 from lyftctl.state.store import StateStore
@@ -74,65 +71,16 @@ def plan(
     loaded = [] if all_gone else load_with_files(path, inputs, run_id_for)
     workflows = [workflow for workflow, _ in loaded]
     orphans = _orphans(state, records, path, workflows, inputs.prefix)
-    doomed = orphans if prune else []
-    if destroy:
-        known = version_teardown.with_unapplied(state)
-        doomed += [known[it.deployment] for it in workflows if alive(known.get(it.deployment))]
-    plans = plan_teardowns(state, doomed, allowed)
+    doomed, plans = orphans if prune else [], []
+    if doomed or destroy:
+        from lyftctl.control.planning.destroying import plan_removals  # most plans need none of the teardown
+
+        plans = plan_removals(state, doomed, [it.deployment for it in workflows if destroy], allowed)
     if not destroy:
         staying = {name: record for name, record in records.items() if record not in doomed}
         parts = plan_workflows(state, staying, [(it, run_id_for(it.deployment)) for it in workflows], inputs)
         plans += [replace(it, origin=origin_of(*own, inputs)) for it, own in zip(parts, loaded, strict=True)]
     return sealed(plans, allowed, [] if prune else [record.name for record in orphans])
-
-
-def plan_destroy(
-    state: StateStore,
-    name: str | None,
-    *,
-    prefix: str | None = None,
-    everything: bool = False,
-    if_exists: bool = False,
-    allowed: Sequence[str] = (),
-) -> Plan:
-    records = state.deployments() if if_exists else recorded(state)
-    records |= version_teardown.with_unapplied(state)
-    if prefix is not None:
-        chosen = [record for record in records.values() if record.source.prefix == prefix]
-        if not chosen or (if_exists and not any(map(alive, chosen))):
-            _refuse_near_misses(records, prefix, f"has the prefix {prefix}", _could_have_prefix)
-        if not chosen and not if_exists:
-            raise LyftError(f"no deployment has the prefix {prefix}", f"The state holds: {some(records)}.")
-    elif everything:
-        chosen = list(records.values())
-    elif if_exists and (not records or (name is not None and name not in records)):
-        _refuse_near_misses(records, name or "", f"is called {name}", _could_be_called)
-        chosen = []
-    elif name is None and records and not any(map(alive, records.values())):
-        chosen = list(records.values())
-    else:
-        chosen = [find(state, name, destroyed_too=True, among=records)]
-    return sealed(plan_teardowns(state, chosen, allowed), allowed)
-
-
-def _refuse_near_misses(
-    records: dict[str, Deployment], given: str, what: str, is_near: Callable[[Deployment, str], bool]
-) -> None:
-    """Refuses a likely typo, which --if-exists would otherwise take for a deployment that is gone."""
-    if near := [it for it in records.values() if alive(it) and is_near(it, given.strip().casefold())]:
-        names = some(f"{it.name} (prefix {it.source.prefix})" if it.source.prefix else it.name for it in near)
-        raise LyftError(
-            f"no deployment {what}, but the state holds {names}", "Give its whole name or prefix."
-        )
-
-
-def _could_have_prefix(record: Deployment, given: str) -> bool:
-    """Other pull requests' deployments differ in a digit, so likeness alone must not count."""
-    return record.name.casefold().startswith(given)
-
-
-def _could_be_called(record: Deployment, given: str) -> bool:
-    return given in (record.name.casefold(), record.source.prefix.casefold() or None)
 
 
 def show(state: StateStore, file: Path | None) -> Shown:
@@ -164,10 +112,6 @@ def why_stale(state: StateStore, made: Plan) -> list[str]:
             what = "changed" if alive(record) else "destroyed"
             reasons.append(f"this plan is stale: {part.name} has been {what} since it was made")
     return reasons
-
-
-def sealed(plans: list[DeploymentPlan], allowed: Sequence[str], orphans: Sequence[str] = ()) -> Plan:
-    return plan_file.seal(Plan(FORMAT, secrets.token_hex(8), now(), plans, list(allowed), list(orphans)))
 
 
 def plan_workflows(

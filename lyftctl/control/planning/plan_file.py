@@ -1,6 +1,8 @@
 """A plan on disk: JSON that a person can read, sealed with a digest of itself."""
 
+import secrets
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -9,7 +11,8 @@ from msgspec.structs import replace
 from lyftctl.model.errors import LyftError
 from lyftctl.model.formats import FORMAT
 from lyftctl.model.manifest import digest
-from lyftctl.model.plan import Plan
+from lyftctl.model.plan import DeploymentPlan, Plan
+from lyftctl.model.text import now
 from lyftctl.sdk.system.disk import write_atomically
 from lyftctl.state.migrations import upgrade_plan
 
@@ -17,7 +20,8 @@ AGAIN = "Make a new one with `lyftctl plan --out FILE`."
 SEALS = ("digest", "upgraded")
 
 
-def seal(plan: Plan) -> Plan:
+def sealed(plans: list[DeploymentPlan], allowed: Sequence[str], orphans: Sequence[str] = ()) -> Plan:
+    plan = Plan(FORMAT, secrets.token_hex(8), now(), plans, list(allowed), list(orphans))
     return replace(plan, digest=_digest(_document(plan)))
 
 

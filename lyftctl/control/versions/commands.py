@@ -8,7 +8,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lyftctl.control.deployments.records import alive, base_of, find, refuse_if_partly_destroyed
-from lyftctl.control.planning.plan import new_run_id, plan_workflows, sealed
+from lyftctl.control.planning.plan import new_run_id, plan_workflows
+from lyftctl.control.planning.plan_file import sealed
 from lyftctl.control.teardown.versions import with_unapplied
 from lyftctl.control.workflow.loader import Inputs, load_with_files
 from lyftctl.control.workflow.reading import Reader, from_disk

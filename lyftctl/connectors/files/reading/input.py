@@ -9,7 +9,6 @@ from pydantic import BeforeValidator
 from lyftctl.codecs.options import Encoding, LineLimit, Multiline
 from lyftctl.connectors.files.reading import repeats
 from lyftctl.connectors.files.reading.backlog import FileBacklog
-from lyftctl.connectors.files.reading.follower import Follower
 from lyftctl.connectors.files.reading.losses import doubts
 from lyftctl.connectors.files.reading.read_options import ReadOptions
 from lyftctl.connectors.files.reading.selection import Selection
@@ -109,7 +108,11 @@ class Files(Input):
             for problem in self.backlog(context, step).problems:
                 raise JobFailed(f"step {step}: {problem}")
         tracker = FileTracker(context, step, self._selection(context), self._read_options())
-        return Follower(tracker) if self.follow else FileSource(tracker)
+        if not self.follow:
+            return FileSource(tracker)
+        from lyftctl.connectors.files.reading.follower import Follower  # only a job that follows needs it
+
+        return Follower(tracker)
 
     def sample(self, context: JobContext, step: str) -> Source:
         options = replace(self._read_options(), start_at_end=False, followed=False, is_sample=True)

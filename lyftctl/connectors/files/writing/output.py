@@ -5,7 +5,6 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from lyftctl.connectors.files.writing.output_file import FILE, FileMark
-from lyftctl.connectors.files.writing.sink import FileSink
 from lyftctl.model import event_json, fields
 from lyftctl.model.errors import EventError, JobBlocked
 from lyftctl.model.ledger import Event
@@ -121,6 +120,8 @@ class File(SinkOutput):
             super().recover(context, step, commit)
 
     def open(self, context: JobContext, step: str) -> Sink:
+        from lyftctl.connectors.files.writing.sink import FileSink  # a plan never needs it
+
         may_share, json = self.existing == "append", self.input_field is None
         every, size = (self.rotate.every, self.rotate.size) if self.rotate else (None, None)
         return FileSink(context, step, self.path, may_share, json, every, size)

@@ -1,0 +1,69 @@
+"""Chooses the deployments that a destroy means, and plans their teardown."""
+
+from collections.abc import Callable, Sequence
+
+from lyftctl.control.deployments.records import alive, find, recorded
+from lyftctl.control.planning.plan_file import sealed
+from lyftctl.control.planning.teardown_plan import plan_teardowns
+from lyftctl.control.teardown import versions as version_teardown
+from lyftctl.model.errors import LyftError
+from lyftctl.model.plan import Deployment, DeploymentPlan, Plan
+from lyftctl.model.text import some
+from lyftctl.state.store import StateStore
+
+
+def plan_destroy(
+    state: StateStore,
+    name: str | None,
+    *,
+    prefix: str | None = None,
+    everything: bool = False,
+    if_exists: bool = False,
+    allowed: Sequence[str] = (),
+) -> Plan:
+    records = state.deployments() if if_exists else recorded(state)
+    records |= version_teardown.with_unapplied(state)
+    if prefix is not None:
+        chosen = [record for record in records.values() if record.source.prefix == prefix]
+        if not chosen or (if_exists and not any(map(alive, chosen))):
+            _refuse_near_misses(records, prefix, f"has the prefix {prefix}", _could_have_prefix)
+        if not chosen and not if_exists:
+            raise LyftError(f"no deployment has the prefix {prefix}", f"The state holds: {some(records)}.")
+    elif everything:
+        chosen = list(records.values())
+    elif if_exists and (not records or (name is not None and name not in records)):
+        _refuse_near_misses(records, name or "", f"is called {name}", _could_be_called)
+        chosen = []
+    elif name is None and records and not any(map(alive, records.values())):
+        chosen = list(records.values())
+    else:
+        chosen = [find(state, name, destroyed_too=True, among=records)]
+    return sealed(plan_teardowns(state, chosen, allowed), allowed)
+
+
+def plan_removals(
+    state: StateStore, orphans: list[Deployment], names: list[str], allowed: Sequence[str]
+) -> list[DeploymentPlan]:
+    """The teardowns of `plan --prune` and `plan --destroy`. A name that is not deployed is passed over."""
+    known = version_teardown.with_unapplied(state)
+    return plan_teardowns(state, orphans + [known[it] for it in names if alive(known.get(it))], allowed)
+
+
+def _refuse_near_misses(
+    records: dict[str, Deployment], given: str, what: str, is_near: Callable[[Deployment, str], bool]
+) -> None:
+    """Refuses a likely typo, which --if-exists would otherwise take for a deployment that is gone."""
+    if near := [it for it in records.values() if alive(it) and is_near(it, given.strip().casefold())]:
+        names = some(f"{it.name} (prefix {it.source.prefix})" if it.source.prefix else it.name for it in near)
+        raise LyftError(
+            f"no deployment {what}, but the state holds {names}", "Give its whole name or prefix."
+        )
+
+
+def _could_have_prefix(record: Deployment, given: str) -> bool:
+    """Other pull requests' deployments differ in a digit, so likeness alone must not count."""
+    return record.name.casefold().startswith(given)
+
+
+def _could_be_called(record: Deployment, given: str) -> bool:
+    return given in (record.name.casefold(), record.source.prefix.casefold() or None)
