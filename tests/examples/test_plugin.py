@@ -64,11 +64,12 @@ def test_a_damaged_file_fails_verify_and_is_held_back_and_a_strangers_is_left(ex
     (written,) = example.root.glob("out/alerts/*")
     written.write_bytes(written.read_bytes()[:-9])
     example.write("out/alerts/theirs.jsonl.gz", "not ours")
+    example.write(f"out/alerts/{written.name}.notes", "nor is this")
     assert "is damaged" in example.run("verify", code=3).text
     example.destroy(code=3)
     assert written.exists()
     example.destroy("--purge", "--accept-missing")
-    assert os.listdir(example / "out/alerts") == ["theirs.jsonl.gz"]
+    assert set(os.listdir(example / "out/alerts")) == {"theirs.jsonl.gz", f"{written.name}.notes"}
 
 
 def test_the_cases_of_its_workflow_pass(example):

@@ -60,12 +60,13 @@ class Batches(OutputResource):
             path.unlink()
 
     def _files(self) -> list[Path]:
-        """Only this run's: each batch's name starts with its id. A folder that cannot be listed raises."""
+        """Only this run's batches, whose names start with its id. A folder that cannot be listed raises."""
         try:
             names = os.listdir(self.path)
         except FileNotFoundError:
             return []
-        return [self.path / name for name in sorted(names) if name.startswith(f"{self.site.run_id}.")]
+        batches = (name for name in sorted(names) if name.endswith((STAGED, PUBLISHED)))
+        return [self.path / name for name in batches if name.startswith(f"{self.site.run_id}.")]
 
     def _lines(self) -> Iterator[bytes]:
         for path in self._files():
