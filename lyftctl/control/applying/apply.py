@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from lyftctl.control.applying import reconciling
-from lyftctl.control.applying.consent import back_out_if_unapproved
+from lyftctl.control.applying.consent import Approval, back_out_if_unapproved
 from lyftctl.control.applying.converge import converge, settle
 from lyftctl.control.applying.destroy import Destroy
 from lyftctl.control.applying.jobs import start_jobs, stop_jobs, with_work
@@ -90,7 +90,7 @@ def apply(
         runs, consents = [], _consents(plan, flags)
         for part in (part for part in plan.deployments if commands[part.name] == "apply"):
             journal = held.enter_context(journalled(state, part.name, "apply", plan.digest, notify, consents))
-            runs.append(_Applying(journal, part, plan.allowed, flags))
+            runs.append(_Applying(journal, part, Approval(part.consents, plan.allowed, flags)))
         if runs:
             state.keep_plan(plan)
         return Applied(outcomes + [run.finish(detach, deadline) for run in runs])
@@ -113,11 +113,10 @@ def _destroy_all(
     strict: bool,
 ) -> list[Outcome]:
     """Destroys the deployments together. A failure in one does not keep the others from being destroyed."""
-    outcomes, begun, problems = [], [], list[Problem]()
+    outcomes, begun, problems, consents = [], [], list[Problem](), _consents(plan, flags)
     with ExitStack() as unfinished:
         for part in parts:
             with _collecting(problems), ExitStack() as held:
-                consents = _consents(plan, flags)
                 journal = held.enter_context(
                     journalled(state, part.name, "destroy", plan.digest, notify, consents)
                 )
@@ -144,18 +143,14 @@ def _collecting(problems: list[Problem]) -> Iterator[None]:
 class _Applying:
     """One deployment's apply. The constructor starts the jobs, so that several deployments work at once."""
 
-    def __init__(
-        self, journal: Journal, part: DeploymentPlan, planned: Sequence[str], flags: Sequence[str]
-    ) -> None:
-        """`planned` are the consent flags in the plan, and `flags` those given now."""
-        self._journal, self._part, self._state = journal, part, journal.state
-        self._planned, self._flags = planned, flags
+    def __init__(self, journal: Journal, part: DeploymentPlan, approval: Approval) -> None:
+        self._journal, self._part, self._state, self._approval = journal, part, journal.state, approval
         self._record = self._switch()
         site = bare_site(self._state, self._record)
         jobs = self._record.manifest.jobs
         self._was_busy = any(not job.endless and executors.is_alive(site, job) for job in jobs)
         self._waiter = Waiter(self._state, self._record, journal.notify)
-        if ALLOW_REPROCESS in (*planned, *flags):
+        if approval.has(ALLOW_REPROCESS):
             self._record = settle(journal, self._record)  # renamed steps must have their marks first
             allow_rereads(site_of(self._state, self._record), self._record.manifest)
         self._record = converge(journal, self._record)
@@ -185,8 +180,8 @@ class _Applying:
             affected = {job.name for job in planner.affected_jobs(record.manifest, part.manifest)}
             record = executors.with_access_of(bare_site(state, record), record, part.manifest)
             record = settle(journal, replace(record, source=replace(record.source, base=source.base)))
-            reconciling.take_over(journal, record, part.consents, self._planned, self._flags)
-            reconciling.accept_missing(journal, record, part.consents, self._planned, self._flags)
+            reconciling.take_over(journal, record, self._approval)
+            reconciling.accept_missing(journal, record, self._approval)
             if affected:
                 self._stop(record, source, [job for job in record.manifest.jobs if job.name in affected])
         with state.claiming():
@@ -210,9 +205,7 @@ class _Applying:
         site = site_of(self._state, record)
         statuses = executors.job_statuses(site, record.manifest)
         recount, _ = losses.of_change(site, record, part.manifest, part.moves, statuses)
-        back_out_if_unapproved(
-            self._journal, record, stopped, recount, part.consents, self._planned, self._flags
-        )
+        back_out_if_unapproved(self._journal, record, stopped, recount, self._approval)
         self._journal.consented(recount)
         for job in jobs:
             executors.mark_stopped(site, job)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from lyftctl.control.applying.jobs import start_jobs
 from lyftctl.control.deployments.journal import Journal
@@ -11,27 +12,35 @@ from lyftctl.model.plan import Consent, Deployment
 from lyftctl.model.text import size
 
 
+class Approval(NamedTuple):
+    """What a person has agreed to for one deployment."""
+
+    shown: list[Consent]
+    """What the plan said would be lost, skipped or read again."""
+    planned: Sequence[str]
+    """The consent flags that are saved in the plan."""
+    now: Sequence[str]
+    """The consent flags that are given to this command."""
+
+    def has(self, flag: str) -> bool:
+        return flag in (*self.planned, *self.now)
+
+
 def back_out_if_unapproved(
-    journal: Journal,
-    record: Deployment,
-    stopped: list[str],
-    needed: list[Consent],
-    planned: list[Consent],
-    allowed: Sequence[str],
-    given_now: Sequence[str] = (),
+    journal: Journal, record: Deployment, stopped: list[str], needed: list[Consent], approval: Approval
 ) -> None:
     """Starts the `stopped` jobs again and raises, if `needed` goes beyond what was approved.
 
     A flag that is given now covers a skip of any size, since a live input would outgrow every plan.
     """
     approved: Counter[tuple[str, str]] = Counter()
-    for consent in planned:
+    for consent in approval.shown:
         approved[consent.flag, consent.step] += consent.amount
     problems = []
     for consent in needed:
         grows = consent.skips or consent.flag == ACCEPT_MISSING
-        capped = consent.flag == DISCARD_UNDELIVERED or (grows and consent.flag not in given_now)
-        if consent.flag not in (*allowed, *given_now):
+        capped = consent.flag == DISCARD_UNDELIVERED or (grows and consent.flag not in approval.now)
+        if not approval.has(consent.flag):
             hint = f"Nothing was changed. {consent.hint} Or allow it with {consent.flag}."
             problems.append(Problem(consent.message, hint=hint))
         elif capped and consent.amount > (most := approved[consent.flag, consent.step]):
@@ -42,11 +51,9 @@ def back_out_if_unapproved(
 
 
 def _more_than(most: int, consent: Consent, record: Deployment) -> Problem:
+    shown = size(most) if consent.skips else f"{most:,}"
     if consent.skips or consent.flag == ACCEPT_MISSING:
-        shown, advice = (
-            size(most) if consent.skips else f"{most:,}",
-            f"Plan again, or give {consent.flag} to apply",
-        )
+        advice = f"Plan again, or give {consent.flag} to apply"
     else:
-        shown, advice = f"{most:,}", f"Run `lyftctl stop {record.name}`, then plan again"
+        advice = f"Run `lyftctl stop {record.name}`, then plan again"
     return Problem(f"{consent.message}, but the plan showed {shown}", hint=f"Nothing was changed. {advice}.")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from lyftctl.control.applying import reconciling
-from lyftctl.control.applying.consent import back_out_if_unapproved
+from lyftctl.control.applying.consent import Approval, back_out_if_unapproved
 from lyftctl.control.applying.jobs import stop_jobs
 from lyftctl.control.applying.last_look import last_look
 from lyftctl.control.checking import audit
@@ -37,35 +37,36 @@ class Destroy:
 
     def __init__(self, journal: Journal, part: DeploymentPlan, plan: Plan, flags: Sequence[str]) -> None:
         """`flags` are the consents that are given now, beside those in the plan."""
-        planned, self._doomed = plan.allowed, doomed_by(journal.state, plan.deployments)
+        approval = Approval(part.consents, plan.allowed, flags)
+        self._doomed = doomed_by(journal.state, plan.deployments)
         self._journal, self._state, self._part = journal, journal.state, part
-        self._permits = Permits(flags, planned, part.fates)
+        self._permits = Permits(flags, plan.allowed, part.fates)
         record = earlier_runs.with_its_past(self._state, record_of(self._state, part))
         if not is_torn_down(record):
             record = tombstones.blinded(self._state, record)
             if record.remains:  # its jobs on the cluster can commit nothing, and are removed first of all
-                back_out_if_unapproved(journal, record, [], [unknown_loss()], part.consents, planned, flags)
+                back_out_if_unapproved(journal, record, [], [unknown_loss()], approval)
             else:
-                record = self._bring_down(record, planned, flags)
+                record = self._bring_down(record, approval)
             record = replace(record, phase="destroying", serial=record.serial + 1)
         for run in (record, *record.earlier):
             THIS_MACHINE.stop_all(bare_site(self._state, run))
         self._clearings = [self._decided(run) for run in (record, *record.earlier)]
         self._save(self._joined([it.record for it in self._clearings]))
 
-    def _bring_down(self, record: Deployment, planned: Sequence[str], flags: Sequence[str]) -> Deployment:
+    def _bring_down(self, record: Deployment, approval: Approval) -> Deployment:
         """Stops the jobs and recounts what would be lost.
 
         A discard flag that is given now covers everything. One saved in a plan covers what the plan showed.
         """
-        journal, state, shown = self._journal, self._state, self._part.consents
+        journal, state = self._journal, self._state
         edges = [thing.step for thing in record.owned if role_of(thing) is Role.EDGE]
         stopped = stop_jobs(journal, record, record.manifest.jobs, drain=edges)
         site = site_of(state, record)
         needed, _ = losses(site, record, discrepancies.survey(site, record))
-        if DISCARD_UNDELIVERED not in flags:
-            back_out_if_unapproved(journal, record, stopped, needed, shown, planned)
-        reconciling.accept_missing(journal, record, shown, planned, flags)
+        if DISCARD_UNDELIVERED not in approval.now:
+            back_out_if_unapproved(journal, record, stopped, needed, approval)
+        reconciling.accept_missing(journal, record, approval)
         journal.consented(needed)
         record = replace(record, last_look=last_look(state, record))
         return tombstones.with_remains(state, record, site_of(state, record))
