@@ -4,10 +4,10 @@ from functools import cache
 from pathlib import Path
 from typing import Unpack
 
+from lyftctl.control import versions
 from lyftctl.control.authoring import confined_versions
 from lyftctl.control.authoring.confinement import OUTSIDE, Confinement
 from lyftctl.control.authoring.preview import Preview, preview
-from lyftctl.control.versions import commands
 from lyftctl.control.workflow import Reader, Workflow
 from lyftctl.library.arguments import LOADING, Variables, inputs_of
 from lyftctl.library.project import Project
@@ -48,7 +48,7 @@ class Confined:
         read = cache(read)  # so that what is saved is what was checked
         with LOADING:
             self._confinement.load(file, inputs, read)
-            return commands.upsert(open_state(self._confinement.state), file, inputs, read)
+            return versions.upsert(open_state(self._confinement.state), file, inputs, read)
 
     def create(self, workflow: str, version: int | None, prefix: str, variables: Variables | None) -> Binding:
         with LOADING:

@@ -3,8 +3,8 @@
 import os
 from typing import Unpack
 
+from lyftctl.control import versions
 from lyftctl.control.deployments.records import base_of
-from lyftctl.control.versions import commands
 from lyftctl.library.arguments import LOADING, AnyPath, Variables, inputs_of, path_of
 from lyftctl.library.boundary import public
 from lyftctl.model.consents import Consents, given
@@ -23,21 +23,21 @@ class Versions:
     def upsert(self, file: AnyPath, *, variables: Variables | None = None) -> Draft:
         """Validate a workflow, and store it and its files as the draft. `variables` only serve that check."""
         with LOADING:
-            return commands.upsert(self._state, path_of(file), inputs_of("", variables))
+            return versions.upsert(self._state, path_of(file), inputs_of("", variables))
 
     def publish(self, workflow: str) -> tuple[Version, bool]:
         """Make an immutable version of the draft. The flag is false if an equal version was there already."""
         before = [it.entry for it in self.listed()]
-        version = commands.publish(self._state, workflow)
+        version = versions.publish(self._state, workflow)
         return version, version not in before
 
     def listed(self) -> list[Listed]:
         """Every draft and version, with the deployments that use it."""
-        return commands.listed(self._state)
+        return versions.listed(self._state)
 
     def show(self, workflow: str, version: int | None = None) -> StoredWorkflow:
         """The files of that version; by default of the draft, or else of the newest version."""
-        return commands.show(self._state, workflow, version)
+        return versions.show(self._state, workflow, version)
 
     def file_of(self, stored: StoredWorkflow) -> str:
         """The file that a draft or a version was made from, relative to the working folder."""
@@ -46,7 +46,7 @@ class Versions:
 
     def remove(self, workflow: str, version: int | None = None) -> list[Draft | Version]:
         """Remove that version, or else the draft and every version. One that is in use is an error."""
-        return commands.remove(self._state, workflow, version)
+        return versions.remove(self._state, workflow, version)
 
     def create(
         self,
@@ -58,20 +58,20 @@ class Versions:
     ) -> Binding:
         """Bind a new or existing deployment to a version, by default the newest. It starts nothing."""
         with LOADING:
-            return commands.create(self._state, workflow, version, inputs_of(prefix, variables))
+            return versions.create(self._state, workflow, version, inputs_of(prefix, variables))
 
     def history(self, name: str | None = None) -> Binding:
         """The versions and variables that a deployment has run, also after destroy."""
-        return commands.history(self._state, name)
+        return versions.history(self._state, name)
 
     def plan(self, name: str, **consents: Unpack[Consents]) -> Plan:
         """Plan a deployment from the version and the variables that it is bound to."""
         with LOADING:
-            return commands.plan_deployment(self._state, name, allowed=given(**consents))
+            return versions.plan_deployment(self._state, name, allowed=given(**consents))
 
     def plan_rollback(
         self, name: str | None = None, to: int | None = None, **consents: Unpack[Consents]
     ) -> Plan:
         """Plan the return to version `to` with its variables, or else to what ran before the last change."""
         with LOADING:
-            return commands.plan_rollback(self._state, name, to, allowed=given(**consents))
+            return versions.plan_rollback(self._state, name, to, allowed=given(**consents))

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-from lyftctl.control.versions import commands as versions
+from lyftctl.control import versions
 from lyftctl.state import catalog
 from lyftctl.state.opening import open_state
 from tests.support.project import REPOSITORY, lines

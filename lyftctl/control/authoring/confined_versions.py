@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from lyftctl.control import versions
 from lyftctl.control.authoring.confinement import NO_RUN_YET, Confinement
-from lyftctl.control.versions import commands as versions
 from lyftctl.control.workflow import Inputs
 from lyftctl.control.workflow.snapshots import restore
 from lyftctl.model.plan import Plan
@@ -13,19 +13,17 @@ from lyftctl.state.opening import open_state
 
 
 def create(confinement: Confinement, workflow: str, number: int | None, inputs: Inputs) -> Binding:
+    state = open_state(confinement.state)
     _check(confinement, workflow, number, inputs, NO_RUN_YET)
-    return versions.create(
-        open_state(confinement.state), workflow, number, inputs, settings_in=confinement.root
-    )
+    return versions.create(state, workflow, number, inputs, settings_in=confinement.root)
 
 
 def plan(confinement: Confinement, name: str, allowed: Sequence[str]) -> Plan:
     """Plans a deployment once it has passed the confinement, since planning looks at every path."""
-    bound = versions.history(open_state(confinement.state), name)
+    state = open_state(confinement.state)
+    bound = versions.history(state, name)
     _check(confinement, bound.workflow, bound.version, Inputs(bound.prefix, bound.variables), bound.run_id)
-    return versions.plan_deployment(
-        open_state(confinement.state), name, allowed=allowed, settings_in=confinement.root
-    )
+    return versions.plan_deployment(state, name, allowed=allowed, settings_in=confinement.root)
 
 
 def _check(confinement: Confinement, name: str, number: int | None, inputs: Inputs, run_id: str) -> None:

@@ -3,9 +3,9 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
+from lyftctl.control import versions
 from lyftctl.control.authoring import confined_versions
 from lyftctl.control.authoring.confinement import Confinement
-from lyftctl.control.versions import commands as versions
 from lyftctl.control.workflow import Inputs
 from lyftctl.model.errors import LyftError
 from lyftctl.state.opening import open_state

@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
+from lyftctl.control import versions
 from lyftctl.control.planning import plan_file
-from lyftctl.control.versions import commands as versions
 from lyftctl.control.workflow import Inputs
 from lyftctl.model.errors import LyftError
 from lyftctl.state.opening import open_state

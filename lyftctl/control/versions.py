@@ -1,4 +1,4 @@
-"""The long way to a plan: upsert a draft, publish it, bind a deployment to it. And the way back."""
+"""Drafts and published versions of workflows, the deployments that are bound to them, and rollback."""
 
 import dataclasses
 import os

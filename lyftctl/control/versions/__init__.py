@@ -1,1 +1,0 @@
-"""Drafts and published versions of workflows, and the deployments that are bound to them."""
