@@ -50,6 +50,7 @@ LiveCalls = Annotated[
     bool, typer.Option("--live-calls", help="Make real calls from steps that have no canned replies.")
 ]
 AutoApprove = Annotated[bool, typer.Option("--auto-approve", help="Go ahead without asking.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Start the jobs, and do not wait.")]
 AllowReprocess = Annotated[
     bool, typer.Option(ALLOW_REPROCESS, help="Allow a change, or an older state, to re-read or skip events.")
 ]

@@ -132,7 +132,7 @@ def rollback(
         ),
     ] = None,
     auto_approve: options.AutoApprove = False,
-    detach: Annotated[bool, typer.Option("--detach", help="Start the jobs, and do not wait.")] = False,
+    detach: options.Detach = False,
     timeout: Annotated[
         float | None,
         typer.Option(

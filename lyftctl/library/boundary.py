@@ -7,10 +7,8 @@ from typing import Any, TypeVar
 
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.plan import Plan
-from lyftctl.model.results import Activity
+from lyftctl.model.results import Activity, Notify
 
-Notify = Callable[[Activity], None]
-"""Is called during long work with each effect, each printed event and each look at the jobs."""
 Class = TypeVar("Class", bound=type)
 
 _ACCEPTED: dict[object, Any] = {it: it for it in (bool, int, str, Plan, int | None, str | None)}

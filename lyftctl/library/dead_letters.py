@@ -17,10 +17,10 @@ class DeadLetters:
 
     def __init__(self, state: StateStore, name: str | None, step: str | None, ids: Sequence[int]) -> None:
         self._state = state
-        self._chosen, self._total = dead_letters.list_dead_letters(state, name, step, ids)
+        self._chosen = dead_letters.matching(state, name, step, ids)
 
     def __len__(self) -> int:
-        return self._total
+        return self._chosen.total
 
     def __iter__(self) -> Iterator[DeadLetter]:
         return iter(self._chosen)

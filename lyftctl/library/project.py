@@ -8,21 +8,22 @@ from typing import TYPE_CHECKING, Unpack
 from msgspec.structs import replace
 
 from lyftctl.library.arguments import LOADING, AnyPath, Variables, inputs_of, path_of
-from lyftctl.library.boundary import Notify, public
+from lyftctl.library.boundary import public
 from lyftctl.library.workflows import Workflows
 from lyftctl.model.consents import Consents, given
 from lyftctl.model.errors import LyftError
 from lyftctl.model.plan import Plan
 from lyftctl.model.results import (
-    Activity,
     Applied,
     Audited,
     DeploymentStatus,
     LogEntry,
+    Notify,
     Replayed,
     Shown,
     Statuses,
     Verification,
+    quietly,
 )
 
 if TYPE_CHECKING:
@@ -36,10 +37,6 @@ if TYPE_CHECKING:
     from lyftctl.state.store import StateStore
 
 DEFAULT_SAMPLE = 1000
-
-
-def _quietly(activity: Activity) -> None:
-    pass
 
 
 @public
@@ -218,7 +215,7 @@ class Project(Workflows):
         detach: bool = False,
         timeout: float | None = None,
         strict: bool = False,
-        notify: Notify = _quietly,
+        notify: Notify = quietly,
         **consents: Unpack[Consents],
     ) -> Applied:
         """Carry out a plan or a saved one: make its changes, run the jobs and verify the result.
@@ -242,7 +239,7 @@ class Project(Workflows):
         everything: bool = False,
         if_exists: bool = False,
         strict: bool = False,
-        notify: Notify = _quietly,
+        notify: Notify = quietly,
         **consents: Unpack[Consents],
     ) -> Applied:
         """Apply `plan_destroy` at once: remove what the deployments made, then audit.
@@ -253,14 +250,14 @@ class Project(Workflows):
         return self.apply(plan, strict=strict, notify=notify, **consents)
 
     def start(
-        self, name: str | None = None, *, foreground: bool = False, notify: Notify = _quietly
+        self, name: str | None = None, *, foreground: bool = False, notify: Notify = quietly
     ) -> DeploymentStatus:
         """Run what was last applied. In the `foreground` it stays until the jobs end or Ctrl-C."""
         from lyftctl.control.operating.operate import start
 
         return start(self._store(), name, foreground=foreground, notify=notify)
 
-    def stop(self, name: str | None = None, *, notify: Notify = _quietly) -> DeploymentStatus:
+    def stop(self, name: str | None = None, *, notify: Notify = quietly) -> DeploymentStatus:
         """Pause a deployment's jobs. Their progress is kept."""
         from lyftctl.control.operating.operate import stop
 
@@ -281,7 +278,7 @@ class Project(Workflows):
         step: str | None = None,
         ids: Sequence[int] = (),
         timeout: float | None = None,
-        notify: Notify = _quietly,
+        notify: Notify = quietly,
     ) -> Replayed:
         """Send dead letters through the step that they failed at, once. Jobs are started as `start` would."""
         from lyftctl.control.operating.replay import replay

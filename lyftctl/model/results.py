@@ -1,6 +1,6 @@
 """What commands return. The JSON views print these as they are."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -91,6 +91,14 @@ class Activity(Struct, frozen=True):
     printed: str | None = None
     """Lines from a `print` output."""
     status: DeploymentStatus | None = None
+
+
+Notify = Callable[[Activity], None]
+"""Is called during long work with each effect, each printed event and each look at the jobs."""
+
+
+def quietly(activity: Activity) -> None:
+    """The `Notify` of a caller that shows no progress."""
 
 
 class Check(Struct, frozen=True):

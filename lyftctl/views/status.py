@@ -85,10 +85,6 @@ def balance(ledger: Ledger) -> Line:
     )
 
 
-def finish_destroy(name: str) -> Line:
-    return advice(f"`lyftctl destroy {name}` finishes the destroy.")
-
-
 def next_apply(name: str) -> Line:
     plan, apply = (f"`lyftctl {verb} --deployment {name}`" for verb in ("plan", "apply"))
     return advice(f"Review it with {plan}, and run it with {apply}.")
@@ -118,7 +114,7 @@ def _advice(status: DeploymentStatus) -> Iterator[Line]:
     if "failed" in states:
         yield advice(f"`lyftctl logs {status.name}` shows what led to the failure.")
     if status.phase == "destroying":
-        yield finish_destroy(status.name)
+        yield advice(f"`lyftctl destroy {status.name}` finishes the destroy.")
     elif "stopped" in states and not status.interrupted:
         yield advice(f"`lyftctl start {status.name}` resumes the stopped jobs.")
 

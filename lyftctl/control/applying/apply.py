@@ -17,7 +17,7 @@ from lyftctl.control.applying.waiting import Waiter
 from lyftctl.control.checking.status import status_of
 from lyftctl.control.checking.verify import verification_of_finite
 from lyftctl.control.deployments import ownership
-from lyftctl.control.deployments.journal import Journal, Notify, journalled
+from lyftctl.control.deployments.journal import Journal, journalled
 from lyftctl.control.deployments.ownership import Claims
 from lyftctl.control.deployments.records import alive, bare_site, base_of, cluster_jobs, site_of
 from lyftctl.control.planning import losses, observation, plan_file, planner
@@ -30,7 +30,7 @@ from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.manifest import JobSpec
 from lyftctl.model.plan import Deployment, DeploymentPlan, Plan, WorkflowSource
-from lyftctl.model.results import Applied, Outcome
+from lyftctl.model.results import Applied, Notify, Outcome, quietly
 from lyftctl.model.secrets import how_to_set
 from lyftctl.model.text import some
 from lyftctl.registry import require_plugins
@@ -75,7 +75,7 @@ def apply(
     detach: bool = False,
     timeout: float | None = None,
     strict: bool = False,
-    notify: Notify = lambda activity: None,
+    notify: Notify = quietly,
 ) -> Applied:
     deadline = None if timeout is None else time.monotonic() + timeout
     with ExitStack() as held:

@@ -5,7 +5,7 @@ import time
 from lyftctl.control.applying.jobs import start_jobs
 from lyftctl.control.checking.status import status_of
 from lyftctl.control.deployments import restarts
-from lyftctl.control.deployments.journal import Journal, Notify
+from lyftctl.control.deployments.journal import Journal
 from lyftctl.control.deployments.records import bare_site
 from lyftctl.engine.runtime.heartbeat import NO_ANSWER
 from lyftctl.executors import jobs as executors
@@ -13,7 +13,7 @@ from lyftctl.executors.interface import DIED
 from lyftctl.model.errors import LyftError, Problem
 from lyftctl.model.ledger import DELIVERED, ENTERED, READ, SENT
 from lyftctl.model.plan import Deployment
-from lyftctl.model.results import Activity, DeploymentStatus, JobStatus
+from lyftctl.model.results import Activity, DeploymentStatus, JobStatus, Notify
 from lyftctl.model.text import plural
 from lyftctl.registry import OUTPUTS
 from lyftctl.state.store import StateStore

@@ -20,6 +20,7 @@ from lyftctl.sdk.output import Output
 from lyftctl.sdk.progress import Progress
 from lyftctl.sdk.selection import LocalFiles
 from lyftctl.sdk.site import Site
+from lyftctl.sdk.vicinity import real
 from lyftctl.state.opening import open_state
 
 OUTSIDE = "is outside the server's root folder"
@@ -30,15 +31,11 @@ UNCONFINED = "this plugin does not say that it can be held to a folder, so an as
 Fault = tuple[OptionPath, str]
 
 
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
-
-
 class Confinement:
     def __init__(self, root: Path, state: Path) -> None:
-        self.root, self.state = _real(root), _real(state)
+        self.root, self.state = real(root), real(state)
         self._settings_file = self.root / FILE
-        self._private = {"the state": self.state, "the secrets": _real(secrets.folder())}
+        self._private = {"the state": self.state, "the secrets": real(secrets.folder())}
         for what, folder in self._private.items():
             if self.root.is_relative_to(folder):
                 raise LyftError(f"the root folder lies within {what}, {folder}", "Choose another --root.")
@@ -51,7 +48,7 @@ class Confinement:
         if "\0" in path or not path.endswith((".yaml", ".yml")) or Path(path).name == FILE:
             raise LyftError("`path` must name a workflow file, such as flow.lyft.yaml")
         file = Path(os.path.relpath(self.root / path))
-        if why := self._refusal(file) or (not _real(file.parent).is_relative_to(self.root) and OUTSIDE):
+        if why := self._refusal(file) or (not real(file.parent).is_relative_to(self.root) and OUTSIDE):
             raise LyftError(f"{path} {why}")
         if file.is_dir() or not file.parent.is_dir():
             raise LyftError(f"{path} must be a file in a folder that exists")
@@ -73,7 +70,7 @@ class Confinement:
         return workflow
 
     def check_workflow(self, workflow: Workflow) -> None:
-        if not _real(workflow.base).is_relative_to(self.root):
+        if not real(workflow.base).is_relative_to(self.root):
             raise LyftError(f"the folder of {workflow.name} {OUTSIDE}")
         for step in workflow.steps.values():
             for part in step.parts():
@@ -96,7 +93,7 @@ class Confinement:
     def _plan_faults(self, part: DeploymentPlan) -> Iterator[str]:
         state = open_state(self.state)
         base = base_of(state, part.source)
-        if not _real(base).is_relative_to(self.root):
+        if not real(base).is_relative_to(self.root):
             yield f"its folder {OUTSIDE}"
             return
         site = Site(base, state.run(part.name, part.run_id), Progress())
@@ -138,22 +135,22 @@ class Confinement:
         yield from ((it.option, it.message) for it in component.confinement_problems())
 
     def _refusal(self, path: Path) -> str | None:
-        real = _real(path)
-        if not real.is_relative_to(self.root):
+        resolved = real(path)
+        if not resolved.is_relative_to(self.root):
             return OUTSIDE
         for what, folder in self._private.items():
-            if real.is_relative_to(folder) or folder.is_relative_to(real):
+            if resolved.is_relative_to(folder) or folder.is_relative_to(resolved):
                 return f"would expose {what}"
         # A pipe would block whoever reads it, and a socket or a device leads elsewhere.
-        if real.exists() and not (real.is_file() or real.is_dir()):
+        if resolved.exists() and not (resolved.is_file() or resolved.is_dir()):
             return "is neither a file nor a folder"
         return None
 
     def _overwrites(self, path: Path) -> str | None:
-        real = _real(path)
-        linked = real.exists() and self._settings_file.exists() and real.samefile(self._settings_file)
-        named = FILE in real.relative_to(self.root).parts
-        if linked or named or _real(self._settings_file).is_relative_to(real):
+        resolved = real(path)
+        linked = resolved.exists() and self._settings_file.exists() and resolved.samefile(self._settings_file)
+        named = FILE in resolved.relative_to(self.root).parts
+        if linked or named or real(self._settings_file).is_relative_to(resolved):
             return "would overwrite the settings"
         return None
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from lyftctl.control.deployments import restores
 from lyftctl.control.deployments.acceptance import shortfall
 from lyftctl.control.deployments.ownership import key
-from lyftctl.control.deployments.records import is_torn_down
+from lyftctl.control.deployments.records import is_torn_down, refreshed
 from lyftctl.model.consents import ACCEPT_MISSING, ALLOW_REPROCESS
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned
@@ -73,17 +73,12 @@ def _look(site: Site, thing: Owned, in_use: bool) -> Discrepancy:
 
 def _confirmed(site: Site, record: Deployment, first: Discrepancy, in_use: bool) -> Discrepancy:
     """A job may have committed or renamed a file as we looked, so only what two looks agree on counts."""
-    before = _now(site, record)
+    before = refreshed(site, record)
     second = _look(before, first.thing, in_use)
     missing = second.missing if first.beyond is not None else min(first.missing, second.missing)
-    if bearing(before, first.thing) != bearing(_now(site, record), first.thing):
+    if bearing(before, first.thing) != bearing(refreshed(site, record), first.thing):
         return Discrepancy(first.thing, missing=missing)  # a job commits only to a place that is in order
     return replace(second, missing=missing, damage=first.damage and second.damage)
-
-
-def _now(site: Site, record: Deployment) -> Site:
-    with site.run.checkpoints() as checkpoints:
-        return replace(site, progress=checkpoints.read().renamed(record.moves))
 
 
 def bearing(site: Site, thing: Owned) -> object:

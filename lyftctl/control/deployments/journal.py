@@ -1,18 +1,16 @@
 """Writes down each effect before it happens, so that an interruption can be seen and settled."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from lyftctl.model.consents import ALLOW_REPROCESS
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.plan import Consent
-from lyftctl.model.results import Activity
+from lyftctl.model.results import Activity, Notify
 from lyftctl.model.text import plural, size
 from lyftctl.sdk.system.crash_points import crash_points
 from lyftctl.state.store import StateStore
-
-Notify = Callable[[Activity], None]
 
 PAST = {"create": "created", "remove": "removed", "start": "started", "stop": "stopped"}
 PAST |= {"record": "recorded", "prove": "proved", "take": "took", "accept": "accepted"}

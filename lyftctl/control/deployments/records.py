@@ -50,6 +50,11 @@ def site_of(state: StateStore, record: Deployment) -> Site:
     being_removed = is_torn_down(record) and not site.run.has_checkpoints()
     if being_removed or not site.run.exists():
         return site
+    return refreshed(site, record)
+
+
+def refreshed(site: Site, record: Deployment) -> Site:
+    """The site, with the progress that its checkpoints hold now."""
     with site.run.checkpoints() as checkpoints:
         # An apply may have been cut off before it renamed the steps in the checkpoints.
         return replace(site, progress=checkpoints.read().renamed(record.moves))

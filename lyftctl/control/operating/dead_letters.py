@@ -10,6 +10,7 @@ from lyftctl.engine.checkpoints.database import DiskFull
 from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import GAPS, WRITTEN_OFF, DeadLetter
 from lyftctl.model.plan import Deployment
+from lyftctl.model.results import quietly
 from lyftctl.model.text import plural, some
 from lyftctl.sdk.progress import CheckpointStore, Commit
 from lyftctl.sdk.site import Site
@@ -43,13 +44,10 @@ class Chosen:
         )
 
 
-def list_dead_letters(
-    state: StateStore, name: str | None, step: str | None = None, ids: Sequence[int] = ()
-) -> tuple[Chosen, int]:
-    """The dead letters that match, and how many they are."""
+def matching(state: StateStore, name: str | None, step: str | None, ids: Sequence[int]) -> Chosen:
+    """A deployment's dead letters, narrowed down by `step` and `ids`."""
     record = find(state, name)
-    chosen = choose(site_of(state, record), record, step, ids)
-    return chosen, chosen.total
+    return choose(site_of(state, record), record, step, ids)
 
 
 def choose(site: Site, record: Deployment, step: str | None, ids: Sequence[int]) -> Chosen:
@@ -83,7 +81,7 @@ def discard(state: StateStore, chosen: Chosen) -> int:
                 checkpoints.shrink()
                 return 0
             with (
-                journalled(state, name, DISCARD, "", lambda activity: None) as journal,
+                journalled(state, name, DISCARD, "", quietly) as journal,
                 journal.effect("remove", "dead-letters", f"({plural(chosen.total, 'event')})"),
             ):
                 count = _write_off(checkpoints, chosen)

@@ -9,12 +9,12 @@ from lyftctl.control.applying.converge import converge
 from lyftctl.control.applying.jobs import stop_jobs
 from lyftctl.control.applying.waiting import Waiter
 from lyftctl.control.checking.status import status_of
-from lyftctl.control.deployments.journal import Notify, journalled
+from lyftctl.control.deployments.journal import journalled
 from lyftctl.control.deployments.records import find, refuse_if_partly_destroyed
 from lyftctl.engine.runtime.heartbeat import NO_ANSWER
 from lyftctl.model.errors import LyftError
 from lyftctl.model.plan import Deployment
-from lyftctl.model.results import DeploymentStatus
+from lyftctl.model.results import DeploymentStatus, Notify
 from lyftctl.registry import require_plugins
 from lyftctl.state.store import StateStore
 

@@ -10,7 +10,7 @@ from functools import partial
 from lyftctl.control.applying.converge import converge, settle
 from lyftctl.control.applying.jobs import start_jobs
 from lyftctl.control.applying.waiting import NEWS_SECONDS, Waiter
-from lyftctl.control.deployments.journal import Journal, Notify, journalled
+from lyftctl.control.deployments.journal import Journal, journalled
 from lyftctl.control.deployments.records import find, refuse_if_partly_destroyed, site_of
 from lyftctl.control.operating.dead_letters import Chosen, choose
 from lyftctl.control.operating.lineages import Lineages
@@ -20,7 +20,7 @@ from lyftctl.model.errors import LyftError
 from lyftctl.model.ledger import BATCHED, QUEUED, DeadLetter, Ledger, in_edge, in_outbox
 from lyftctl.model.manifest import Manifest
 from lyftctl.model.plan import Deployment
-from lyftctl.model.results import LeftLetter, Replayed
+from lyftctl.model.results import LeftLetter, Notify, Replayed
 from lyftctl.sdk.progress import Commit, Progress
 from lyftctl.state.store import StateStore
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lyftctl.control.workflow.document import Document
-from lyftctl.control.workflow.reading import Reader, from_disk
+from lyftctl.control.workflow.reading import from_disk
 from lyftctl.control.workflow.tree import Spelled
 from lyftctl.model import templates
 from lyftctl.model.errors import LyftError, Problem
@@ -15,13 +15,13 @@ BUILT_IN = ("deployment", "run_id")
 AS_TYPED = "as typed"
 
 
-def read_variables(var_files: list[Path], assignments: list[str], read: Reader = from_disk) -> dict[str, Any]:
+def read_variables(var_files: list[Path], assignments: list[str]) -> dict[str, Any]:
     """Values by dotted name. Later ones win, and every --var comes after every file."""
     variables: dict[str, Any] = {}
     problems: list[Problem] = []
     for file in var_files:
         try:
-            variables |= _from_file(file, read)
+            variables |= _from_file(file)
         except LyftError as error:
             problems += error.problems
     for assignment in assignments:
@@ -65,8 +65,8 @@ def revived(variables: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _from_file(file: Path, read: Reader) -> dict[str, Any]:
-    document = Document.from_yaml(file, read)
+def _from_file(file: Path) -> dict[str, Any]:
+    document = Document.from_yaml(file, from_disk)
     values = {} if document.data is None else document.data
     if not isinstance(values, dict):
         document.report((), "a variable file is a map of names to values", "write lines such as `out: build`")
