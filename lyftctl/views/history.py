@@ -39,12 +39,8 @@ def _operation(operation: Operation) -> Iterator[Line]:
         yield from indent([Line(f"by {operation.user} on {operation.host}, in {operation.folder}{via}")])
     if operation.consents:
         yield from indent([Line("with ", Span(" ".join(operation.consents), "yellow"))])
-    rows = [
-        (
-            dim(operation.started),
-            "began" + (f" plan {operation.plan_digest[:12]}" if operation.plan_digest else ""),
-        )
-    ]
+    began = f"began plan {operation.plan_digest[:12]}" if operation.plan_digest else "began"
+    rows = [(dim(operation.started), began)]
     rows += [(dim(e.time), e.intent if e.done else f"{e.intent} (not completed)") for e in operation.entries]
     if operation.finished:
         rows.append((dim(operation.finished), "ended"))

@@ -32,11 +32,8 @@ def _outputs(plan: DeploymentPlan) -> Iterator[Line]:
 
 def _row(fate: Fate, plan: DeploymentPlan) -> list[Part]:
     facts = [] if fate.error else [plural(fate.events + sum(it.events for it in fate.taken), "event")]
-    facts += (
-        []
-        if fate.size is None
-        else [size(fate.size + sum(it.stamp[0] for it in fate.taken if it.how != "linked"))]
-    )
+    if fate.size is not None:
+        facts.append(size(fate.size + sum(it.stamp[0] for it in fate.taken if it.how != "linked")))
     facts += [f"{fate.hidden:,} more in old versions"] if fate.hidden else []
     facts += fate.reasons if fate.action == "keep" else []
     facts += [] if fate.run_id == plan.run_id else [f"from the earlier run {fate.run_id}"]

@@ -46,7 +46,7 @@ def _parse(line: bytes) -> Event:
 class Delivered:
     """What one output step has delivered, by the ledger and by a look."""
 
-    holdings: list[Readback]
+    readbacks: list[Readback]
     delivered: int
     discarded: int
     rotated_away: int
@@ -68,16 +68,18 @@ class Delivered:
     @property
     def gaps(self) -> bool:
         """Whether events are out of reach that need not be the oldest."""
-        return bool(self.rotated_away or self.vanished) and any(it.missing or it.away for it in self.holdings)
+        return bool(self.rotated_away or self.vanished) and any(
+            it.missing or it.away for it in self.readbacks
+        )
 
     @property
     def held(self) -> int:
-        return sum(holding.events for holding in self.holdings)
+        return sum(readback.events for readback in self.readbacks)
 
     @property
     def unproven(self) -> int:
         """Delivered by the ledger's word alone."""
-        if not self.holdings:
+        if not self.readbacks:
             return self.delivered
         elsewhere = self.rotated_away + self.vanished + self.lost
         return max(0, self.delivered - self.held - elsewhere) if self.open_ended else 0
@@ -85,12 +87,12 @@ class Delivered:
     @property
     def unseen(self) -> int:
         """Those of `total` that were not read back, and whose loss no one has accepted."""
-        return self.unproven + (self.rotated_away + self.vanished - self.accepted if self.holdings else 0)
+        return self.unproven + (self.rotated_away + self.vanished - self.accepted if self.readbacks else 0)
 
     @property
     def found(self) -> int:
         """The delivered events that are accounted for. Repeats in an at-least-once output are left out."""
-        found = self.unproven + (self.held + self.rotated_away + self.vanished if self.holdings else 0)
+        found = self.unproven + (self.held + self.rotated_away + self.vanished if self.readbacks else 0)
         return found if self.exact else min(found, self.delivered)
 
     @property
@@ -100,27 +102,27 @@ class Delivered:
     @property
     def needs_ledger(self) -> bool:
         """Whether only the ledger can show that an exactly-once output has lost or gained events."""
-        return any(it.exact and not it.reconciled for it in self.holdings)
+        return any(it.exact and not it.reconciled for it in self.readbacks)
 
     @property
     def exact(self) -> bool:
-        return all(holding.exact for holding in self.holdings)
+        return all(readback.exact for readback in self.readbacks)
 
     @property
     def verbatim(self) -> bool:
-        return all(holding.verbatim for holding in self.holdings)
+        return all(readback.verbatim for readback in self.readbacks)
 
     @property
     def readable(self) -> bool:
-        return bool(self.id_field and self.holdings and all(holding.lines for holding in self.holdings))
+        return bool(self.id_field and self.readbacks and all(it.lines for it in self.readbacks))
 
     @property
     def complete(self) -> bool:
         return self.readable and not (self.rotated_away or self.vanished or self.discarded or self.unproven)
 
     def lines(self) -> Iterator[bytes]:
-        for holding in self.holdings:
-            yield from holding.lines() if holding.lines else ()
+        for readback in self.readbacks:
+            yield from readback.lines() if readback.lines else ()
 
     def ids_of(self, lines: Iterable[bytes]) -> Iterator[str]:
         return map(id_text, map(fields.getter(str(self.id_field)), map(_parse, lines)))

@@ -44,24 +44,24 @@ def look_at_outputs(
     """What each step has delivered, including a step that is gone but whose output is still owned."""
     things: dict[str, list[tuple[Owned, Readback]]] = defaultdict(list)
     for thing in record.owned:
-        if holding := _examine(site, thing, at_rest):
-            things[thing.step].append((thing, holding))
+        if readback := _examine(site, thing, at_rest):
+            things[thing.step].append((thing, readback))
     steps = [name for name, step in record.manifest.steps().items() if step.output]
-    holding_steps = {thing.step for thing in record.manifest.owned if role_of(thing) is Role.OUTPUT}
+    readable_steps = {thing.step for thing in record.manifest.owned if role_of(thing) is Role.OUTPUT}
     outputs = {}
     for step in dict.fromkeys([*steps, *things]):
-        counts, holdings = site.progress.counts.get(step, {}), [holding for _, holding in things[step]]
+        counts, readbacks = site.progress.counts.get(step, {}), [readback for _, readback in things[step]]
         wrong = [it for it in found if it.thing.step == step and it.beyond is None]
         lost = sum(it.missing for it in wrong)
-        vanished = max(0, counts.get(VANISHED, 0) + sum(it.missing for it in holdings) - lost)
+        vanished = max(0, counts.get(VANISHED, 0) + sum(it.missing for it in readbacks) - lost)
         outputs[step] = evidence = Delivered(
-            holdings=holdings,
+            readbacks=readbacks,
             delivered=counts.get(DELIVERED, 0),
             discarded=counts.get(DISCARDED, 0),
-            rotated_away=max(0, counts.get(ROTATED_AWAY, 0) + sum(it.away for it in holdings)),
+            rotated_away=max(0, counts.get(ROTATED_AWAY, 0) + sum(it.away for it in readbacks)),
             vanished=vanished,
             id_field=record.manifest.expect.id,
-            open_ended=step in steps and step not in holding_steps,
+            open_ended=step in steps and step not in readable_steps,
             lost=lost,
             accepted=min(vanished, sum(_accepted(site, thing) for thing, _ in things[step])),
             consumed=any(thing.consumed for thing, _ in things[step]),
@@ -92,7 +92,7 @@ def output_checks(
     site: Site, step: str, evidence: Delivered, expect: Expect, at_rest: bool
 ) -> Iterator[Check]:
     title = f"output {step}"
-    if evidence.holdings or evidence.faults:
+    if evidence.readbacks or evidence.faults:
         yield _contents(site, step, evidence, at_rest)
     if evidence.unproven:
         why = f"{plural(evidence.unproven, 'event')} delivered; unproven at the destination"
@@ -109,7 +109,7 @@ def output_checks(
 
 
 def _contents(site: Site, step: str, evidence: Delivered, at_rest: bool) -> Check:
-    faults = [fault for holding in evidence.holdings for fault in holding.faults] + evidence.faults
+    faults = [fault for readback in evidence.readbacks for fault in readback.faults] + evidence.faults
     if not faults and evidence.found != evidence.delivered and (evidence.needs_ledger or not evidence.exact):
         why = f"it holds {plural(evidence.held, 'event')}, but {evidence.delivered:,} were delivered"
         if evidence.exact and not at_rest:  # a sink publishes its events only after their commit
@@ -119,7 +119,7 @@ def _contents(site: Site, step: str, evidence: Delivered, at_rest: bool) -> Chec
         faults += name_differences(site, step, evidence)
     how = "as written" if evidence.verbatim else "by count alone"
     held = f"holds {plural(evidence.held, 'event')}, {how if evidence.exact else 'at least once'}"
-    if others := sum(holding.others for holding in evidence.holdings):
+    if others := sum(readback.others for readback in evidence.readbacks):
         held += f", and {plural(others, 'more line')} that may be repeats or another writer's"
     rest = f"; {evidence.accepted:,} more were {ACCEPTED}" if evidence.accepted else ""
     return check(f"output {step}", faults, held + rest)

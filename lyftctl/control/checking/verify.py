@@ -81,11 +81,8 @@ def _balance(ledger: Ledger) -> Check:
         f"{ledger.read:,} read + {ledger.made:,} made = {ledger.delivered:,} delivered"
         f" + {ledger.dropped:,} dropped + {ledger.dead_letters:,} dead-lettered + {ledger.pending:,} pending"
     )
-    return check(
-        "ledger",
-        [f"{ledger.unexplained:,} unexplained in: {sums}"] * bool(ledger.unexplained),
-        f"counted {sums}",
-    )
+    faults = [f"{ledger.unexplained:,} unexplained in: {sums}"] if ledger.unexplained else []
+    return check("ledger", faults, f"counted {sums}")
 
 
 def _jobs(site: Site, manifest: Manifest, statuses: Mapping[str, JobStatus]) -> Iterator[Check]:
@@ -122,10 +119,8 @@ def _edges(site: Site, manifest: Manifest, at_rest: bool) -> Iterator[Check]:
             )
             continue
         stored = waiting_events(TRANSPORTS.load(step.transport).segments(site, name), site.progress, name)
-        faults = [f"it holds {plural(stored, 'event')}, but the ledger has {waiting:,} pending"] * (
-            stored != waiting
-        )
-        yield check(title, faults, f"{plural(waiting, 'event')} pending")
+        fault = f"it holds {plural(stored, 'event')}, but the ledger has {waiting:,} pending"
+        yield check(title, [fault] if stored != waiting else [], f"{plural(waiting, 'event')} pending")
 
 
 def _unsent_batches(site: Site, manifest: Manifest, statuses: Mapping[str, JobStatus]) -> Iterator[Check]:

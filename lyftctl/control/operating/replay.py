@@ -122,9 +122,8 @@ class _Replaying:
         key = REPLAY + secrets.token_hex(8)
         for job in (self._job_of[step] for step in requests):
             if not executors.is_alive(self._site, job):
-                executors.mark_stopped(
-                    self._site, job
-                )  # so it is due, also for the next start if we are cut off
+                # This makes it due, also for the next start if we are cut off.
+                executors.mark_stopped(self._site, job)
         with self._journal.effect("record", "replay", f"for {', '.join(requests)}"):
             self._site.run.commit(Commit({(step, key): request for step, request in requests.items()}))
         converge(self._journal, self._record)

@@ -57,11 +57,8 @@ class Clearing:
         """Notes what is about to be removed, so that after a crash those events do not count as missing."""
         done = self._inspector.settlement(thing)
         if fate.error:
-            return (
-                done
-                if fate.action == "keep"
-                else replace(done, held=[f"destroy could not look at it: {fate.error}"])
-            )
+            held = [f"destroy could not look at it: {fate.error}"]
+            return done if fate.action == "keep" else replace(done, held=held)
         done = replace(
             done,
             removed=done.removed + max(0, (done.removing or 0) - fate.events),
@@ -125,9 +122,9 @@ class Clearing:
         """Removes the folder only if it is empty: whatever else is in it is not ours."""
         folders = self._own_folders(thing)
         self._standing[thing.address] = folders
-        for folder in (
-            [] if real_path(self._site, thing) in self._inspector.lasting_claims.folders else folders
-        ):
+        if real_path(self._site, thing) in self._inspector.lasting_claims.folders:
+            return
+        for folder in folders:
             if folder.is_dir() and not folder.is_symlink() and not os.listdir(folder):
                 with self._effect("remove", "folder", shown(folder, self._site.base)):
                     remove_if_empty(folder)
@@ -138,11 +135,8 @@ class Clearing:
         may_stand = not self._is_repeat or thing.address in self._inspector.record.left
         if not may_stand and thing.address not in self._inspector.remains.unseen_folders:
             # It has been removed, and made anew. What is in it fails the audit until someone accepts that.
-            return (
-                [path]
-                if path.is_dir() and (self._permits.has(ACCEPT_MISSING) or not os.listdir(path))
-                else []
-            )
+            may_go = path.is_dir() and (self._permits.has(ACCEPT_MISSING) or not os.listdir(path))
+            return [path] if may_go else []
         moved = [] if tracker.is_copy else tracker.vicinity.moved_folders(thing.address, path)
         leads_elsewhere = moved and not tracker.vicinity.is_where_it_was(thing.address, path)
         return [path, *moved] if may_stand and not leads_elsewhere else moved

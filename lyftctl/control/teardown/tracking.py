@@ -68,10 +68,8 @@ class Tracker:
 
     def _searched(self, thing: Owned, done: Settlement, lacking: bool) -> list[Trace]:
         """Searches afresh, but not once parts are removed: it would take a person's copies for the parts."""
-        resource, is_sought = (
-            resource_of(self._site, thing),
-            lacking and not thing.consumed and done.removing is None,
-        )
+        resource = resource_of(self._site, thing)
+        is_sought = lacking and not thing.consumed and done.removing is None
         found = [] if done.cleared else resource.traces(self.vicinity, is_sought)
         return list(self._told_apart(thing, found)) if found and resource.on_disk == "folder" else found
 

@@ -51,9 +51,8 @@ def _aligned(before: Any, after: Any) -> tuple[Any, Any]:
     """
     if isinstance(before, dict) and isinstance(after, dict):
         pairs = {key: _aligned(before[key], after[key]) for key in before.keys() & after.keys()}
-        return before | {key: it[0] for key, it in pairs.items()}, after | {
-            key: it[1] for key, it in pairs.items()
-        }
+        olds, news = ({key: pair[side] for key, pair in pairs.items()} for side in (0, 1))
+        return before | olds, after | news
     if not (isinstance(before, list) and isinstance(after, list)):
         return before, after
     old: dict[int, Any] = {}

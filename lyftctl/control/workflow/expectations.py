@@ -18,12 +18,12 @@ NEEDS_ID = "needs `expect.id`", "set `id` to the field that identifies an event"
 
 
 def read_expect(
-    document: Document, data: Any, drafts: Mapping[str, UnwiredStep], references: References
+    document: Document, data: Any, unwired: Mapping[str, UnwiredStep], references: References
 ) -> Expect:
     where = ("expect",)
     options, sound = salvage(document, ExpectOptions, {} if data is None else data, where)
     if options.file is None:
-        return _checked(document, options, sound, drafts, where)
+        return _checked(document, options, sound, unwired, where)
     for key in data:
         if key != "file" and sound:
             document.report(where, f"`{key}` cannot stand beside `file`", "move it into that file", key=key)
@@ -37,21 +37,21 @@ def read_expect(
     options, sound = salvage(summary, ExpectOptions, summary.data, ())
     if options.file is not None:
         summary.report(("file",), "this file cannot refer to another")
-    expect = _checked(summary, options, sound, drafts, ())
+    expect = _checked(summary, options, sound, unwired, ())
     document.problems += summary.problems
     return expect
 
 
 def _checked(
-    document: Document, options: ExpectOptions, sound: bool, drafts: Mapping[str, UnwiredStep], where: Where
+    document: Document, options: ExpectOptions, sound: bool, unwired: Mapping[str, UnwiredStep], where: Where
 ) -> Expect:
-    outputs = {name for name, draft in drafts.items() if draft.has_output is not False}
+    outputs = {name for name, entry in unwired.items() if entry.has_output is not False}
     named: list[tuple[str, str, str | int]] = [(name, "outputs", name) for name in options.outputs]
     named += [(name, "partition", index) for index, name in enumerate(options.partition)]
     for name, key, item in named:
-        if name in drafts and name not in outputs:
+        if name in unwired and name not in outputs:
             document.report((*where, key), f"step `{name}` has no output", key=item)
-        elif name not in outputs and drafts:
+        elif name not in outputs and unwired:
             document.report_unknown((*where, key), "output", name, outputs, key=item)
     if options.id is None and sound:
         if options.partition:

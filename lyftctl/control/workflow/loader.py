@@ -105,8 +105,8 @@ class _Loader:
 
         is_job = "steps" not in data and any(key in data for key in JOB_KEYS)
         heading = validate(document, JobFile if is_job else WorkflowFile, data, ())
-        drafts = _read_job(document, name, data) if is_job else _read_steps(document, data)
-        steps = {name: draft.step for name, draft in drafts.items()}
+        unwired = _read_job(document, name, data) if is_job else _read_steps(document, data)
+        steps = {name: entry.step for name, entry in unwired.items()}
         base = file.parent.resolve()
         kept[base / file.name] = document.raw
         references = References(document, base, lambda path: kept.setdefault(path, self.read(path)))
@@ -115,8 +115,8 @@ class _Loader:
         check_ownership(document, steps.values(), base)
         check_egress(document, steps.values(), settings)
         place(document, steps, settings)
-        moves = read_moves(document, drafts)
-        expect = read_expect(document, data.get("expect"), drafts, references)
+        moves = read_moves(document, unwired)
+        expect = read_expect(document, data.get("expect"), unwired, references)
         if document.problems or heading is None:
             raise LyftError(document.problems)
         is_remote = any(isinstance(step.executor, RemoteExecutor) for step in steps.values())
@@ -181,9 +181,9 @@ class _Loader:
 
 def _read_steps(document: Document, data: dict[str, Any]) -> dict[str, UnwiredStep]:
     steps = data["steps"] if isinstance(data.get("steps"), dict) else {}
-    drafts = {name: read_step(document, name, step, ("steps", name)) for name, step in steps.items()}
-    connect(document, drafts)
-    return drafts
+    unwired = {name: read_step(document, name, step, ("steps", name)) for name, step in steps.items()}
+    connect(document, unwired)
+    return unwired
 
 
 def _read_job(document: Document, name: str | None, data: dict[str, Any]) -> dict[str, UnwiredStep]:

@@ -11,38 +11,38 @@ from lyftctl.model.manifest import ERRORS_PORT, OUT_PORT, Link
 from lyftctl.model.text import some
 
 
-def connect(document: Document, drafts: Mapping[str, UnwiredStep]) -> None:
+def connect(document: Document, unwired: Mapping[str, UnwiredStep]) -> None:
     """Sets each step's links."""
-    ports = {name: set(draft.ports) for name, draft in drafts.items() if draft.ports is not None}
+    ports = {name: set(entry.ports) for name, entry in unwired.items() if entry.ports is not None}
     read: set[Link] = set()
-    for draft in drafts.values():
+    for entry in unwired.values():
         links: set[Link] = set()
-        for index, source in enumerate(draft.sources or []):
-            where = (*draft.step.where, "from", *([index] if len(draft.sources or []) > 1 else []))
+        for index, source in enumerate(entry.sources or []):
+            where = (*entry.step.where, "from", *([index] if len(entry.sources or []) > 1 else []))
             name, dot, port = source.partition(".")
             # msgspec omits a default by identity, so an equal "out" would change the digest.
             link = Link(name, port) if dot and port != OUT_PORT else Link(name)
             if link in links:
                 document.report(where, f"`{link}` is listed twice")
-            elif name not in drafts:
+            elif name not in unwired:
                 # The port that was probably meant counts as read, so that one slip gives one message.
-                read.add(Link(document.report_unknown(where, "step", name, drafts) or "", link.port))
+                read.add(Link(document.report_unknown(where, "step", name, unwired) or "", link.port))
             elif name in ports and link.port not in ports[name] and link.port != ERRORS_PORT:
                 read.update(Link(name, meant) for meant in _report_port(document, link, ports[name], where))
             else:
                 links.add(link)
-        draft.step.links = sorted(links, key=lambda link: (link.step, link.port))
+        entry.step.links = sorted(links, key=lambda link: (link.step, link.port))
         read |= links
-    if all(draft.sources is not None for draft in drafts.values()):
-        _check_ports_are_read(document, drafts, read)
-    _check_cycles(document, {name: draft.step for name, draft in drafts.items()})
+    if all(entry.sources is not None for entry in unwired.values()):
+        _check_ports_are_read(document, unwired, read)
+    _check_cycles(document, {name: entry.step for name, entry in unwired.items()})
 
 
-def read_moves(document: Document, drafts: Mapping[str, UnwiredStep]) -> dict[str, str]:
+def read_moves(document: Document, unwired: Mapping[str, UnwiredStep]) -> dict[str, str]:
     moves: dict[str, str] = {}
-    for name, draft in drafts.items():
-        old, where = draft.moved_from, (*draft.step.where, "moved-from")
-        if old in drafts:
+    for name, entry in unwired.items():
+        old, where = entry.moved_from, (*entry.step.where, "moved-from")
+        if old in unwired:
             document.report(where, f"`{old}` is still a step", "name the step as it was before the rename")
         elif old in moves:
             document.report(
@@ -71,14 +71,14 @@ def _spellings(step: str, ports: set[str]) -> list[str]:
     return [str(Link(step, port)) for port in (*ports, ERRORS_PORT)]
 
 
-def _check_ports_are_read(document: Document, drafts: Mapping[str, UnwiredStep], read: set[Link]) -> None:
-    for name, draft in drafts.items():
-        for link in (Link(name, port) for port in draft.ports or []):
+def _check_ports_are_read(document: Document, unwired: Mapping[str, UnwiredStep], read: set[Link]) -> None:
+    for name, entry in unwired.items():
+        for link in (Link(name, port) for port in entry.ports or []):
             if link not in read:
                 reader = f"a step with `from: {link}`"
-                hint = f"add {reader}" if draft.step.dispatch else f"give it an `output`, or add {reader}"
+                hint = f"add {reader}" if entry.step.dispatch else f"give it an `output`, or add {reader}"
                 hint += "; to drop the events, use `output: {discard: {}}`"
-                document.report(draft.step.where, f"nothing reads `{link}`", hint, key="dispatch")
+                document.report(entry.step.where, f"nothing reads `{link}`", hint, key="dispatch")
 
 
 def _check_cycles(document: Document, steps: Mapping[str, Step]) -> None:

@@ -107,10 +107,8 @@ def _findings(report: Report) -> Iterator[Concern]:
     expected = CLEAN if audit.destroyed else (*CLEAN, "in use", "kept")
     for finding in audit.findings:
         if finding.state not in expected:
-            is_failure, subject = (
-                finding.state not in ("kept", "accepted"),
-                f"{finding.kind} {finding.address}",
-            )
+            is_failure = finding.state not in ("kept", "accepted")
+            subject = f"{finding.kind} {finding.address}"
             yield Concern(is_failure, finding.state, subject, finding.detail, _spots_of(finding, spots))
 
 
@@ -127,8 +125,7 @@ def _spots_by_address(report: Report) -> dict[str, list[Spot]]:
 
 
 def _spots_of(finding: Finding, spots: Mapping[str, list[Spot]]) -> list[Spot]:
-    """Where a finding belongs: at the owned thing that it is, is a segment or rotation of, or is a copy
-    of."""
+    """Where a finding belongs: at the owned thing that it is, or is a segment, rotation or copy of."""
     if wholes := [address for address in spots if finding.address.startswith(address)]:
         return spots[max(wholes, key=len)]
     named = f" {finding.detail} ".replace(", ", " ").replace("; ", " ")
