@@ -15,7 +15,7 @@ app = typer.Typer(help="Inspect, replay or write off the events that failed.", n
 
 
 def _id(text: str) -> int:
-    """Also as `list` prints it."""
+    """A dead letter's id, with or without the `#` that `list` prints."""
     return options.number(text.removeprefix("#"))
 
 

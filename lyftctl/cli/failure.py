@@ -25,7 +25,7 @@ def report(output: Printer, error: BaseException) -> None:
 
 
 def _completed(problem: Problem, output: Printer) -> Problem:
-    """A hint in JSON gets run too."""
+    """The problem, with the state's options in its hint's commands, since those in JSON get run too."""
     return replace(problem, hint=problem.hint and commands.completed(problem.hint, output.state_options))
 
 

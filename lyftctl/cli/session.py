@@ -40,7 +40,7 @@ class Session:
         return Project(path, state=self._state)
 
     def use_state(self, folder: str) -> None:
-        """From the command line. Unlike the environment, that does not carry over to the next command."""
+        """Takes --state. Advice must repeat it, since unlike the environment it lasts for one command."""
         self._state = folder
         self.output.state_options = ["--state", folder]
 

@@ -20,7 +20,7 @@ LOADING = RLock()
 
 
 def path_of(given: AnyPath) -> Path:
-    """No shell has expanded a leading `~`. A folder that really has that name is still found."""
+    """The path with a leading `~` expanded, unless a folder really has that name."""
     path = Path(given)
     is_literal = path.parts and os.path.lexists(path.parts[0])
     return path if is_literal else Path(os.path.expanduser(path))
@@ -42,7 +42,7 @@ def inputs_of(prefix: str, variables: Variables | None) -> "Inputs":
 
 
 def _plain(name: str, value: Any) -> Any:
-    """A plan stores its variables as JSON."""
+    """A variable's value as JSON data, which is how a plan stores it."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):

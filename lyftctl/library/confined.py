@@ -31,7 +31,7 @@ class Confined:
     def __init__(self, root: Path, state: Path) -> None:
         self._confinement = Confinement(root, state)
         self.project = Project(root, state=self._confinement.state)
-        """For what only looks at the state."""
+        """The project without the checks, for what needs only the state."""
 
     def load(self, text: str | None, path: str | None, prefix: str, variables: Variables | None) -> Workflow:
         file, read = self._source(text, path)

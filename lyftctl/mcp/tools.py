@@ -31,7 +31,7 @@ class Tools:
     def __init__(self, confined: Confined) -> None:
         self._confined, self._project = confined, confined.project
         self._shown: dict[tuple[str, str], Plan] = {}
-        """By the tool that may carry it out, and its digest."""
+        """The plans that have been shown, by the tool that may carry each out and by digest."""
         self._showing = Lock()
 
     def schema(self) -> Answer:

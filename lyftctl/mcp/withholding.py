@@ -10,11 +10,11 @@ from lyftctl.model.plan import DeploymentPlan, Plan
 
 WITHHELD = "[withheld]"
 ABORT_MESSAGE = re.compile(r"(aborted at line \S+ of .*?: ).*", re.DOTALL)
-"""It may quote the event's fields."""
+"""The message of an `abort` action, which may quote the event's fields."""
 
 
 def without_file_texts(plan: Plan) -> Plan:
-    """Any file can be named as a lookup table, one of events too."""
+    """The plan without the text of any file, since a file of events can be named as a lookup table."""
     return replace(plan, deployments=list(map(_without_file_texts, plan.deployments)))
 
 

@@ -138,7 +138,7 @@ class StateFile:
 
 
 def request_compaction(connection: sqlite3.Connection, deployment: str = "") -> None:
-    """Call this in the transaction that deletes, so that a kill cannot lose the request."""
+    """Asks for a `compact`. Call it in the transaction that deletes, so that a kill cannot lose it."""
     connection.execute("INSERT INTO compactions_due (deployment) VALUES (?)", [deployment])
 
 

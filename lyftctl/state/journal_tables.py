@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 KEPT_OPERATIONS = 200
-"""How many each deployment keeps. Older ones go, unless they removed something or carried a consent."""
+"""Operations kept for each deployment. Older ones go, unless they removed something or had a consent."""
 KEPT_FOR_GOOD = ("destroy", "dead-letters discard", "workflow remove")
 
 
 def begin(db: "Database", deployment: str, command: str, plan_digest: str, consents: Sequence[str]) -> int:
-    """The caller holds the deployment's lock, so any operation that still seems to run was cut off."""
+    """Starts an operation. The caller holds the lock, so any other that seems to run was cut off."""
     db.execute(
         "UPDATE operations SET outcome = 'interrupted' WHERE deployment = ? AND outcome = 'running'",
         [deployment],

@@ -26,20 +26,20 @@ REMOVED = "(details removed by destroy)"
 COUNTING_CHECKS = ("ledger", "dead letters", "expect ", "edge to ", "step ", "contents")
 """How the names begin of the checks whose details hold only counts."""
 NAMING_CHECKS = ("output ", "ids in ", "partition ", "edge", "state")
-"""The same for those that name events or quote an error, which they do only after a colon."""
+"""How the names begin of the checks that name events or quote an error, but only after a colon."""
 HARMLESS_OPENING = re.compile(
     r"it is \w+|it has failed|[\d,]+ gaps?|destroy could not take it|job \S+ failed|timed out|gave up"
 )
 
 
 def tombstone(record: Deployment) -> Deployment:
-    """Its other fields say what was made and where, which audit and a later destroy need."""
+    """The record without its content. Audit and later destroys still learn what was made, and where."""
     look = record.last_look and _last_look(record.last_look)
     return replace(record, manifest=_manifest(record.manifest), last_look=look)
 
 
 def plan_part(part: DeploymentPlan) -> DeploymentPlan:
-    """A destroy's changes only name what was removed. Those of an apply quote the workflow."""
+    """The outline of a plan. A destroy's changes stay, as they only name things; an apply's quote values."""
     return DeploymentPlan(
         name=part.name,
         action=part.action,
@@ -57,7 +57,7 @@ def plan_part(part: DeploymentPlan) -> DeploymentPlan:
 
 
 def history(bound: Binding) -> Binding:
-    """Variables keep their names."""
+    """The binding and its history, with the names of its variables but not their values."""
     revisions = [
         Revision(
             it.workflow, it.version, dict.fromkeys(it.variables), it.applied, "", it.moves, None, it.defaults
@@ -69,7 +69,7 @@ def history(bound: Binding) -> Binding:
 
 
 def message(text: str) -> str:
-    """An error can quote an event, a script or a server's reply anywhere in its text."""
+    """An error cut down to a harmless opening, since the rest can quote an event, a script or a reply."""
     opening = HARMLESS_OPENING.match(text)
     return f"{opening[0]} {REMOVED}" if opening else REMOVED
 

@@ -1,1 +1,1 @@
-"""Results as text or JSON: the only code that prints."""
+"""Results as text, JSON, Markdown or HTML: the only code that prints."""

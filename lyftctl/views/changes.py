@@ -14,7 +14,7 @@ WIDEST_NAME = 44
 """One long path should not push every reason off the screen."""
 WIDEST_VALUE = 60
 MOST_ITEMS = 20
-"""A list of expected ids may hold millions."""
+"""How many items of a list are shown. One of expected ids may hold millions."""
 
 
 def changes(found: Sequence[Change], *, graphed: bool) -> Iterator[Line]:

@@ -88,7 +88,7 @@ def _pick(site: Site, steps: list[StepSpec], where: str | None) -> Chunk:
 def _first_match(
     condition: str, state: dict[str, Any], chunks: list[Chunk]
 ) -> tuple[Chunk | None, dict[str, Any]]:
-    """Also returns the state, so that `count()` goes on in the next group."""
+    """The first event that fits, and the expression's state, so that `count()` goes on in the next group."""
     holds = expressions.predicate(condition, state)
     for chunk in chunks:
         batch, _ = decode(chunk, RUN_ID)

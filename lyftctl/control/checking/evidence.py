@@ -51,17 +51,17 @@ class Delivered:
     discarded: int
     rotated_away: int
     vanished: int
-    """In files that are gone, apart from those that count as `lost`."""
+    """Events in files that are gone, apart from those that count as `lost`."""
     id_field: str | None
     open_ended: bool = False
     """Its present output cannot be read back, though an earlier one may."""
     lost: int = 0
-    """Missing, with nothing to excuse it."""
+    """Events that are missing, with nothing to excuse it."""
     accepted: int = 0
     """Those of `vanished` that a person has accepted."""
     consumed: bool = False
     faults: list[str] = field(default_factory=list)
-    """Those that status shows too."""
+    """The faults that status shows too."""
     may_repeat: int = 0
     """How many events an older state has taken over, anywhere in the deployment."""
 
@@ -78,7 +78,7 @@ class Delivered:
 
     @property
     def unproven(self) -> int:
-        """Delivered by the ledger's word alone."""
+        """The events that are delivered by the ledger's word alone."""
         if not self.readbacks:
             return self.delivered
         elsewhere = self.rotated_away + self.vanished + self.lost

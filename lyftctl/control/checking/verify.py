@@ -98,7 +98,7 @@ def _jobs(site: Site, manifest: Manifest, statuses: Mapping[str, JobStatus]) -> 
 
 
 def _behind(site: Site, job: JobSpec, status: JobStatus) -> str | None:
-    """A job's report may be older than what was last written to its input, so look at that too."""
+    """What an endless job has yet to read or send. This looks at its input, as its report may be older."""
     backlogs = (backlog_of(site, step) for step in job.steps if step.name not in unseen_inputs([job]))
     if unread := total_of((it.total, it.unit) for it in backlogs):
         return f"{unread} of input unread"
@@ -124,7 +124,7 @@ def _edges(site: Site, manifest: Manifest, at_rest: bool) -> Iterator[Check]:
 
 
 def _unsent_batches(site: Site, manifest: Manifest, statuses: Mapping[str, JobStatus]) -> Iterator[Check]:
-    """An active job holds its batches in memory, and removes their segments as it sends them."""
+    """Checks the batches of jobs at rest. An active job holds its own in memory, and removes segments."""
     for step in (it for job in manifest.jobs if not statuses[job.name].is_active for it in job.steps):
         if faults := list(losses(site, step.name)):
             yield Check(f"batches of {step.name}", "failed", "; ".join(faults))

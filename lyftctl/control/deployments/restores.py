@@ -27,7 +27,7 @@ def note(site: Site, manifest: Manifest) -> Commit:
 
 
 def is_in_doubt(site: Site) -> bool:
-    """Also before any command has noted it."""
+    """Whether the checkpoints were restored or copied, even if no command has noted that yet."""
     recorded = _recorded(site)
     is_a_copy = recorded is not None and recorded != site.run.checkpoints_identity()
     return is_a_copy or bool(site.progress.mark(*RESTORED, bool))
@@ -38,7 +38,7 @@ def _recorded(site: Site) -> Identity | None:
 
 
 def _is_at_risk(manifest: Manifest) -> bool:
-    """A component whose plugin is missing counts as the kind that is at risk."""
+    """Whether events could exist in the checkpoints alone. A missing plugin counts as a risk."""
     steps = manifest.steps().values()
     if all((it := INPUTS.find(step.input)) and it.can_be_read_again for step in steps if step.input):
         return False

@@ -31,7 +31,7 @@ class Chosen:
     ids: frozenset[int]
     total: int = 0
     newest: int = 0
-    """One that arrives later is not among them, so none is written off unseen while a question waits."""
+    """The last id among them, so that none that arrives while a question waits is written off unseen."""
 
     def __iter__(self) -> Iterator[DeadLetter]:
         if self.total:
@@ -51,7 +51,7 @@ def matching(state: StateStore, name: str | None, step: str | None, ids: Sequenc
 
 
 def choose(site: Site, record: Deployment, step: str | None, ids: Sequence[int]) -> Chosen:
-    """Refuses a step or an id that is not there."""
+    """The dead letters that match. A step or an id that is not there is an error."""
     steps = record.manifest.steps()
     if step is not None and step not in steps and step not in site.progress.counts:
         raise LyftError(f"{record.name} has no step called {step}", f"Its steps are: {some(steps)}.")

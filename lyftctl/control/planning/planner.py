@@ -31,7 +31,7 @@ def affected_jobs(before: Manifest, after: Manifest) -> list[JobSpec]:
 
 
 def teardown(manifest: Manifest, owned: list[Owned], outputs: list[Change], run_folder: str) -> list[Change]:
-    """`outputs` are the removals of those things that hold events."""
+    """A destroy's changes. `outputs` are the removals of those things that hold events."""
     reasons = {Role.FOLDER: "if it is empty"}
     others = (it for it in owned if not role_of(it).holds_events)
     return [

@@ -32,12 +32,12 @@ def _host() -> str:
 
 
 def _is_same_folder(state: StateStore, home: Home) -> bool:
-    """Without a birth time, an inode says nothing about a folder on another host."""
+    """Whether the home is this state's very folder. That takes a birth time, as inodes repeat on hosts."""
     return bool(home.identity and home.identity[1]) and home.identity == state.identity
 
 
 def _is_in_sight(state: StateStore, home: Home) -> bool:
-    """A container gets a new host name each time, but the locks in the very same folder show the jobs."""
+    """Whether the home's jobs show here: by host name or, as a container's changes, by the folder's locks."""
     return home.host in ("", _host()) or _is_same_folder(state, home)
 
 

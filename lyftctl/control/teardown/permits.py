@@ -12,7 +12,10 @@ from lyftctl.registry import resource_class
 
 
 class Permits:
-    """A flag given now covers whatever there is. One saved in a plan covers what the plan showed."""
+    """The consents of one destroy, as they bear on each output.
+
+    A flag given now covers whatever there is. One saved in a plan covers what the plan showed.
+    """
 
     def __init__(self, now: Sequence[str], planned: Sequence[str] = (), shown: Sequence[Fate] = ()) -> None:
         self._now, self._planned = now, planned

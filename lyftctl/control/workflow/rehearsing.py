@@ -1,4 +1,4 @@
-"""What test and trace share."""
+"""What `test`, `trace` and impact share: feeding events to a rehearsal, and reading its outputs."""
 
 from collections.abc import Iterator
 from pathlib import Path

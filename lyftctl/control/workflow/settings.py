@@ -53,7 +53,7 @@ class Settings(Options):
     """Where a workflow with any job on Nomad keeps its checkpoints. Others keep them in the state."""
 
     def executor(self, group: str | None) -> Executor:
-        """`read_settings` has put an executor in the place of each group's options."""
+        """A group's executor, which `read_settings` has put in the place of its options."""
         executor: Executor = self.groups.get(group or "", THIS_MACHINE)
         return executor
 
