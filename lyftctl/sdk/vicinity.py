@@ -18,7 +18,7 @@ MOST_ENTRIES = 100_000
 
 
 def real(path: str | Path) -> Path:
-    return Path(os.path.realpath(path))
+    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
 
 
 class Vicinity:

@@ -68,9 +68,8 @@ class Delivered:
     @property
     def gaps(self) -> bool:
         """Whether events are out of reach that need not be the oldest."""
-        return bool(self.rotated_away or self.vanished) and any(
-            it.missing or it.away for it in self.readbacks
-        )
+        has_gone = bool(self.rotated_away or self.vanished)
+        return has_gone and any(it.missing or it.away for it in self.readbacks)
 
     @property
     def held(self) -> int:
