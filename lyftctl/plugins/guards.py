@@ -6,6 +6,7 @@ plugins as it does built-in components, and those pay nothing for it.
 
 import inspect
 import os
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -31,7 +32,7 @@ from lyftctl.sdk.source import Source
 from lyftctl.sdk.step_context import StepContext
 
 Guarded = TypeVar("Guarded")
-Errors = tuple[type[Exception], ...]
+Errors = tuple[type[BaseException], ...]
 
 LYFTCTL = os.path.dirname(os.path.dirname(__file__)) + os.sep
 OF_OPTIONS = {"model_validate", "model_dump"}
@@ -54,7 +55,7 @@ class Guard:
             if isinstance(error, LyftError | OSError) and scrub(describe(error)) != describe(error):
                 raise self._translated(error) from None  # a command would print it as it is
             raise
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, _cancellation()) as error:
             raise self._translated(error) from error
 
     def _translated(self, error: BaseException) -> LyftError:
@@ -65,6 +66,11 @@ class Guard:
         if isinstance(error, LyftError):
             return PluginError(message, error.problems[0].hint)
         return PluginError(message, "Mend the plugin, or install a version of it that works.")
+
+
+def _cancellation() -> type[BaseException]:
+    """`CancelledError`, which is no `Exception`. asyncio is slow to import, so that is left to the plugin."""
+    return getattr(sys.modules.get("asyncio"), "CancelledError", Exception)
 
 
 def _place(error: BaseException) -> str:
@@ -116,7 +122,11 @@ def _allowed(kind: type, method: str) -> Errors:
     if issubclass(kind, Resource | Sink) or method in ("open", "recover"):
         return LyftError, OSError
     if issubclass(kind, Sender):
-        return JobBlocked, JobFailed, Retryable, EventError
+        from asyncio import CancelledError
+
+        # A sender may close itself under a timeout, which works by cancelling. Only the driver may cancel
+        # `send`, and it then ignores the error.
+        return JobBlocked, JobFailed, Retryable, EventError, *([CancelledError] if method == "close" else [])
     return JobBlocked, JobFailed
 
 

@@ -10,6 +10,7 @@ JOURNAL = {"journal": {"path": "in.jsonl"}}
 TAG = {"tag": {}}
 DRAWER = {"drawer": {"path": "out"}}
 COURIER = {"courier": {"path": "sent.jsonl"}}
+CANCELS = "import asyncio\ndef cancel(*_): raise asyncio.CancelledError\n"
 EVERY_METHOD_RAISES = """
 for kind in (Tag, Drawer, Files, Writer):
     for base in [it for it in kind.__mro__ if it.__module__.startswith("lyftctl.")]:
@@ -58,6 +59,8 @@ def test_an_exception_in_any_method_names_the_plugin_and_the_line(project, acme,
         ("Tag.build = lambda *_: None", "in Tag.build: TypeError: it returned NoneType, not Callable"),
         ("Tag.owns = lambda _, step: [Owned('x', 'y', step)]", "`x`, which is not a key of its `resources`"),
         ("async def send(*_): boom()\nAppender.send = send", "in Appender.send: KeyError: 'boom'"),
+        (CANCELS + "async def send(*_): cancel()\nAppender.send = send", "in Appender.send: CancelledError"),
+        (CANCELS + "Courier.sender = cancel", "in Courier.sender: CancelledError"),
     ],
     ids=[
         "validator",
@@ -67,6 +70,8 @@ def test_an_exception_in_any_method_names_the_plugin_and_the_line(project, acme,
         "no transform",
         "resource",
         "sender",
+        "cancelled request",
+        "cancelled set-up",
     ],
 )
 def test_a_plugin_that_breaks_the_rules_loses_no_event(project, acme, fault, cause):
@@ -156,6 +161,26 @@ def test_an_os_error_holds_the_job_and_blames_no_event(project, acme, reads_a_fi
     project.write("x", "{}")
     project.wait_for("copy", "finished")
     assert project.ids("sent.jsonl") == ["a", "b"]
+
+
+def test_a_sender_s_own_timeout_and_a_stop_may_cancel_it(project, acme):
+    acme("""
+import asyncio
+async def send(self, *_):
+    try:
+        await asyncio.wait_for(self.close(), 0.01)
+    except TimeoutError:
+        self.path.touch()
+        await asyncio.Future()
+async def close(self): await asyncio.sleep(0.1)
+Appender.send, Appender.close = send, close
+""")
+    project.copy_flow(output=COURIER)
+    project.apply("--detach")
+    eventually((project / "sent.jsonl").exists)
+    project.run("stop")
+    assert project.job("copy").state == "stopped"
+    assert "failed" not in project.run("logs").text
 
 
 @pytest.mark.parametrize(
