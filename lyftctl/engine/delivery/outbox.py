@@ -4,15 +4,14 @@ A batch is committed before it is sent, so a repeat has the same events and key.
 sends it. The verdicts come back to the job as a chunk, so they are committed like any other result.
 """
 
-import os
 from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
 
 from msgspec.structs import replace
 
 from lyftctl.engine.delivery.segments import Segment, Segments
 from lyftctl.model.ledger import DELIVERED, NOTE, SENT, Failed, Origin
+from lyftctl.model.limits import MIB
 from lyftctl.model.manifest import JobSpec
 from lyftctl.registry import OUTPUTS
 from lyftctl.sdk.batch import Chunk, UnsentBatch
@@ -20,9 +19,10 @@ from lyftctl.sdk.output import SenderOutput
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.source import Source, Taken
+from lyftctl.sdk.threaded import Wakeup
 
 LEAST_BATCHES, BATCHES_PER_SLOT = 64, 8
-LEAST_BYTES, FULL_BATCHES_PER_SLOT = 4 << 20, 2
+LEAST_BYTES, FULL_BATCHES_PER_SLOT = 4 * MIB, 2
 """The job reads no further while a step has more than this waiting. It is enough to outlast a commit."""
 LOST = "its batch was lost before it was sent: the segment is missing"
 
@@ -39,10 +39,10 @@ def _no_verdicts(step: str) -> Chunk:
 class _Queue:
     """One step's batches, oldest first."""
 
-    def __init__(self, context: JobContext, step: str, output: SenderOutput, signal: int) -> None:
+    def __init__(self, context: JobContext, step: str, output: SenderOutput, wakeup: Wakeup) -> None:
         from lyftctl.engine.delivery.courier import Courier  # asyncio is slow to import
 
-        self.courier: Courier = Courier(context, step, output, lambda: os.eventfd_write(signal, 1))
+        self.courier: Courier = Courier(context, step, output, wakeup.ring)
         self._step, self._needs_receipts = step, bool(context.job.id_field)
         self._segments: deque[Segment] = deque()
         limits = output.batching()
@@ -106,9 +106,9 @@ class Outbox(Source):
 
     def __init__(self, context: JobContext, segments: Segments) -> None:
         self._segments, waiting = segments, list(segments.load())
-        self._signal = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
+        self._wakeup = Wakeup()
         self._queues = {
-            step: _Queue(context, step, output, self._signal)
+            step: _Queue(context, step, output, self._wakeup)
             for step, output in _senders_of(context.job).items()
         }
         self._given: deque[Taken] = deque()
@@ -157,12 +157,11 @@ class Outbox(Source):
         return not (self._again or any(self._queues.values()))
 
     def descriptor(self) -> int:
-        return self._signal
+        return self._wakeup.descriptor
 
     def tick(self) -> None:
         if self._queues:
-            with suppress(BlockingIOError):
-                os.eventfd_read(self._signal)
+            self._wakeup.clear()
 
     def committed(self, commit: Commit) -> None:
         for segment in self._segments.latest:
@@ -170,6 +169,6 @@ class Outbox(Source):
             self._queues[segment.step].courier.start()
 
     def close(self) -> None:
-        """The descriptor stays open, since a courier that could not be stopped may yet write to it."""
         for queue in self._queues.values():
             queue.courier.close()
+        self._wakeup.close()
