@@ -52,6 +52,10 @@ class Chunk(Struct):
     made_by: int | None = None
     """For replayed events that were made inside the step: the action that they go on after."""
 
+    def count_lines(self) -> int:
+        """How many lines `data` has. The last need not end in a newline."""
+        return self.data.count(b"\n") + (self.data[-1:] not in (b"", b"\n"))
+
 
 class UnsentBatch(Struct):
     """Events that a sender is to send as one request. It is stored, so its fields keep their names."""

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from lyftctl.sdk.system.disk import is_locked
-
 
 @dataclass(frozen=True)
 class RunFolder:
@@ -29,7 +27,3 @@ class RunFolder:
 
     def log(self, job: str) -> Path:
         return self.jobs / f"{job}.log"
-
-    def any_alive(self) -> bool:
-        """Whether any job holds its lock, as it does for as long as it lives."""
-        return any(map(is_locked, self.jobs.glob("*.lock")))

@@ -11,6 +11,7 @@ from msgspec import Struct
 from lyftctl.model.teardown import Identity
 from lyftctl.sdk.progress import CheckpointStore, Commit
 from lyftctl.sdk.run_folder import RunFolder
+from lyftctl.sdk.system.disk import is_locked
 
 
 class Owner(Struct, frozen=True):
@@ -126,4 +127,4 @@ class RunStore(ABC):
 
     def has_local_jobs(self) -> bool:
         """Whether any of the run's jobs is alive on this machine, and so may be writing."""
-        return self.folder.any_alive()
+        return any(map(is_locked, self.folder.jobs.glob("*.lock")))  # a job holds its lock for life

@@ -35,7 +35,7 @@ def chunks_of(
 
 
 def line_numbers(chunk: Chunk) -> Sequence[int]:
-    count = chunk.data.count(b"\n") + (chunk.data[-1:] not in (b"", b"\n"))
+    count = chunk.count_lines()
     return range(chunk.origin.line, chunk.origin.line + count) if chunk.lines is None else chunk.lines[:count]
 
 

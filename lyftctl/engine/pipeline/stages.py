@@ -75,11 +75,9 @@ def build_step(spec: StepSpec, context: StepContext, is_rehearsal: bool) -> Buil
     elif spec.output:
         output, kind = OUTPUTS.load(spec.output), spec.output.kind
         output = rehearsed(output) if is_rehearsal else output
-        # A sender's lines are rendered when they are sent.
-        ports, transform = (
-            [],
-            output.build(context_for(kind, output)) if isinstance(output, SinkOutput) else None,
-        )
+        ports = []
+        if isinstance(output, SinkOutput):  # a sender's lines are rendered when they are sent
+            transform = output.build(context_for(kind, output))
     last = Stage(len(actions), kind, transform) if transform else None
     return BuiltStep(spec, context, actions, last, ports, output, bool(keepers))
 

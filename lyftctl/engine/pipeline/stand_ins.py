@@ -39,7 +39,7 @@ def rehearsed(output: Output) -> Output:
     return output if isinstance(output, SinkOutput) and not output.drops else _PlainLines()
 
 
-def reaches_out(job: JobSpec, is_rehearsal: bool) -> bool:
-    """Whether the job's workers wait on anything outside. In a rehearsal, no output makes them."""
+def reaches_out(job: JobSpec, is_rehearsal: bool = False) -> bool:
+    """Whether any of the job's components has side effects. In a rehearsal, no output has."""
     components = (it for step in job.steps for it in components_of(step))
     return any(it.has_side_effects() for it in components if not (is_rehearsal and isinstance(it, Output)))

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from math import ceil
 
 from lyftctl.engine.delivery.outbox import Outbox
+from lyftctl.engine.pipeline.stand_ins import reaches_out
 from lyftctl.engine.queues.edge_reader import EdgeSource
 from lyftctl.engine.queues.replay import Replay
-from lyftctl.engine.runtime.pieces import count_lines, follows
+from lyftctl.engine.runtime.pieces import follows
 from lyftctl.model.manifest import JobSpec
-from lyftctl.registry import ACTIONS, INPUTS, TRANSPORTS, components_of
+from lyftctl.registry import ACTIONS, INPUTS, TRANSPORTS
 from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.source import Source, Taken
@@ -74,8 +75,8 @@ def _open_sources(context: JobContext) -> Iterator[Source]:
 
 def _first_chunk(job: JobSpec) -> int:
     """The first chunk's size: small if there are actions to time, unless that would cut batches short."""
-    sends = any(it.has_side_effects() for step in job.steps for it in components_of(step))
-    return FIRST_CHUNK_FOR_ACTIONS if any(step.actions for step in job.steps) and not sends else FIRST_CHUNK
+    has_actions = any(step.actions for step in job.steps)
+    return FIRST_CHUNK_FOR_ACTIONS if has_actions and not reaches_out(job) else FIRST_CHUNK
 
 
 class Intake:
@@ -173,11 +174,11 @@ class Intake:
             aim = SECONDS_PER_CHUNK_OF_PIECES if self._piece else aim
             timely = int(size * aim / max(seconds, 1e-6))
             if self._piece:
-                record = ceil(size / count_lines(chunk))
+                record = ceil(size / chunk.count_lines())
                 records = max(timely // record // PIECES_PER_CHUNK, LEAST_RECORDS_PER_PIECE)
                 self._piece = record * min(records, MOST_RECORDS_PER_PIECE)
             fitting = min(timely, max(self._budget, size * 8))
             if self._slots:  # whole rounds, and enough to fill every slot however slow the service is
-                one_round = self._slots * ceil(size / count_lines(chunk))
+                one_round = self._slots * ceil(size / chunk.count_lines())
                 fitting = one_round * max(fitting // one_round, LEAST_CALLS_PER_SLOT)
             self._budget = max(1, min(fitting, LARGEST_CHUNK))

@@ -8,10 +8,6 @@ from msgspec.structs import replace
 from lyftctl.sdk.batch import Chunk
 
 
-def count_lines(chunk: Chunk) -> int:
-    return chunk.data.count(b"\n") + (chunk.data[-1:] not in (b"", b"\n"))
-
-
 def follows(earlier: Chunk, later: Chunk) -> bool:
     """Whether the two can be joined, with every record keeping its origin."""
     if _setting(earlier) != _setting(later):
@@ -38,7 +34,7 @@ def join(pieces: list[Chunk]) -> Chunk:
     parts, lines, rejects, row = [], [], [], 0
     children: dict[int, str] = {}
     for piece in pieces:
-        count = count_lines(piece)
+        count = piece.count_lines()
         parts.append(piece.data if piece.data[-1:] in (b"", b"\n") else piece.data + b"\n")
         lines += (piece.lines or [])[:count]
         children |= {row + at: child for at, child in piece.children.items() if 0 <= at < count}

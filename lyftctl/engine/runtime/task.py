@@ -64,9 +64,8 @@ def main(job: str, pointer: str) -> int:
     report = read_report(run.status(job))
     if report.state == "failed" and report.cause == str(Fenced()):
         return 1  # if this is the copy that is wanted, it is restarted and takes the lease again
-    if (
-        report.state == "failed" and orders.job.endless
-    ):  # a service that exits is restarted, even after an abort
+    if report.state == "failed" and orders.job.endless:
+        # A service that exits is restarted, even after an abort.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.pause()
     return int(report.state == "stopped")
