@@ -25,7 +25,7 @@ class Offer:
 
 
 def offers() -> list[Offer]:
-    """As they are now, also in a process that has outlived a `pip install`."""
+    """The components that are installed now, also in a process that has outlived a `pip install`."""
     return _scan(tuple((folder, _last_change(folder)) for folder in sys.path))
 
 

@@ -59,7 +59,7 @@ class Guard:
             raise self._translated(error) from error
 
     def _translated(self, error: BaseException) -> LyftError:
-        """A worker takes all but these errors for a crash, and would blame the event in hand."""
+        """An error that names the plugin. A worker would take any other for a crash, and blame an event."""
         message = scrub(f"the plugin {self.plugin} failed {self.doing}: {describe(error)}{_place(error)}")
         if isinstance(error, OSError | JobBlocked) and issubclass(JobBlocked, self.allowed):
             return JobBlocked(message)

@@ -113,7 +113,7 @@ def require(role: str, spec: ComponentSpec) -> None:
 
 
 def resource_class(kind: str) -> type[Resource]:
-    """Never raises: status, destroy and audit must go on without the plugin."""
+    """The class for `DISTRIBUTION/KIND`. It never raises, since status, destroy and audit must go on."""
     distribution, _, own_kind = kind.partition("/")
     try:
         return _find_resource(discovery.of_distribution(distribution), own_kind)

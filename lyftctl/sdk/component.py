@@ -98,7 +98,7 @@ class Component(Options):
         return False
 
     def has_side_effects(self) -> bool:
-        """Whether a worker reaches outside its process for this component."""
+        """Whether it calls or sends to anything outside its job. The job then has one worker."""
         return False
 
     def file_refs(self) -> Iterable[FileRef]:

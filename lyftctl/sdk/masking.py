@@ -11,7 +11,7 @@ from lyftctl.model.secrets import DISTINCT_LENGTH, MASK
 
 
 def may_hold_a_secret(data: Any) -> bool:
-    """Far cheaper than a walk through the data, and seldom true."""
+    """Whether the data's JSON has a secret in it. This is far cheaper than a walk, and seldom true."""
     return secrets.any_known() and secrets.is_in_json(event_json.encode(data))
 
 

@@ -1,4 +1,4 @@
-"""What a worker gives each component of a step."""
+"""What a job gives each action, dispatch and output of a step."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping

@@ -29,7 +29,7 @@ class Tally(Struct, frozen=True):
 
 
 def checksum(lines: Iterable[bytes]) -> int:
-    """It is the same for the same lines in any order."""
+    """A checksum that is the same for the same lines in any order."""
     return _short(sum(xxh64_intdigest(line.removesuffix(b"\n")) for line in lines))
 
 
@@ -38,12 +38,12 @@ def _short(number: int) -> int:
 
 
 def _prefix(thing: Owned) -> str:
-    """With a replica's number, the key of its mark. That is the deployment's, so a tombstone keeps it."""
+    """Followed by a replica's number, the key of a tally. It is under no step, so a tombstone keeps it."""
     return f"tally:{thing.kind}:{thing.address}\n"
 
 
 def tally_of(progress: Progress, thing: Owned) -> Tally | None:
-    """None if no sink has written there."""
+    """The sum of the replicas' tallies for this place, or None if no sink has written there."""
     found = progress.marks(DEPLOYMENT, _prefix(thing), Tally).values()
     return sum(found, Tally()) if found else None
 

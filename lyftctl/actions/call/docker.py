@@ -40,7 +40,7 @@ def usual_address() -> str:
 
 
 class Daemon:
-    """Each method blocks, and raises Unreachable or Rejected. For one thread at a time."""
+    """Each method blocks, and raises DaemonUnreachable or Rejected. For one thread at a time."""
 
     def __init__(self, address: str) -> None:
         self.address = address

@@ -17,7 +17,7 @@ PUNCH_HOLE_AND_KEEP_SIZE = 3
 
 
 def spare_bytes(path: Path) -> int:
-    """What is free on its disk beyond the headroom. Negative if less than that is."""
+    """The free bytes on the path's disk, less the headroom. It may be negative."""
     disk = os.statvfs(path)
     return disk.f_bavail * disk.f_frsize - min(HEADROOM_BYTES, disk.f_blocks * disk.f_frsize // 4)
 

@@ -57,7 +57,7 @@ class FolderRunStore(RunStore):
             self._make_folder()
 
     def _make_folder(self) -> None:
-        """It appears whole, so that a folder without checkpoints always means damage."""
+        """The folder appears whole, so that a folder without checkpoints always means damage."""
         staged = RunFolder(self._staging)
         shutil.rmtree(staged.path, ignore_errors=True)
         staged.path.mkdir(mode=0o700, parents=True)  # dead letters and logs hold events

@@ -32,7 +32,7 @@ class Sent:
 
 
 class Courier:
-    """Its public methods are for the committer's main thread."""
+    """The thread that sends for one step. Its public methods are for the committer's main thread."""
 
     def __init__(self, job: JobContext, step: str, output: SenderOutput, signal: Callable[[], None]) -> None:
         """`signal` is called, on the courier's thread, when `next_sent` has something to give."""

@@ -24,7 +24,7 @@ Inquiry = Generator["Piece", Response, None]
 """Yields each request that it wants made, and is sent the response."""
 
 WITNESSES, WITNESSES_IF_ERRATIC = 2, 5
-"""How many it takes to blame one event."""
+"""How many witnesses it takes to blame one event."""
 FIRST_RUN, LAST_RUN, RUN_IN_OUTAGE = 2, 6, 8
 """Failures in a row before a witness is asked, after the last witness, and between those in an outage."""
 OUTAGE_EVENTS = 5
@@ -98,7 +98,7 @@ class _Trial:
     run: int = 0
     """Its failures since the last witness."""
     witnesses: int = 0
-    """Accepted in a row."""
+    """How many witnesses have been accepted in a row."""
     longer_by: int = 0
     """Each run must be longer than the last, so that no regular flapping lets only the witnesses through."""
 
@@ -240,7 +240,7 @@ class Isolator:
         return min(candidates, key=lambda it: self._failures[it], default=None)
 
     def _key(self, piece: Piece) -> str:
-        """Under its old key, a witness that is sent again might be ignored or refused."""
+        """The key to send. Under its old one, a witness that is sent again might be ignored or refused."""
         times = self._overtook[piece.rows[0]] if piece.is_one_event else 0
         return f"{piece.key}late{times}" if times else piece.key
 

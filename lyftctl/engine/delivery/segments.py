@@ -34,7 +34,7 @@ class SegmentMark(Struct, frozen=True):
     """A step's segments are sent in the order of their numbers."""
     checksum: str
     events: int
-    """How many are still to be sent."""
+    """How many of its events are still to be sent."""
     sent: int = 0
     """How many of its batches have been sent."""
 
@@ -46,7 +46,7 @@ class Segment:
     """The key of its mark."""
     mark: SegmentMark
     batches: list[UnsentBatch]
-    """Those that are still to be sent."""
+    """The batches that are still to be sent."""
     missing: str | None = None
     """Where it should be, if it is gone."""
 

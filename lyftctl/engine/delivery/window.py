@@ -33,7 +33,7 @@ class Window(Policy[Sender, Piece, list[Verdict]]):
         self.circuit = Circuit()
         self._isolator = Isolator(self._look_ahead, self._report, self.circuit, backoff)
         self._batches: deque[Outgoing] = deque()
-        """Those that are begun and not finished, oldest first."""
+        """The batches that are begun and not finished, oldest first."""
         self._events = 0
         self._inquiry: Inquiry | None = None
         self._asked: Piece | None = None

@@ -8,7 +8,7 @@ from typing import Any
 
 from lyftctl.codecs.decoding import decode_in_slices
 from lyftctl.engine.pipeline import payloads
-from lyftctl.engine.pipeline.payloads import Entered, Wrapping
+from lyftctl.engine.pipeline.payloads import Entered, PayloadBuilder
 from lyftctl.engine.pipeline.stages import BuiltStep, Stage, build_step
 from lyftctl.engine.pipeline.stand_ins import reaches_out
 from lyftctl.model import event_json
@@ -97,9 +97,9 @@ class _Flow:
         self._pipeline, self._runner = pipeline, runner
         self._arriving: dict[str, list[Batch]] = defaultdict(list)
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
-        self._outputs: dict[str, Wrapping] = defaultdict(Wrapping)
-        self._edges: dict[str, Wrapping] = defaultdict(Wrapping)
-        self._receipts: dict[str, Wrapping] = defaultdict(Wrapping)
+        self._outputs: dict[str, PayloadBuilder] = defaultdict(PayloadBuilder)
+        self._edges: dict[str, PayloadBuilder] = defaultdict(PayloadBuilder)
+        self._receipts: dict[str, PayloadBuilder] = defaultdict(PayloadBuilder)
         self._result = Result()
 
     def run(self, chunk: Chunk, slice_size: int) -> Result:
@@ -107,7 +107,7 @@ class _Flow:
             self._run_slice(chunk, batch, unparsed)
         result = self._result
         result.outputs, result.edges, result.receipts = (
-            {step: wrapping.payload() for step, wrapping in by_step.items()}
+            {step: builder.payload() for step, builder in by_step.items()}
             for by_step in (self._outputs, self._edges, self._receipts)
         )
         for name, counts in self._counts.items():

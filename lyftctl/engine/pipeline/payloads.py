@@ -20,7 +20,7 @@ Entered = tuple[Event, tuple[int, str] | None]
 """An event as a failure would record it, and the action that made it, if any."""
 
 
-class Wrapping:
+class PayloadBuilder:
     """Gathers the lines of several batches into one payload."""
 
     def __init__(self) -> None:

@@ -32,7 +32,7 @@ RUN_ID, RUN_FOLDER, JOB = "LYFTCTL_RUN_ID", "LYFTCTL_RUN_FOLDER", "LYFTCTL_JOB"
 NODE_ID = "LYFTCTL_NODE_ID"
 """On a cluster, the variable that holds the id of the job's node."""
 RAN_ON = "ran-on:"
-"""With a node's id, the mark that a job has had a folder there. Nomad forgets that within hours."""
+"""Followed by a node's id, the mark that a job has had a folder there. Nomad forgets that within hours."""
 LOG_BYTES = 2 * MIB
 HEAD_BYTES = 128
 LONGEST_STDERR_LINE = 16384

@@ -20,7 +20,7 @@ from lyftctl.sdk.system.disk import sync_inputs
 from lyftctl.sdk.tallies import TallySink
 
 OPEN = "open:"
-"""With a job's name, the mark that it has not closed its sinks, so they may hold uncommitted work."""
+"""Followed by a job's name, the mark that it has not closed its sinks, so they may hold uncommitted work."""
 
 
 def _open_edge(context: JobContext, edge: EdgeSpec) -> Sink:
@@ -33,7 +33,7 @@ def _sink_output(step: StepSpec) -> SinkOutput | None:
 
 
 def _open_tallies(context: JobContext, step: StepSpec) -> list[Sink]:
-    """A built-in output keeps its own account."""
+    """A tally for each place that a plugin's sink writes to. A built-in output keeps its own account."""
     output = _sink_output(step) if step.output and step.output.plugin else None
     things = output.owns(step.name) if output else ()
     return [TallySink(context, it) for it in things if issubclass(resource_class(it), OutputResource)]

@@ -53,7 +53,7 @@ class ClientTls(Options):
         return self
 
     def stored(self) -> dict[str, str]:
-        """What `clients.tls.context` takes."""
+        """The block as a manifest stores it, which is what `sdk.net.tls.context` takes."""
         return self.model_dump(by_alias=True, exclude_none=True)
 
     def problems(self) -> list[str]:
