@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 from lyftctl.engine.pipeline.stand_ins import reaches_out
 from lyftctl.engine.runtime import footprint, machine
 from lyftctl.engine.runtime.fork_server import ForkServer
-from lyftctl.engine.runtime.slots import MAPPED_BYTES, PULSE_BYTES, Pulse, PulsePage, Slot, memory_file
+from lyftctl.engine.runtime.slots import MAPPED_BYTES, PULSE_BYTES, Pulse, PulsePage, Slot
 from lyftctl.engine.runtime.worker import Reply, Setup, Suspect, Task
 from lyftctl.model import limits
 from lyftctl.model.limits import MIB
 from lyftctl.sdk.system import children
+from lyftctl.sdk.system.memory import memory_file
 
 MOST_WORKERS = 8
 SLOTS_PER_WORKER = 4

@@ -1,9 +1,7 @@
 """Memory that the committer shares with one worker: slots for messages, and the worker's pulse."""
 
-import ctypes
 import mmap
 import os
-import resource
 import time
 from contextlib import suppress
 from typing import TypeVar
@@ -14,27 +12,16 @@ from msgspec import Struct
 from lyftctl.model.limits import MIB
 from lyftctl.model.text import size
 from lyftctl.sdk import whereabouts
-from lyftctl.sdk.system.disk import LIBC, write_all
+from lyftctl.sdk.system.disk import write_all
 
 MAPPED_BYTES = 2 * MIB
 PULSE_BYTES = 8192
-_MFD_CLOEXEC = 1
 
 Message = TypeVar("Message")
 
 
 class TooLarge(Exception):
     """A message does not fit in its slot."""
-
-
-def memory_file(size: int) -> int:
-    """The descriptor of a new file in memory. It is smaller than `size` if `ulimit -f` requires that."""
-    descriptor: int = LIBC.memfd_create(b"lyftctl", _MFD_CLOEXEC)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
-    os.ftruncate(descriptor, size if limit == resource.RLIM_INFINITY else min(size, limit))
-    return descriptor
 
 
 class Slot:

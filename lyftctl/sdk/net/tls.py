@@ -1,6 +1,5 @@
 """Makes a client's TLS context from a `tls` block, as a manifest stores it, and explains what goes wrong."""
 
-import os
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import Any
 
 from lyftctl.model import secrets
 from lyftctl.model.errors import JobBlocked, describe
+from lyftctl.sdk.system.memory import memory_file
 
 Stored = Mapping[str, str] | None
 """Any of `ca`, `cert`, `key` and `server-name`."""
@@ -133,7 +133,7 @@ def _identify(made: ssl.SSLContext, cert: bytes, key: bytes) -> None:
 @contextmanager
 def _as_file(data: bytes) -> Iterator[str]:
     """OpenSSL takes a key only by path. This file is in memory, so the key never touches a disk."""
-    with open(os.memfd_create("tls"), "wb") as file:
+    with open(memory_file(len(data)), "wb") as file:
         file.write(data)
         file.flush()
         yield f"/proc/self/fd/{file.fileno()}"

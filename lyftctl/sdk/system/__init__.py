@@ -1,1 +1,1 @@
-"""Durable files, kernel locks and child processes."""
+"""Durable files, files in memory, kernel locks and child processes."""

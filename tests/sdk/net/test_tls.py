@@ -46,6 +46,12 @@ def test_files_and_secrets_both_serve(server, good, monkeypatch):
     assert outcome(server, good | {it: f"${{secret|tls/{it}}}" for it in ("ca", "cert", "key")}) == 204
 
 
+def test_a_python_without_memfd_create_can_load_a_key(server, good, monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)  # conda-forge's has none
+    tls._context.cache_clear()
+    assert outcome(server, good) == 204
+
+
 def test_each_failed_handshake_names_the_option_to_mend(server, good, stranger):
     assert "set `tls.ca`" in outcome(server, None)
     assert "set `tls.ca`" in outcome(server, good | {"ca": stranger["ca"]})
