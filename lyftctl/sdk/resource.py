@@ -23,7 +23,7 @@ from lyftctl.model.teardown import Trace
 from lyftctl.model.text import plural
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.site import Site
-from lyftctl.sdk.tallies import Tally, checksum, tally_of
+from lyftctl.sdk.tallies import PlaceTally, checksum, tally_of
 from lyftctl.sdk.vicinity import Vicinity
 
 Decoded = TypeVar("Decoded")
@@ -353,7 +353,7 @@ class OutputResource(Resource):
         return []
 
     @cached_property
-    def _tally(self) -> Tally | None:
+    def _tally(self) -> PlaceTally | None:
         return tally_of(self.site.progress, self.thing)
 
     @property

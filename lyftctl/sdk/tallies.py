@@ -16,14 +16,14 @@ from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext
 
 
-class Tally(Struct, frozen=True):
+class PlaceTally(Struct, frozen=True):
     events: int = 0
     checksum: int = 0
     unsure: int = 0
     """How many of the events are in the latest commit, which the sink may not have published."""
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
+    def __add__(self, other: "PlaceTally") -> "PlaceTally":
+        return PlaceTally(
             self.events + other.events, _short(self.checksum + other.checksum), self.unsure + other.unsure
         )
 
@@ -42,10 +42,10 @@ def _prefix(thing: Owned) -> str:
     return f"tally:{thing.kind}:{thing.address}\n"
 
 
-def tally_of(progress: Progress, thing: Owned) -> Tally | None:
+def tally_of(progress: Progress, thing: Owned) -> PlaceTally | None:
     """The sum of the replicas' tallies for this place, or None if no sink has written there."""
-    found = progress.marks(DEPLOYMENT, _prefix(thing), Tally).values()
-    return sum(found, Tally()) if found else None
+    found = progress.marks(DEPLOYMENT, _prefix(thing), PlaceTally).values()
+    return sum(found, PlaceTally()) if found else None
 
 
 class TallySink(Sink):
@@ -54,11 +54,14 @@ class TallySink(Sink):
     def __init__(self, context: JobContext, thing: Owned) -> None:
         self._checkpoints = context.checkpoints
         self._key = DEPLOYMENT, f"{_prefix(thing)}{context.job.replica}"
-        self._saved, self._written = context.checkpoints.mark(*self._key, Tally) or Tally(), Tally()
+        self._saved, self._written = (
+            context.checkpoints.mark(*self._key, PlaceTally) or PlaceTally(),
+            PlaceTally(),
+        )
 
     def write(self, payload: Payload) -> None:
         lines = payload.data.split(b"\n")[:-1]
-        self._written += Tally(payload.count, checksum(lines), payload.count)
+        self._written += PlaceTally(payload.count, checksum(lines), payload.count)
 
     def sync(self, commit: Commit) -> None:
         if self._written.events:
@@ -75,4 +78,4 @@ class TallySink(Sink):
     def _save(self, commit: Commit) -> None:
         """Every earlier commit has been published by now."""
         commit.marks[self._key] = self._saved = replace(self._saved, unsure=0) + self._written
-        self._written = Tally()
+        self._written = PlaceTally()
