@@ -54,10 +54,8 @@ class TallySink(Sink):
     def __init__(self, context: JobContext, thing: Owned) -> None:
         self._checkpoints = context.checkpoints
         self._key = DEPLOYMENT, f"{_prefix(thing)}{context.job.replica}"
-        self._saved, self._written = (
-            context.checkpoints.mark(*self._key, PlaceTally) or PlaceTally(),
-            PlaceTally(),
-        )
+        self._saved = context.checkpoints.mark(*self._key, PlaceTally) or PlaceTally()
+        self._written = PlaceTally()
 
     def write(self, payload: Payload) -> None:
         lines = payload.data.split(b"\n")[:-1]
