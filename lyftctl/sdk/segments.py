@@ -3,6 +3,9 @@
 An edge is the queue in front of a step. A segment is the immutable file or object that holds what one commit
 put in it. The engine frames the events, reads them back, finds damage and keeps the reader's cursor. A
 transport only stores, lists, opens and deletes segments.
+
+A store is an output that is made of segments. The functions here keep the counts of stores and edges alike,
+wherever those are.
 """
 
 from abc import ABC, abstractmethod
@@ -11,7 +14,8 @@ from typing import IO
 
 from msgspec import Struct
 
-from lyftctl.sdk.progress import Commit, Progress
+from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER
+from lyftctl.sdk.progress import DEPLOYMENT, Commit, Progress
 from lyftctl.sdk.sink import Sink
 
 SEGMENT = "segment:"
@@ -34,6 +38,23 @@ def waiting_events(segments: Mapping[str, int], progress: Progress, step: str) -
     """How many events the step has yet to take, given how many each segment of its edge holds."""
     cursors = progress.marks(step, SEGMENT, Cursor)
     return sum(events - cursors.get(name, Cursor()).events for name, events in segments.items())
+
+
+def stored_events(progress: Progress, address: str) -> int:
+    """How many events have been committed to the store at this address."""
+    return progress.count(DEPLOYMENT, STORED + address)
+
+
+def take_over_stored(commit: Commit, step: str, address: str, events: int) -> None:
+    """Counts as delivered the events that a store holds and a restored state does not know of."""
+    commit.counts[DEPLOYMENT, STORED + address] += events
+    commit.counts.update({(step, DELIVERED): events, (step, TAKEN_OVER): events})
+
+
+def take_over_waiting(commit: Commit, step: str, more: int) -> None:
+    """Levels the ledger with an edge in which `more` events wait than it has pending, or fewer if below 0."""
+    for counter in (QUEUED, TAKEN_OVER) if more > 0 else (DEQUEUED, PASSED_ON):
+        commit.counts[step, counter] += abs(more)
 
 
 class SegmentWriter(Sink):

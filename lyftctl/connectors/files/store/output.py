@@ -56,21 +56,14 @@ class _StoreSink(SegmentSink):
         if context.job.replicas == 1 and (unknown := unknown_events(context, name)):
             raise OlderState(name, unknown)
         super().__init__(context, step, name, STORE_SUFFIX)
-        self._uncounted = 0
         self._newest = (DEPLOYMENT, f"{NEWEST}{name}:{context.job.name}")
         # Keep the order even if the clock goes back, and the earlier segments have been taken away.
         self._tick = max(self._tick, context.progress.mark(*self._newest, int) or 0)
 
-    def write(self, payload: Payload) -> None:
-        super().write(payload)
-        self._uncounted += payload.count
-
-    def sync(self, commit: Commit) -> None:
-        super().sync(commit)
-        if self._uncounted:
-            commit.counts[DEPLOYMENT, STORED + self.name] += self._uncounted
-            commit.marks[self._newest] = self._tick
-            self._uncounted = 0
+    def _count(self, commit: Commit) -> None:
+        super()._count(commit)
+        commit.counts[DEPLOYMENT, STORED + self.name] += self._events
+        commit.marks[self._newest] = self._tick
 
 
 class _ConsumedStoreSink(_StoreSink):
@@ -82,7 +75,8 @@ class _ConsumedStoreSink(_StoreSink):
         super().__init__(context, step, name)
 
     def write(self, payload: Payload) -> None:
-        if not self._uncounted:  # a segment that went with the folder must fail its commit, and be made again
+        # Only between segments: one that went with the folder must fail its commit, and be made again.
+        if self._descriptor is None:
             self._make_folder()
         super().write(payload)
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,13 +14,12 @@ from lyftctl.connectors.files.store.segments import NEWEST, SegmentFile
 from lyftctl.connectors.files.store.signs import CLAIMED
 from lyftctl.connectors.files.writing import traces
 from lyftctl.connectors.files.writing.traces import NamedPart
-from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
+from lyftctl.model.ledger import in_edge
 from lyftctl.model.teardown import Trace
 from lyftctl.model.text import plural, some
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.resource import Contents, Inventory, Readback, Resource, Role
-from lyftctl.sdk.segments import STORED, waiting_events
-from lyftctl.sdk.signs import Claimed
+from lyftctl.sdk.segments import stored_events, take_over_stored, take_over_waiting, waiting_events
 from lyftctl.sdk.vicinity import Vicinity
 
 
@@ -67,10 +66,11 @@ class _Segments(Resource):
         found = list(traces.links_to((it for it in own if it.suffix == self.suffix), vicinity))
         if (former := vicinity.former_folders(self.address, folder)) or lacking:
             present = {path.name for path, status in own.items() if status.st_size}
-            found += traces.of_parts(partial(self._part, self.site.run_id), folder, present, former, vicinity)
+            found += traces.of_parts(self._part, folder, present, former, vicinity)
         return found
 
-    def _part(self, run_id: str, name: str) -> NamedPart | None:
+    def _part(self, name: str) -> NamedPart | None:
+        run_id = self.site.run_id
         match = segments.NAME.match(name) if name.startswith(run_id) else None
         if not match or match["run"] != run_id or not match[0].endswith(self.suffix):
             return None
@@ -80,8 +80,7 @@ class _Segments(Resource):
         )
 
     def _contents(self, events: int, committed: int) -> Contents:
-        if other := signs.rival(self.site, self.address):
-            raise Claimed(other.refusal(self.address))
+        signs.refuse_if_claimed(self.site, self.address)
         files = [status for path, status in self._own_files().items() if path.suffix == self.suffix]
         was_made = bool(committed) or signs.has_claimed(self.site, self.address)
         return Contents(
@@ -98,9 +97,6 @@ class _Segments(Resource):
             return {}
         named = segments.own_files(self.path, self.site.run_id)
         return traces.regular(it for it in named if it.suffix == self.suffix or it.name.startswith("."))
-
-    def _is_own(self, own: Container[Path], segment: SegmentFile) -> bool:
-        return any(segment.folder / name in own for name in (segment.name, segment.staged) if name)
 
 
 class EdgeResource(_Segments):
@@ -131,9 +127,7 @@ class EdgeResource(_Segments):
 
     def take_over(self, commit: Commit) -> None:
         commit.counts.update(signs.ahead(self.site, self.address))
-        more = self._surplus()
-        for counter in (QUEUED, TAKEN_OVER) if more > 0 else (DEQUEUED, PASSED_ON):
-            commit.counts[self.thing.step, counter] += abs(more)
+        take_over_waiting(commit, self.thing.step, self._surplus())
 
 
 class StoreResource(_Segments):
@@ -153,8 +147,8 @@ class StoreResource(_Segments):
 
     def _at_place(self) -> list[SegmentFile]:
         found = self._published()
-        own = {path for path, status in self._own_files().items() if status.st_size}
-        return [segment for segment in found if self._is_own(own, segment)]
+        own = {path.name for path, status in self._own_files().items() if status.st_size}
+        return [segment for segment in found if segment.name in own or segment.staged in own]
 
     def examine(self) -> Readback:
         found, faults = [], []
@@ -189,8 +183,7 @@ class StoreResource(_Segments):
     def take_over(self, commit: Commit) -> None:
         events = self.beyond() or 0
         commit.counts.update(signs.ahead(self.site, self.address))
-        commit.counts[DEPLOYMENT, STORED + self.address] += events
-        commit.counts.update({(self.thing.step, DELIVERED): events, (self.thing.step, TAKEN_OVER): events})
+        take_over_stored(commit, self.thing.step, self.address, events)
         if found := self._published():
             commit.marks[DEPLOYMENT, f"{NEWEST}{self.address}:"] = found[-1].tick
 
@@ -215,4 +208,4 @@ class StoreResource(_Segments):
 
     @property
     def _stored(self) -> int:
-        return self.site.progress.count(DEPLOYMENT, STORED + self.address)
+        return stored_events(self.site.progress, self.address)

@@ -18,8 +18,8 @@ from lyftctl.connectors.files.writing.output_file import open_unpacked
 from lyftctl.model.limits import MIB
 from lyftctl.model.text import size
 from lyftctl.sdk.batch import Payload
-from lyftctl.sdk.progress import DEPLOYMENT, CheckpointStore, Commit, Progress
-from lyftctl.sdk.segments import STORED
+from lyftctl.sdk.progress import CheckpointStore, Commit, Progress
+from lyftctl.sdk.segments import stored_events
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext, Site
 from lyftctl.sdk.system.crash_points import crash_points
@@ -114,7 +114,7 @@ def unknown_events(site: Site, name: str) -> int:
     """How many more events a store's published segments hold than the progress has put there."""
     matches = map(NAME.fullmatch, _own_names(site.base / name, site.run_id))
     held = sum(int(it["events"]) for it in matches if it and it[0].endswith(STORE_SUFFIX))
-    return max(0, held - site.progress.count(DEPLOYMENT, STORED + name))
+    return max(0, held - stored_events(site.progress, name))
 
 
 class SegmentSink(Sink):
@@ -126,9 +126,9 @@ class SegmentSink(Sink):
         self._key = (step, STAGED + context.job.name)
         self._ending = f".{context.job.name}.staged"
         self._descriptor: int | None = None
-        self._tick = 0
+        self._tick = self._events = 0
         self._ready: tuple[str, str] | None = None
-        self._signer, self._unsigned = Signer(context, name), 0
+        self._signer = Signer(context, name)
         self._recover(context.checkpoints)
         self._signer.sign()
 
@@ -186,8 +186,11 @@ class SegmentSink(Sink):
         self._descriptor = None
         final = f"{self.run_id}-{self._tick:020}-{self._events}-{self._hash.hexdigest()}{self._suffix}"
         commit.marks[self._key] = self._ready = (self._staged.name, final)
+        self._count(commit)
+
+    def _count(self, commit: Commit) -> None:
+        """Count the events of the segment that the commit names."""
         self._signer.count(commit, self._events)
-        self._unsigned = self._events
 
     def committed(self) -> None:
         ready, self._ready = self._ready, None
@@ -195,7 +198,7 @@ class SegmentSink(Sink):
             with crash_points("segment-publish"):
                 os.rename(self.folder / ready[0], self.folder / ready[1])
             sync_folder(self.folder)
-            self._signer.sign(self._unsigned)
+            self._signer.sign(self._events)
 
     def close(self, commit: Commit) -> None:
         commit.marks[self._key] = None

@@ -57,6 +57,11 @@ def rival(site: Site, name: str) -> Owner | None:
     return owner if owner and is_this_folder and owner.is_still_apart_from(site.owner) else None
 
 
+def refuse_if_claimed(site: Site, name: str) -> None:
+    if other := rival(site, name):
+        raise Claimed(other.refusal(name))
+
+
 def claim(site: Site, name: str) -> None:
     """Claim this run's names in the folder for this state. Raises if another state has.
 
@@ -99,8 +104,7 @@ class Signer:
         """Raises if the folder is gone or another's, or if the state is behind any job's sign there."""
         if not (context.base / name).is_dir():
             raise FolderGone(name)
-        if other := rival(context, name):
-            raise Claimed(other.refusal(name))
+        refuse_if_claimed(context, name)
         self._sign = SignFile(context.base / name / f".{context.run_id}-{context.job.name}{SUFFIX}")
         self._key = _counter(name, self._sign.path)
         signs = _read(context, name)

@@ -28,7 +28,7 @@ def _events(names: Iterable[str]) -> dict[str, int]:
 
 def edge_segments(folder: BucketFolder, progress: Progress, step: str) -> dict[str, int]:
     """How many events each segment holds, for those that are both committed and in the bucket."""
-    return _events(progress.marks(step, LISTED, int).keys() & folder.names(SUFFIX))
+    return _events(progress.marks(step, LISTED, int).keys() & folder.segments(SUFFIX))
 
 
 class BucketEdgeWriter(BucketSink, SegmentWriter):
@@ -54,7 +54,7 @@ class BucketEdgeWriter(BucketSink, SegmentWriter):
         """
         try:
             self._check_state()
-            if found := self._own(self._folder.names(SUFFIX)):
+            if found := self._own(self._folder.segments(SUFFIX)):
                 self._checkpoints.confirm()
                 self._folder.delete(found - _listed(self._checkpoints, self._step).keys())
         except (OlderState, Claimed):
@@ -95,7 +95,7 @@ class BucketEdgeReader(SegmentReader):
         try:
             data, self._opened[name] = self._folder.bucket.download(self._folder.key(name))
         except NoSuchObject:
-            if name in self._folder.names(SUFFIX):  # this raises if it is the bucket that is missing
+            if name in self._folder.segments(SUFFIX):  # this raises if it is the bucket that is missing
                 raise
             data = b""  # a missing segment is damage like any other
         return io.BytesIO(data)

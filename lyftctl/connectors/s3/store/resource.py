@@ -14,8 +14,8 @@ from lyftctl.connectors.s3.store.alterations import alterations
 from lyftctl.connectors.s3.store.edge import LISTED, SUFFIX
 from lyftctl.connectors.s3.store.segments import FINAL, MARKER, NAME, STAGED, BucketFolder, events_in, part
 from lyftctl.connectors.s3.store.signs import SIGN, BucketTally, ahead, read_signs, tallies, tally_key
-from lyftctl.connectors.s3.store.sink import final_name, publish, ready_prefix, shown_tallies, split_by_commit
-from lyftctl.model.ledger import DELIVERED, DEQUEUED, PASSED_ON, QUEUED, TAKEN_OVER, in_edge
+from lyftctl.connectors.s3.store.sink import final_name, publish, ready_prefix, split_by_commit
+from lyftctl.model.ledger import in_edge
 from lyftctl.model.manifest import Owned
 from lyftctl.model.results import Finding
 from lyftctl.model.text import some
@@ -24,8 +24,7 @@ from lyftctl.sdk.buckets.objects import RunObjects, VersionsLeft
 from lyftctl.sdk.buckets.resource import BucketPlace
 from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.resource import Contents, Inventory, Readback, Role
-from lyftctl.sdk.segments import SEGMENT, STORED, Cursor
-from lyftctl.sdk.site import Site
+from lyftctl.sdk.segments import SEGMENT, Cursor, stored_events, take_over_stored, take_over_waiting
 
 
 class _BucketSegments(BucketPlace):
@@ -112,11 +111,11 @@ class S3EdgeResource(_BucketSegments):
             before, signed = (it.get(part(name, "writer"), BucketTally()) for it in (known, signs))
             if before.tick < int(part(name, "tick")) <= signed.tick:  # any other was never committed
                 commit.marks[step, LISTED + name] = found[name].size
-                commit.counts.update(dict.fromkeys([(step, QUEUED), (step, TAKEN_OVER)], events_in([name])))
+                take_over_waiting(commit, step, events_in([name]))
         for name in listed.keys() - found.keys():
             commit.marks.update(dict.fromkeys([(step, LISTED + name), (step, SEGMENT + name)]))
             pending = events_in([name]) - cursors.get(name, Cursor()).events
-            commit.counts.update(dict.fromkeys([(step, DEQUEUED), (step, PASSED_ON)], pending))
+            take_over_waiting(commit, step, -pending)
         commit.marks.update({tally_key(folder, it): signs[it] for it in ahead(folder, progress, signs)})
 
 
@@ -126,11 +125,11 @@ class S3StoreResource(_BucketSegments):
 
     @property
     def _stored(self) -> int:
-        return self.site.progress.count(DEPLOYMENT, STORED + self.address)
+        return stored_events(self.site.progress, self.address)
 
     def examine(self) -> Readback:
         folder, found, archived, events, faults = self._place, [], [], 0, []
-        for name in _committed(self.site, folder):
+        for name in self._committed():
             try:
                 data = _read(folder, name)
             except NoSuchObject:  # another program may take it as we look
@@ -201,36 +200,35 @@ class S3StoreResource(_BucketSegments):
 
     def inventory(self) -> Inventory:
         folder = self._place
-        parts = [(int(part(name, "tick")), events_in([name])) for name in _committed(self.site, folder)]
+        parts = [(int(part(name, "tick")), events_in([name])) for name in self._committed()]
         latest = max((it.tick for it in tallies(folder, self.site.progress).values()), default=time.time_ns())
         return Inventory(parts, latest, self._stored)
 
     def beyond(self) -> int | None:
-        folder = self._place
-        return sum(ahead(folder, self.site.progress, _shown(self.site, folder)).values()) or None
+        return sum(ahead(self._place, self.site.progress, self._shown()).values()) or None
 
     def take_over(self, commit: Commit) -> None:
-        folder = self._place
-        shown = _shown(self.site, folder)
+        folder, shown = self._place, self._shown()
         for writer, events in ahead(folder, self.site.progress, shown).items():
             commit.marks[tally_key(folder, writer)] = shown[writer]
-            commit.counts[DEPLOYMENT, STORED + self.address] += events
-            commit.counts.update(
-                {(self.thing.step, DELIVERED): events, (self.thing.step, TAKEN_OVER): events}
-            )
+            take_over_stored(commit, self.thing.step, self.address, events)
+
+    def _shown(self) -> dict[str, BucketTally]:
+        """Each writer's tally by its sign, or by its segments, as none is published before its commit."""
+        folder, progress, nothing = self._place, self.site.progress, BucketTally()
+        shown = tallies(folder, progress)
+        for name in split_by_commit(folder, progress, folder.segments(STAGED, FINAL))[1]:
+            shown[part(name, "writer")] = shown.get(part(name, "writer"), nothing).plus(name)
+        signs = read_signs(folder).items()
+        return shown | {writer: it for writer, it in signs if it.events > shown.get(writer, nothing).events}
+
+    def _committed(self) -> list[str]:
+        """The segments that the progress covers, since a running job publishes more while we look."""
+        return split_by_commit(self._place, self.site.progress, self._place.segments(STAGED, FINAL))[0]
 
 
 def _segments_among(objects: RunObjects, found: Iterable[Entry]) -> list[Entry]:
     return [it for it in found if not it.marker and _suffix(objects.name(it))]
-
-
-def _shown(site: Site, folder: BucketFolder) -> dict[str, BucketTally]:
-    return shown_tallies(folder, site.progress, folder.segments(STAGED, FINAL), read_signs(folder))
-
-
-def _committed(site: Site, folder: BucketFolder) -> list[str]:
-    """The segments that the progress covers, since a running job publishes more while we look."""
-    return split_by_commit(folder, site.progress, folder.segments(STAGED, FINAL))[0]
 
 
 def _read(folder: BucketFolder, name: str) -> bytes:

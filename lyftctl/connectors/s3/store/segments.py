@@ -71,9 +71,6 @@ class BucketFolder:
         matches = ((NAME.fullmatch(it.key.removeprefix(self.key(""))), it) for it in entries)
         return {match.string: it for match, it in matches if match and match["suffix"] in suffixes}
 
-    def names(self, *suffixes: str) -> list[str]:
-        return list(self.segments(*suffixes))
-
     def get(self, name: str) -> bytes:
         return self.bucket.get(self.key(name))[0]
 

@@ -40,18 +40,13 @@ def tallies(folder: BucketFolder, progress: Progress) -> dict[str, BucketTally]:
     return progress.marks(*tally_key(folder, ""), BucketTally)
 
 
-def sign_names(folder: BucketFolder) -> dict[str, str]:
-    """The name of each writer's sign."""
-    entries = folder.bucket.starting_with(folder.key(f".{folder.run_id}-"))
-    matches = (SIGN.fullmatch(entry.key.removeprefix(folder.key(""))) for entry in entries)
-    return {match["writer"]: match.string for match in matches if match}
-
-
 def read_signs(folder: BucketFolder) -> dict[str, BucketTally]:
+    """Each writer's tally, as its sign has it."""
     signs = {}
-    for writer, name in sign_names(folder).items():
-        with suppress(NoSuchObject, msgspec.DecodeError):
-            signs[writer] = msgspec.json.decode(folder.get(name), type=BucketTally)
+    for entry in folder.bucket.starting_with(folder.key(f".{folder.run_id}-")):
+        if sign := SIGN.fullmatch(entry.key.removeprefix(folder.key(""))):
+            with suppress(NoSuchObject, msgspec.DecodeError):
+                signs[sign["writer"]] = msgspec.json.decode(folder.get(sign.string), type=BucketTally)
     return signs
 
 

@@ -12,11 +12,11 @@ from lyftctl.connectors.s3.store.segments import (
     events_in,
     part,
 )
-from lyftctl.connectors.s3.store.signs import SIGN, BucketSigner, BucketTally, tallies
+from lyftctl.connectors.s3.store.signs import SIGN, BucketSigner, tallies
 from lyftctl.model.errors import JobBlocked
 from lyftctl.sdk.buckets.client import Bucket, Entry
 from lyftctl.sdk.progress import DEPLOYMENT, Commit, Progress
-from lyftctl.sdk.segments import STORED
+from lyftctl.sdk.segments import STORED, stored_events
 from lyftctl.sdk.signs import OlderState
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.system.crash_points import crash_points
@@ -50,7 +50,7 @@ def split_by_commit(
     by_final = {final_name(name): name for name in found if name in ready}
     by_final |= {name: name for name, entry in found.items() if name.endswith(FINAL) and entry.size}
     newest = {writer: it.tick for writer, it in tallies(folder, progress).items()}
-    left = progress.count(DEPLOYMENT, STORED + folder.address)
+    left = stored_events(progress, folder.address)
     known: list[str] = []
     later: list[str] = []
     for name in (by_final[final] for final in sorted(by_final)):
@@ -61,19 +61,6 @@ def split_by_commit(
         (known if covered else later).append(name)
         left -= events_in([name])
     return known, later
-
-
-def shown_tallies(
-    folder: BucketFolder, progress: Progress, found: Mapping[str, Entry], signs: Mapping[str, BucketTally]
-) -> dict[str, BucketTally]:
-    """Each writer's tally as the bucket shows it.
-    A segment is published only after its commit, so it counts too."""
-    shown = tallies(folder, progress)
-    for name in split_by_commit(folder, progress, found)[1]:
-        shown[part(name, "writer")] = shown.get(part(name, "writer"), BucketTally()).plus(name)
-    return shown | {
-        writer: it for writer, it in signs.items() if it.events > shown.get(writer, BucketTally()).events
-    }
 
 
 def publish(folder: BucketFolder, staged: Entry, final: Entry | None) -> None:
@@ -101,11 +88,8 @@ class S3StoreSink(BucketSink):
     def __init__(self, context: JobContext, folder: BucketFolder, consumed: bool = False) -> None:
         """Only a `consumed` store has a sign. In any other, the segments show when a state is old."""
         super().__init__(context, folder)
-        self._prefix, self._signer, self._consumed = (
-            ready_prefix(folder),
-            BucketSigner(context, folder),
-            consumed,
-        )
+        self._signer = BucketSigner(context, folder)
+        self._prefix, self._consumed = ready_prefix(folder), consumed
         self._staged: Entry | None = None
         self._published: list[str] = []
         """The segments that have been published. The next commit drops their marks."""
