@@ -36,6 +36,13 @@ def identity(file: int | str | Path) -> Identity | None:
     return inode, seconds * 10**9 + nanoseconds
 
 
+def names_in(folder: Path) -> list[str]:
+    """The names in a folder, or none if there is no such folder."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return os.listdir(folder)
+    return []
+
+
 def names_by_inode(folder: Path) -> dict[int, str]:
     """The files in a folder, for finding one that was renamed."""
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:

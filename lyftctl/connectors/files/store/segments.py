@@ -23,7 +23,7 @@ from lyftctl.sdk.segments import stored_events
 from lyftctl.sdk.sink import Sink
 from lyftctl.sdk.site import JobContext, Site
 from lyftctl.sdk.system.crash_points import crash_points
-from lyftctl.sdk.system.disk import naming, sync_folder, write_all
+from lyftctl.sdk.system.disk import names_in, naming, sync_folder, write_all
 
 STAGED = "staged:"
 """Followed by a job's name, the mark that holds the staged and the final name of its latest segment."""
@@ -81,14 +81,8 @@ def has_digest(path: Path, digest: str) -> bool:
 
 def _own_names(folder: Path, run_id: str) -> list[str]:
     """The names that this run's jobs gave. Others put `SEGMENT.parquet` or `RUN-notes.txt` beside them."""
-    with suppress(FileNotFoundError, NotADirectoryError):
-        return [name for name in os.listdir(folder) if _run_of(name) == run_id]
-    return []
-
-
-def _run_of(name: str) -> str | None:
-    match = NAME.fullmatch(name) or HIDDEN.fullmatch(name)
-    return match["run"] if match else None
+    matches = (NAME.fullmatch(name) or HIDDEN.fullmatch(name) for name in names_in(folder))
+    return [it.string for it in matches if it and it["run"] == run_id]
 
 
 def own_files(folder: Path, run_id: str) -> list[Path]:

@@ -6,7 +6,6 @@ each commit. So a state whose count is lower has been restored from a backup.
 
 import errno
 import os
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from lyftctl.sdk.progress import DEPLOYMENT, Commit
 from lyftctl.sdk.run_store import Owner
 from lyftctl.sdk.signs import SIGNED, Claimed, LeftAlone, OlderState, SignFile
 from lyftctl.sdk.site import JobContext, Site
+from lyftctl.sdk.system.disk import names_in
 
 SUFFIX = ".sign"
 CLAIMED = "claimed:"
@@ -28,10 +28,7 @@ class FolderGone(LeftAlone):
 
 
 def signs_in(folder: Path, run_id: str) -> list[Path]:
-    with suppress(FileNotFoundError, NotADirectoryError):
-        names = (name for name in os.listdir(folder) if name.endswith(SUFFIX))
-        return [folder / name for name in names if name.startswith(f".{run_id}-")]
-    return []
+    return [folder / it for it in names_in(folder) if it.endswith(SUFFIX) and it.startswith(f".{run_id}-")]
 
 
 def claim_of(folder: Path, run_id: str) -> SignFile:

@@ -14,7 +14,7 @@ from lyftctl.connectors.files import rotation_names
 from lyftctl.connectors.files.writing.output_file import (
     FileMark,
     ends_as_committed,
-    hash_of,
+    holds,
     is_packed,
     is_the_file,
     open_unpacked,
@@ -25,7 +25,7 @@ from lyftctl.connectors.files.writing.signs import sign_of
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.crash_points import crash_points
-from lyftctl.sdk.system.disk import names_by_inode, opened, sync_folder
+from lyftctl.sdk.system.disk import names_by_inode, names_in, opened, sync_folder
 
 DEPARTED = "departed:"
 """Followed by the output's path, the key of the FileMarks of the files that something else rotated."""
@@ -42,6 +42,10 @@ def originals_of(path: Path) -> list[Path]:
     """The files that this one would be taken for a copy of."""
     cuts = (it.start() for it in re.finditer(r"(?<=[^.])[-._]", path.name))
     return [path.with_name(path.name[:cut]) for cut in cuts if COPY_ENDING.fullmatch(path.name, cut)]
+
+
+def departed(site: Site, name: str) -> list[FileMark]:
+    return site.progress.mark(DEPLOYMENT, DEPARTED + name, list[FileMark]) or []
 
 
 def old_folder(site: Site, name: str) -> str | None:
@@ -63,11 +67,9 @@ def _is_named_after(name: str, original: str) -> bool:
 def _named_after(path: Path) -> list[Path]:
     """The files named as copies of this one. One with a sign is left out, since it is another output."""
     stem = rotation_names.stem(path.name)
-    with suppress(FileNotFoundError, NotADirectoryError):
-        names = (name for name in os.listdir(path.parent) if name.startswith(stem))
-        others = (path.with_name(name) for name in names if _is_named_after(name, path.name))
-        return [it for it in others if it.is_file() and not it.is_symlink() and not sign_of(it).path.exists()]
-    return []
+    names = (name for name in names_in(path.parent) if name.startswith(stem))
+    others = (path.with_name(name) for name in names if _is_named_after(name, path.name))
+    return [it for it in others if it.is_file() and not it.is_symlink() and not sign_of(it).path.exists()]
 
 
 def _in_subfolders(path: Path) -> list[Path]:
@@ -106,7 +108,7 @@ class Candidates:
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class Departure:
     """What became of a file that is no longer at its path, or was emptied."""
 
     copies: list[Path]
@@ -114,16 +116,16 @@ class Whereabouts:
     """How many of the file's events no copy holds."""
 
 
-def trace(path: Path, old: str | None, mark: FileMark, quick: bool = False) -> Whereabouts:
+def trace(path: Path, old: str | None, mark: FileMark, quick: bool = False) -> Departure:
     """Find the file's copies, and count the events that none of them holds.
 
     `quick` takes a large archive on trust, since all of it must be unpacked to see its end.
     """
-    fate = Whereabouts([], mark.events)
+    fate = Departure([], mark.events)
     for _ in range(2):  # logrotate may rename or compress a copy between the listing and the look
         if fate.lost:
             copies = Candidates(path, old).like(mark)
-            fate = Whereabouts(copies, min((_lacking(it, mark, quick) for it in copies), default=mark.events))
+            fate = Departure(copies, min((_lacking(it, mark, quick) for it in copies), default=mark.events))
     return fate
 
 
@@ -200,7 +202,7 @@ def cut_back(copies: list[Path], mark: FileMark, pending: PendingWrite | None) -
 def has_more_than(copy: Path, mark: FileMark) -> bool:
     with suppress(*UNREADABLE), open_unpacked(copy) as file:
         file.seek(mark.length)
-        return bool(file.read(1)) and hash_of(copy, mark.length) == (mark.length, mark.digest)
+        return bool(file.read(1)) and holds(copy, mark)
     return False
 
 

@@ -8,18 +8,12 @@ from functools import partial
 from pathlib import Path
 
 from lyftctl.connectors.files.writing import output_file, rotation, traces
-from lyftctl.connectors.files.writing.copies import DEPARTED, old_folder
-from lyftctl.connectors.files.writing.output_file import FileMark
+from lyftctl.connectors.files.writing.copies import departed, old_folder
 from lyftctl.connectors.files.writing.signs import Standing, sign_of
 from lyftctl.connectors.files.writing.traces import NamedPart
 from lyftctl.model.teardown import Trace
-from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.vicinity import Vicinity, identity_of
-
-
-def departed(site: Site, address: str) -> list[FileMark]:
-    return site.progress.mark(DEPLOYMENT, DEPARTED + address, list[FileMark]) or []
 
 
 def elsewhere(

@@ -112,8 +112,8 @@ class File(SinkOutput):
 
     def recover(self, context: JobContext, step: str, commit: Commit) -> None:
         mark = context.progress.mark(DEPLOYMENT, FILE + self.path, FileMark)
-        is_borrowed = mark.shared_from is not None if mark else self.existing == "append"
-        if is_borrowed and not (context.base / self.path).exists():
+        is_shared = mark.shared_from is not None if mark else self.existing == "append"
+        if is_shared and not (context.base / self.path).exists():
             return  # opening it would make it, and mend nothing
         # A file that someone else broke must not stand in the way of the apply or destroy that mends it.
         with suppress(JobBlocked, FileExistsError):

@@ -178,6 +178,11 @@ def hash_of(path: Path, length: int | None = None) -> tuple[int, int]:
     return found.length, found.value
 
 
+def holds(path: Path, mark: FileMark) -> bool:
+    """Whether the file, once unpacked, starts with all that was committed."""
+    return hash_of(path, mark.length) == (mark.length, mark.digest)
+
+
 def read_lines(path: Path, start: int = 0, end: int | None = None) -> Iterator[bytes]:
     with open_unpacked(path) as file:
         file.seek(start)
@@ -195,20 +200,20 @@ def examine(base: Path, name: str, mark: FileMark) -> Readback:
 
     def lines() -> Iterator[bytes]:
         # A running job may have rotated it since.
-        return read_lines(locate(base / name, mark) or path, mark.shared_from or 0, end)
+        return read_lines(locate(path, mark) or path, mark.shared_from or 0, end)
 
-    holding = Readback(mark.events, lines if mark.json else None, exact=mark.shared_from is None)
-    if holding.exact and _is_intact(path, mark):
-        return holding
+    found = Readback(mark.events, lines if mark.json else None, exact=mark.shared_from is None)
+    if found.exact and _is_intact(path, mark):
+        return found
     held = sum(1 for _ in lines())
-    if not holding.exact and held >= mark.events and (not mark.hashes_all or _is_intact(path, mark)):
-        holding.others = held - mark.events
+    if not found.exact and held >= mark.events and (not mark.hashes_all or _is_intact(path, mark)):
+        found.others = held - mark.events
     else:
-        holding.events = held
-        holding.faults.append(
+        found.events = held
+        found.faults.append(
             f"{name} is not what was written: {plural(held, 'line')} for {plural(mark.events, 'event')}"
         )
-    return holding
+    return found
 
 
 def _is_intact(path: Path, mark: FileMark) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lyftctl.codecs.compression import UNREADABLE
 from lyftctl.connectors.files.writing import copies, output_file, rotation
-from lyftctl.connectors.files.writing.copies import DEPARTED, old_folder
+from lyftctl.connectors.files.writing.copies import old_folder
 from lyftctl.connectors.files.writing.output_file import GONE, FileMark, hash_of, read_lines
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.resource import Inventory, Readback
@@ -57,7 +57,7 @@ def _shown(name: str, base: Path, path: Path) -> Path:
 def _in_copy(base: Path, name: str, mark: FileMark, alike: list[Path]) -> Readback | None:
     """The file that something else rotated, if one of these is that file or holds all of it."""
     for copy in alike:
-        intact = hash_of(copy, mark.length) == (mark.length, mark.digest)
+        intact = output_file.holds(copy, mark)
         if intact or output_file.is_the_file(copy, mark):
             faults = [] if intact else [f"{_shown(name, base, copy)} is not what was written"]
             return Readback(mark.events, partial(_lines_of, copy, mark.length) if mark.json else None, faults)
@@ -67,7 +67,7 @@ def _in_copy(base: Path, name: str, mark: FileMark, alike: list[Path]) -> Readba
 def _departed(site: Site, name: str) -> Iterator[Readback]:
     """The files that something else rotated.
     Those that can still be checked no longer count as rotated away."""
-    marks = site.progress.mark(DEPLOYMENT, DEPARTED + name, list[FileMark])
+    marks = copies.departed(site, name)
     if not marks:
         return
     beside = copies.Candidates(site.base / name, old_folder(site, name))

@@ -21,7 +21,7 @@ class FileRecovery:
         self._context, self._step, self._name, self._signer = context, step, name, signer
         self._path = context.base / name
         self.watch = copies.CopyWatch(self._path)
-        self._departed = context.progress.mark(DEPLOYMENT, DEPARTED + name, list[FileMark]) or []
+        self._departed = copies.departed(context, name)
         self._old_folder = copies.old_folder(context, name)
 
     def file_to_write(self, saved: FileMark | None, commit: Commit) -> FileMark:

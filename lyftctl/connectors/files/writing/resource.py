@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from lyftctl.codecs.content import Stamp
 from lyftctl.connectors.files.content import stamp
 from lyftctl.connectors.files.writing import file_traces, output_file, readback, rotation, signs, traces
-from lyftctl.connectors.files.writing.copies import originals_of
+from lyftctl.connectors.files.writing.copies import departed, originals_of
 from lyftctl.connectors.files.writing.output_file import FILE, FileMark
 from lyftctl.connectors.files.writing.signs import Standing, sign_of
 from lyftctl.model.teardown import Trace
@@ -26,7 +26,7 @@ from lyftctl.sdk.system.disk import identity
 from lyftctl.sdk.vicinity import Vicinity
 
 
-def _of_a_borrowed_file(path: Path, mark: FileMark) -> Contents:
+def _of_a_shared_file(path: Path, mark: FileMark) -> Contents:
     if path.is_file():
         return Contents(mark.events, mark.events, path.stat().st_size)
     return Contents(0, mark.events, 0, absent=True)
@@ -35,7 +35,7 @@ def _of_a_borrowed_file(path: Path, mark: FileMark) -> Contents:
 @lru_cache(maxsize=1000)
 def _is_as_committed(path: Path, _: Stamp, mark: FileMark) -> bool:
     """Status polls, so a file that has been touched is read once for each stamp."""
-    return traces.holds(path, mark)
+    return output_file.holds(path, mark)
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class FileResource(Resource):
             raise Claimed(other.refusal(self.address))
         path, known = self.path, Standing.of(self.site, self.address)
         if known.mark and known.mark.shared_from is not None:
-            return _of_a_borrowed_file(path, known.mark)
+            return _of_a_shared_file(path, known.mark)
         own = self._own_files()
         filled = {it for it, status in own.items() if status.st_size}
         rotated = sum(
@@ -143,10 +143,10 @@ class FileResource(Resource):
             for it in rotation.rotated(path, self.site.run_id, known.tally.moves)
             if it.path in filled
         )
-        departed = sum(it.events for it in file_traces.departed(self.site, self.address))
+        taken_away = sum(it.events for it in departed(self.site, self.address))
         return Contents(
             events=rotated + (known.mark.events if known.mark and path in filled else 0),
-            committed=max(known.events, known.held + known.gone + departed),
+            committed=max(known.events, known.held + known.gone + taken_away),
             size=sum(it.st_size for it in own.values()),
             absent=known.mark is not None and path not in own,
             links=sum(it.st_nlink - 1 for it in own.values()),
@@ -160,7 +160,7 @@ class FileResource(Resource):
         found = [f"something else has changed {some(changed, 2)}"] if changed else []
         if mark is None or not sizes.get(path):
             return found
-        if not traces.holds(path, mark):
+        if not output_file.holds(path, mark):
             return ["something else has changed it", *found]
         more = sizes[path] - mark.length
         if more and (not mark.may_hold_more or signs.has_unexplained(path, mark)):

@@ -16,7 +16,7 @@ from lyftctl.sdk.batch import Payload
 from lyftctl.sdk.progress import DEPLOYMENT
 from lyftctl.sdk.site import Site
 from lyftctl.sdk.system.crash_points import crash_points
-from lyftctl.sdk.system.disk import identity, sync_folder
+from lyftctl.sdk.system.disk import identity, names_in, sync_folder
 
 ROTATED = "rotated:"
 """Followed by the output's path, the key of its Tally."""
@@ -61,9 +61,7 @@ def staged_path(path: Path, run_id: str, number: int) -> Path:
 
 def _names(folder: Path, run_id: str) -> list[str]:
     """The names in the folder that hold the run's id. It may hold thousands of other outputs."""
-    with suppress(FileNotFoundError, NotADirectoryError):
-        return [name for name in os.listdir(folder) if run_id in name]
-    return []
+    return [name for name in names_in(folder) if run_id in name]
 
 
 def staged(path: Path, run_id: str) -> list[Path]:

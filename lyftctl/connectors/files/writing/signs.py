@@ -54,8 +54,9 @@ def rival(site: Site, name: str, made: bool) -> Owner | None:
     """The other state that holds the path, if any.
     One that has `made` the file keeps it when moved or restored."""
     owner = sign_of(site.base / name).owner()
-    is_ours = owner == site.owner or (made and owner and owner.run_id == site.run_id)
-    return None if is_ours and not (owner and _is_held_by_a_copy(site, name, owner)) else owner
+    if owner and (owner == site.owner or (made and owner.run_id == site.run_id)):
+        return owner if _is_held_by_a_copy(site, name, owner) else None
+    return owner
 
 
 def _is_held_by_a_copy(site: Site, name: str, owner: Owner) -> bool:

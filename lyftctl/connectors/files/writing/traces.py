@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from lyftctl.codecs.compression import PACKERS
 from lyftctl.connectors.files.writing.copies import Candidates
-from lyftctl.connectors.files.writing.output_file import FileMark, hash_of
+from lyftctl.connectors.files.writing.output_file import FileMark, hash_of, holds
 from lyftctl.connectors.files.writing.signs import Standing, sign_of
 from lyftctl.model.teardown import Trace
 from lyftctl.sdk.vicinity import Vicinity, identity_of, real
@@ -99,10 +99,6 @@ def of_file(path: Path, mark: FileMark, is_lacking: bool, old: str | None, near:
                 found[copy] = Trace(str(copy), "copied", identity_of(copy), removable=removable)
     others = list(found.values())
     return [replace(others[0], events=mark.events), *others[1:]] if others and is_lacking else others
-
-
-def holds(path: Path, mark: FileMark) -> bool:
-    return hash_of(path, mark.length) == (mark.length, mark.digest)
 
 
 def _is_rotation(copy: Path) -> bool:
