@@ -12,7 +12,7 @@ from lyftctl.codecs.content import Content
 from lyftctl.codecs.decoding import too_long
 from lyftctl.codecs.encodings import codec_for, undecodable
 from lyftctl.codecs.multiline import record_starts
-from lyftctl.codecs.positions import WINDOW, Position, fingerprint
+from lyftctl.codecs.positions import WINDOW, Position, fingerprint, tail_before
 from lyftctl.model.ledger import Failed, Origin
 from lyftctl.model.limits import MIB
 from lyftctl.sdk.batch import Chunk
@@ -294,7 +294,7 @@ class LineReader(Generic[AnyContent]):
 
     def _jump(self, offset: int, checksum: int) -> None:
         head = self.content.read(0, WINDOW)
-        self._advance(offset, checksum, self.content.read(max(0, offset - WINDOW), min(offset, WINDOW)), head)
+        self._advance(offset, checksum, tail_before(self.content, offset), head)
 
     def _advance(self, offset: int, checksum: int, tail: bytes, head: bytes) -> None:
         """Move to `offset`. `head` must be the start of the file if the old offset lay within the window."""

@@ -98,7 +98,7 @@ class Position(Struct, frozen=True, omit_defaults=True):
 
     def fits(self, content: Content) -> bool:
         """Whether the content starts with the bytes that were read, to judge by both ends of them."""
-        return self._fits_head(content) and tail_hash(content, self.offset) == self.tail
+        return self._fits_head(content) and fingerprint(tail_before(content, self.offset)) == self.tail
 
     def fits_throughout(self, content: Content) -> bool:
         """Like `fits`, but checks every byte, since two exports of one table may differ in a single row."""
@@ -114,5 +114,6 @@ class Position(Struct, frozen=True, omit_defaults=True):
         return self.starts(head) and fingerprint(head[: self.offset]) == self.head
 
 
-def tail_hash(content: Content, end: int) -> int:
-    return fingerprint(content.read(max(0, end - WINDOW), min(end, WINDOW)))
+def tail_before(content: Content, end: int) -> bytes:
+    """The bytes that the `tail` of a position at `end` is the hash of."""
+    return content.read(max(0, end - WINDOW), min(end, WINDOW))

@@ -36,9 +36,8 @@ class FileBacklog:
         backlog = Backlog({it.name: 0 for it in found.files if it.selected}, passed_over=self._skips)
         for file in found.wanted:
             if not self._skips and (unread := _unread(file)):
-                (backlog.unread if self._options.is_old_enough(file) else backlog.held_back)[file.name] = (
-                    unread
-                )
+                amounts = backlog.unread if self._options.is_old_enough(file) else backlog.held_back
+                amounts[file.name] = unread
         went = [it for it in found.gone.values() if not it.gone_since]
         backlog.due = bool(found.faults or went) or any(
             known.get(it.generation) != it.position for it in found.files

@@ -5,7 +5,7 @@ import zlib
 
 from msgspec.structs import replace
 
-from lyftctl.codecs.positions import WINDOW, Position, fingerprint
+from lyftctl.codecs.positions import WINDOW, Position, fingerprint, tail_before
 from lyftctl.connectors.files.content import FileContent, stamp
 from lyftctl.connectors.files.reading.listing import Found
 from lyftctl.model.limits import MIB
@@ -38,11 +38,8 @@ def measure(file: Found, content: FileContent, original: FileContent | None = No
     while data := content.read(length, MIB if length else WINDOW):
         if original and original.read(length, len(data)) != data:
             return None
-        length, checksum, tail = (
-            length + len(data),
-            zlib.crc32(data, checksum),
-            (tail + data[-WINDOW:])[-WINDOW:],
-        )
+        length, checksum = length + len(data), zlib.crc32(data, checksum)
+        tail = (tail + data[-WINDOW:])[-WINDOW:]
     return replace(
         file.position,
         offset=length,
@@ -61,7 +58,7 @@ def sketch(file: Found, content: FileContent | None) -> Position:
         return position
     head = content.read(0, WINDOW)
     length = len(head) if content.compressed else max(len(head), file.stat.st_size)
-    tail = content.read(max(0, length - WINDOW), min(length, WINDOW))
+    tail = tail_before(content, length)
     return replace(position, offset=length, head=fingerprint(head), tail=fingerprint(tail))
 
 

@@ -277,8 +277,5 @@ class FileListing:
             if error.errno not in ABSENT:
                 self.faults[place] = f"{name} cannot be read: {error.strerror}"
             return None
-        return (
-            Found(name, place, path, info, Position(name, info.st_ino))
-            if stat.S_ISREG(info.st_mode)
-            else None
-        )
+        is_regular = stat.S_ISREG(info.st_mode)
+        return Found(name, place, path, info, Position(name, info.st_ino)) if is_regular else None

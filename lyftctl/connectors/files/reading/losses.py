@@ -6,7 +6,7 @@ from itertools import takewhile
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lyftctl.codecs.positions import WINDOW, Position, fingerprint
+from lyftctl.codecs.positions import WINDOW, Position, fingerprint, tail_before
 from lyftctl.connectors.files.content import FileContent
 from lyftctl.connectors.files.reading.listing import Found
 from lyftctl.connectors.files.reading.seen import Seen, is_same_stream
@@ -73,7 +73,7 @@ class Sightings:
         elif length > max(position.offset, before.size if before and not before.packed else 0):
             seen = Seen(length, orphaned=bool(before and before.orphaned))
             if content:
-                tail = content.read(max(0, length - WINDOW), min(length, WINDOW))
+                tail = tail_before(content, length)
                 if len(tail) < min(length, WINDOW) or not is_same_stream(position, before, content):
                     return False
                 seen = replace(seen, tail=fingerprint(tail), torn=not tail.rstrip(b"\0").endswith(b"\n"))

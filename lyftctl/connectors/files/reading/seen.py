@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from lyftctl.codecs.positions import Position, tail_hash
+from lyftctl.codecs.positions import Position, fingerprint, tail_before
 from lyftctl.connectors.files.content import FileContent
 
 FLUSHED_BLOCK = 4096
@@ -23,7 +23,7 @@ class Seen(Struct, frozen=True, omit_defaults=True):
     """The file lost its name while a writer had it open, so it may have grown where no one can look."""
 
     def fits(self, content: FileContent) -> bool:
-        return self.tail is None or tail_hash(content, self.size) == self.tail
+        return self.tail is None or fingerprint(tail_before(content, self.size)) == self.tail
 
     def exceeds(self, position: Position) -> bool:
         """Whether more was seen than has been read."""

@@ -24,7 +24,7 @@ class Selection:
 
     def names(self) -> list[str]:
         """The paths that match now, in order. They may include folders, and links that lead nowhere."""
-        if self._parts[1]:
+        if self.is_glob:
             names = sorted(glob.glob(self.pattern, root_dir=self.base, recursive=True))
         else:
             names = [self.pattern]

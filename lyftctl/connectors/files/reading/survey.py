@@ -242,10 +242,8 @@ class _Look:
         That changes its stamp, but must not cost a re-read."""
         position, stat = self.gone[generation], file.stat
         moved = file.departed or position.ignored or self._listing.last_place(position) != file.place
-        untouched = position.finished and (position.finished[0], position.modified) == (
-            stat.st_size,
-            stat.st_mtime_ns,
-        )
+        has_its_size = position.finished and position.finished[0] == stat.st_size
+        untouched = has_its_size and position.modified == stat.st_mtime_ns
         if moved and untouched:
             self.gone[generation] = replace(position, finished=stamp(stat))
         return bool(moved and untouched)

@@ -33,10 +33,8 @@ class Truncations:
             previous, later = self._before_it(file)
             for next_one in later:
                 next_one.generation = next_one.generation or new_generation(next_one, previous)
-                next_one.position, previous = (
-                    replace(next_one.position, follows=previous),
-                    next_one.generation,
-                )
+                next_one.position = replace(next_one.position, follows=previous)
+                previous = next_one.generation
 
     def _before_it(self, live: Found) -> tuple[str, list[Found]]:
         """The generation that was truncated first, and the files that came after it, up to the live one."""

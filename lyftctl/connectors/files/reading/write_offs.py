@@ -61,10 +61,8 @@ class WriteOffs:
 
     def _write_off(self, found: Survey, generation: str) -> None:
         tracker, old = self._tracker, found.gone[generation]
-        seen, owed = (
-            tracker.sightings.seen.get(generation, Seen(0)),
-            is_owed(found, generation, tracker.options),
-        )
+        seen = tracker.sightings.seen.get(generation, Seen(0))
+        owed = is_owed(found, generation, tracker.options)
         if lost := owed and seen.exceeds(old):
             tracker.lose(generation, old, how_it_went(old))
         elif owed and generation in found.unopened:

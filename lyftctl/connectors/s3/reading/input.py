@@ -73,10 +73,8 @@ class S3Input(BucketOptions, Input):
         if not isinstance(resource, BucketPlace):
             return False
         place = resource.location
-        if (place.endpoint.rstrip("/"), place.bucket_name) != (
-            (self.endpoint or "").rstrip("/"),
-            self.bucket_name,
-        ):
+        is_same_server = place.endpoint.rstrip("/") == (self.endpoint or "").rstrip("/")
+        if not is_same_server or place.bucket_name != self.bucket_name:
             return False
         # A prefix within the folder may match a segment's name, unless it leads on to a folder below.
         return any(
