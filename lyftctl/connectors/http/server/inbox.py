@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import os
 import uuid
 from collections import OrderedDict, deque
 from contextlib import suppress
@@ -17,6 +16,7 @@ from lyftctl.sdk.batch import Chunk
 from lyftctl.sdk.progress import Commit
 from lyftctl.sdk.site import JobContext
 from lyftctl.sdk.source import Taken
+from lyftctl.sdk.threaded import Wakeup
 
 HELD_BYTES = 64 * MIB
 """The most bytes in all the bodies that are arriving or uncommitted. No one body may be larger."""
@@ -47,7 +47,7 @@ def _hash(data: bytes) -> str:
 class Inbox:
     """A request is one chunk, so a commit holds all of its events or none.
 
-    The committer's thread calls `take`, `silence_bell` and `close`. All else runs on the server's.
+    The committer's thread calls `take`, and clears and closes `wakeup`. All else runs on the server's.
     """
 
     def __init__(self, context: JobContext, step: str, path: str) -> None:
@@ -60,8 +60,8 @@ class Inbox:
         self._uncommitted_keys: set[str | None] = set()
         self._closed: tuple[int, str] | None = None
         self.held_bytes = 0
-        self.bell = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
-        """A descriptor that becomes readable when a request arrives."""
+        self.wakeup = Wakeup()
+        """Rung when a request arrives."""
 
     def check_room(self, size: int) -> None:
         if self._closed:
@@ -86,7 +86,7 @@ class Inbox:
         self.held_bytes += len(data)
         self._uncommitted_keys.add(key)
         self._waiting.append(request)
-        os.eventfd_write(self.bell, 1)
+        self.wakeup.ring()
         if refusal := await request.outcome:
             raise refusal
         return True
@@ -98,10 +98,6 @@ class Inbox:
         if seen and seen.digest != digest:
             raise Refusal(422, "this Idempotency-Key was used for other events")
         return seen is not None
-
-    def silence_bell(self) -> None:
-        with suppress(BlockingIOError):
-            os.eventfd_read(self.bell)
 
     def take(self) -> Taken | None:
         if not (request := self._next_waiting()):
@@ -137,9 +133,6 @@ class Inbox:
         for queue in (self._taken, self._waiting):
             while queue:
                 self._answer(queue.popleft(), Refusal(*self._closed))
-
-    def close(self) -> None:
-        os.close(self.bell)
 
     def _answer(self, request: _Request, refusal: Refusal | None) -> None:
         self._uncommitted_keys.discard(request.key)

@@ -39,10 +39,10 @@ class Listener(Source):
         self._serving = self._thread.submit(self._run, runner)
 
     def descriptor(self) -> int:
-        return self._inbox.bell
+        return self._inbox.wakeup.descriptor
 
     def tick(self) -> None:
-        self._inbox.silence_bell()
+        self._inbox.wakeup.clear()
         if self._serving.done():
             self._serving.result()  # a fault of the server ends the committer
 
@@ -72,7 +72,7 @@ class Listener(Source):
         if not self._serving.done():
             self._loop.call_soon_threadsafe(self._accepting.cancel)
         self._thread.shutdown()
-        self._inbox.close()
+        self._inbox.wakeup.close()
 
     def _run(self, runner: asyncio.Runner) -> None:
         with self._server, runner:  # leaving the runner closes every connection
