@@ -52,6 +52,8 @@ class Registry(Generic[Kind]):
         return dict(sorted(found.items()))
 
     def model(self, kind: str) -> type[Kind]:
+        if kind not in self.paths:  # only a state or a plan of another installation can name one
+            raise LyftError(f"this lyftctl has no {self.role} `{kind}`", "Use the one that applied it.")
         module, name = self.paths[kind].split(":")
         model: type[Kind] = getattr(import_module(module), name)
         return model

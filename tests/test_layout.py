@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import lyftctl
+from lyftctl.model.manifest import ComponentSpec
 from lyftctl.registry import BUILT_IN, COMPONENTS, OUTPUTS, RESOURCES
 from lyftctl.sdk.output import Output
 
@@ -116,3 +117,8 @@ def test_the_product_works_without_any_one_connector(project, tmp_path, package)
         assert (f'"{OUTPUTS.model(kind).__name__}"' in schema) != path.startswith(f"lyftctl.{package}.")
     run("apply", "--auto-approve")
     assert "No residue" in run("destroy", "--auto-approve")
+
+
+def test_a_stored_component_of_a_connector_that_is_not_there_is_named():
+    with pytest.raises(lyftctl.LyftError, match="this lyftctl has no output `pigeon`"):
+        OUTPUTS.load(ComponentSpec("pigeon"))
