@@ -357,6 +357,16 @@ def test_a_header_may_be_repeated_unless_that_leaves_a_doubt(job, status, header
     assert job.events == [{}] * (status == b"200")
 
 
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [(b" / ", b" http://xn--/ "), (b" / ", b" http://\xff/ "), (b": 2", b": " + b"9" * 5000)],
+    ids=["punycode", "not ascii", "length"],
+)
+def test_a_host_or_a_length_that_cannot_be_read_is_refused(job, good, bad):
+    assert exchange(job, request().replace(good, bad)).split()[1:2] == [b"400"]
+    assert job.events == []
+
+
 def test_a_body_that_is_cut_short_adds_nothing_and_frees_its_room(job):
     exchange(job, request(body=b"{}\n{}")[:-2], job.source.unread_bytes, half_close=True)
     job.until(lambda: not job.source.unread_bytes())

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 from aiohttp import HttpVersion11, StreamReader, web
-from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
+from aiohttp.http_exceptions import BadHttpMessage, HttpProcessingError, LineTooLong
 from aiohttp.http_parser import HttpRequestParserPy
 from aiohttp.web_protocol import MAX_MSG_QUEUE_SIZE
 
@@ -52,6 +52,16 @@ class _Parser(HttpRequestParserPy):
     def parse_headers(self, lines: list[bytes]) -> Any:
         different = dict.fromkeys(lines)
         return super().parse_headers([it for it in different if not it.lower().startswith(REPEATABLE)])
+
+    def feed_data(self, *args: Any, **options: Any) -> Any:
+        """aiohttp would log a traceback, and not answer, for a length or a host that it cannot read."""
+        try:
+            messages, upgraded, tail = super().feed_data(*args, **options)
+            for message, _ in messages:
+                _ = message.url.host
+        except ValueError:
+            raise BadHttpMessage("unreadable") from None
+        return messages, upgraded, tail
 
 
 class SenderConnection(web.RequestHandler):
