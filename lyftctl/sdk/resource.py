@@ -317,11 +317,19 @@ class OutputResource(Resource):
         found, tally = self.examine(), self._tally
         if found.reconciled:
             return found
-        if tally is None or tally.unsure or not at_rest:
+        if tally is None or tally.unsure:
+            return replace(found, verbatim=False)
+        faults = self._faults(found)
+        if not (at_rest or self._has_stood_still()):
             return replace(found, verbatim=False)
         missing = max(0, tally.events - found.events)
         verbatim = found.verbatim and bool(found.lines) and not missing
-        return replace(found, faults=self._faults(found), missing=missing, reconciled=True, verbatim=verbatim)
+        return replace(found, faults=faults, missing=missing, reconciled=True, verbatim=verbatim)
+
+    def _has_stood_still(self) -> bool:
+        """Whether it was left alone while it was read. A running sink publishes only after a commit."""
+        with self.site.run.checkpoints() as checkpoints:
+            return not self.thing.consumed and tally_of(checkpoints.read(), self.thing) == self._tally
 
     def occupants(self) -> list[str]:
         """An `observe` that overlooks events must not make them gone."""

@@ -2,14 +2,15 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
 from lyftctl.control.deployments.ownership import real_path
 from lyftctl.control.deployments.records import bare_site
-from lyftctl.control.teardown.inspection import Inspector
+from lyftctl.control.teardown.inspection import Inspector, is_accepted
 from lyftctl.control.teardown.provenance import UNKEPT, Repeatability, label
+from lyftctl.model.consents import ACCEPT_MISSING
 from lyftctl.model.errors import LyftError, describe
 from lyftctl.model.manifest import Owned
 from lyftctl.model.plan import DeploymentPlan
@@ -18,6 +19,7 @@ from lyftctl.model.text import plural
 from lyftctl.registry import resource_of, role_of
 from lyftctl.sdk.resource import Role
 from lyftctl.sdk.site import Doomed
+from lyftctl.sdk.tallies import tally_of
 from lyftctl.state.store import StateStore
 
 IN_USE = "it is in use by the deployment"
@@ -49,7 +51,7 @@ class Judge:
         self.inspector, self._site = inspector, inspector.site
         self._inputs = Repeatability(dataclasses.replace(inspector.site, doomed=doomed))
 
-    def decide(self, thing: Owned, purge: bool, accept: bool) -> Fate:
+    def decide(self, thing: Owned, purge: bool, accepts: Callable[[Fate], bool]) -> Fate:
         """The output's fate. This reads every byte of one that could be removed."""
         fate = self.inspector.look(thing)
         has_any = fate.is_there or any(it.removable or it.how != "replaced" for it in fate.traces)
@@ -61,7 +63,9 @@ class Judge:
             return replace(fate, reasons=[fate.error])
         if has_any and (user := self._other_user(thing)):
             return replace(fate, action="hold", reasons=[f"{IN_USE} {user}"])
-        return self._weighed(thing, fate, self._changes(thing), purge, accept)
+        accept = accepts(fate)
+        changes = self._changes(thing) or ([] if accept else self._doubts(thing, fate))
+        return self._weighed(thing, fate, changes, purge, accept)
 
     def decide_unread(self, thing: Owned, seen: Fate, purge: bool) -> Fate:
         """The fate, for a preview, of an output that changes too fast to be compared with its checkpoint."""
@@ -89,6 +93,17 @@ class Judge:
             return resource_of(self._site, thing).alterations()
         except (OSError, LyftError) as error:
             return [f"it cannot be read back: {describe(error)}"]
+
+    def _doubts(self, thing: Owned, fate: Fate) -> list[str]:
+        """A plugin's place has one checksum for all its events, so a loss could hide an edit of the rest."""
+        is_short = (
+            fate.events and fate.lacking and not thing.consumed and tally_of(self._site.progress, thing)
+        )
+        if not is_short or is_accepted(fate, self.inspector.settlement(thing)):
+            return []
+        return [
+            f"it lacks events, so the rest may have been changed; {ACCEPT_MISSING} removes them unchecked"
+        ]
 
     def _loss(self, thing: Owned, fate: Fate, known: Provenance) -> list[str]:
         """Why the events that its removal would destroy cannot be made again."""

@@ -27,8 +27,7 @@ class Permits:
     def decide(self, judge: Judge, thing: Owned) -> Fate:
         shown = self._shown.get((judge.inspector.record.run_id, thing.kind, thing.address))
         purge = PURGE in self._now or bool(PURGE in self._planned and shown and shown.purged)
-        accept = ACCEPT_MISSING in self._now or bool(self.has(ACCEPT_MISSING) and shown and shown.links)
-        fate = judge.decide(thing, purge, accept)
+        fate = judge.decide(thing, purge, self.accepts)
         if PURGE in self._now or not (shown and fate.purged):
             return fate
         if _exceeds(thing, fate, shown):

@@ -92,10 +92,29 @@ def test_the_only_copy_is_held_back_until_a_purge(project):
 
 def test_a_lost_event_fails_verify_and_is_not_called_gone(project):
     (book,) = books(applied(project, shelf()))
-    book.write_text(lines("e1", "e2"))
-    assert "shelf is missing 1 delivered event" in project.run("verify", code=3).text
+    book.unlink()
+    assert "shelf is missing 3 delivered events" in project.run("verify", code=3).text
     project.destroy(code=3)
     assert found(project, code=3) == {"shelf": "unproven"}
+
+
+def test_what_is_left_after_a_loss_is_held_back_until_that_is_accepted(project):
+    (book,) = books(applied(project, shelf()))
+    book.write_text(lines("e1", "mine"))
+    assert "shelf is missing 1 delivered event" in project.run("verify", code=3).text
+    for _ in range(2):
+        project.destroy(code=3)
+    assert project.ids(book) == ["e1", "mine"]
+    project.destroy("--accept-missing")
+    assert not books(project)
+
+
+def test_an_altered_event_fails_verify_while_the_job_runs(project):
+    applied(project, shelf(), input=files(follow=True))
+    eventually(lambda: "holds 3 events, as written" in project.run("verify").text)
+    (book,) = books(project)
+    book.write_text(book.read_text().replace("e2", "xx"))
+    assert "shelf is not what was written" in project.run("verify", code=3).text
 
 
 @pytest.mark.parametrize("follow", [False, True], ids=["finished", "running"])
