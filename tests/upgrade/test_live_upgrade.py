@@ -99,7 +99,14 @@ class Scene:
     def look(self):
         """The new version sees the old jobs as they are, and plans nothing but their restart."""
         project = self.project
-        status = eventually(lambda: (it := project.status()).faults == ["1 blocked job"] and it)
+
+        def settled():
+            """A task that Nomad is still restarting is no fault, and names no version yet."""
+            status = project.status()
+            is_up = all(job.state in ("running", "blocked") for job in status.jobs)
+            return is_up and status.faults == ["1 blocked job"] and status
+
+        status = eventually(settled)
         assert {job.name: job.launched_by for job in status.jobs} == dict.fromkeys(JOBS, "0.1.0")
         assert "503" in project.run("status", "--check", code=3).text
         project.run("verify", "--strict", code=3)
